@@ -1,0 +1,46 @@
+"""Linear regression on data that never stops."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from livefit import aio
+    from livefit.client.sync import Client, Stream, connect
+    from livefit.core.fit import Fit
+    from livefit.core.regression import Regression
+    from livefit.errors import DeliveryError, ServerError, StreamNotFoundError, UnreachableError
+
+__all__ = [
+    "Client",
+    "DeliveryError",
+    "Fit",
+    "Regression",
+    "ServerError",
+    "Stream",
+    "StreamNotFoundError",
+    "UnreachableError",
+    "aio",
+    "connect",
+]
+
+# Each name is imported at its first use, so that a client needs no numba and a regression no gRPC.
+_HOMES = {
+    "client.sync": ("Client", "Stream", "connect"),
+    "core.fit": ("Fit",),
+    "core.regression": ("Regression",),
+    "errors": ("DeliveryError", "ServerError", "StreamNotFoundError", "UnreachableError"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "aio":
+        return importlib.import_module("livefit.aio")
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(importlib.import_module(f"livefit.{home}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'livefit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

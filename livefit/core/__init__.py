@@ -1,0 +1,1 @@
+"""The statistics: no network, no disk."""

@@ -1,0 +1,116 @@
+"""The small result that the owner of a summary reduces it to. A `Fit` is a function of it."""
+
+from typing import Any
+
+from livefit.core.layout import Floats
+
+# An estimate is one flat array, so that a kernel fills it in one call: these scalars, then the
+# vectors of `offsets`.
+SCALARS = (
+    "n",
+    "df_resid",
+    "weight",
+    "log_weight",
+    "last_at",
+    "status",
+    "mean_y",
+    "syy",
+    "sxy",
+    "sse",
+    "mse",
+    "f",
+    "intercept",
+    "level",
+)
+(
+    N,
+    DF_RESID,
+    WEIGHT,
+    LOG_WEIGHT,
+    LAST_AT,
+    STATUS,
+    MEAN_Y,
+    SYY,
+    SXY,
+    SSE,
+    MSE,
+    F,
+    INTERCEPT,
+    LEVEL,
+    SLOPES,
+) = range(len(SCALARS) + 1)
+VECTORS = ("slopes", "mean_x", "sxx", "explained", "at_fault", "root", "low", "high")
+
+OK, TOO_FEW_POINTS, CONSTANT_X, COLLINEAR, CONSTANT_Y = range(5)
+
+
+def offsets(p: int, k: int) -> tuple[int, ...]:
+    """Where each of VECTORS starts, and last the size of the estimate."""
+    low = SLOPES + 5 * k + (k + 1) ** 2
+    first = SLOPES
+    return (
+        first,
+        first + k,
+        first + 2 * k,
+        first + 3 * k,
+        first + 4 * k,
+        first + 5 * k,
+        low,
+        low + p,
+        low + 2 * p,
+    )
+
+
+class _Scalar:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._index = SCALARS.index(name)
+
+    def __get__(self, estimate: "Estimate", owner: Any) -> Floats:
+        return estimate.values[..., self._index]
+
+
+class _Vector:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._index = VECTORS.index(name)
+
+    def __get__(self, estimate: "Estimate", owner: Any) -> Floats:
+        start, stop = estimate.offsets[self._index : self._index + 2]
+        return estimate.values[..., start:stop]
+
+
+class Estimate:
+    """Names for the parts of one estimate, or of many along leading axes.
+
+    With `centre` the means of the terms (zero without an intercept) and v = [1, terms - centre],
+    the fitted value is v . [level, slopes] and its variance is mse * |root v|^2.
+    """
+
+    __slots__ = ("offsets", "values")
+
+    n = _Scalar()
+    df_resid = _Scalar()
+    weight = _Scalar()  # The sum of the weights.
+    log_weight = _Scalar()  # The sum of their logarithms.
+    last_at = _Scalar()
+    status = _Scalar()
+    mean_y = _Scalar()
+    syy = _Scalar()
+    sxy = _Scalar()  # Of the first term.
+    sse = _Scalar()
+    mse = _Scalar()
+    f = _Scalar()
+    intercept = _Scalar()
+    level = _Scalar()
+
+    slopes = _Vector()
+    mean_x = _Vector()
+    sxx = _Vector()
+    explained = _Vector()  # The sum of squares that each term adds to those before it.
+    at_fault = _Vector()  # 1 for the terms that are constant or collinear.
+    root = _Vector()  # (k + 1) by (k + 1), by rows.
+    low = _Vector()  # The range of each raw predictor.
+    high = _Vector()
+
+    def __init__(self, values: Floats, offsets: tuple[int, ...]) -> None:
+        self.values = values
+        self.offsets = offsets

@@ -1,0 +1,274 @@
+"""The figures, tests and intervals of a regression at one moment."""
+
+import math
+import reprlib
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from livefit.core import estimate, figures, predict, report, values
+from livefit.core.arguments import check_choice, check_level
+from livefit.core.estimate import Estimate
+from livefit.core.layout import SKIP_REASONS, Floats
+from livefit.core.model import Model
+from livefit.core.results import Anova, AnovaRow, Prediction, TTest
+from livefit.core.rows import parse_column
+
+_STATUS = {
+    estimate.OK: "ok",
+    estimate.TOO_FEW_POINTS: "too few points",
+    estimate.CONSTANT_X: "constant x",
+    estimate.COLLINEAR: "collinear predictors",
+    estimate.CONSTANT_Y: "constant y",
+}
+
+
+class Fit:
+    """An immutable snapshot. A figure that does not exist is NaN, and `status` says why.
+
+    Arrays have one entry for each of `terms`, the intercept first. Figures are on the transformed
+    scale, as in R.
+    """
+
+    __slots__ = ("_estimate", "_model", "_skipped")
+
+    def __init__(self, model: Model, estimate: Estimate, skipped: Sequence[int]) -> None:
+        self._model, self._estimate, self._skipped = model, estimate, skipped
+
+    @property
+    def n(self) -> int:
+        """The rows that count, whatever they weigh."""
+        return int(self._estimate.n)
+
+    @property
+    def df_resid(self) -> float:
+        df = float(self._estimate.df_resid)
+        return int(df) if df.is_integer() else df
+
+    @property
+    def skipped(self) -> dict[str, int]:
+        """The rows left out since the last reset, by reason."""
+        return {why: n for why, n in zip(SKIP_REASONS, self._skipped, strict=False) if n}
+
+    @property
+    def status(self) -> str:
+        """Either "ok" or why figures are missing. Of several terms, it names those at fault."""
+        status = _STATUS[int(self._estimate.status)]
+        names = [self._model.term_names[j] for j in np.flatnonzero(self._estimate.at_fault)]
+        return f"{status}: {', '.join(names)}" if names and self._model.k > 1 else status
+
+    @property
+    def last_at(self) -> float:
+        """The time of the newest row, in seconds since 1970 UTC. NaN if no row had a time."""
+        return float(self._estimate.last_at)
+
+    @property
+    def x_names(self) -> tuple[str, ...]:
+        return self._model.x_names
+
+    @property
+    def y_name(self) -> str:
+        return self._model.y_name
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """The names of the coefficients."""
+        return ("(Intercept)", *self._model.term_names)[1 - self._has_intercept :]
+
+    @property
+    def coef(self) -> Floats:
+        return figures.coef(self._estimate, self._has_intercept)
+
+    @property
+    def stderr(self) -> Floats:
+        return figures.stderr(self._estimate, self._has_intercept)
+
+    @property
+    def t(self) -> Floats:
+        return figures.t(self._estimate, self._has_intercept)
+
+    @property
+    def p(self) -> Floats:
+        """Two-sided, against a coefficient of zero."""
+        return figures.p(self._estimate, self._has_intercept)
+
+    @property
+    def intercept(self) -> float:
+        """0 for a fit through the origin."""
+        return float(self._estimate.intercept)
+
+    @property
+    def slope(self) -> float:
+        return float(self._line("slope").slopes[0])
+
+    @property
+    def r(self) -> float:
+        """Pearson's correlation."""
+        return float(figures.r(self._line("r")))
+
+    @property
+    def sse(self) -> float:
+        return float(self._estimate.sse)
+
+    @property
+    def mse(self) -> float:
+        return float(self._estimate.mse)
+
+    @property
+    def sigma(self) -> float:
+        return math.sqrt(self.mse)
+
+    @property
+    def r2(self) -> float:
+        """Measured about zero, not the mean, for a fit through the origin. So is `f`."""
+        return float(figures.r2(self._estimate))
+
+    @property
+    def adj_r2(self) -> float:
+        return float(figures.adj_r2(self._estimate))
+
+    @property
+    def f(self) -> float:
+        return float(self._estimate.f)
+
+    @property
+    def f_p(self) -> float:
+        return float(figures.f_p(self._estimate))
+
+    @property
+    def loglik(self) -> float:
+        return float(figures.loglik(self._estimate))
+
+    @property
+    def aic(self) -> float:
+        """Sigma counts as a parameter, as in R. So it does in `bic`."""
+        return 2 * (len(self.terms) + 1) - 2 * self.loglik
+
+    @property
+    def bic(self) -> float:
+        return math.log(max(self.n, 1)) * (len(self.terms) + 1) - 2 * self.loglik
+
+    @property
+    def mean_x(self) -> Any:
+        """A number, or an array if there are several terms. So is `sd_x`."""
+        return self._per_term(self._estimate.mean_x)
+
+    @property
+    def mean_y(self) -> float:
+        return float(self._estimate.mean_y)
+
+    @property
+    def sd_x(self) -> Any:
+        return self._per_term(figures.standard_deviation(self._estimate, self._estimate.sxx))
+
+    @property
+    def sd_y(self) -> float:
+        return float(figures.standard_deviation(self._estimate, self._estimate.syy))
+
+    @property
+    def sxx(self) -> float:
+        """About the mean, with or without an intercept. So are `sxy` and `syy`."""
+        return float(self._line("sxx").sxx[0])
+
+    @property
+    def sxy(self) -> float:
+        return float(self._line("sxy").sxy)
+
+    @property
+    def syy(self) -> float:
+        return float(self._estimate.syy)
+
+    def confint(self, level: float = 0.95) -> Floats:
+        """A row of (lower, upper) for each coefficient."""
+        margin = figures.t_quantile(self.df_resid, check_level(level)) * self.stderr
+        return np.column_stack([self.coef - margin, self.coef + margin])
+
+    def predict(
+        self,
+        x: Any,
+        interval: str = "confidence",
+        level: float = 0.95,
+        weight: Any = 1,
+        original_scale: bool = False,
+    ) -> Prediction:
+        """The fitted value at one raw x or at many, with an interval.
+
+        A "confidence" interval holds the true mean at that x, a "prediction" interval a new
+        observation of this `weight`, and the "band" the true mean at every x at once.
+        `original_scale` undoes `y_transform`; `stderr` has no meaning there and is NaN.
+        """
+        return predict.predict(
+            self._model, self._estimate, x, interval, level, weight, original_scale
+        )
+
+    def residuals(self, x: Any, y: Any) -> Any:
+        """The transformed y less its fitted value, unweighted, for one row or many."""
+        table, single = predict.parse_x(self._model, x)
+        observed = parse_column(y, "y", len(table), may_be_scalar=single)
+        rise = predict.fitted(self._model, self._estimate, table)[0]
+        residuals = (self._model.scaled(observed, -1) - self._estimate.level) - rise
+        return residuals.item() if single else residuals
+
+    def test(
+        self, value: float = 0.0, alternative: str = "two-sided", term: str | int | None = None
+    ) -> TTest:
+        """Test a coefficient against `value`.
+
+        `term` is a name in `terms` or a position in `coef`, and the slope by default.
+        `alternative` is "two-sided", "greater" or "less".
+        """
+        check_choice(alternative, "alternative", ("two-sided", "greater", "less"))
+        null = values.number(value, "value")
+        t = figures.t(self._estimate, self._has_intercept, null)[self._position(term)]
+        tail = {"two-sided": -abs(t), "greater": -t, "less": t}[alternative]
+        p = float(figures.t_below(self._estimate.df_resid, tail))
+        return TTest(float(t), 2 * p if alternative == "two-sided" else p)
+
+    def anova(self) -> Anova:
+        e = self._estimate
+        with np.errstate(all="ignore"):
+            f = e.explained / e.mse
+        p = figures.f_above(1, e.df_resid, f)
+        columns = zip(
+            self._model.term_names, e.explained.tolist(), f.tolist(), p.tolist(), strict=True
+        )
+        rows = [AnovaRow(term, 1, ss, ss, f, p) for term, ss, f, p in columns]
+        nan, df_total = math.nan, max(self.n - self._has_intercept, 0)
+        rows.append(AnovaRow("Residuals", self.df_resid, self.sse, self.mse, nan, nan))
+        rows.append(AnovaRow("Total", df_total, float(figures.total(e)), nan, nan, nan))
+        return Anova(rows)
+
+    def __str__(self) -> str:
+        return report.as_text(self, self._model, self._estimate)
+
+    def _repr_html_(self) -> str:
+        return report.as_html(self, self._model, self._estimate)
+
+    def __repr__(self) -> str:
+        return report.as_line(self)
+
+    @property
+    def _has_intercept(self) -> bool:
+        return self._model.options.intercept
+
+    def _line(self, figure: str) -> Estimate:
+        if self._model.k > 1:
+            raise ValueError(
+                f"{figure} needs one predictor; this fit has {self._model.k} terms: see coef"
+            )
+        return self._estimate
+
+    def _per_term(self, figure: Floats) -> Any:
+        return figure.item() if self._model.k == 1 else figure.copy()
+
+    def _position(self, term: str | int | None) -> int:
+        terms = self.terms
+        if term is None and self._model.k == 1:
+            return -1
+        if isinstance(term, Integral) and -len(terms) <= int(term) < len(terms):
+            return int(term)
+        if term in terms:
+            return terms.index(term)
+        raise ValueError(f"term must be one of {terms} or its position, got {reprlib.repr(term)}")

@@ -1,0 +1,97 @@
+"""How kernels are compiled and cached, and the few instructions that numba does not offer."""
+
+import functools
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, cast
+
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+Args = ParamSpec("Args")
+Result = TypeVar("Result")
+
+# Read-only arrays of any stride: one compilation takes every float64 array without a copy.
+COLUMN = types.Array(types.float64, 1, "A", readonly=True)
+TABLE = types.Array(types.float64, 2, "A", readonly=True)
+VECTOR = types.float64[::1]
+MATRIX = types.float64[:, ::1]
+COUNTS = types.int64[::1]
+INTEGER = types.int64
+FLAG = types.boolean
+
+# "contract" allows fused multiply-adds. Any wider fastmath would drop NaN checks and TwoSum.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
+_INNER = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def inner(function: Callable[Args, Result]) -> Callable[Args, Result]:
+    """Compile a function that only kernels call. It cannot allocate, and counts no references."""
+    return cast(Callable[Args, Result], njit(**_INNER)(function))
+
+
+def inlined(function: Callable[Args, Result]) -> Callable[Args, Result]:
+    """As `inner`, for a function called once a row: passing arrays would outweigh its work."""
+    return cast(Callable[Args, Result], njit(forceinline=True, **_INNER)(function))
+
+
+def entry(*signature: Any) -> Callable[[Callable[Args, Result]], Callable[Args, Result]]:
+    """Compile a function that Python calls, or load it from the disk cache, at its first call."""
+
+    def decorate(function: Callable[Args, Result]) -> Callable[Args, Result]:
+        @functools.cache
+        def compiled() -> Callable[Args, Result]:
+            # numba names its cache after the function and watches only that function's file.
+            function.__qualname__ += f"_{_source_checksum():08x}"
+            compiler = functools.partial(njit, [signature], nogil=True, **_OPTIONS)
+            try:
+                return cast(Callable[Args, Result], compiler(cache=True)(function))
+            except RuntimeError:  # No writable folder for the cache.
+                return cast(Callable[Args, Result], compiler()(function))
+
+        @functools.wraps(function)
+        def call(*args: Args.args, **kwargs: Args.kwargs) -> Result:
+            return compiled()(*args, **kwargs)
+
+        return call
+
+    return decorate
+
+
+@functools.cache
+def _source_checksum() -> int:
+    core = Path(__file__).parent.parent
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(core.rglob("*.py"))))
+
+
+def _instruction(emit: Callable[[Any, Any], Any]) -> Callable[[float, float], float]:
+    def typed(context: Any, a: Any, b: Any) -> Any:
+        signature = types.float64(types.float64, types.float64)
+        return signature, lambda context, builder, signature, args: emit(builder, args)
+
+    return cast(Callable[[float, float], float], intrinsic(typed))
+
+
+def _call(builder: Any, name: str, args: Any, flags: tuple[str, ...] = ()) -> Any:
+    double = ir.DoubleType()
+    kind = ir.FunctionType(double, [double] * len(args))
+    return builder.call(
+        builder.module.declare_intrinsic(name, [double], kind), args, fastmath=flags
+    )
+
+
+def _emit_product_error(builder: Any, args: Any) -> Any:
+    return _call(builder, "llvm.fma", [*args, builder.fneg(builder.fmul(*args))])
+
+
+# Reductions that may run in any order, and so in vector lanes, while the arithmetic that feeds
+# them stays strict. `lesser` and `greater` give no particular answer for NaN.
+plus = _instruction(lambda builder, args: builder.fadd(*args, flags=("reassoc", "contract")))
+lesser = _instruction(lambda builder, args: _call(builder, "llvm.minnum", args, ("nnan", "nsz")))
+greater = _instruction(lambda builder, args: _call(builder, "llvm.maxnum", args, ("nnan", "nsz")))
+
+# A product that is never fused with a sum, and exactly what its rounding lost.
+product = _instruction(lambda builder, args: builder.fmul(*args, flags=("arcp",)))
+product_error = _instruction(_emit_product_error)

@@ -1,0 +1,120 @@
+"""The mergeable summary of weighted rows: add a row, or add another summary.
+
+Beside counts and ranges it holds the means and the square-root-free factor of the centred columns
+[terms, y]: their cross products are U'DU, with D diagonal and U unit upper triangular. Row i of the
+factor stores D[i], then U[i, i+1:]. For a line that is (Sxx, slope, SSE).
+
+W. M. Gentleman (1973), Least squares computations by Givens transformations without square roots.
+A. J. Miller (1992), Algorithm AS 274.
+"""
+
+import math
+
+from livefit.core import layout
+from livefit.core.kernels.jit import COLUMN, INTEGER, VECTOR, entry, inner
+from livefit.core.layout import COUNT, LAST_AT, LOG_WEIGHT, MEANS, WEIGHT, Floats
+
+# A smaller sum of squares counts as zero: dividing by it could overflow.
+TINY = 1e-290
+
+factor_start = inner(layout.factor_start)
+range_start = inner(layout.range_start)
+
+
+@inner
+def two_sum(a: float, b: float) -> tuple[float, float]:
+    """The rounded sum and exactly what the rounding lost (Knuth)."""
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+@inner
+def rotate_in(summary: Floats, m: int, row: Floats, weight: float) -> None:
+    """Add weight * row'row to the factor with Givens rotations. Overwrites `row`."""
+    pivot = factor_start(m)
+    for i in range(m - 1):
+        value = row[i]
+        gain = weight * value
+        grown = summary[pivot] + gain * value
+        if gain != 0 and grown >= TINY:
+            keep, take = summary[pivot] / grown, gain / grown
+            summary[pivot] = grown
+            weight *= keep
+            for j in range(i + 1, m):
+                old, new = summary[pivot + j - i], row[j]
+                row[j] = new - value * old
+                # A correction rounds least, but cancels when the row outweighs all before it.
+                summary[pivot + j - i] = (
+                    old + take * row[j] if keep > 0.5 else keep * old + take * new
+                )
+        pivot += m - i
+    summary[pivot] += weight * row[m - 1] * row[m - 1]
+
+
+@inner
+def move_mean(summary: Floats, m: int, j: int, high: float, low: float, weight: float) -> float:
+    """Move mean j toward high + low, which has this weight. Returns the gap between the two."""
+    own_weight = summary[WEIGHT]
+    own_high, own_low = summary[MEANS + j], summary[MEANS + m + j]
+    gap: float = (high - own_high) + (low - own_low)
+    # Start from the heavier side, so that a forgotten spike leaves no rounding behind.
+    if weight > own_weight:
+        high, low = two_sum(high, low - gap * (own_weight / (own_weight + weight)))
+    else:
+        high, low = two_sum(own_high, own_low + gap * (weight / (own_weight + weight)))
+    summary[MEANS + j], summary[MEANS + m + j] = high, low
+    return gap
+
+
+@inner
+def join_weight(summary: Floats, m: int, gaps: Floats, weight: float) -> None:
+    """Take on the weight of a group whose means lay `gaps` away, and the spread that they make."""
+    own_weight = summary[WEIGHT]
+    summary[WEIGHT] = own_weight + weight
+    rotate_in(summary, m, gaps, weight * (own_weight / (own_weight + weight)))
+
+
+@inner
+def widen(summary: Floats, p: int, m: int, j: int, low: float, high: float) -> None:
+    start = range_start(m)
+    summary[start + j] = min(summary[start + j], low)
+    summary[start + p + j] = max(summary[start + p + j], high)
+
+
+@inner
+def add_row(summary: Floats, m: int, row: Floats, weight: float) -> None:
+    """Add one row of [terms, y] to all but the ranges and the time. Overwrites `row`."""
+    summary[COUNT] += 1
+    if weight != 1:
+        summary[LOG_WEIGHT] += math.log(weight)
+    for j in range(m):
+        row[j] = move_mean(summary, m, j, row[j], 0.0, weight)
+    join_weight(summary, m, row, weight)
+
+
+@inner
+def add_summary(summary: Floats, other: Floats, p: int, m: int, row: Floats) -> None:
+    """Add the rows of the other factor, and one more for the gap between the means."""
+    if other[COUNT] == 0:
+        return
+    summary[COUNT] += other[COUNT]
+    summary[LOG_WEIGHT] += other[LOG_WEIGHT]
+    summary[LAST_AT] = max(summary[LAST_AT], other[LAST_AT])
+    for j in range(p):
+        widen(summary, p, m, j, other[range_start(m) + j], other[range_start(m) + p + j])
+    pivot = factor_start(m)
+    for i in range(m):
+        for j in range(m):
+            row[j] = other[pivot + j - i] if j > i else 1.0 * (j == i)
+        rotate_in(summary, m, row, other[pivot])
+        pivot += m - i
+    for j in range(m):
+        row[j] = move_mean(summary, m, j, other[MEANS + j], other[MEANS + m + j], other[WEIGHT])
+    join_weight(summary, m, row, other[WEIGHT])
+
+
+@entry(VECTOR, COLUMN, INTEGER, INTEGER)
+def merge(summary: Floats, other: Floats, p: int, m: int) -> None:
+    # The copies let a summary be merged with itself.
+    add_summary(summary, other.copy(), p, m, other[:m].copy())

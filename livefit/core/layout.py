@@ -1,0 +1,49 @@
+"""Where each number lives in the flat arrays that Python and the kernels share.
+
+Throughout the core, p counts the predictors that a caller passes, k the terms made from them
+(p times the degree, without the intercept), and m = k + 1 the columns ``[terms, y]``.
+"""
+
+import math
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
+
+# Values beyond this are absurd. Below it, weighted squares cannot overflow.
+LARGEST = 1e100
+
+# A summary: these scalars, then the m means as high parts and as low parts, the m(m+1)/2 entries
+# of the triangular factor by rows, and the lowest and the highest value of each predictor.
+COUNT, WEIGHT, LOG_WEIGHT, LAST_AT, MEANS = range(5)
+
+
+def factor_start(m: int) -> int:
+    return MEANS + 2 * m
+
+
+def range_start(m: int) -> int:
+    return MEANS + 2 * m + m * (m + 1) // 2
+
+
+def summary_size(p: int, m: int) -> int:
+    return MEANS + 2 * m + m * (m + 1) // 2 + 2 * p
+
+
+def empty_summary(p: int, m: int) -> Floats:
+    summary = np.zeros(summary_size(p, m))
+    summary[LAST_AT] = -math.inf
+    summary[range_start(m) :] = np.repeat([math.inf, -math.inf], p)
+    return summary
+
+
+# Screening rules: a row for each predictor and one for y. The "no reading" values come last.
+TRANSFORM, OFFSET, LOW, HIGH, SENTINELS = range(5)
+
+# Why a row is skipped.
+SKIP_REASONS = ("missing", "infinite", "absurd", "out_of_range", "outside_domain", "zero_weight")
+MISSING, INFINITE, ABSURD, OUT_OF_RANGE, OUTSIDE_DOMAIN, ZERO_WEIGHT = range(len(SKIP_REASONS))
+USABLE = -1

@@ -1,0 +1,173 @@
+"""What is being fitted: the options, and what the first rows showed of the predictors."""
+
+import dataclasses
+import math
+import reprlib
+from functools import cached_property
+
+import numpy as np
+
+from livefit.core import estimate, layout, transforms
+from livefit.core.layout import Floats
+from livefit.core.options import MAX_PREDICTORS, UNBOUNDED, Options
+from livefit.core.rows import UNLABELLED, Labels, Rows
+
+_NOTATION = {None: "{}", "square": "{}^2", "reciprocal": "1/{}"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    options: Options
+    predictors: int = 0  # 0 until the options or the first row say.
+    labels: Labels = UNLABELLED
+
+    @classmethod
+    def blank(cls, options: Options) -> "Model":
+        return cls(options, options.predictors())
+
+    @cached_property
+    def p(self) -> int:
+        return self.predictors or 1
+
+    @cached_property
+    def k(self) -> int:
+        return self.p * self.options.degree
+
+    @cached_property
+    def offsets(self) -> tuple[int, ...]:
+        return estimate.offsets(self.p, self.k)
+
+    def admit(self, p: int, labels: Labels) -> tuple["Model", list[int] | None]:
+        """The model that also describes such rows, and their columns' order if it is not ours."""
+        if p == self.predictors and labels in (self.labels, UNLABELLED):
+            return self, None
+        if self.predictors and p != self.predictors:
+            raise ValueError(f"x must have {_count(self.predictors)} in a row, got {p}")
+        if not 1 <= p <= MAX_PREDICTORS:
+            raise ValueError(f"x must have 1 to {MAX_PREDICTORS} predictors in a row, got {p}")
+        names, y_name, time_column = labels
+        Options.parse({"x_names": names, "y_name": y_name})
+        if (names and len(names) != p) or not 0 <= (time_column or 0) < p:
+            raise ValueError(f"x_names and time_column must describe {_count(p)}")
+        if time_column is not None and self.options.degree > 1 and not self.options.x_offset:
+            raise ValueError("a polynomial in timestamps needs x_offset, such as the first one")
+        order = self._order(names) if names and p > 1 else None
+        if order and names:
+            names = tuple(names[j] for j in order)
+            time_column = None if time_column is None else order.index(time_column)
+        own = self.labels
+        time_column = time_column if own.time_column is None else own.time_column
+        labels = Labels(own.x_names or names, own.y_name or y_name, time_column)
+        unchanged = p == self.predictors and labels == own
+        return self if unchanged else Model(self.options, p, labels), order
+
+    def _order(self, names: tuple[str, ...]) -> list[int] | None:
+        known = self.labels.x_names or self.options.x_names
+        if set(known) == set(names):
+            return None if known == names else [names.index(name) for name in known]
+        if self.labels.x_names:
+            raise ValueError(
+                f"x must have the columns {reprlib.repr(known)}, got {reprlib.repr(names)}"
+            )
+        return None
+
+    def conform(self, rows: Rows) -> tuple["Model", Rows]:
+        """As `admit`, and the rows with their columns in our order."""
+        model, order = self.admit(rows.x.shape[1], rows.labels)
+        if order:
+            time_column = rows.labels.time_column
+            labels = model.labels._replace(
+                time_column=None if time_column is None else order.index(time_column)
+            )
+            rows = rows._replace(x=rows.x[:, order], labels=labels)
+        return model, rows
+
+    def merged(self, other: "Model") -> "Model":
+        """The model of both summaries together."""
+        if differences := self.options.differences(other.options, ignore=("x_names", "y_name")):
+            raise ValueError(f"other must have the same options to be merged: here {differences}")
+        if not other.predictors:
+            return self
+        if self.predictors not in (0, other.predictors):
+            raise ValueError(f"other must have {_count(self.predictors)}, got {other.predictors}")
+        names = other.labels.x_names or other.options.x_names or None
+        model, order = self.admit(other.predictors, other.labels._replace(x_names=names))
+        if order:
+            raise ValueError("other must have its predictors in the same order to be merged")
+        return model
+
+    @cached_property
+    def rules(self) -> Floats:
+        """The screening rules for the kernels: see `layout`."""
+        options = self.options
+        sentinels = set(options.missing)
+        # A float32 column holds -9.99 as another number than the one that the caller wrote.
+        sentinels |= {
+            float(np.float32(value)) for value in sentinels if 1e-37 < abs(value) < 3.4028236e38
+        }
+        rules = np.empty((self.p + 1, layout.SENTINELS + len(sentinels)))
+        chosen = (*self.x_transforms, options.y_transform)
+        rules[:, layout.TRANSFORM] = [transforms.NAMES.index(name) for name in chosen]
+        rules[:-1, layout.OFFSET], rules[-1, layout.OFFSET] = options.x_offset, 0
+        rules[:-1, layout.LOW : layout.HIGH + 1] = options.x_range or UNBOUNDED
+        rules[-1, layout.LOW : layout.HIGH + 1] = options.y_range
+        rules[:, layout.SENTINELS :] = list(sentinels)
+        return rules
+
+    @cached_property
+    def is_plain_line(self) -> bool:
+        """Whether there is one term, and every sane value passes as it is."""
+        return self.k == 1 and self.rules.tolist() == [[0, 0, *UNBOUNDED]] * 2
+
+    @np.errstate(all="ignore")
+    def scaled(self, raw: Floats, column: int) -> Floats:
+        """A raw predictor, or y if `column` is -1, as it is fitted. NaN if it is no reading."""
+        rule = self.rules[column]
+        fitted = transforms.apply(int(rule[layout.TRANSFORM]), raw - rule[layout.OFFSET])
+        usable = (abs(raw) <= layout.LARGEST) & (abs(fitted) <= layout.LARGEST)
+        for sentinel in rule[layout.SENTINELS :]:
+            usable &= raw != sentinel
+        return np.where(usable, fitted, math.nan)
+
+    @np.errstate(all="ignore")
+    def terms(self, x: Floats) -> Floats:
+        """The (n, k) terms of (n, p) raw predictors."""
+        columns = [self.scaled(x[:, j], j) for j in range(self.p)]
+        for _ in range(self.options.degree - 1):
+            columns.append(columns[-1] * columns[0])
+        return np.array(columns).T
+
+    @cached_property
+    def x_transforms(self) -> tuple[str | None, ...]:
+        chosen = self.options.x_transform or (None,)
+        return chosen * self.p if len(chosen) == 1 else chosen
+
+    @cached_property
+    def x_names(self) -> tuple[str, ...]:
+        numbered = tuple(f"x{j + 1}" for j in range(self.p)) if self.p > 1 else ("x",)
+        return self.options.x_names or self.labels.x_names or numbered
+
+    @cached_property
+    def y_name(self) -> str:
+        return self.options.y_name or self.labels.y_name or "y"
+
+    @cached_property
+    def response_name(self) -> str:
+        return _notate(self.options.y_transform, self.y_name)
+
+    @cached_property
+    def term_names(self) -> tuple[str, ...]:
+        names, offset = self.x_names, self.options.x_offset
+        if offset:
+            names = (f"({names[0]} {'-' if offset > 0 else '+'} {abs(offset):.15g})",)
+        first = tuple(map(_notate, self.x_transforms, names))
+        base = f"({first[0]})" if self.x_transforms[0] in ("square", "reciprocal") else first[0]
+        return (*first, *(f"{base}^{power}" for power in range(2, self.options.degree + 1)))
+
+
+def _notate(transform: str | None, name: str) -> str:
+    return _NOTATION.get(transform, f"{transform}({{}})").format(name)
+
+
+def _count(predictors: int) -> str:
+    return "1 predictor" if predictors == 1 else f"{predictors} predictors"

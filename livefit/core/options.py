@@ -1,0 +1,168 @@
+"""The options of a regression, checked and put in one normal form."""
+
+import dataclasses
+import math
+import reprlib
+from collections.abc import Callable, Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from livefit.core import transforms, values
+from livefit.core.layout import LARGEST
+
+MAX_PREDICTORS = 64
+MAX_DEGREE = 5
+MAX_SENTINELS = 64
+MAX_LABEL_LENGTH = 1000
+
+Range = tuple[float, float]
+UNBOUNDED = (-LARGEST, LARGEST)
+
+
+def _flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {reprlib.repr(value)}")
+    return bool(value)
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if values.is_collection(value) else [value]
+
+
+def _label(value: Any, name: str) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{name} must be text, got {reprlib.repr(value)}")
+    if not 0 < len(value) <= MAX_LABEL_LENGTH:
+        raise ValueError(f"{name} must have 1 to {MAX_LABEL_LENGTH} characters, got {len(value)}")
+    return str(value)
+
+
+def _labels(value: Any, name: str) -> tuple[str, ...]:
+    labels = tuple(_label(label, name) for label in _listed(value))
+    if len(set(labels)) < len(labels):
+        raise ValueError(f"{name} must not repeat a name")
+    return labels
+
+
+def _transform(value: Any, name: str) -> str | None:
+    if not isinstance(value, str | None) or value not in transforms.NAMES:
+        choices = ", ".join(filter(None, transforms.NAMES))
+        raise ValueError(f"{name} must be one of {choices}; got {reprlib.repr(value)}")
+    return value
+
+
+def _transforms(value: Any, name: str) -> tuple[str | None, ...]:
+    chosen = tuple(_transform(each, name) for each in _listed(value))
+    return () if chosen == (None,) else chosen
+
+
+def _degree(value: Any, name: str) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not 1 <= int(value) <= MAX_DEGREE
+    ):
+        raise ValueError(
+            f"{name} must be a whole number from 1 to {MAX_DEGREE}, got {reprlib.repr(value)}"
+        )
+    return int(value)
+
+
+def _offset(value: Any, name: str) -> float:
+    offset = values.number(value, name)
+    if not abs(offset) <= LARGEST:
+        raise ValueError(f"{name} must be a finite number or a timestamp, got {offset}")
+    return offset
+
+
+def _sentinels(value: Any, name: str) -> tuple[float, ...]:
+    numbers = {values.number(each, name) for each in _listed(value)}
+    if len(numbers) > MAX_SENTINELS:
+        raise ValueError(f"{name} takes at most {MAX_SENTINELS} values, got {len(numbers)}")
+    return tuple(sorted(filter(math.isfinite, numbers)))
+
+
+def _range(value: Any, name: str) -> Range:
+    ends = [None, None] if value is None else _listed(value)
+    if len(ends) == 2:
+        low = -LARGEST if ends[0] is None else max(values.number(ends[0], name), -LARGEST)
+        high = LARGEST if ends[1] is None else min(values.number(ends[1], name), LARGEST)
+        if low <= high:
+            return low, high
+    raise ValueError(f"{name} must be (low, high) with low <= high, got {reprlib.repr(value)}")
+
+
+def _ranges(value: Any, name: str) -> tuple[Range, ...]:
+    items = _listed(value)
+    is_list = not items or any(map(values.is_collection, items))
+    ranges = tuple(_range(each, name) for each in (items if is_list else [items]))
+    return () if ranges == (UNBOUNDED,) else ranges
+
+
+def _option(default: Any, parse: Callable[[Any, str], Any]) -> Any:
+    return dataclasses.field(default=default, metadata={"parse": parse})
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """In `x_transform` and `x_range`, one entry serves every predictor."""
+
+    intercept: bool = _option(True, _flag)
+    x_names: tuple[str, ...] = _option((), _labels)
+    y_name: str | None = _option(None, _label)
+    x_transform: tuple[str | None, ...] = _option((), _transforms)
+    y_transform: str | None = _option(None, _transform)
+    degree: int = _option(1, _degree)
+    x_offset: float = _option(0.0, _offset)
+    missing: tuple[float, ...] = _option((), _sentinels)
+    x_range: tuple[Range, ...] = _option((), _ranges)
+    y_range: Range = _option(UNBOUNDED, _range)
+
+    @classmethod
+    def parse(cls, given: dict[str, Any]) -> "Options":
+        """Check a caller's keyword arguments. None stands for the default."""
+        for name in given.keys() - _PARSERS.keys():
+            raise TypeError(
+                f"{reprlib.repr(name)} is not an option; they are {', '.join(_PARSERS)}"
+            )
+        options = cls(**{k: _PARSERS[k](v, k) for k, v in given.items() if v is not None})
+        options.predictors()
+        return options
+
+    def predictors(self) -> int:
+        """The number of predictors that the options imply, or 0 if they leave it open."""
+        counts = {
+            "x_names": len(self.x_names),
+            "x_transform": len(self.x_transform) if len(self.x_transform) > 1 else 0,
+            "x_range": len(self.x_range) if len(self.x_range) > 1 else 0,
+            "degree": int(self.degree > 1),
+            "x_offset": int(self.x_offset != 0),
+        }
+        implied = {name: count for name, count in counts.items() if count}
+        said = ", ".join(f"{name} is for {count}" for name, count in implied.items())
+        if len(set(implied.values())) > 1:
+            raise ValueError(f"the options disagree on the number of predictors: {said}")
+        if max(counts.values()) > MAX_PREDICTORS:
+            raise ValueError(f"there can be at most {MAX_PREDICTORS} predictors: {said}")
+        return max(counts.values())
+
+    def chosen(self) -> dict[str, Any]:
+        """The options that differ from their defaults."""
+        return {name: getattr(self, name) for name in self._differing(Options())}
+
+    def differences(self, other: "Options", ignore: Iterable[str] = ()) -> str:
+        """Such as "degree is 1, not 2". Empty if there are none."""
+        return "; ".join(
+            f"{name} is {reprlib.repr(getattr(self, name))}, "
+            f"not {reprlib.repr(getattr(other, name))}"
+            for name in self._differing(other)
+            if name not in ignore
+        )
+
+    def _differing(self, other: "Options") -> list[str]:
+        return [name for name in _PARSERS if getattr(self, name) != getattr(other, name)]
+
+
+_PARSERS = {field.name: field.metadata["parse"] for field in dataclasses.fields(Options)}

@@ -1,0 +1,90 @@
+"""Fitted values and their intervals."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from livefit.core import estimate, figures, transforms, values
+from livefit.core.arguments import check_choice, check_level
+from livefit.core.estimate import Estimate
+from livefit.core.layout import LARGEST, Floats
+from livefit.core.model import Model
+from livefit.core.results import Prediction
+from livefit.core.rows import parse_column, parse_point, parse_table
+
+INTERVALS = ("confidence", "prediction", "band")
+
+
+def parse_x(model: Model, x: Any) -> tuple[Floats, bool]:
+    """Raw predictors as (n, p), and whether the caller gave just one row."""
+    if isinstance(x, dict):
+        single = not any(map(values.is_collection, x.values()))
+    elif not values.is_collection(x):
+        single = True
+    else:
+        flat = values.column_names(x) is None and not any(map(values.is_collection, _first(x)))
+        single = model.p > 1 and flat and len(_first(x)) > 0
+    if single:
+        point, labels = parse_point(x)
+        table = np.array([point])
+    else:
+        table, labels = parse_table(x)
+    if not len(table):
+        return np.empty((0, model.p)), False
+    order = model.admit(table.shape[1], labels)[1]
+    return (table[:, order] if order else table), single
+
+
+def _first(x: Any) -> list[Any]:
+    return [next(iter(x))] if hasattr(x, "__len__") and len(x) else []
+
+
+def fitted(model: Model, e: Estimate, x: Floats) -> tuple[Floats, Floats]:
+    """The fitted values as the level plus a rise, and the terms measured from the centre."""
+    distances = model.terms(x) - (e.mean_x if model.options.intercept else 0)
+    return distances @ e.slopes, distances
+
+
+def predict(
+    model: Model, e: Estimate, x: Any, interval: str, level: float, weight: Any, original: bool
+) -> Prediction:
+    check_choice(interval, "interval", INTERVALS)
+    level, df = check_level(level), e.values.item(estimate.DF_RESID)
+    if interval == "band":
+        multiplier = figures.band_quantile(df, level, model.k + model.options.intercept)
+    else:
+        multiplier = figures.t_quantile(df, level)
+    noise = 1.0 if interval == "prediction" else 0.0
+    plain = model.is_plain_line and weight.__class__ is int and weight == 1
+    if plain and isinstance(x, (float, int)) and abs(x) <= LARGEST:
+        return _on_line(model, e, float(x), multiplier, noise)
+
+    table, single = parse_x(model, x)
+    weights = parse_column(weight, "weight", len(table))
+    if not (weights > 0).all():
+        raise ValueError("weight must be positive")
+    with np.errstate(all="ignore"):
+        rise, distances = fitted(model, e, table)
+        root = figures.root(e)
+        variance = np.square(root[:, 0] + distances @ root[:, 1:].T).sum(axis=1)
+        value, stderr = e.level + rise, np.sqrt(e.mse * (variance + noise / weights))
+        ends = value, value - multiplier * stderr, value + multiplier * stderr
+    if original and model.options.y_transform:
+        ends = transforms.undo(transforms.NAMES.index(model.options.y_transform), *ends)
+        stderr = np.full_like(stderr, math.nan)
+    outside = ~((e.low <= table) & (table <= e.high)).all(axis=1)
+    columns = (*ends, stderr, outside)
+    return Prediction(*(column.item() for column in columns)) if single else Prediction(*columns)
+
+
+def _on_line(model: Model, e: Estimate, x: float, multiplier: float, noise: float) -> Prediction:
+    """One x on a plain line, in Python floats: numpy would take twenty times as long."""
+    known = e.values.tolist()
+    slope, mean_x, _, _, _, r00, r01, r10, r11, low, high = known[estimate.SLOPES :]
+    distance = x - mean_x if model.options.intercept else x
+    value = known[estimate.LEVEL] + slope * distance
+    spread = math.hypot(r00 + r01 * distance, r10 + r11 * distance, noise)
+    stderr = math.sqrt(known[estimate.MSE]) * spread
+    margin = multiplier * stderr
+    return Prediction(value, value - margin, value + margin, stderr, not low <= x <= high)

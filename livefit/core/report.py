@@ -1,0 +1,117 @@
+"""A fit in words, laid out like R's summary(lm)."""
+
+import math
+import time
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from livefit.core import tables
+from livefit.core.estimate import Estimate
+from livefit.core.model import Model
+from livefit.core.tables import figure
+
+if TYPE_CHECKING:
+    from livefit.core.fit import Fit
+
+_UNITS = {"year": 365.25 * 86400, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
+
+
+def as_text(fit: "Fit", model: Model, e: Estimate) -> str:
+    heading = tables.printable(_formula(model))
+    notes = map(tables.printable, _notes(fit, model, e))
+    table = tables.as_text(_coefficients(fit))
+    return "\n".join([heading, "", "Coefficients:", table, "---", _LEGEND, "", *notes])
+
+
+def as_html(fit: "Fit", model: Model, e: Estimate) -> str:
+    notes = "<br>".join(map(tables.escape, _notes(fit, model, e)))
+    table = tables.as_html(_coefficients(fit))
+    return f"<div><p><b>{tables.escape(_formula(model))}</b></p>{table}<p>{notes}</p></div>"
+
+
+def as_line(fit: "Fit") -> str:
+    coef = ", ".join(figure(value, 6) for value in fit.coef)
+    status = "" if fit.status == "ok" else f", status={fit.status!r}"
+    return f"<Fit n={fit.n}, coef=[{coef}], r2={figure(fit.r2)}{status}>"
+
+
+def _formula(model: Model) -> str:
+    through_origin = "" if model.options.intercept else " - 1"
+    return f"{model.response_name} ~ {' + '.join(model.term_names)}{through_origin}"
+
+
+def _coefficients(fit: "Fit") -> list[list[str]]:
+    rows = [["", "Estimate", "Std. Error", "t value", "Pr(>|t|)", ""]]
+    for term, coef, stderr, t, p in zip(fit.terms, fit.coef, fit.stderr, fit.t, fit.p, strict=True):
+        cells = [figure(coef, _digits(coef, stderr)), figure(stderr), figure(t), tables.p_value(p)]
+        rows.append([term, *cells, tables.stars(p)])
+    return rows
+
+
+def _digits(value: float, margin: float) -> int:
+    """Enough to show the value to a tenth of its margin, and at least six."""
+    ratio = abs(float(value)) / float(margin) if margin > 0 else 0
+    return min(max(6, int(math.log10(ratio)) + 2), 15) if 1 < ratio < math.inf else 6
+
+
+def _notes(fit: "Fit", model: Model, e: Estimate) -> list[str]:
+    df = f"{fit.df_resid:.12g}" if isinstance(fit.df_resid, int) else f"{fit.df_resid:.1f}"
+    notes = [
+        f"Residual standard error: {figure(fit.sigma)} on {df} degrees of freedom",
+        f"Multiple R-squared: {figure(fit.r2)},  Adjusted R-squared: {figure(fit.adj_r2)}",
+        f"F-statistic: {figure(fit.f)} on {model.k} and {df} DF,  "
+        f"p-value: {tables.p_value(fit.f_p)}",
+        f"Rows: {fit.n:,}{_skipped(fit)}",
+    ]
+    if model.labels.time_column is not None and not math.isnan(fit.intercept):
+        notes += _time_axis(fit, model, e, model.labels.time_column)
+    if not math.isnan(fit.last_at):
+        notes.append(f"Last row: {_moment(fit.last_at)} ({_age(time.time() - fit.last_at)})")
+    if fit.status != "ok":
+        notes.append(f"Status: {fit.status}")
+    return notes
+
+
+def _skipped(fit: "Fit") -> str:
+    reasons = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in fit.skipped.items())
+    return f", and {sum(fit.skipped.values()):,} skipped ({reasons})" if reasons else ""
+
+
+def _time_axis(fit: "Fit", model: Model, e: Estimate, column: int) -> list[str]:
+    notes = []
+    newest = float(e.high[column])
+    if model.options.degree == 1 and not model.x_transforms[column]:
+        unit, position = _unit(newest - float(e.low[column])), column + model.options.intercept
+        lower, upper = fit.confint()[position] * _UNITS[unit]
+        rate = _with_interval(fit.coef[position] * _UNITS[unit], lower, upper, f" per {unit}")
+        notes.append(f"Trend: {rate}")
+    if model.p == 1:
+        now = fit.predict(newest, original_scale=True)
+        value = _with_interval(now.value, now.lower, now.upper)
+        notes.append(f"Fitted {model.y_name} at {_moment(newest)}: {value}")
+    return notes
+
+
+def _with_interval(value: float, lower: float, upper: float, unit: str = "") -> str:
+    digits = _digits(value, upper - value)
+    interval = f" (95% interval {figure(lower, digits)} to {figure(upper, digits)})"
+    return figure(value, digits) + unit + ("" if math.isnan(lower) else interval)
+
+
+def _unit(seconds: float) -> str:
+    return next((unit for unit, length in _UNITS.items() if seconds >= length), "second")
+
+
+def _moment(seconds: float) -> str:
+    try:
+        return f"{_EPOCH + timedelta(seconds=seconds):%Y-%m-%d %H:%M:%S} UTC"
+    except OverflowError:
+        return f"{seconds:.15g} s"
+
+
+def _age(seconds: float) -> str:
+    unit = _unit(abs(seconds))
+    count = int(abs(seconds) / _UNITS[unit])
+    return f"{count:.6g} {unit}{'s' * (count != 1)} {'ago' if seconds > -1 else 'ahead'}"

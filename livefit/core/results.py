@@ -1,0 +1,52 @@
+"""What the methods of a fit return."""
+
+from typing import Any, NamedTuple
+
+from livefit.core import tables
+
+
+class Prediction(NamedTuple):
+    """Numbers for one x, arrays for many.
+
+    `stderr` is the one behind the interval: for a prediction interval it includes the noise of the
+    new observation. `extrapolated` says that a predictor lies outside the range of the data.
+    """
+
+    value: Any
+    lower: Any
+    upper: Any
+    stderr: Any
+    extrapolated: Any
+
+
+class TTest(NamedTuple):
+    t: float
+    p: float
+
+
+class AnovaRow(NamedTuple):
+    term: str
+    df: float
+    sum_sq: float
+    mean_sq: float
+    f: float
+    p: float
+
+
+class Anova(tuple[AnovaRow, ...]):
+    """A row for what each term adds to those before it, then "Residuals" and "Total"."""
+
+    def _table(self) -> list[list[str]]:
+        cells = [["", "Df", "Sum Sq", "Mean Sq", "F value", "Pr(>F)", ""]]
+        for term, df, sum_sq, mean_sq, f, p in self:
+            figures = [f"{df:.12g}", *(tables.figure(value, 6) for value in (sum_sq, mean_sq, f))]
+            cells.append([term, *figures, tables.p_value(p), tables.stars(p)])
+        cells[-2][4:] = [""] * 3
+        cells[-1][3:] = [""] * 4
+        return cells
+
+    def __repr__(self) -> str:
+        return tables.as_text(self._table())
+
+    def _repr_html_(self) -> str:
+        return tables.as_html(self._table())

@@ -1,0 +1,116 @@
+"""Read callers' numbers, timestamps and columns as float64. Anything missing becomes NaN."""
+
+import math
+import reprlib
+import sys
+from collections.abc import Iterator, Mapping
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from livefit.core.layout import Floats
+
+_TIMESTAMPS = (date, np.datetime64)
+
+
+def is_timestamp(value: Any) -> bool:
+    return isinstance(value.as_py() if hasattr(value, "as_py") else value, _TIMESTAMPS)
+
+
+def is_collection(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0
+    iterable = hasattr(value, "__iter__") or hasattr(value, "column_names")
+    return iterable and not isinstance(value, str | bytes)
+
+
+def number(value: Any, argument: str) -> float:
+    """One value as a float. Timestamps are seconds since 1970 UTC, and durations are seconds."""
+    if isinstance(value, float):
+        return float(value)
+    if type(value) is datetime:
+        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return float(_seconds(np.array([value]))[0])
+    if isinstance(value, int | np.floating | np.bool_ | Decimal | Real):
+        try:
+            return float(value)
+        except OverflowError:
+            return sys.float_info.max
+    if value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType"):
+        return math.nan
+    if isinstance(value, datetime):  # pandas' Timestamp, for one.
+        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
+    if isinstance(value, date):
+        return datetime(value.year, value.month, value.day, tzinfo=UTC).timestamp()
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return number(value[()], argument)
+    if hasattr(value, "as_py"):  # An Arrow scalar.
+        return number(value.as_py(), argument)
+    kind = "text" if isinstance(value, str | bytes) else type(value).__name__
+    raise TypeError(f"{argument} must be a number or a timestamp, got {kind} {reprlib.repr(value)}")
+
+
+def _seconds(times: np.ndarray[Any, Any]) -> Floats:
+    unit, step = np.datetime_data(times.dtype)
+    per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}.get(unit)
+    if per_second is None or step != 1:
+        return _seconds(times.astype(f"{times.dtype.kind}8[us]"))
+    ticks = times.astype(times.dtype.newbyteorder("="), copy=False).view(np.int64)
+    if unit == "ns":  # A double cannot hold today's count of nanoseconds.
+        whole = ticks // per_second
+        seconds = whole + (ticks - whole * per_second) / per_second
+    else:
+        seconds = ticks / per_second
+    seconds[np.isnat(times)] = math.nan
+    return seconds  # type: ignore[no-any-return]
+
+
+def column_names(table: Any) -> list[Any] | None:
+    """The column names of a pandas, polars or Arrow table or of a dict; None for anything else."""
+    if isinstance(table, Mapping):
+        return list(table)
+    for attribute in ("column_names", "columns"):
+        if hasattr(type(table), attribute):  # pandas also offers its labels as attributes.
+            return list(getattr(table, attribute))
+    return None
+
+
+def array(values: Any, argument: str) -> tuple[Floats, int | None]:
+    """The values as floats of the same shape, and the first column that held timestamps."""
+    raw = _as_numpy(values, argument)
+    kind = raw.dtype.kind
+    time_column = 0 if kind == "M" else None
+    if kind in "fiub":
+        floats = raw.astype(np.float64, copy=False)
+    elif kind in "Mm":
+        floats = _seconds(raw)
+    else:
+        # Text turns the numbers beside it into text too, so look at what the caller gave.
+        cells = (raw if kind == "O" else np.asarray(values, dtype=object)).ravel().tolist()
+        floats = np.array([number(cell, argument) for cell in cells]).reshape(raw.shape)
+        first = next((i for i, cell in enumerate(cells) if is_timestamp(cell)), None)
+        if first is not None:
+            time_column = first % raw.shape[1] if raw.ndim == 2 else 0
+    if isinstance(values, np.ma.MaskedArray):
+        floats = np.where(np.ma.getmaskarray(values), math.nan, floats)
+    return floats, time_column
+
+
+def _as_numpy(values: Any, argument: str) -> np.ndarray[Any, Any]:
+    if isinstance(values, Iterator):
+        raise TypeError(
+            f"{argument} must be a list or an array, got an iterator: wrap it in list()"
+        )
+    dtype = getattr(values, "dtype", None)
+    if getattr(dtype, "tz", None):  # pandas would hand over one object a row.
+        return np.asarray(values, dtype=f"datetime64[{values.dtype.unit}]")
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise ValueError(f"the rows of {argument} must all have the same length") from None
