@@ -1,0 +1,3 @@
+from livefit.cli import main
+
+main(prog_name="livefit")

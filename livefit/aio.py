@@ -1,0 +1,12 @@
+"""The asyncio client: the same methods as the blocking one, awaited."""
+
+from livefit.client.asynchronous import Client, Stream
+from livefit.client.transport import DEFAULT_TIMEOUT, Suspending
+from livefit.wire.calls import DEFAULT_ADDRESS
+
+__all__ = ["Client", "Stream", "connect"]
+
+
+def connect(address: str = DEFAULT_ADDRESS, timeout: float = DEFAULT_TIMEOUT) -> Client:
+    """Use as `async with connect(...) as client`, or await it and close the client yourself."""
+    return Client(Suspending(address, timeout))

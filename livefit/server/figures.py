@@ -1,0 +1,48 @@
+"""A fit as plain named figures, for clients that do no statistics of their own."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from livefit.core.fit import Fit
+from livefit.core.results import Prediction
+from livefit.v1 import livefit_pb2 as pb
+
+_ALWAYS = (
+    *("df_resid", "last_at", "intercept", "sse", "mse", "sigma", "r2", "adj_r2", "f", "f_p"),
+    *("loglik", "aic", "bic", "mean_y", "sd_y", "syy"),
+)
+_OF_A_LINE = ("slope", "r", "sxx", "sxy")
+_OF_A_COEFFICIENT = ("term", "estimate", "stderr", "t", "p", "lower", "upper")
+
+
+def _existing(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
+    pairs = zip(names, values, strict=True)
+    return {name: v for name, v in pairs if not (isinstance(v, float) and math.isnan(v))}
+
+
+def fit_message(fit: Fit, status: pb.Status.ValueType, level: float) -> pb.Fit:
+    mean_x, sd_x = np.atleast_1d(fit.mean_x, fit.sd_x)
+    names = _ALWAYS + _OF_A_LINE if len(mean_x) == 1 else _ALWAYS
+    table = np.column_stack([fit.coef, fit.stderr, fit.t, fit.p, fit.confint(level)]).tolist()
+    return pb.Fit(
+        status=status,
+        status_text=fit.status,
+        n=fit.n,
+        skipped=fit.skipped,
+        coefficients=[
+            pb.Coefficient(**_existing(_OF_A_COEFFICIENT, [term, *row]))
+            for term, row in zip(fit.terms, table, strict=True)
+        ],
+        mean_x=mean_x[~np.isnan(mean_x)],
+        sd_x=sd_x[~np.isnan(sd_x)],
+        anova=[pb.AnovaRow(**_existing(row._fields, row)) for row in fit.anova()],
+        **_existing(names, (getattr(fit, name) for name in names)),
+    )
+
+
+def prediction_messages(many: Prediction) -> list[pb.Prediction]:
+    rows = zip(*(column.tolist() for column in many), strict=True)
+    return [pb.Prediction(**_existing(Prediction._fields, row)) for row in rows]

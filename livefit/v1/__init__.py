@@ -1,0 +1,1 @@
+"""Generated from proto/livefit/v1 by `make proto`."""

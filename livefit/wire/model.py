@@ -1,0 +1,79 @@
+"""Options, labels and models."""
+
+import functools
+from typing import Any
+
+from livefit.core import transforms
+from livefit.core.layout import LARGEST
+from livefit.core.model import Model
+from livefit.core.options import Options, Range
+from livefit.core.rows import Labels
+from livefit.v1 import livefit_pb2 as pb
+
+
+def _range_to(ends: Range) -> pb.Range:
+    low, high = (None if abs(end) == LARGEST else end for end in ends)
+    return pb.Range(low=low, high=high)
+
+
+def _range_from(message: pb.Range) -> tuple[float | None, float | None]:
+    return optional(message, "low"), optional(message, "high")
+
+
+def _transform_from(code: int) -> str | None:
+    return transforms.NAMES[code] if 0 <= code < len(transforms.NAMES) else f"number {code}"
+
+
+# Options that are not listed travel as they are.
+_CONVERTERS: dict[str, tuple[Any, Any]] = {
+    "x_transform": (transforms.NAMES.index, _transform_from),
+    "y_transform": (transforms.NAMES.index, _transform_from),
+    "x_range": (_range_to, _range_from),
+    "y_range": (_range_to, _range_from),
+}
+_TO, _FROM = range(2)
+
+
+def _convert(name: str, value: Any, direction: int) -> Any:
+    convert = _CONVERTERS[name][direction] if name in _CONVERTERS else lambda same: same
+    repeated = pb.Options.DESCRIPTOR.fields_by_name[name].is_repeated
+    return [convert(each) for each in value] if repeated else convert(value)
+
+
+def optional(message: Any, field: str, default: Any = None) -> Any:
+    return getattr(message, field) if message.HasField(field) else default
+
+
+def options_to(options: Options) -> pb.Options:
+    return pb.Options(**{k: _convert(k, v, _TO) for k, v in options.chosen().items()})
+
+
+def options_from(message: pb.Options) -> Options:
+    return Options.parse({f.name: _convert(f.name, v, _FROM) for f, v in message.ListFields()})
+
+
+def labels_to(labels: Labels) -> pb.Labels:
+    return pb.Labels(**labels._asdict())
+
+
+def labels_from(message: pb.Labels) -> Labels:
+    names = tuple(message.x_names)
+    time_column = optional(message, "time_column")
+    return Labels(names if all(names) and names else None, message.y_name or None, time_column)
+
+
+# Every read of a fit carries its model, which seldom changes.
+@functools.lru_cache(maxsize=1024)
+def model_to(model: Model) -> pb.Model:
+    options, labels = options_to(model.options), labels_to(model.labels)
+    return pb.Model(options=options, predictors=model.predictors, labels=labels)
+
+
+def model_from(message: pb.Model) -> Model:
+    return _parse_model(message.SerializeToString())
+
+
+@functools.lru_cache(maxsize=1024)
+def _parse_model(data: bytes) -> Model:
+    message = pb.Model.FromString(data)
+    return Model(options_from(message.options), message.predictors, labels_from(message.labels))
