@@ -1,0 +1,61 @@
+# Each target sets up what it needs in a private environment, from the pins in requirements/.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+UV := $(BIN)/uv
+UV_VERSION := 0.14.0
+GROUPS := test lint bench
+
+.PHONY: demo test lint format bench proto check-proto pins
+.SECONDARY:
+
+demo: $(VENV)/.has-base
+	$(BIN)/livefit demo
+
+test: $(VENV)/.has-test
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/buf lint proto
+
+format: $(VENV)/.has-lint
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+bench: $(VENV)/.has-bench
+	$(BIN)/pytest benchmarks -q $(ARGS)
+
+generate = PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc -Iproto \
+	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1) \
+	livefit/v1/livefit.proto
+
+proto: $(VENV)/.has-lint
+	$(call generate,.)
+
+check-proto: $(VENV)/.has-lint
+	rm -rf build/proto && mkdir -p build/proto
+	$(call generate,build/proto)
+	@diff -r -x __init__.py -x __pycache__ build/proto/livefit/v1 livefit/v1 \
+		|| { echo "The generated code is stale: run 'make proto'."; exit 1; }
+
+compile = $(UV) pip compile pyproject.toml -q --universal --python-version 3.11 --no-header --no-annotate
+
+# Pass ARGS=--upgrade for newer versions. The other lists are cut from all.txt, so that they agree.
+pins: $(UV)
+	$(compile) $(GROUPS:%=--group %) -o requirements/all.txt $(ARGS)
+	$(compile) -c requirements/all.txt -o requirements/base.txt
+	for group in $(GROUPS); do \
+		$(compile) -c requirements/all.txt --group $$group -o requirements/$$group.txt || exit; \
+	done
+
+$(UV):
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "livefit needs Python 3.11+")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q uv==$(UV_VERSION)
+
+$(VENV)/.has-%: requirements/%.txt pyproject.toml | $(UV)
+	$(UV) pip install -q --python $(BIN)/python -r $< -e .
+	touch $@

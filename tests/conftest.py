@@ -1,0 +1,95 @@
+import asyncio
+import inspect
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import livefit
+from livefit.cli.demo import running_server
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+class Awaited:
+    """Gives an asyncio client or stream the blocking interface, so that one suite tests both."""
+
+    def __init__(self, target, runner):
+        self._target, self._runner = target, runner
+
+    def __getattr__(self, name):
+        member = getattr(self._target, name)
+        if not callable(member):
+            return member
+
+        def call(*args, **kwargs):
+            args = [arg._target if isinstance(arg, Awaited) else arg for arg in args]
+            result = member(*args, **kwargs)
+            if inspect.isasyncgen(result):
+                return iter(lambda: self._runner.run(_next(result)), None)
+            result = self._runner.run(result)
+            is_handle = type(result).__module__.startswith("livefit.client")
+            return Awaited(result, self._runner) if is_handle else result
+
+        return call
+
+
+async def _next(generator):
+    return await anext(generator, None)
+
+
+@pytest.fixture(scope="session")
+def address():
+    with running_server() as (_, address):
+        yield address
+
+
+@pytest.fixture
+def name():
+    return uuid.uuid4().hex
+
+
+@pytest.fixture
+def connect_as():
+    """connect_as(flavour, address) gives a client with the blocking interface."""
+    clients = []
+    with asyncio.Runner() as runner:
+
+        def connect(flavour, address, **arguments):
+            if flavour == "sync":
+                clients.append(livefit.connect(address, **arguments))
+            else:
+                client = runner.run(livefit.aio.connect(address, **arguments).__aenter__())
+                clients.append(Awaited(client, runner))
+            return clients[-1]
+
+        yield connect
+        for client in clients:
+            client.close()
+
+
+@pytest.fixture(params=["sync", "asyncio"])
+def connect(request, connect_as):
+    return lambda address, **arguments: connect_as(request.param, address, **arguments)
+
+
+@pytest.fixture
+def client(connect, address):
+    return connect(address)
+
+
+@pytest.fixture(params=["local", "sync", "asyncio"])
+def make(request, connect_as):
+    """make(**options) gives a `Regression`, or a new stream that must act as one."""
+    if request.param == "local":
+        return livefit.Regression
+    client = connect_as(request.param, request.getfixturevalue("address"))
+    return lambda **options: client.stream(uuid.uuid4().hex, **options)
