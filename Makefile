@@ -6,7 +6,7 @@ UV := $(BIN)/uv
 UV_VERSION := 0.14.0
 GROUPS := test lint bench
 
-.PHONY: demo test lint format bench proto check-proto pins
+.PHONY: demo test lint format bench proto check-proto check-install pins
 .SECONDARY:
 
 demo: $(VENV)/.has-base
@@ -26,7 +26,7 @@ format: $(VENV)/.has-lint
 	$(BIN)/ruff check --fix .
 
 bench: $(VENV)/.has-bench
-	$(BIN)/pytest benchmarks -q $(ARGS)
+	$(BIN)/pytest benchmarks -q --benchmark-min-rounds=9 --benchmark-columns=median,iqr,rounds $(ARGS)
 
 generate = PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc -Iproto \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1) \
@@ -40,6 +40,16 @@ check-proto: $(VENV)/.has-lint
 	$(call generate,build/proto)
 	@diff -r -x __init__.py -x __pycache__ build/proto/livefit/v1 livefit/v1 \
 		|| { echo "The generated code is stale: run 'make proto'."; exit 1; }
+
+# A wheel and a git URL must each give a working product, away from this checkout.
+check-install: $(UV)
+	rm -rf build/wheel && $(UV) build -q --wheel --python $(BIN)/python -o build/wheel
+	for source in "$(CURDIR)"/build/wheel/*.whl "git+file://$(CURDIR)"; do \
+		home=$$(mktemp -d) && $(UV) venv -q --python $(BIN)/python "$$home" \
+		&& $(UV) pip install -q --python "$$home" -c requirements/base.txt "$$source" \
+		&& (cd "$$home" && bin/livefit demo --pause 0 | grep 'R-squared: 0.9353') \
+		&& rm -rf "$$home" || exit; \
+	done
 
 compile = $(UV) pip compile pyproject.toml -q --universal --python-version 3.11 --no-header --no-annotate
 

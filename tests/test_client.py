@@ -156,7 +156,7 @@ def test_an_unreachable_server(connect):
 
 def test_a_server_that_dies_and_comes_back(connect, own_server):
     process, address = own_server
-    client = connect(address)
+    client = connect(address, timeout=2)
     stream = client.stream("s")
     stream.add(1, 2)
     stream.flush()

@@ -12,7 +12,7 @@ class Feed(Intake):
         self._name, self._outbox = name, outbox
         self._expected = False
 
-    def _deliver(self, rows: Rows) -> None:
+    def _deliver(self, model: Model, rows: Rows) -> None:
         self._outbox.put(self._name, rows)
 
     def _opened(self) -> None:

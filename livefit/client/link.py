@@ -37,7 +37,7 @@ class Link:
         finally:
             atexit.unregister(self._flush_at_exit)
             self.outbox.close()
-            self.transport.channel.close()
+            await self.transport.close()
 
     async def _settle(self, future: futures.Future[None]) -> None:
         """Wait on the outbox for as long as the server keeps answering."""

@@ -17,7 +17,7 @@ from livefit.wire import SERVICE, calls
 from livefit.wire.rows import request_body, request_head
 
 BATCH_BYTES = 2**20
-_BUFFER_BYTES = 32 * BATCH_BYTES
+_BUFFER_BYTES = 4 * BATCH_BYTES  # More in flight only made the server fault in more pages.
 _LINGER_SECONDS = 0.01
 
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
@@ -163,7 +163,8 @@ class Outbox:
             self._changed.notify_all()
         if self._call is None:
             self._require_open()
-            self._call = self._open_call(self._requests(self._generation))
+            # Rows that have not left yet can safely wait out a short break.
+            self._call = self._open_call(self._requests(self._generation), wait_for_ready=True)
             threading.Thread(target=self._read, args=[self._call], daemon=True).start()
 
     def _collect(self) -> None:

@@ -1,15 +1,17 @@
 """How the client calls and waits: by blocking its thread, or by suspending its task."""
 
 import asyncio
-import contextlib
 import time
 from abc import ABC, abstractmethod
 from concurrent import futures
+from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import grpc
 from google.protobuf.message_factory import GetMessageClass
 
+from livefit.v1.livefit_pb2_grpc import RegressionServiceStub
 from livefit.wire import SERVICE, calls
 
 DEFAULT_TIMEOUT = 10.0
@@ -26,28 +28,24 @@ class Transport(ABC):
         host, port = calls.split_address(address)
         self.address = f"{host}:{port}"
         self.timeout = calls.check_seconds(timeout, "timeout")
-        self.channel = grpc.insecure_channel(f"dns:///{self.address}", _CHANNEL_OPTIONS)
-        self._methods: dict[type, Any] = {}
-        for method in SERVICE.methods:
-            if not method.server_streaming:
-                request = GetMessageClass(method.input_type)
-                self._methods[request] = self.channel.unary_unary(
-                    f"/{SERVICE.full_name}/{method.name}",
-                    request.SerializeToString,
-                    GetMessageClass(method.output_type).FromString,
-                )
+        # Rows always leave from a thread, so that a busy event loop does not hold them back.
+        self.channel = self._open(grpc)
 
     async def call(self, request: Any, extra_time: float = 0.0) -> Any:
         """Call the method that takes this kind of request."""
         try:
-            return await self._invoke(
-                self._methods[type(request)], request, self.timeout + extra_time
-            )
+            return await self._invoke(request, self.timeout + extra_time)
         except grpc.RpcError as error:
             raise calls.error_of(error.code(), error.details(), self.address) from None
 
+    async def close(self) -> None:
+        self.channel.close()
+
+    def _open(self, flavour: ModuleType) -> Any:
+        return flavour.insecure_channel(f"dns:///{self.address}", _CHANNEL_OPTIONS)
+
     @abstractmethod
-    async def _invoke(self, method: Any, request: Any, timeout: float) -> Any: ...
+    async def _invoke(self, request: Any, timeout: float) -> Any: ...
 
     @abstractmethod
     async def wait(self, future: futures.Future[None]) -> None:
@@ -57,42 +55,42 @@ class Transport(ABC):
     async def sleep(self, seconds: float) -> None: ...
 
 
+def _methods_by_request(channel: Any) -> dict[type, Any]:
+    stub = RegressionServiceStub(channel)
+    return {GetMessageClass(m.input_type): getattr(stub, m.name) for m in SERVICE.methods}
+
+
 class Blocking(Transport):
-    async def _invoke(self, method: Any, request: Any, timeout: float) -> Any:
-        return method(request, timeout)
+    @cached_property
+    def _methods(self) -> dict[type, Any]:
+        return _methods_by_request(self.channel)
+
+    async def _invoke(self, request: Any, timeout: float) -> Any:
+        return self._methods[type(request)](request, timeout)
 
     async def wait(self, future: futures.Future[None]) -> None:
-        with contextlib.suppress(TimeoutError):
-            future.result(self.timeout)
+        futures.wait([future], self.timeout)
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
 
 class Suspending(Transport):
-    async def _invoke(self, method: Any, request: Any, timeout: float) -> Any:
-        call = method.future(request, timeout)
-        try:
-            await _done(call)
-        finally:
-            call.cancel()
-        return call.result()
+    _loop_channel: Any = None  # Opened by the first call, since it belongs to the running loop.
+
+    async def _invoke(self, request: Any, timeout: float) -> Any:
+        if self._loop_channel is None:
+            self._loop_channel = self._open(grpc.aio)
+            self._methods = _methods_by_request(self._loop_channel)
+        return await self._methods[type(request)](request, timeout=timeout)
+
+    async def close(self) -> None:
+        await super().close()
+        if self._loop_channel is not None:
+            await self._loop_channel.close()
 
     async def wait(self, future: futures.Future[None]) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(self.timeout):
-                await _done(future)
+        await asyncio.wait([asyncio.wrap_future(future)], timeout=self.timeout)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
-
-
-async def _done(future: Any) -> None:
-    loop, done = asyncio.get_running_loop(), asyncio.Event()
-
-    def notify(_: Any) -> None:
-        with contextlib.suppress(RuntimeError):  # The loop has closed, and nobody waits.
-            loop.call_soon_threadsafe(done.set)
-
-    future.add_done_callback(notify)
-    await done.wait()

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 from scipy import special
+from scipy.special import cython_special
 
 from livefit.core.estimate import Estimate
 from livefit.core.layout import Floats
@@ -44,7 +45,7 @@ def t_below(df: Floats, value: Floats) -> Floats:
 
 
 def t_quantile(df: float, level: float) -> float:
-    return -float(special.stdtrit(df, (1 - level) / 2))
+    return -cython_special.stdtrit(df, (1 - level) / 2)  # Half the time of the ufunc.
 
 
 def band_quantile(df: float, level: float, coefficients: int) -> float:

@@ -182,7 +182,7 @@ class Fit:
 
     def confint(self, level: float = 0.95) -> Floats:
         """A row of (lower, upper) for each coefficient."""
-        margin = figures.t_quantile(self.df_resid, check_level(level)) * self.stderr
+        margin = figures.t_quantile(float(self.df_resid), check_level(level)) * self.stderr
         return np.column_stack([self.coef - margin, self.coef + margin])
 
     def predict(

@@ -1,29 +1,33 @@
 """`add` and `extend`, for a regression in this process and for a stream on a server alike."""
 
+import functools
 import struct
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from itertools import chain
+from operator import length_hint
 from time import time
 from typing import Any
 
 import numpy as np
 
-from livefit.core.layout import Floats
 from livefit.core.model import Model
 from livefit.core.rows import UNLABELLED, Rows, check_weight, parse_point, parse_rows
 from livefit.core.values import number
 
 _MOST_BUFFERED = 8192  # Values of x. Larger buffers were no faster.
+_NO_SLOTS: Iterator[int] = iter(())
+_NO_ROWS = Rows(np.empty((0, 0)), np.empty(0))
 _PLAIN_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 
 
 class Intake(ABC):
     """Validates rows at the call, gathers single points, and hands batches to `_deliver` in order.
 
-    The quick path of `add` takes no lock. It reads `_room` and commits `_count` with no call in
+    The quick path of `add` takes no lock. It draws a slot from `_free` and fills it with no call in
     between, so the interpreter cannot switch threads or raise KeyboardInterrupt half-way. All else
-    holds `_lock`, and shuts that path by setting `_room` to 0 before it touches the buffer.
+    holds `_lock`, and calls `_shut` before it touches the buffer.
     """
 
     def __init__(self, model: Model) -> None:
@@ -33,17 +37,19 @@ class Intake(ABC):
         self._ys: list[Any] = []
         self._times: list[float] = []
         self._weights: dict[int, float] = {}
-        self._count = 0
-        self._room = 0
+        self._count = 0  # The slots that are filled, or lent to the quick path.
+        self._free = _NO_SLOTS
+        self._batch = _NO_ROWS  # Its arrays serve again while drains keep their size.
 
     @abstractmethod
-    def _deliver(self, rows: Rows) -> None:
-        """Take rows that passed validation. Their arrays may be the caller's own."""
+    def _deliver(self, model: Model, rows: Rows) -> None:
+        """Take rows that conform to this model. Their arrays may change afterwards."""
 
     def _opened(self) -> None:
         """Let `add` take its quick path until the buffer is next drained or full."""
         if self._model.predictors == 1:
-            self._room = len(self._ys)
+            size = len(self._ys)
+            self._free, self._count = iter(range(self._count, size)), size
 
     def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         """Add one point. `x` is a number, a timestamp, or one value for each predictor.
@@ -58,12 +64,10 @@ class Intake(ABC):
             and (y.__class__ is float or y.__class__ in _PLAIN_NUMBERS)
         ):
             now = time()
-            slot = self._count
-            if slot < self._room:
+            for slot in self._free:
                 self._xs[slot] = x
                 self._ys[slot] = y
                 self._times[slot] = now
-                self._count = slot + 1
                 return
         self._add_any(x, y, weight, at)
 
@@ -78,8 +82,7 @@ class Intake(ABC):
             at = time() if labels.time_column is None else point[labels.time_column]
         with self._lock:
             self._model, order = self._model.admit(len(point), labels)
-            self._room = 0
-            if self._count * len(point) >= _MOST_BUFFERED:
+            if self._shut() * len(point) >= _MOST_BUFFERED:
                 self._drain()
             slot = self._count
             if slot == len(self._ys):
@@ -107,28 +110,42 @@ class Intake(ABC):
             with self._lock:
                 model, rows = self._model.conform(rows)
                 self._drain()
-                self._deliver(rows)
+                self._deliver(model, rows)
                 self._model = model
+
+    def _shut(self) -> int:
+        """Take back the slots that the quick path has not used. Returns how many are filled."""
+        free, self._free = self._free, _NO_SLOTS
+        self._count -= length_hint(free)
+        return self._count
 
     def _drain(self) -> None:
         """Deliver the buffered points. The caller holds the lock."""
-        self._room = 0
-        n, p = self._count, self._model.p
+        n = self._shut()
         if not n:
             return
-        xs = self._xs[:n] if p == 1 else list(chain.from_iterable(self._xs[:n]))
-        table = _as_floats(self._ys[:n] + self._times[:n] + xs)
-        weights = None
+        model, rows = self._model, self._batch
+        if rows.x.shape != (n, model.p) or rows.labels is not model.labels:
+            x, y, at = np.empty((n, model.p)), np.empty(n), np.empty(n)
+            rows = self._batch = Rows(x, y, None, at, model.labels)
+        _fill(rows.x, self._xs[:n] if model.p == 1 else list(chain.from_iterable(self._xs[:n])))
+        _fill(rows.y, self._ys[:n])
+        _fill(rows.at, self._times[:n])
         if self._weights:
             weights = np.ones(n)
             weights[list(self._weights)] = list(self._weights.values())
-        x = table[2 * n :].reshape(n, p)
-        self._count, self._weights = 0, {}
-        self._deliver(Rows(x, table[:n], weights, table[n : 2 * n], self._model.labels))
+            rows, self._weights = rows._replace(weight=weights), {}
+        self._count = 0
+        self._deliver(model, rows)
 
 
-def _as_floats(numbers: list[Any]) -> Floats:
-    try:  # Three times as fast as np.array.
-        return np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers))
+@functools.lru_cache(maxsize=64)
+def _packer(count: int) -> Callable[..., None]:
+    return struct.Struct(f"{count}d").pack_into
+
+
+def _fill(array: Any, numbers: list[Any]) -> None:
+    try:  # Three times as fast as assigning the list.
+        _packer(len(numbers))(array, 0, *numbers)
     except struct.error:  # An integer beyond the largest double.
-        return np.array([number(value, "x") for value in numbers])
+        array.flat = [number(value, "x") for value in numbers]

@@ -28,8 +28,8 @@ class Regression(Intake):
     def __init__(self, **options: Any) -> None:
         self._start(State(Model.blank(Options.parse(options))))
 
-    def _deliver(self, rows: Rows) -> None:
-        self._state.learn(rows)
+    def _deliver(self, model: Model, rows: Rows) -> None:
+        self._state.learn(model, rows)
 
     def fit(self, inference: str = "classical") -> Fit:
         """A snapshot of the fit to every point so far."""

@@ -1,8 +1,5 @@
 """All that a regression remembers, and the operations on it. Not safe across threads."""
 
-import os
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 
 from livefit.core import layout
@@ -12,14 +9,14 @@ from livefit.core.kernels.solve import solve
 from livefit.core.kernels.summary import merge
 from livefit.core.model import Model
 from livefit.core.rows import Rows
+from livefit.core.threads import in_threads
 
 _ABSENT = np.empty(0)
 _EMPTY = layout.empty_summary(1, 2)
 
 # A large batch is cut into shares of this many values, each summarised by some thread. The cuts do
 # not depend on the number of cores, and so neither do the figures.
-_SHARE = 2**20
-_MOST_THREADS = 8
+_SHARE = 2**21
 
 
 class State:
@@ -37,12 +34,10 @@ class State:
     def n(self) -> int:
         return int(self.summary[layout.COUNT])
 
-    def learn(self, rows: Rows) -> int:
-        """Returns how many of the rows were skipped."""
-        if not len(rows.y):
-            return 0
-        model, rows = self.model.conform(rows)
-        self._adopt(model)
+    def learn(self, model: Model, rows: Rows) -> int:
+        """Take what `self.model.conform` returned. Returns how many of the rows were skipped."""
+        if model is not self.model:
+            self._adopt(model)
         share = _SHARE // (model.k + 1)
         if len(rows.y) < 2 * share:
             return self._learn_here(rows)
@@ -52,8 +47,7 @@ class State:
             part._learn_here(rows.cut(start, start + share))
             return part
 
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-            parts = list(pool.map(summarise, range(0, len(rows.y), share)))
+        parts = in_threads(summarise, range(0, len(rows.y), share))
         for part in parts:
             self.merge(part)
         return len(rows.y) - sum(part.n for part in parts)

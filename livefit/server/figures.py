@@ -8,6 +8,7 @@ import numpy as np
 
 from livefit.core.fit import Fit
 from livefit.core.results import Prediction
+from livefit.core.state import State
 from livefit.v1 import livefit_pb2 as pb
 
 _ALWAYS = (
@@ -23,12 +24,14 @@ def _existing(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
     return {name: v for name, v in pairs if not (isinstance(v, float) and math.isnan(v))}
 
 
-def fit_message(fit: Fit, status: pb.Status.ValueType, level: float) -> pb.Fit:
+def fit_message(state: State, level: float) -> pb.Fit:
+    model, estimate, skipped = state.snapshot()
+    fit = Fit(model, estimate, skipped)
     mean_x, sd_x = np.atleast_1d(fit.mean_x, fit.sd_x)
-    names = _ALWAYS + _OF_A_LINE if len(mean_x) == 1 else _ALWAYS
+    names = _ALWAYS + _OF_A_LINE if model.k == 1 else _ALWAYS
     table = np.column_stack([fit.coef, fit.stderr, fit.t, fit.p, fit.confint(level)]).tolist()
     return pb.Fit(
-        status=status,
+        status=pb.Status.ValueType(pb.STATUS_OK + int(estimate.status)),
         status_text=fit.status,
         n=fit.n,
         skipped=fit.skipped,

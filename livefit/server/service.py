@@ -20,7 +20,7 @@ from livefit.server.figures import fit_message, prediction_messages
 from livefit.server.streams import Stream, Streams
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire import calls
-from livefit.wire.estimate import estimate_to, status_to
+from livefit.wire.estimate import estimate_to
 from livefit.wire.model import model_to, optional, options_from
 from livefit.wire.rows import as_table, rows_from
 
@@ -96,7 +96,7 @@ class Service:
 
     async def get_fit(self, request: pb.GetFitRequest) -> pb.GetFitResponse:
         level = optional(request, "level", _DEFAULT_LEVEL)
-        return pb.GetFitResponse(fit=_figures(self._streams[request.stream].state, level))
+        return pb.GetFitResponse(fit=fit_message(self._streams[request.stream].state, level))
 
     async def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
         state = self._streams[request.stream].state
@@ -121,7 +121,7 @@ class Service:
         while True:
             stream = await self._other_than(request.stream, version, None)
             version = stream.version
-            yield pb.WatchFitResponse(fit=_figures(stream.state, level))
+            yield pb.WatchFitResponse(fit=fit_message(stream.state, level))
             await asyncio.sleep(interval)
 
     async def get_estimate(self, request: pb.GetEstimateRequest) -> pb.GetEstimateResponse:
@@ -135,9 +135,10 @@ class Service:
 
     def _add(self, name: str, message: pb.Rows) -> pb.Receipt:
         stream, rows = self._streams[name], rows_from(message)
-        skipped = stream.state.learn(rows)
-        if len(rows.y):
-            stream.changed()
+        if not len(rows.y):
+            return pb.Receipt()
+        skipped = stream.state.learn(*stream.state.model.conform(rows))
+        stream.changed()
         return pb.Receipt(used=len(rows.y) - skipped, skipped=skipped)
 
     async def _other_than(self, name: str, version: int, timeout: float | None) -> Stream:
@@ -152,8 +153,3 @@ class Service:
 def _require_options(name: str, existing: Options, wanted: Options) -> None:
     if differences := existing.differences(wanted):
         raise OptionsConflictError(f"the stream {name!r} exists with other options: {differences}")
-
-
-def _figures(state: State, level: float) -> pb.Fit:
-    model, estimate, skipped = state.snapshot()
-    return fit_message(Fit(model, estimate, skipped), status_to(float(estimate.status)), level)

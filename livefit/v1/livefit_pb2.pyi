@@ -728,115 +728,6 @@ class AnovaRow(_message.Message):
 Global___AnovaRow: _TypeAlias = AnovaRow  # noqa: Y015
 
 @_typing.final
-class Estimate(_message.Message):
-    """A fit reduced to what all its figures follow from. NaN marks a number that does not exist.
-
-    There are k terms: the transformed predictors, or the powers of the one. Let `centre` be `mean_x`
-    (zeros without an intercept) and v = [1, terms - centre]. The fitted value is v . [level, slopes],
-    its variance is mse * |root v|^2, and intervals use Student's t on `df_resid`.
-    """
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    N_FIELD_NUMBER: _builtins.int
-    DF_RESID_FIELD_NUMBER: _builtins.int
-    WEIGHT_FIELD_NUMBER: _builtins.int
-    LOG_WEIGHT_FIELD_NUMBER: _builtins.int
-    LAST_AT_FIELD_NUMBER: _builtins.int
-    STATUS_FIELD_NUMBER: _builtins.int
-    MEAN_Y_FIELD_NUMBER: _builtins.int
-    SYY_FIELD_NUMBER: _builtins.int
-    SXY_FIELD_NUMBER: _builtins.int
-    SSE_FIELD_NUMBER: _builtins.int
-    MSE_FIELD_NUMBER: _builtins.int
-    F_FIELD_NUMBER: _builtins.int
-    INTERCEPT_FIELD_NUMBER: _builtins.int
-    LEVEL_FIELD_NUMBER: _builtins.int
-    SLOPES_FIELD_NUMBER: _builtins.int
-    MEAN_X_FIELD_NUMBER: _builtins.int
-    SXX_FIELD_NUMBER: _builtins.int
-    EXPLAINED_FIELD_NUMBER: _builtins.int
-    AT_FAULT_FIELD_NUMBER: _builtins.int
-    ROOT_FIELD_NUMBER: _builtins.int
-    LOW_FIELD_NUMBER: _builtins.int
-    HIGH_FIELD_NUMBER: _builtins.int
-    n: _builtins.int
-    df_resid: _builtins.float
-    weight: _builtins.float
-    """The sum of the weights, and of their logarithms."""
-    log_weight: _builtins.float
-    last_at: _builtins.float
-    status: Global___Status.ValueType
-    mean_y: _builtins.float
-    syy: _builtins.float
-    sxy: _builtins.float
-    """Of the first term."""
-    sse: _builtins.float
-    mse: _builtins.float
-    f: _builtins.float
-    intercept: _builtins.float
-    level: _builtins.float
-    @_builtins.property
-    def slopes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """These five have k entries each."""
-
-    @_builtins.property
-    def mean_x(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
-    @_builtins.property
-    def sxx(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
-    @_builtins.property
-    def explained(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """The sum of squares that each term adds to those before it."""
-
-    @_builtins.property
-    def at_fault(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """1 for a term that is constant or collinear, else 0."""
-
-    @_builtins.property
-    def root(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """A matrix of k + 1 by k + 1, row after row."""
-
-    @_builtins.property
-    def low(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """The lowest and the highest raw value of each predictor."""
-
-    @_builtins.property
-    def high(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
-    def __init__(
-        self,
-        *,
-        n: _builtins.int = ...,
-        df_resid: _builtins.float = ...,
-        weight: _builtins.float = ...,
-        log_weight: _builtins.float = ...,
-        last_at: _builtins.float = ...,
-        status: Global___Status.ValueType = ...,
-        mean_y: _builtins.float = ...,
-        syy: _builtins.float = ...,
-        sxy: _builtins.float = ...,
-        sse: _builtins.float = ...,
-        mse: _builtins.float = ...,
-        f: _builtins.float = ...,
-        intercept: _builtins.float = ...,
-        level: _builtins.float = ...,
-        slopes: _abc.Iterable[_builtins.float] | None = ...,
-        mean_x: _abc.Iterable[_builtins.float] | None = ...,
-        sxx: _abc.Iterable[_builtins.float] | None = ...,
-        explained: _abc.Iterable[_builtins.float] | None = ...,
-        at_fault: _abc.Iterable[_builtins.float] | None = ...,
-        root: _abc.Iterable[_builtins.float] | None = ...,
-        low: _abc.Iterable[_builtins.float] | None = ...,
-        high: _abc.Iterable[_builtins.float] | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_fault", b"at_fault", "df_resid", b"df_resid", "explained", b"explained", "f", b"f", "high", b"high", "intercept", b"intercept", "last_at", b"last_at", "level", b"level", "log_weight", b"log_weight", "low", b"low", "mean_x", b"mean_x", "mean_y", b"mean_y", "mse", b"mse", "n", b"n", "root", b"root", "slopes", b"slopes", "sse", b"sse", "status", b"status", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy", "weight", b"weight"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___Estimate: _TypeAlias = Estimate  # noqa: Y015
-
-@_typing.final
 class CreateStreamRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1481,7 +1372,18 @@ class GetEstimateResponse(_message.Message):
     @_builtins.property
     def model(self) -> Global___Model: ...
     @_builtins.property
-    def estimate(self) -> Global___Estimate: ...
+    def estimate(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For p predictors and k terms (the transformed predictors, or the powers of the one), in order:
+          n, df_resid, the sum of the weights, the sum of their logarithms, last_at, Status less 1,
+          mean_y, syy, sxy of the first term, sse, mse, f, intercept, level;
+          k each of: slopes, mean_x, sxx, ANOVA sums of squares, 1 if constant or collinear else 0;
+          root, a matrix of k + 1 by k + 1, row after row;
+          p each of the lowest and the highest raw x.
+        NaN marks a number that does not exist. Let centre be mean_x (zeros without an intercept) and
+        v = [1, terms - centre]. The fitted value is v . [level, slopes], its variance is
+        mse * |root v|^2, and intervals use Student's t on df_resid.
+        """
+
     @_builtins.property
     def skipped(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """As in Fit."""
@@ -1490,11 +1392,11 @@ class GetEstimateResponse(_message.Message):
         self,
         *,
         model: Global___Model | None = ...,
-        estimate: Global___Estimate | None = ...,
+        estimate: _abc.Iterable[_builtins.float] | None = ...,
         skipped: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         version: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["estimate", b"estimate", "model", b"model"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
     _ClearFieldArgType: _TypeAlias = _typing.Literal["estimate", b"estimate", "model", b"model", "skipped", b"skipped", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...

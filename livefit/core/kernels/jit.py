@@ -42,20 +42,16 @@ def entry(*signature: Any) -> Callable[[Callable[Args, Result]], Callable[Args, 
 
     def decorate(function: Callable[Args, Result]) -> Callable[Args, Result]:
         @functools.cache
-        def compiled() -> Callable[Args, Result]:
+        def compiled() -> Any:
             # numba names its cache after the function and watches only that function's file.
             function.__qualname__ += f"_{_source_checksum():08x}"
             compiler = functools.partial(njit, [signature], nogil=True, **_OPTIONS)
             try:
-                return cast(Callable[Args, Result], compiler(cache=True)(function))
+                return compiler(cache=True)(function)
             except RuntimeError:  # No writable folder for the cache.
-                return cast(Callable[Args, Result], compiler()(function))
+                return compiler()(function)
 
-        @functools.wraps(function)
-        def call(*args: Args.args, **kwargs: Args.kwargs) -> Result:
-            return compiled()(*args, **kwargs)
-
-        return call
+        return cast(Callable[Args, Result], lambda *args: compiled()(*args))
 
     return decorate
 

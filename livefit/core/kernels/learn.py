@@ -21,6 +21,7 @@ from livefit.core.kernels.summary import add_row, add_summary, factor_start, ran
 from livefit.core.layout import COUNT, LARGEST, LAST_AT, USABLE, Floats, Ints
 
 _BLOCK_ROWS = 1024
+_LINE_ROWS = 8192
 _FEWEST_FOR_BLOCK = 8
 _FEWEST_FOR_LINE = 64
 
@@ -49,12 +50,19 @@ def _add_singly(summary: Floats, p: int, m: int, block: Floats, i: int, row: Flo
 
 
 @inner
-def _summarise(block: Floats, p: int, m: int, n: int, out: Floats) -> None:
-    summarise_block(block, m, n, block[m + WEIGHTS, :n], out)
-    out[LAST_AT] = extremes(block[m + TIMES, :n])[1]
+def _add_block(
+    summary: Floats, p: int, m: int, block: Floats, n: int, part: Floats, row: Floats
+) -> None:
+    if n < _FEWEST_FOR_BLOCK:
+        for i in range(n):
+            _add_singly(summary, p, m, block, i, row)
+        return
+    summarise_block(block, m, n, block[m + WEIGHTS, :n], part)
+    part[LAST_AT] = extremes(block[m + TIMES, :n])[1]
     for j in range(p):
         low, high = extremes(block[m + RAW_X + j, :n])
-        out[range_start(m) + j], out[range_start(m) + p + j] = low, high
+        part[range_start(m) + j], part[range_start(m) + p + j] = low, high
+    add_summary(summary, part, p, m, row)
 
 
 @entry(VECTOR, COUNTS, MATRIX, INTEGER, FLAG, TABLE, COLUMN, COLUMN, COLUMN)
@@ -77,8 +85,9 @@ def learn(
     row, part = np.empty(m), np.empty(len(summary))
     # The extra width keeps the columns from sharing cache sets.
     block = np.empty((m + RAW_X + p, min(len(y), _BLOCK_ROWS) + 8))
-    for start in range(0, len(y), _BLOCK_ROWS):
-        n = min(len(y) - start, _BLOCK_ROWS)
+    start = 0
+    while start < len(y):
+        n = min(len(y) - start, _LINE_ROWS)
         if plain_line and n >= _FEWEST_FOR_LINE and not len(weight):
             cut = slice(start, start + n)
             times = np.ascontiguousarray(at[cut])
@@ -87,13 +96,12 @@ def learn(
             if magnitude(times) <= LARGEST and summarise_line(*points, slope, part):
                 part[LAST_AT] = extremes(times)[1] if len(times) else -math.inf
                 add_summary(summary, part, p, m, row)
+                start += n
                 continue
-        screen(rules, m, (x, y, weight, at), start, n, block)
-        n = _drop_skipped(block, m, n, skipped)
-        if n >= _FEWEST_FOR_BLOCK:
-            _summarise(block, p, m, n, part)
-            add_summary(summary, part, p, m, row)
-        else:
-            for i in range(n):
-                _add_singly(summary, p, m, block, i, row)
+        stop = start + n
+        while start < stop:
+            n = min(stop - start, _BLOCK_ROWS)
+            screen(rules, m, (x, y, weight, at), start, n, block)
+            _add_block(summary, p, m, block, _drop_skipped(block, m, n, skipped), part, row)
+            start += n
     return len(y) - int(summary[COUNT] - before)

@@ -1,0 +1,45 @@
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks import report
+
+# Seconds per item, by work and then by contender.
+RESULTS = defaultdict(dict)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--chart", default="build/cost.svg", help="where to draw cost against n")
+
+
+@pytest.fixture
+def measure(benchmark):
+    """measure(work, contender, function, items) times a function that handles so many items."""
+
+    def run(work, contender, function, items=1):
+        function()  # Compiles, connects and fills caches.
+        benchmark.group = work
+        result = benchmark(function)
+        RESULTS[work][contender] = benchmark.stats.stats.median / items
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def points():
+    """Ten million noisy points on y = 1 + 2x."""
+    random = np.random.default_rng(1)
+    x = random.uniform(0, 100, 10**7)
+    return x, 1 + 2 * x + random.normal(size=len(x))
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    terminalreporter.write_sep("-", "against the fastest peer")
+    terminalreporter.write_line(report.table(RESULTS))
+    if "cost" in RESULTS:
+        path = Path(config.getoption("chart"))
+        report.draw(RESULTS["cost"], path)
+        terminalreporter.write_line(f"\nCost per update against n: {path}")
