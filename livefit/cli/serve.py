@@ -1,8 +1,10 @@
 """livefit serve"""
 
 import asyncio
+import ctypes
 import ipaddress
 import logging
+import platform
 import signal
 
 import click
@@ -15,6 +17,14 @@ def _is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives each large message's memory back and faults it in again, a third of bulk time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 64 * 2**20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 16 * 2**20)
 
 
 @click.command()
@@ -40,6 +50,7 @@ def serve(listen: str, insecure: bool) -> None:
         raise click.UsageError(
             f"{host} would be open to other machines: add --insecure to allow it"
         )
+    _keep_freed_memory()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     try:
         asyncio.run(_serve(host, port))

@@ -20,7 +20,8 @@ def check_choice(value: Any, argument: str, choices: Collection[str]) -> None:
 
 
 def check_inference(inference: Any) -> None:
-    check_choice(inference, "inference", INFERENCES)
+    if inference != "classical":
+        check_choice(inference, "inference", INFERENCES)
 
 
 def check_level(level: Any) -> float:

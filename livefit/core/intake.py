@@ -128,9 +128,15 @@ class Intake(ABC):
         if rows.x.shape != (n, model.p) or rows.labels is not model.labels:
             x, y, at = np.empty((n, model.p)), np.empty(n), np.empty(n)
             rows = self._batch = Rows(x, y, None, at, model.labels)
-        _fill(rows.x, self._xs[:n] if model.p == 1 else list(chain.from_iterable(self._xs[:n])))
-        _fill(rows.y, self._ys[:n])
-        _fill(rows.at, self._times[:n])
+        xs = self._xs[:n] if model.p == 1 else list(chain.from_iterable(self._xs[:n]))
+        pack = _packer(n)  # Three times as fast as assigning a list.
+        try:
+            _packer(len(xs))(rows.x, 0, *xs)
+            pack(rows.y, 0, *self._ys[:n])
+        except struct.error:  # An integer beyond the largest double.
+            rows.x.flat[:] = [number(value, "x") for value in xs]
+            rows.y[:] = [number(value, "y") for value in self._ys[:n]]
+        pack(rows.at, 0, *self._times[:n])
         if self._weights:
             weights = np.ones(n)
             weights[list(self._weights)] = list(self._weights.values())
@@ -142,10 +148,3 @@ class Intake(ABC):
 @functools.lru_cache(maxsize=64)
 def _packer(count: int) -> Callable[..., None]:
     return struct.Struct(f"{count}d").pack_into
-
-
-def _fill(array: Any, numbers: list[Any]) -> None:
-    try:  # Three times as fast as assigning the list.
-        _packer(len(numbers))(array, 0, *numbers)
-    except struct.error:  # An integer beyond the largest double.
-        array.flat = [number(value, "x") for value in numbers]

@@ -21,17 +21,16 @@ class Model:
     predictors: int = 0  # 0 until the options or the first row say.
     labels: Labels = UNLABELLED
 
+    p: int = dataclasses.field(init=False)
+    k: int = dataclasses.field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "p", self.predictors or 1)
+        object.__setattr__(self, "k", self.p * self.options.degree)
+
     @classmethod
     def blank(cls, options: Options) -> "Model":
         return cls(options, options.predictors())
-
-    @cached_property
-    def p(self) -> int:
-        return self.predictors or 1
-
-    @cached_property
-    def k(self) -> int:
-        return self.p * self.options.degree
 
     @cached_property
     def offsets(self) -> tuple[int, ...]:

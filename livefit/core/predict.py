@@ -49,7 +49,8 @@ def fitted(model: Model, e: Estimate, x: Floats) -> tuple[Floats, Floats]:
 def predict(
     model: Model, e: Estimate, x: Any, interval: str, level: float, weight: Any, original: bool
 ) -> Prediction:
-    check_choice(interval, "interval", INTERVALS)
+    if interval not in INTERVALS:
+        check_choice(interval, "interval", INTERVALS)
     level, df = check_level(level), e.values.item(estimate.DF_RESID)
     if interval == "band":
         multiplier = figures.band_quantile(df, level, model.k + model.options.intercept)
@@ -87,4 +88,5 @@ def _on_line(model: Model, e: Estimate, x: float, multiplier: float, noise: floa
     spread = math.hypot(r00 + r01 * distance, r10 + r11 * distance, noise)
     stderr = math.sqrt(known[estimate.MSE]) * spread
     margin = multiplier * stderr
-    return Prediction(value, value - margin, value + margin, stderr, not low <= x <= high)
+    fields = value, value - margin, value + margin, stderr, not low <= x <= high
+    return tuple.__new__(Prediction, fields)

@@ -1,0 +1,35 @@
+"""The examples that need a server. pytest runs the others as doctests."""
+
+import re
+import subprocess
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+import livefit
+from tests.reference import require_program
+
+ROOT = Path(__file__).parent.parent
+
+
+def blocks(page, language, address):
+    text = (ROOT / page).read_text().replace("localhost:7411", address)
+    return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("page", "printed"), [("README.md", "Rows: 1"), ("docs/server.md", "\n5 ")]
+)
+def test_python_examples(address, capsys, page, printed):
+    for code in blocks(page, "python", address):
+        exec(code, {"livefit": livefit, "datetime": datetime, "UTC": UTC})
+    with livefit.connect(address) as client:
+        client.delete("boiler")
+    assert printed in capsys.readouterr().out
+
+
+def test_the_grpcurl_example(address):
+    require_program("grpcurl")
+    [script] = (code for code in blocks("docs/server.md", "sh", address) if "grpcurl" in code)
+    assert '"extrapolated": true' in subprocess.check_output(["sh", "-ec", script], text=True)
