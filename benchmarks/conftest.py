@@ -16,13 +16,17 @@ def pytest_addoption(parser):
 
 @pytest.fixture
 def measure(benchmark):
-    """measure(work, contender, function, items) times a function that handles so many items."""
+    """measure(work, contender, function, items) times a function that handles so many items.
+
+    `work` is a key of TARGETS, or several with spaces between.
+    """
 
     def run(work, contender, function, items=1):
         function()  # Compiles, connects and fills caches.
         benchmark.group = work
         result = benchmark(function)
-        RESULTS[work][contender] = benchmark.stats.stats.median / items
+        for key in work.split():
+            RESULTS[key][contender] = benchmark.stats.stats.median / items
         return result
 
     return run
@@ -36,9 +40,18 @@ def points():
     return x, 1 + 2 * x + random.normal(size=len(x))
 
 
+@pytest.fixture(scope="session")
+def keys():
+    """A key for each of the points, out of 10,000 in random order, as integers and as text."""
+    numbers = np.random.default_rng(2).integers(0, 10_000, 10**7)
+    return numbers, np.array([f"sensor-{i}" for i in range(10_000)], object)[numbers]
+
+
 def pytest_terminal_summary(terminalreporter, config):
     terminalreporter.write_sep("-", "against the fastest peer")
     terminalreporter.write_line(report.table(RESULTS))
+    for bytes_each in RESULTS["memory"].values():
+        terminalreporter.write_line(f"\nA fleet of a million: {bytes_each:.0f} bytes a member")
     if "cost" in RESULTS:
         path = Path(config.getoption("chart"))
         report.draw(RESULTS["cost"], path)

@@ -23,7 +23,8 @@ def table(results):
             ratio = peers[peer] / ours
             shown = f"{ratio:,.0f}" if ratio >= 100 else f"{ratio:.2f}"
             times = [duration(ours), peer, duration(peers[peer])]
-            rows.append([target.work, *times, shown, f"{round(target.ratio, 2):g}"])
+            goal = f"{round(target.ratio, 2):g}" if target.ratio else ""
+            rows.append([target.work, *times, shown, goal])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)

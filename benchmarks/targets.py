@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 class Target(NamedTuple):
     work: str
-    ratio: float  # The fastest peer's time over livefit's.
+    ratio: float | None  # The fastest peer's time over livefit's.
 
 
 TARGETS = {
@@ -18,4 +18,14 @@ TARGETS = {
     "remote_add": Target("`stream.add` in a loop", 500),
     "remote_fit": Target("`stream.fit()`", 1 / 1.3),
     "remote_fit_asyncio": Target("`await stream.fit()`", 1 / 1.3),
+    "fleet_integers": Target("`Fleet.extend` and `table`, 10,000 integer keys", 2),
+    "fleet_integers_slope": Target("the same, against the slope alone", None),
+    "fleet_strings": Target("`Fleet.extend` and `table`, 10,000 string keys", 2),
+    "fleet_strings_slope": Target("the same, against the slope alone", None),
+    "trace": Target("`trace`, window 1,000: slope, standard error, R²", 1),
+    "trace_ols": Target("the same", 20),
+    "half_life": Target("`extend` with a half-life", 20),
+    "window_flat": Target("`add` and `fit`, window 1,000,000", 0.5),
+    "remote_fleet": Target("fleet rows over gRPC, 10,000 string keys", 0.15),
+    "remote_categorical": Target("the same, as a categorical column", 0.3),
 }

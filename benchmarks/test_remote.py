@@ -5,13 +5,14 @@ import subprocess
 import sys
 
 import grpc
+import pandas as pd
 import pytest
 
 import livefit
 from livefit.cli.demo import running_server
-from livefit.client.outbox import BATCH_BYTES
 from livefit.v1 import livefit_pb2 as pb
 from livefit.v1.livefit_pb2_grpc import RegressionServiceStub
+from livefit.wire.rows import BATCH_BYTES
 
 DIRECT = [("grpc.enable_http_proxy", 0)]
 CALLS = 200
@@ -46,12 +47,36 @@ def stream(address, request, points):
         yield stream
 
 
-def test_extend(measure, stream, points):
+@pytest.mark.parametrize(
+    ("work", "label"),
+    [("remote_extend", "livefit"), ("remote_fleet remote_categorical", "one livefit stream")],
+)
+def test_extend(measure, stream, points, work, label):
     def send():
         stream.extend(*points)
         return stream.fit().slope
 
-    assert measure("remote_extend", "livefit", send, len(points[0])) == pytest.approx(2, 1e-3)
+    assert measure(work, label, send, len(points[0])) == pytest.approx(2, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("work", "column"),
+    [
+        ("remote_fleet", list),
+        ("remote_categorical", lambda names: pd.Series(names, dtype="category")),
+    ],
+    ids=["list", "categorical"],
+)
+def test_fleet_rows(measure, address, points, keys, work, column):
+    names = column(keys[1])
+    with livefit.connect(address) as client:
+        fleet = client.fleet(work)
+
+        def send():
+            fleet.extend(names, *points)
+            return fleet["sensor-1"].fit().slope
+
+        assert measure(work, "livefit", send, len(names)) == pytest.approx(2, 1e-2)
 
 
 def test_discarding_the_same_bytes(measure, null, points):

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from livefit import aio
-    from livefit.client.sync import Client, Stream, connect
+    from livefit.client.sync import Client, RemoteFleet, Stream, connect
     from livefit.core.fit import Fit
+    from livefit.core.fleet import Fleet
     from livefit.core.regression import Regression
     from livefit.errors import DeliveryError, ServerError, StreamNotFoundError, UnreachableError
 
@@ -14,7 +15,9 @@ __all__ = [
     "Client",
     "DeliveryError",
     "Fit",
+    "Fleet",
     "Regression",
+    "RemoteFleet",
     "ServerError",
     "Stream",
     "StreamNotFoundError",
@@ -25,8 +28,9 @@ __all__ = [
 
 # Each name is imported at its first use, so that a client needs no numba and a regression no gRPC.
 _HOMES = {
-    "client.sync": ("Client", "Stream", "connect"),
+    "client.sync": ("Client", "RemoteFleet", "Stream", "connect"),
     "core.fit": ("Fit",),
+    "core.fleet": ("Fleet",),
     "core.regression": ("Regression",),
     "errors": ("DeliveryError", "ServerError", "StreamNotFoundError", "UnreachableError"),
 }

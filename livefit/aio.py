@@ -1,10 +1,11 @@
 """The asyncio client: the same methods as the blocking one, awaited."""
 
-from livefit.client.asynchronous import Client, Stream
+from livefit.client.asynchronous import Client
+from livefit.client.remote import RemoteFleet, Stream
 from livefit.client.transport import DEFAULT_TIMEOUT, Suspending
 from livefit.wire.calls import DEFAULT_ADDRESS
 
-__all__ = ["Client", "Stream", "connect"]
+__all__ = ["Client", "RemoteFleet", "Stream", "connect"]
 
 
 def connect(address: str = DEFAULT_ADDRESS, timeout: float = DEFAULT_TIMEOUT) -> Client:

@@ -9,12 +9,14 @@ class UnreachableError(ServerError, ConnectionError):
     """The server did not answer."""
 
 
-class StreamNotFoundError(ServerError, LookupError):
-    """The server has no stream of that name."""
+class StreamNotFoundError(ServerError, KeyError):
+    """The server has no stream, fleet or member of that name."""
+
+    __str__ = Exception.__str__  # KeyError would put the message in quotes.
 
 
 class OptionsConflictError(ValueError):
-    """The stream exists with other options."""
+    """The name is taken by something of another kind, or with other options."""
 
 
 class DeliveryError(ServerError):

@@ -41,6 +41,9 @@ class Awaited:
 
         return call
 
+    def __getitem__(self, key):
+        return self.member(key)
+
 
 async def _next(generator):
     return await anext(generator, None)
@@ -86,10 +89,19 @@ def client(connect, address):
     return connect(address)
 
 
+def _maker(request, connect_as, local, method):
+    if request.param == "local":
+        return local
+    client = connect_as(request.param, request.getfixturevalue("address"))
+    return lambda **options: getattr(client, method)(uuid.uuid4().hex, **options)
+
+
 @pytest.fixture(params=["local", "sync", "asyncio"])
 def make(request, connect_as):
     """make(**options) gives a `Regression`, or a new stream that must act as one."""
-    if request.param == "local":
-        return livefit.Regression
-    client = connect_as(request.param, request.getfixturevalue("address"))
-    return lambda **options: client.stream(uuid.uuid4().hex, **options)
+    return _maker(request, connect_as, livefit.Regression, "stream")
+
+
+@pytest.fixture(params=["local", "sync", "asyncio"])
+def make_fleet(request, connect_as):
+    return _maker(request, connect_as, livefit.Fleet, "fleet")

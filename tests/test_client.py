@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import pickle
 import signal
 import socket
@@ -134,6 +135,62 @@ def test_the_next_call_of_any_kind_raises_a_failed_send(client, name, call):
     }[call]
     with pytest.raises(livefit.DeliveryError):
         getattr(target, call)(*arguments)
+
+
+def test_a_failure_is_raised_by_its_own_stream(client, name):
+    doomed, healthy = client.stream(name), client.stream(name + "2")
+    client.delete(name)
+    doomed.add(1, 2)
+    assert healthy.fit().n == 0
+    healthy.extend([1, 2], [1, 2])
+    assert healthy.fit().n == 2
+    with pytest.raises(livefit.DeliveryError, match="1 row was"):
+        doomed.flush()
+
+
+def test_every_add_that_returns_during_a_close_counts(address, name):
+    client, accepted = livefit.connect(address), itertools.count()
+    stream = client.stream(name)
+    closer = threading.Timer(0.2, client.close)
+    closer.start()
+    with contextlib.suppress(ValueError):
+        while True:
+            stream.add(1.0, 2.0)
+            next(accepted)
+    closer.join()
+    with livefit.connect(address) as reader:
+        assert reader.stream(name).fit().n == next(accepted)
+
+
+def test_a_sender_that_only_adds_hears_of_a_dead_server(connect, own_server):
+    process, address = own_server
+    stream = connect(address, timeout=0.3).stream("s")
+    process.kill()
+    process.wait()
+
+    def keep_adding():
+        for _ in range(100):
+            stream.add(1.0, 2.0)
+            time.sleep(0.05)
+
+    with pytest.raises(livefit.DeliveryError, match=address):
+        keep_adding()
+
+
+def test_a_writer_follows_what_another_did_to_the_stream(connect, address, name):
+    ours, theirs = connect(address).stream(name), connect(address).stream(name)
+    theirs.add({"a": 1, "b": 2}, 3)
+    theirs.flush()
+    ours.add(1, 2)
+    with pytest.raises(livefit.DeliveryError, match="2 predictors"):
+        ours.flush()
+    ours.add([1, 2], 3)
+    assert ours.fit().n == 2
+    theirs.reset()
+    theirs.add({"b": 100, "a": 1}, 3)
+    theirs.flush()
+    ours.add([100, 1], 3)
+    assert list(ours.fit().mean_x) == [100, 1]
 
 
 def test_a_closed_client_takes_nothing(client, name):

@@ -162,7 +162,7 @@ def test_the_summary_shows_the_figures_of_r(line):
 def test_a_time_axis_gives_a_readable_trend_and_the_current_value():
     times = [dt.datetime(2026, 5, 1, hour) for hour in range(4)]
     text = str(fit_of(times, [10.5, 11.5, 13.5, 16.5]))  # 10 + 2 an hour, and errors that cancel.
-    assert "Trend: 2 per hour (95% interval" in text
+    assert "Trend of y: 2 per hour (95% interval" in text
     assert "Fitted y at 2026-05-01 03:00:00 UTC: 16 (95% interval" in text
 
 

@@ -23,6 +23,7 @@ NAIVE = [moment.replace(tzinfo=None) for moment in MOMENTS]
 
 CONTAINERS = {
     "tuple": tuple,
+    "dict values": lambda v: dict(enumerate(v)).values(),
     "integers": lambda v: [int(i) for i in v],
     "decimals": lambda v: [Decimal(i) for i in v],
     "fractions": lambda v: [Fraction(i) for i in v],
@@ -70,6 +71,7 @@ def test_containers(make, feed, kind):
         pd.Series([pd.NA, *Y[1:]], dtype=object),
         pl.Series([None, *Y[1:]]).cast(pl.Int32),
         pa.array([None, *Y[1:]]),
+        pa.chunked_array([pa.array([None, *Y[1:]]).dictionary_encode()]),
     ],
 )
 def test_nulls_are_missing(make, feed, y):
@@ -159,6 +161,52 @@ def test_names_from_options_come_before_those_from_data(make, series):
     assert str(feeding.in_bulk(make, x, y).fit()).startswith("volume ~ girth\n")
     named = feeding.in_bulk(lambda: make(x_names="a", y_name="b", y_transform="log"), x, y)
     assert str(named.fit()).startswith("log(b) ~ a\n")
+
+
+@pytest.mark.parametrize(
+    "swapped",
+    [
+        lambda table: list(table.itertuples(index=False)),
+        lambda table: table.to_dict("records"),
+        lambda table: table.to_records(index=False),
+    ],
+)
+def test_records_are_matched_by_name(make, swapped):
+    table = pd.DataFrame({"a": X, "b": np.square(X)})
+    regression = feeding.in_bulk(make, table[:50], Y[:50])
+    regression.extend(swapped(table[["b", "a"]][50:99]), Y[50:99])
+    regression.add(swapped(table[["b", "a"]][99:])[0], Y[99])
+    assert_exact(regression.fit(), table, Y)
+
+
+def test_numbered_columns_are_matched_too(make):
+    table = pd.DataFrame({2020: X, 2021: np.square(X)})
+    regression = feeding.in_bulk(make, table[:50], Y[:50])
+    regression.extend(table[[2021, 2020]][50:], Y[50:])
+    assert_exact(regression.fit(), table, Y)
+
+
+def test_names_in_the_options_are_labels_until_one_is_misplaced(make):
+    regression = make(x_names=["temp", "rh"])
+    with pytest.raises(ValueError, match="x must have the columns"):
+        regression.extend({"rh": X, "temperature": Y}, Y)
+    regression.extend({"T": X, "RH": np.square(X)}, Y)
+    regression.merge(make(x_names=["c", "d"]))
+    fit = regression.fit()
+    for point in ({"rh": 4, "temp": 2}, {"T": 2, "RH": 4}):
+        assert fit.predict(point).value == close(fit.predict([2, 4]).value)
+
+
+def test_a_name_that_cannot_be_sent_is_refused_at_the_call(make):
+    with pytest.raises(ValueError, match="x_names must be valid Unicode"):
+        make().add({"temp\udcb0C": 1.0}, 2)
+
+
+def test_numpy_does_not_get_to_reinterpret_a_list(make):
+    hours = list(zip(np.array([1, 2], "m8[h]"), [3, 4], strict=True))
+    assert list(feeding.in_bulk(make, hours, [1, 2]).fit().mean_x) == [5400, 3.5]
+    masked = list(np.ma.masked_equal([[1, 2], [3, -999]], -999))
+    assert feeding.in_bulk(make, masked, [1, 2]).fit().skipped == {"missing": 1}
 
 
 def test_sixty_four_predictors(make):

@@ -79,17 +79,18 @@ def test_matches_nist_in_any_order(path, feed):
 
 
 @pytest.mark.parametrize("feed", feeding.WAYS)
-@pytest.mark.parametrize(
-    "case",
-    [
-        c
-        for c in reference.field_cases()
-        if not {"window", "half_life"} & set(c.values[0]["options"])
-    ],
-)
+@pytest.mark.parametrize("case", reference.field_cases())
 def test_field_case(make, case, feed):
-    x, y = np.array(case["x"], float), np.array(case["y"], float)
-    fit = feed(functools.partial(make, **case["options"]), x, y, case.get("weight")).fit()
+    x, y, options = np.array(case["x"], float), np.array(case["y"], float), case["options"]
+    if (
+        feed is feeding.split_and_merged
+        and {"window", "half_life"} & set(options)
+        and "at" not in case
+    ):
+        with pytest.raises(ValueError, match="cannot be merged"):
+            feed(functools.partial(make, **options), x, y)
+        return
+    fit = feed(functools.partial(make, **options), x, y, case.get("weight"), case.get("at")).fit()
     for figure, expected in case["expected"].items():
         actual = fit.stderr[-1] if figure == "slope_stderr" else getattr(fit, figure)
         rel = 1e-5 if case["id"] == "negative-sse" else 1e-9

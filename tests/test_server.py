@@ -95,13 +95,20 @@ def test_figures_that_do_not_exist_are_absent(stub, name):
         ("Predict", {"x": [1], "interval": 9}, "interval"),
         ("Predict", {"x": [1] * 10_001}, "at most 10,000"),
         ("MergeSummary", {"summary": b"nonsense"}, "not a livefit summary"),
+        ("AddRows", {"rows": {"x": [1], "y": [1], "keys": {"names": ["a"]}}}, "only for one"),
+        ("AddRows", {"rows": {"x": [1], "y": [1], "key_index": [0]}}, "key_index"),
+        ("CreateStream", {"options": {"window": {"points": 2.5}}}, "window"),
+        ("CreateStream", {"options": {"window": {"seconds": math.nan}}}, "window"),
+        ("CreateStream", {"options": {"half_life": {}}}, "half_life"),
+        ("CreateStream", {"options": {"max_lead": -1}}, "max_lead"),
     ],
 )
 def test_bad_requests_are_refused_and_change_nothing(stub, name, method, fields, message):
     export = pb.ExportSummaryRequest(stream=name)
     before = stub.ExportSummary(export)
+    request = getattr(pb, f"{method}Request")(stream=name, **fields)
     with pytest.raises(grpc.RpcError) as caught:
-        getattr(stub, method)(getattr(pb, f"{method}Request")(stream=name, **fields))
+        getattr(stub, method)(iter([request]) if method == "MergeSummary" else request)
     assert caught.value.code() == INVALID
     assert message in caught.value.details()
     assert stub.ExportSummary(export) == before
@@ -149,6 +156,24 @@ def test_a_watcher_that_never_reads_holds_up_no_writer(stub, address, name):
     assert seen < 250
 
 
+def test_a_fleet_as_plain_messages(stub, name):
+    fleet = name + "s"
+    stub.CreateFleet(pb.CreateFleetRequest(fleet=fleet))
+    add(stub, fleet, x=[1, 1], y=[0, 0], keys={"names": ["", "b"]})
+    add(stub, fleet, x=[2, 2], y=[5, 3], keys={"names": ["unused", "", "b"]}, key_index=[2, 1])
+    add(stub, f"{fleet}/b", x=[3], y=[10])
+    for rows in ({}, {"keys": {"names": ["a"]}, "key_index": [2**31]}):
+        with pytest.raises(grpc.RpcError, match="keys"):
+            add(stub, fleet, x=[1], y=[1], **rows)
+    request, slopes = pb.GetFleetTableRequest(fleet=fleet, page_size=1), {}
+    for last in (False, True):
+        page = stub.GetFleetTable(request)
+        slopes[page.keys[0]] = next(c.values[0] for c in page.columns if c.name == "slope")
+        request.page_token = page.next_page_token
+        assert bool(page.next_page_token) != last
+    assert slopes == close({"": 3, "b": 5})
+
+
 def test_health(address):
     with channel_to(address) as channel:
         for service in ("", "livefit.v1.RegressionService"):
@@ -188,6 +213,15 @@ def test_bad_addresses(listen, message):
     done = livefit_command("serve", "--listen", listen)
     assert done.returncode == 2
     assert message in done.stderr
+
+
+def test_stopping_is_quiet_with_only_an_idle_writer(capfd):
+    with running_server() as (process, address), livefit.connect(address) as client:
+        client.stream("s").add(1, 2)
+        client.flush()
+        process.terminate()
+        assert process.wait(10) == 0
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

@@ -5,6 +5,7 @@ import copy
 import pickle
 import struct
 import sys
+import time
 import tracemalloc
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -26,9 +27,11 @@ def sealed(body):
     return body + struct.pack("<I", zlib.crc32(body))
 
 
-@pytest.fixture(scope="module")
-def data():
-    return feeding.in_bulk(Regression, pd.Series(X, name="girth"), Y).to_bytes()
+@pytest.fixture(scope="module", params=[{}, {"window": 4}, {"half_life": 4}], ids=str)
+def data(request):
+    return feeding.in_bulk(
+        lambda: Regression(**request.param), pd.Series(X, name="g"), Y
+    ).to_bytes()
 
 
 def test_bytes_hold_everything(make):
@@ -70,7 +73,7 @@ def test_bytes_of_a_later_format_say_so(data):
 
 @settings(max_examples=400)
 @given(
-    st.integers(0, 400),
+    st.integers(0, 800),
     st.binary(max_size=8) | st.sampled_from([b"9", b"64", b"null", b"[]"]),
     st.integers(0, 8),
 )
@@ -126,6 +129,28 @@ def test_threads_add_and_read_at_once(flavour, connect_as, address, name):
         sys.setswitchinterval(interval)
     fit = regression.fit()
     assert (fit.n, fit.slope, fit.r2) == (80_000, close(3), close(1))
+
+
+def test_adding_under_a_debugger_while_another_thread_reads():
+    regression = Regression()
+
+    def tracer(*_):
+        time.sleep(0)
+        return tracer
+
+    def write():
+        sys.settrace(tracer)
+        for i in range(1500):
+            regression.add(float(i), 2.0 * i)
+        sys.settrace(None)
+
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(write)
+        while not writing.done():
+            regression.fit()
+            time.sleep(0)
+    fit = regression.fit()
+    assert (fit.n, fit.mean_x, fit.sse) == (1500, close(749.5), close(0, abs=1e-12))
 
 
 def test_memory_does_not_grow_with_the_points():

@@ -3,7 +3,6 @@
 import atexit
 import os
 import sys
-from concurrent import futures
 from typing import Any
 
 from livefit.client.outbox import Outbox
@@ -14,48 +13,53 @@ from livefit.errors import DeliveryError
 class Link:
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
-        self.outbox = Outbox(transport.channel, transport.address)
+        self.outbox = Outbox(transport.channel, transport.address, transport.timeout)
         self._process = os.getpid()
         atexit.register(self._flush_at_exit)
 
-    async def call(self, request: Any) -> Any:
-        await self.flush()
-        return await self.transport.call(request)
+    async def call(self, request: Any, stream: str = "", extra_time: float = 0.0) -> Any:
+        """Call once every row so far is settled. Only this stream's failures are raised."""
+        await self.flush(stream)
+        return await self.transport.call(request, extra_time)
 
-    async def flush(self) -> None:
-        if not self.outbox.idle:
-            await self._settle(self.outbox.flushed())
+    async def pages(self, request: Any, stream: str = "") -> list[Any]:
+        pages = [await self.call(request, stream)]
+        while pages[-1].next_page_token:
+            request.page_token = pages[-1].next_page_token
+            pages.append(await self.transport.call(request))
+        return pages
 
-    async def make_room(self) -> None:
-        await self._settle(self.outbox.room())
+    async def flush(self, stream: str | None) -> None:
+        """None stands for every stream."""
+        self.outbox.require_open()
+        await self._settle(stream)
+
+    async def make_room(self, stream: str) -> None:
+        if self.outbox.full:
+            await self.transport.wait(self.outbox.room())
+        self.outbox.raise_failures(stream)
 
     async def close(self) -> None:
         if self.outbox.closed:
             return
+        self.outbox.close()
         try:
-            await self.flush()
+            await self._settle(None)
         finally:
-            atexit.unregister(self._flush_at_exit)
-            self.outbox.close()
-            await self.transport.close()
+            if not self.outbox.failures and self.outbox.idle:  # Else the wait was interrupted.
+                atexit.unregister(self._flush_at_exit)
+                await self.transport.close()
 
-    async def _settle(self, future: futures.Future[None]) -> None:
-        """Wait on the outbox for as long as the server keeps answering."""
-        while not future.done():
-            settled = self.outbox.settled
-            await self.transport.wait(future)
-            if not future.done() and self.outbox.settled == settled:
-                self.outbox.give_up()
-        self.outbox.raise_failure()
+    async def _settle(self, stream: str | None) -> None:
+        if not self.outbox.idle:
+            await self.transport.wait(self.outbox.flushed())
+        if self.outbox.failures:
+            self.outbox.raise_failures(stream)
 
     def _flush_at_exit(self) -> None:
-        if os.getpid() != self._process:
-            return
-        flushed = self.outbox.flushed()
-        if futures.wait([flushed], self.transport.timeout).not_done:
-            self.outbox.give_up()
-            futures.wait([flushed], self.transport.timeout)
-        try:
-            self.outbox.raise_failure()
-        except DeliveryError as error:
-            print(f"livefit: {error}", file=sys.stderr)
+        if os.getpid() == self._process:
+            self.outbox.flushed().result()
+            try:
+                self.outbox.raise_failures(None)
+            except DeliveryError as error:
+                print(f"livefit: {error}", file=sys.stderr)

@@ -14,9 +14,8 @@ from livefit.core.rows import Rows
 from livefit.errors import DeliveryError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire import SERVICE, calls
-from livefit.wire.rows import request_body, request_head
+from livefit.wire.rows import BATCH_BYTES, request_body
 
-BATCH_BYTES = 2**20
 _BUFFER_BYTES = 4 * BATCH_BYTES  # More in flight only made the server fault in more pages.
 _LINGER_SECONDS = 0.01
 
@@ -25,7 +24,7 @@ _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 class Source(Protocol):
     def hand_over(self) -> None:
-        """Put any buffered points in the outbox."""
+        """Put any buffered points in the outbox, and tell it that they are collected."""
 
 
 @dataclasses.dataclass
@@ -41,53 +40,57 @@ class _Batch:
 class Outbox:
     """One StreamRows call carries the batches of every stream of a client, in order.
 
-    gRPC's own thread draws batches from `_requests`, and a thread of ours reads the answers. A
-    source's lock is always taken before the outbox's.
+    gRPC's own thread draws batches from `_requests`, one of ours reads the answers, and another
+    ends the call if they stop coming. A source's lock is always taken before the outbox's.
     """
 
-    def __init__(self, channel: grpc.Channel, address: str) -> None:
+    def __init__(self, channel: grpc.Channel, address: str, timeout: float) -> None:
         self._open_call: Any = channel.stream_stream(
             f"/{SERVICE.full_name}/StreamRows",
             response_deserializer=pb.StreamRowsResponse.FromString,
         )
-        self._address = address
+        self._address, self._timeout = address, timeout
         self._changed = threading.Condition()
         self._sources: set[Source] = set()
         self._unsent: deque[_Batch] = deque()
         self._joinable: dict[str, _Batch] = {}
         self._unanswered: deque[_Batch] = deque()
         self._waiters: list[tuple[Callable[[], bool], Future[None]]] = []
-        self._call: Any = None
-        self._generation = 0
-        self._due = 0.0
+        self._call_over: threading.Event | None = None  # None while there is no call.
+        self._due = 0.0  # When to send what has gathered.
+        self._heard = 0.0  # Since when the server has owed an answer.
         self._size = 0
         self._numbered = 0
-        self._lost_rows = 0
-        self._cause: Exception | None = None
-        self._gave_up = False
-        self.settled = 0  # The number of the last batch that was answered or dropped.
+        self._settled = 0  # The number of the last batch that was answered or dropped.
+        self.failures: dict[str, DeliveryError] = {}  # By stream, until they are raised.
+        self.full = False
         self.closed = False
-        self.blocked = False  # Whether a writer must call `room` first.
 
     @property
     def idle(self) -> bool:
-        return not (self._sources or self._size or self.blocked)
+        return not (self._sources or self._size)
 
     def expect(self, source: Source) -> None:
-        """Collect this source's points soon."""
+        """Collect this source's rows soon. Only an expected source may `put`."""
         with self._changed:
-            self._wake()
+            self.require_open()
+            now = time.monotonic()
+            if self.idle:
+                self._heard = now
+            if not (self._sources or self._unsent):
+                self._due = now + _LINGER_SECONDS
+                self._changed.notify()
+            if self._call_over is None:
+                self._start_call()
             self._sources.add(source)
 
     def collected(self, source: Source) -> None:
         with self._changed:
             self._sources.discard(source)
 
-    def put(self, stream: str, rows: Rows) -> None:
-        head = request_head(stream, rows.x.shape[1], rows.labels)
+    def put(self, stream: str, head: bytes, rows: Rows) -> None:
         kind = head, rows.weight is None, rows.at is None
         with self._changed:
-            self._wake()
             batch = self._joinable.get(stream)
             if batch is None or batch.kind != kind or batch.size >= BATCH_BYTES // 2:
                 self._numbered += 1
@@ -103,69 +106,50 @@ class Outbox:
             self._review()
 
     def room(self) -> Future[None]:
-        return self._when(lambda: self._size < _BUFFER_BYTES)
+        return self._when(lambda: not self.full)
 
     def flushed(self) -> Future[None]:
         """Done once every row so far is acknowledged or dropped."""
         self._collect()
         last = self._numbered
-        return self._when(lambda: self.settled >= last)
+        return self._when(lambda: self._settled >= last)
 
-    def raise_failure(self) -> None:
-        """Report dropped rows, once."""
+    def raise_failures(self, stream: str | None) -> None:
+        """Report the dropped rows of this stream, or of all, once."""
         with self._changed:
-            rows, cause = self._lost_rows, self._cause
-            self._lost_rows, self._cause = 0, None
-            self._review()
-        if cause:
-            raise DeliveryError(rows, str(cause)) from cause
+            names = [name for name in self.failures if stream in (None, name)]
+            failures = [self.failures.pop(name) for name in names]
+        if failures:
+            rows, first = sum(failure.rows for failure in failures), failures[0]
+            raise DeliveryError(rows, first.reason) from first.__cause__
 
-    def give_up(self) -> None:
-        """Drop what the server has left unanswered."""
-        with self._changed:
-            if self._call is not None:
-                self._gave_up = True
-                self._call.cancel()
+    def require_open(self) -> None:
+        if self.closed:
+            raise ValueError("the client is closed")
 
     def close(self) -> None:
+        """Expect no more sources. What they hold already can still be flushed."""
         with self._changed:
-            self.closed = self.blocked = True
-        self.give_up()
+            self.closed = True
 
     def _when(self, ready: Callable[[], bool]) -> Future[None]:
         future: Future[None] = Future()
         future.set_running_or_notify_cancel()
         with self._changed:
-            self._require_open()
             self._waiters.append((ready, future))
             self._hurry()
             self._review()
         return future
 
-    def _require_open(self) -> None:
-        if self.closed:
-            raise ValueError("the client is closed")
-
     def _review(self) -> None:
-        self.blocked = self.closed or self._cause is not None or self._size >= _BUFFER_BYTES
+        self.full = self._size >= _BUFFER_BYTES
         for waiter in [waiter for waiter in self._waiters if waiter[0]()]:
             self._waiters.remove(waiter)
             waiter[1].set_result(None)
 
     def _hurry(self) -> None:
         self._due = 0.0
-        self._changed.notify_all()
-
-    def _wake(self) -> None:
-        """Make sure that there is a call, and that it will send what is about to be added."""
-        if not (self._sources or self._unsent):
-            self._due = time.monotonic() + _LINGER_SECONDS
-            self._changed.notify_all()
-        if self._call is None:
-            self._require_open()
-            # Rows that have not left yet can safely wait out a short break.
-            self._call = self._open_call(self._requests(self._generation), wait_for_ready=True)
-            threading.Thread(target=self._read, args=[self._call], daemon=True).start()
+        self._changed.notify()
 
     def _collect(self) -> None:
         with self._changed:
@@ -173,10 +157,18 @@ class Outbox:
         for source in sources:
             source.hand_over()
 
-    def _requests(self, generation: int) -> Iterator[bytes]:
+    def _start_call(self) -> None:
+        over = threading.Event()
+        # Rows that have not left yet can safely wait out a short break.
+        call = self._open_call(self._requests(over), wait_for_ready=True)
+        self._call_over = over
+        for job in (self._read, self._time_out):
+            threading.Thread(target=job, args=[call, over], daemon=True).start()
+
+    def _requests(self, over: threading.Event) -> Iterator[bytes]:
         while True:
             with self._changed:
-                while generation == self._generation:
+                while not over.is_set():
                     pause = self._due - time.monotonic() if self._sources or self._unsent else None
                     if pause is not None and pause <= 0:
                         break
@@ -187,7 +179,7 @@ class Outbox:
             self._collect()
             for _ in range(len(self._unsent)):
                 with self._changed:
-                    if generation != self._generation:
+                    if over.is_set():
                         return
                     batch = self._unsent.popleft()
                     self._unanswered.append(batch)
@@ -195,7 +187,13 @@ class Outbox:
                         del self._joinable[batch.stream]
                 yield b"".join(batch.parts)
 
-    def _read(self, call: Any) -> None:
+    def _time_out(self, call: Any, over: threading.Event) -> None:
+        while not over.wait(self._timeout / 4):
+            with self._changed:
+                if not self.idle and time.monotonic() - self._heard > self._timeout:
+                    call.cancel()
+
+    def _read(self, call: Any, over: threading.Event) -> None:
         code, details = grpc.StatusCode.UNAVAILABLE, None
         try:
             for response in call:
@@ -209,30 +207,30 @@ class Outbox:
             code, details = call.code(), call.details()
         if code == grpc.StatusCode.CANCELLED:
             code = (
-                grpc.StatusCode.DEADLINE_EXCEEDED if self._gave_up else grpc.StatusCode.UNAVAILABLE
+                grpc.StatusCode.DEADLINE_EXCEEDED
+                if call.cancelled()
+                else grpc.StatusCode.UNAVAILABLE
             )
-        self._end_call(calls.error_of(code, details, self._address))
+        self._end_call(over, calls.error_of(code, details, self._address))
 
-    def _end_call(self, cause: Exception) -> None:
-        while True:
+    def _end_call(self, over: threading.Event, cause: Exception) -> None:
+        while not over.is_set():
             self._collect()
             with self._changed:
-                if self._sources:
-                    continue
-                for batches in (self._unanswered, self._unsent):
-                    while batches:
-                        self._settle(batches.popleft(), cause)
-                self._joinable.clear()
-                self._call, self._gave_up = None, False
-                self._generation += 1
-                self._changed.notify_all()
-                return
+                if not self._sources:
+                    for batches in (self._unanswered, self._unsent):
+                        while batches:
+                            self._settle(batches.popleft(), cause)
+                    self._joinable.clear()
+                    self._call_over = None
+                    over.set()
+                    self._changed.notify_all()
 
     def _settle(self, batch: _Batch, cause: Exception | None) -> None:
         if cause:
-            self._lost_rows += batch.rows
-            self._cause = self._cause or cause
-            self.blocked = True
+            failure = self.failures.setdefault(batch.stream, DeliveryError(0, str(cause)))
+            failure.rows += batch.rows
+            failure.__cause__ = failure.__cause__ or cause
         self._size -= batch.size
-        self.settled = batch.number
+        self._settled, self._heard = batch.number, time.monotonic()
         self._review()

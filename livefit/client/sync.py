@@ -1,16 +1,18 @@
-"""The blocking client. Each method is that of `asynchronous`, run to its end."""
+"""The blocking client. Each method is that of the asyncio one, run to its end."""
 
 from collections.abc import Coroutine, Iterator
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from livefit.client import asynchronous
+from livefit.client import asynchronous, remote
 from livefit.client.transport import DEFAULT_TIMEOUT, Blocking
+from livefit.core.results import Columns
 from livefit.wire.calls import DEFAULT_ADDRESS, DEFAULT_WATCH_INTERVAL
 
 if TYPE_CHECKING:
     from livefit.core.fit import Fit
 
 Result = TypeVar("Result")
+Handle = TypeVar("Handle", bound=remote.Remote)
 
 
 def _run(coroutine: Coroutine[Any, Any, Result]) -> Result:
@@ -36,6 +38,12 @@ class Client:
         """Open a stream, creating it if need be. It takes the options of a `Regression`."""
         return Stream(_run(self._client.stream(name, **options)))
 
+    def fleet(self, name: str, **options: Any) -> "RemoteFleet":
+        return RemoteFleet(_run(self._client.fleet(name, **options)))
+
+    def fleets(self, prefix: str = "") -> list[str]:
+        return _run(self._client.fleets(prefix))
+
     def streams(self, prefix: str = "") -> list[str]:
         return _run(self._client.streams(prefix))
 
@@ -58,47 +66,90 @@ class Client:
         return repr(self._client)
 
 
-class Stream:
-    """A regression that lives on a server, with the methods of a `Regression`."""
-
-    def __init__(self, stream: asynchronous.Stream) -> None:
-        self.name = stream.name
-        self._stream = stream
-        self._outbox, self._add = stream._link.outbox, stream._feed.add
-
-    def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
-        if self._outbox.blocked:
-            _run(self._stream.add(x, y, weight, at))
-        else:  # A coroutine would cost more than the point.
-            self._add(x, y, weight, at)
-
-    def extend(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
-        _run(self._stream.extend(x, y, weight, at))
+class _Remote(Generic[Handle]):
+    def __init__(self, remote: Handle) -> None:
+        self.name = remote.name
+        self._remote = remote
 
     def flush(self) -> None:
         """Wait until the server has acknowledged every row so far, or raise DeliveryError."""
-        _run(self._stream.flush())
+        _run(self._remote.flush())
+
+    def merge(self, other: Any) -> None:
+        _run(self._remote.merge(other))
+
+    def reset(self) -> None:
+        _run(self._remote.reset())
+
+    def to_bytes(self) -> bytes:
+        return _run(self._remote.to_bytes())
+
+    def __repr__(self) -> str:
+        return repr(self._remote)
+
+
+class Stream(_Remote[remote.Stream]):
+    """A regression on a server, with the methods of a `Regression`."""
+
+    def __init__(self, stream: remote.Stream) -> None:
+        super().__init__(stream)
+        self._outbox, self._add = stream._link.outbox, stream._add
+
+    def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        if not (self._outbox.full or self._outbox.failures):
+            try:  # A coroutine would cost more than the point.
+                return self._add(x, y, weight, at)
+            except ValueError:
+                pass
+        return _run(self._remote.add(x, y, weight, at))
+
+    def extend(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        _run(self._remote.extend(x, y, weight, at))
 
     def fit(self, inference: str = "classical") -> "Fit":
-        return _run(self._stream.fit(inference))
+        return _run(self._remote.fit(inference))
 
     def watch(self, interval: float = DEFAULT_WATCH_INTERVAL) -> Iterator["Fit"]:
         """The current fit, then the latest after each change, at least `interval` seconds apart."""
-        fits = self._stream.watch(interval)
+        fits = self._remote.watch(interval)
 
         async def following() -> "Fit | None":
             return await anext(fits, None)
 
         return iter(lambda: _run(following()), None)
 
-    def merge(self, other: Any) -> None:
-        _run(self._stream.merge(other))
 
-    def reset(self) -> None:
-        _run(self._stream.reset())
+class RemoteFleet(_Remote[remote.RemoteFleet]):
+    """A fleet on a server, with the methods of a `Fleet`."""
 
-    def to_bytes(self) -> bytes:
-        return _run(self._stream.to_bytes())
+    def add(self, key: str | int, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        _run(self._remote.add(key, x, y, weight, at))
 
-    def __repr__(self) -> str:
-        return repr(self._stream)
+    def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        _run(self._remote.extend(keys, x, y, weight, at))
+
+    def table(self) -> Columns:
+        return _run(self._remote.table())
+
+    def keys(self) -> list[str]:
+        return _run(self._remote.keys())
+
+    def remove(self, key: str | int) -> None:
+        _run(self._remote.remove(key))
+
+    __delitem__ = remove
+
+    def __getitem__(self, key: str | int) -> Stream:
+        return Stream(_run(self._remote.member(key)))
+
+    def __contains__(self, key: str | int) -> bool:
+        try:
+            return bool(self[key])
+        except KeyError:
+            return False
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __len__(self) -> int:
+        return len(self.keys())

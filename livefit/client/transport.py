@@ -19,6 +19,7 @@ DEFAULT_TIMEOUT = 10.0
 _CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),  # It would apply even to loopback.
     ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.max_receive_message_length", -1),  # The summary of a window or a fleet can be large.
     ("grpc.use_local_subchannel_pool", 1),  # A new client does not inherit another's back-off.
 ]
 
@@ -28,13 +29,18 @@ class Transport(ABC):
         host, port = calls.split_address(address)
         self.address = f"{host}:{port}"
         self.timeout = calls.check_seconds(timeout, "timeout")
+        if not self.timeout:
+            raise ValueError("timeout must be more than 0 seconds")
         # Rows always leave from a thread, so that a busy event loop does not hold them back.
         self.channel = self._open(grpc)
 
     async def call(self, request: Any, extra_time: float = 0.0) -> Any:
-        """Call the method that takes this kind of request."""
+        """Call the method that takes this kind of request, or a list of them."""
+        kind = type(request)
+        if isinstance(request, list):
+            kind, request = type(request[0]), iter(request)
         try:
-            return await self._invoke(request, self.timeout + extra_time)
+            return await self._invoke(kind, request, self.timeout + extra_time)
         except grpc.RpcError as error:
             raise calls.error_of(error.code(), error.details(), self.address) from None
 
@@ -45,11 +51,10 @@ class Transport(ABC):
         return flavour.insecure_channel(f"dns:///{self.address}", _CHANNEL_OPTIONS)
 
     @abstractmethod
-    async def _invoke(self, request: Any, timeout: float) -> Any: ...
+    async def _invoke(self, kind: type, request: Any, timeout: float) -> Any: ...
 
     @abstractmethod
-    async def wait(self, future: futures.Future[None]) -> None:
-        """Until the future is done, or for `timeout`."""
+    async def wait(self, future: futures.Future[None]) -> None: ...
 
     @abstractmethod
     async def sleep(self, seconds: float) -> None: ...
@@ -65,11 +70,11 @@ class Blocking(Transport):
     def _methods(self) -> dict[type, Any]:
         return _methods_by_request(self.channel)
 
-    async def _invoke(self, request: Any, timeout: float) -> Any:
-        return self._methods[type(request)](request, timeout)
+    async def _invoke(self, kind: type, request: Any, timeout: float) -> Any:
+        return self._methods[kind](request, timeout)
 
     async def wait(self, future: futures.Future[None]) -> None:
-        futures.wait([future], self.timeout)
+        future.result()
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -78,11 +83,11 @@ class Blocking(Transport):
 class Suspending(Transport):
     _loop_channel: Any = None  # Opened by the first call, since it belongs to the running loop.
 
-    async def _invoke(self, request: Any, timeout: float) -> Any:
+    async def _invoke(self, kind: type, request: Any, timeout: float) -> Any:
         if self._loop_channel is None:
             self._loop_channel = self._open(grpc.aio)
             self._methods = _methods_by_request(self._loop_channel)
-        return await self._methods[type(request)](request, timeout=timeout)
+        return await self._methods[kind](request, timeout=timeout)
 
     async def close(self) -> None:
         await super().close()
@@ -90,7 +95,7 @@ class Suspending(Transport):
             await self._loop_channel.close()
 
     async def wait(self, future: futures.Future[None]) -> None:
-        await asyncio.wait([asyncio.wrap_future(future)], timeout=self.timeout)
+        await asyncio.wrap_future(future)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

@@ -8,6 +8,7 @@ from livefit.core.layout import Floats
 # vectors of `offsets`.
 SCALARS = (
     "n",
+    "effective_n",
     "df_resid",
     "weight",
     "log_weight",
@@ -24,6 +25,7 @@ SCALARS = (
 )
 (
     N,
+    EFFECTIVE_N,
     DF_RESID,
     WEIGHT,
     LOG_WEIGHT,
@@ -41,7 +43,8 @@ SCALARS = (
 ) = range(len(SCALARS) + 1)
 VECTORS = ("slopes", "mean_x", "sxx", "explained", "at_fault", "root", "low", "high")
 
-OK, TOO_FEW_POINTS, CONSTANT_X, COLLINEAR, CONSTANT_Y = range(5)
+STATUSES = ("ok", "too few points", "constant x", "collinear predictors", "constant y")
+OK, TOO_FEW_POINTS, CONSTANT_X, COLLINEAR, CONSTANT_Y = range(len(STATUSES))
 
 
 def offsets(p: int, k: int) -> tuple[int, ...]:
@@ -88,6 +91,7 @@ class Estimate:
     __slots__ = ("offsets", "values")
 
     n = _Scalar()
+    effective_n = _Scalar()  # Less than n under forgetting.
     df_resid = _Scalar()
     weight = _Scalar()  # The sum of the weights.
     log_weight = _Scalar()  # The sum of their logarithms.

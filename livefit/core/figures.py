@@ -48,6 +48,22 @@ def t_quantile(df: float, level: float) -> float:
     return -cython_special.stdtrit(df, (1 - level) / 2)  # Half the time of the ufunc.
 
 
+def t_quantiles(df: Floats, level: float) -> Floats:
+    """`t_quantile` for millions of rows: once df is large, interpolate in 1 / df."""
+    least = 30 + 10 * special.ndtri((1 - level) / 2) ** 2
+    small = df < least
+    distinct, positions = np.unique(df[small], return_inverse=True)
+    quantiles = np.empty_like(df)
+    if not small.all():
+        nodes = (np.polynomial.chebyshev.chebpts1(10) + 1) / 2
+        powers = np.polyfit(nodes, -special.stdtrit(least / nodes, (1 - level) / 2), len(nodes) - 1)
+        for start in range(0, len(df), 2**14):  # Short enough to stay in the cache.
+            cut = slice(start, start + 2**14)
+            quantiles[cut] = np.polyval(powers, least / np.maximum(df[cut], least))
+    quantiles[small] = -special.stdtrit(distinct, (1 - level) / 2)[positions]
+    return quantiles
+
+
 def band_quantile(df: float, level: float, coefficients: int) -> float:
     """Working and Hotelling (1929): the multiplier that holds at every x at once."""
     return math.sqrt(coefficients * special.fdtri(coefficients, df, level))
@@ -86,7 +102,7 @@ def r(e: Estimate) -> Floats:
 @_quietly
 def standard_deviation(e: Estimate, sum_of_squares: Floats) -> Floats:
     """With the weights scaled to average 1."""
-    return np.sqrt(sum_of_squares / e.weight * e.n / (e.n - 1))
+    return np.sqrt(sum_of_squares / e.weight * e.effective_n / (e.effective_n - 1))
 
 
 @_quietly

@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+import time
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -15,14 +16,6 @@ from livefit.core.layout import SKIP_REASONS, Floats
 from livefit.core.model import Model
 from livefit.core.results import Anova, AnovaRow, Prediction, TTest
 from livefit.core.rows import parse_column
-
-_STATUS = {
-    estimate.OK: "ok",
-    estimate.TOO_FEW_POINTS: "too few points",
-    estimate.CONSTANT_X: "constant x",
-    estimate.COLLINEAR: "collinear predictors",
-    estimate.CONSTANT_Y: "constant y",
-}
 
 
 class Fit:
@@ -55,7 +48,7 @@ class Fit:
     @property
     def status(self) -> str:
         """Either "ok" or why figures are missing. Of several terms, it names those at fault."""
-        status = _STATUS[int(self._estimate.status)]
+        status = estimate.STATUSES[int(self._estimate.status)]
         names = [self._model.term_names[j] for j in np.flatnonzero(self._estimate.at_fault)]
         return f"{status}: {', '.join(names)}" if names and self._model.k > 1 else status
 
@@ -63,6 +56,11 @@ class Fit:
     def last_at(self) -> float:
         """The time of the newest row, in seconds since 1970 UTC. NaN if no row had a time."""
         return float(self._estimate.last_at)
+
+    @property
+    def age(self) -> float:
+        """Seconds from `last_at` to now."""
+        return time.time() - self.last_at
 
     @property
     def x_names(self) -> tuple[str, ...]:
@@ -230,12 +228,14 @@ class Fit:
         e = self._estimate
         with np.errstate(all="ignore"):
             f = e.explained / e.mse
+        if self._model.options.half_life:  # Such ratios have no F distribution there.
+            f = np.full_like(f, self.f if len(f) == 1 else math.nan)
         p = figures.f_above(1, e.df_resid, f)
         columns = zip(
             self._model.term_names, e.explained.tolist(), f.tolist(), p.tolist(), strict=True
         )
         rows = [AnovaRow(term, 1, ss, ss, f, p) for term, ss, f, p in columns]
-        nan, df_total = math.nan, max(self.n - self._has_intercept, 0)
+        nan, df_total = math.nan, max(float(e.effective_n) - self._has_intercept, 0)
         rows.append(AnovaRow("Residuals", self.df_resid, self.sse, self.mse, nan, nan))
         rows.append(AnovaRow("Total", df_total, float(figures.total(e)), nan, nan, nan))
         return Anova(rows)

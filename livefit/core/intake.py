@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from livefit.core.keys import from_objects
 from livefit.core.model import Model
 from livefit.core.rows import UNLABELLED, Rows, check_weight, parse_point, parse_rows
 from livefit.core.values import number
@@ -25,9 +26,7 @@ _PLAIN_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int
 class Intake(ABC):
     """Validates rows at the call, gathers single points, and hands batches to `_deliver` in order.
 
-    The quick path of `add` takes no lock. It draws a slot from `_free` and fills it with no call in
-    between, so the interpreter cannot switch threads or raise KeyboardInterrupt half-way. All else
-    holds `_lock`, and calls `_shut` before it touches the buffer.
+    All that touches the buffer holds `_lock` and first calls `_shut`, but for `PointIntake.add`.
     """
 
     def __init__(self, model: Model) -> None:
@@ -37,7 +36,9 @@ class Intake(ABC):
         self._ys: list[Any] = []
         self._times: list[float] = []
         self._weights: dict[int, float] = {}
-        self._count = 0  # The slots that are filled, or lent to the quick path.
+        self._keys: list[str] = []
+        self._labels = UNLABELLED  # What the buffered points said of themselves.
+        self._count = 0  # The slots that are filled, or lent out in `_free`.
         self._free = _NO_SLOTS
         self._batch = _NO_ROWS  # Its arrays serve again while drains keep their size.
 
@@ -45,11 +46,89 @@ class Intake(ABC):
     def _deliver(self, model: Model, rows: Rows) -> None:
         """Take rows that conform to this model. Their arrays may change afterwards."""
 
-    def _opened(self) -> None:
-        """Let `add` take its quick path until the buffer is next drained or full."""
-        if self._model.predictors == 1:
-            size = len(self._ys)
-            self._free, self._count = iter(range(self._count, size)), size
+    def _accepting(self) -> None:  # noqa: B027
+        """Called before valid rows are taken. It may refuse them."""
+
+    def _lend(self) -> None:  # noqa: B027
+        """Called when the buffer is left alone again."""
+
+    def _put(self, x: Any, y: Any, weight: Any, at: Any, key: str | None = None) -> None:
+        point, labels = ([x], UNLABELLED) if x.__class__ in _PLAIN_NUMBERS else parse_point(x)
+        y = number(y, "y")
+        if weight is not None:
+            weight = check_weight(number(weight, "weight"))
+        if at is not None:
+            at = number(at, "at")
+        else:
+            at = time() if labels.time_column is None else point[labels.time_column]
+        with self._lock:
+            model, order = self._model.admit(len(point), labels)
+            self._accepting()
+            if self._shut() * len(point) >= _MOST_BUFFERED:
+                self._drain()
+            self._model, slot = model, self._count
+            if slot == len(self._ys):
+                for column in (self._xs, self._ys, self._times):
+                    column.extend([0.0] * max(slot, 2))
+            if order:
+                point = [point[j] for j in order]
+            if labels is not UNLABELLED:
+                self._labels = labels.reordered(order).filled_from(self._labels)
+            self._xs[slot] = point[0] if len(point) == 1 else point
+            self._ys[slot], self._times[slot] = y, at
+            if weight is not None:
+                self._weights[slot] = weight
+            if key is not None:
+                self._keys[slot:] = [key]
+            self._count = slot + 1
+            self._lend()
+
+    def _submit(self, rows: Rows) -> None:
+        if len(rows.y):
+            with self._lock:
+                model, rows = self._model.conform(rows)
+                self._accepting()
+                self._drain()
+                self._deliver(model, rows)
+                self._model = model
+
+    def _shut(self) -> int:
+        """Take back the slots that were lent and not used. Returns how many are filled."""
+        free, self._free = self._free, _NO_SLOTS
+        self._count -= length_hint(free)
+        return self._count
+
+    def _drain(self) -> None:
+        """Deliver the buffered points. The caller holds the lock."""
+        n = self._shut()
+        if not n:
+            return
+        model, rows = self._model, self._batch
+        if rows.x.shape != (n, model.p):
+            rows = self._batch = Rows(np.empty((n, model.p)), np.empty(n), None, np.empty(n))
+        xs = self._xs[:n] if model.p == 1 else list(chain.from_iterable(self._xs[:n]))
+        pack = _packer(n)  # Three times as fast as assigning a list.
+        try:
+            _packer(len(xs))(rows.x, 0, *xs)
+            pack(rows.y, 0, *self._ys[:n])
+        except struct.error:  # An integer beyond the largest double.
+            rows.x.flat[:] = [number(value, "x") for value in xs]
+            rows.y[:] = [number(value, "y") for value in self._ys[:n]]
+        pack(rows.at, 0, *self._times[:n])
+        if self._labels is not UNLABELLED:
+            rows, self._labels = rows._replace(labels=self._labels), UNLABELLED
+        if self._keys:
+            rows, self._keys = rows._replace(keys=from_objects(self._keys[:n])), []
+        if self._weights:
+            weights = np.ones(n)
+            weights[list(self._weights)] = list(self._weights.values())
+            rows, self._weights = rows._replace(weight=weights), {}
+        self._count = 0
+        self._deliver(model, rows)
+
+
+class PointIntake(Intake):
+    """For one regression, with a quick path for the commonest point."""
 
     def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         """Add one point. `x` is a number, a timestamp, or one value for each predictor.
@@ -64,85 +143,21 @@ class Intake(ABC):
             and (y.__class__ is float or y.__class__ in _PLAIN_NUMBERS)
         ):
             now = time()
-            for slot in self._free:
-                self._xs[slot] = x
-                self._ys[slot] = y
-                self._times[slot] = now
-                return
-        self._add_any(x, y, weight, at)
-
-    def _add_any(self, x: Any, y: Any, weight: Any, at: Any) -> None:
-        point, labels = ([x], UNLABELLED) if x.__class__ in _PLAIN_NUMBERS else parse_point(x)
-        y = number(y, "y")
-        if weight is not None:
-            weight = check_weight(number(weight, "weight"))
-        if at is not None:
-            at = number(at, "at")
-        else:
-            at = time() if labels.time_column is None else point[labels.time_column]
-        with self._lock:
-            self._model, order = self._model.admit(len(point), labels)
-            if self._shut() * len(point) >= _MOST_BUFFERED:
-                self._drain()
-            slot = self._count
-            if slot == len(self._ys):
-                for column in (self._xs, self._ys, self._times):
-                    column.extend([0.0] * max(slot, 2))
-            if order:
-                point = [point[j] for j in order]
-            self._xs[slot] = point[0] if len(point) == 1 else point
-            self._ys[slot], self._times[slot] = y, at
-            if weight is not None:
-                self._weights[slot] = weight
-            self._count = slot + 1
-            self._opened()
+            # No lock: on one line with no call, nothing can interrupt this, not even a debugger.
+            for i in self._free: self._xs[i] = x; self._ys[i] = y; self._times[i] = now; return  # fmt: skip # noqa: E501, E701, E702
+        self._put(x, y, weight, at)
 
     def extend(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         """Add many points. `x` is (n,) or (n, p): a list, numpy, pandas, polars or Arrow.
 
         `weight` and `at` are each one value or n. `at` defaults to `x` if that holds timestamps.
         """
-        self.submit(parse_rows(x, y, weight, at))
+        self._submit(parse_rows(x, y, weight, at))
 
-    def submit(self, rows: Rows) -> None:
-        """As `extend`, for rows that are already parsed."""
-        if len(rows.y):
-            with self._lock:
-                model, rows = self._model.conform(rows)
-                self._drain()
-                self._deliver(model, rows)
-                self._model = model
-
-    def _shut(self) -> int:
-        """Take back the slots that the quick path has not used. Returns how many are filled."""
-        free, self._free = self._free, _NO_SLOTS
-        self._count -= length_hint(free)
-        return self._count
-
-    def _drain(self) -> None:
-        """Deliver the buffered points. The caller holds the lock."""
-        n = self._shut()
-        if not n:
-            return
-        model, rows = self._model, self._batch
-        if rows.x.shape != (n, model.p) or rows.labels is not model.labels:
-            x, y, at = np.empty((n, model.p)), np.empty(n), np.empty(n)
-            rows = self._batch = Rows(x, y, None, at, model.labels)
-        xs = self._xs[:n] if model.p == 1 else list(chain.from_iterable(self._xs[:n]))
-        pack = _packer(n)  # Three times as fast as assigning a list.
-        try:
-            _packer(len(xs))(rows.x, 0, *xs)
-            pack(rows.y, 0, *self._ys[:n])
-        except struct.error:  # An integer beyond the largest double.
-            rows.x.flat[:] = [number(value, "x") for value in xs]
-            rows.y[:] = [number(value, "y") for value in self._ys[:n]]
-        pack(rows.at, 0, *self._times[:n])
-        if self._weights:
-            weights = np.ones(n)
-            weights[list(self._weights)] = list(self._weights.values())
-            rows, self._weights = rows._replace(weight=weights), {}
-        self._count = 0
-        self._deliver(model, rows)
+    def _lend(self) -> None:
+        if self._model.predictors == 1:
+            size = len(self._ys)
+            self._free, self._count = iter(range(self._count, size)), size
 
 
 @functools.lru_cache(maxsize=64)

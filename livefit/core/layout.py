@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
+Codes: TypeAlias = NDArray[np.int32]
 
 # Values beyond this are absurd. Below it, weighted squares cannot overflow.
 LARGEST = 1e100
@@ -40,10 +41,30 @@ def empty_summary(p: int, m: int) -> Floats:
     return summary
 
 
+def empty_record(p: int, m: int, forgetting: bool) -> Floats:
+    """A summary. With forgetting, also one with each decay squared, and the sums of both decays."""
+    summary = empty_summary(p, m)
+    return np.concatenate([summary, summary, [0, 0]]) if forgetting else summary
+
+
+# A window holds its rows as the p columns of raw x and then these, counted from p.
+HELD_Y, HELD_WEIGHT, HELD_AT, HELD_COLUMNS = range(4)
+# It holds those from HEAD to TAIL, and has summarised the panes before PANES_DONE.
+HEAD, TAIL, PANES_DONE = range(3)
+PANE = 256
+
+# The figures that a trace can record. From COEFFICIENTS on come each coefficient, intercept first,
+# and then the standard error of each.
+TRACE_N, R2, PREDICTED, PREDICTION_STDERR, PREDICTION_DF, Z, COEFFICIENTS = range(7)
+
 # Screening rules: a row for each predictor and one for y. The "no reading" values come last.
 TRANSFORM, OFFSET, LOW, HIGH, SENTINELS = range(5)
 
 # Why a row is skipped.
-SKIP_REASONS = ("missing", "infinite", "absurd", "out_of_range", "outside_domain", "zero_weight")
-MISSING, INFINITE, ABSURD, OUT_OF_RANGE, OUTSIDE_DOMAIN, ZERO_WEIGHT = range(len(SKIP_REASONS))
+SKIP_REASONS = (
+    *("missing", "infinite", "absurd", "out_of_range", "outside_domain", "zero_weight"),
+    *("future", "late", "window_full"),
+)
+MISSING, INFINITE, ABSURD, OUT_OF_RANGE, OUTSIDE_DOMAIN, ZERO_WEIGHT = range(6)
+FUTURE, LATE, WINDOW_FULL = range(6, len(SKIP_REASONS))
 USABLE = -1

@@ -3,13 +3,14 @@
 import dataclasses
 import math
 import reprlib
+import time
 from functools import cached_property
 
 import numpy as np
 
 from livefit.core import estimate, layout, transforms
 from livefit.core.layout import Floats
-from livefit.core.options import MAX_PREDICTORS, UNBOUNDED, Options
+from livefit.core.options import MAX_PREDICTORS, UNBOUNDED, Options, check_labels, most_window_rows
 from livefit.core.rows import UNLABELLED, Labels, Rows
 
 _NOTATION = {None: "{}", "square": "{}^2", "reciprocal": "1/{}"}
@@ -45,26 +46,30 @@ class Model:
         if not 1 <= p <= MAX_PREDICTORS:
             raise ValueError(f"x must have 1 to {MAX_PREDICTORS} predictors in a row, got {p}")
         names, y_name, time_column = labels
-        Options.parse({"x_names": names, "y_name": y_name})
+        check_labels(names or (), "x_names")
+        check_labels(y_name or (), "y_name")
+        if isinstance(self.options.window, int) and self.options.window > most_window_rows(p):
+            raise ValueError(f"window may be at most {most_window_rows(p):,} for {_count(p)}")
         if (names and len(names) != p) or not 0 <= (time_column or 0) < p:
             raise ValueError(f"x_names and time_column must describe {_count(p)}")
         if time_column is not None and self.options.degree > 1 and not self.options.x_offset:
             raise ValueError("a polynomial in timestamps needs x_offset, such as the first one")
         order = self._order(names) if names and p > 1 else None
-        if order and names:
-            names = tuple(names[j] for j in order)
-            time_column = None if time_column is None else order.index(time_column)
-        own = self.labels
-        time_column = time_column if own.time_column is None else own.time_column
-        labels = Labels(own.x_names or names, own.y_name or y_name, time_column)
-        unchanged = p == self.predictors and labels == own
+        labels = labels.reordered(order)
+        if labels.x_names == self.options.x_names:
+            labels = labels._replace(x_names=None)
+        labels = self.labels.filled_from(labels)
+        unchanged = p == self.predictors and labels == self.labels
         return self if unchanged else Model(self.options, p, labels), order
 
     def _order(self, names: tuple[str, ...]) -> list[int] | None:
-        known = self.labels.x_names or self.options.x_names
-        if set(known) == set(names):
-            return None if known == names else [names.index(name) for name in known]
-        if self.labels.x_names:
+        learned, given = self.labels.x_names or (), self.options.x_names
+        for known in (learned, given):
+            if set(known) == set(names):
+                return None if known == names else [names.index(name) for name in known]
+        # Names from the options may be mere labels, unless one of them turns up elsewhere.
+        if learned or any(name in given and given[j] != name for j, name in enumerate(names)):
+            known = learned or given
             raise ValueError(
                 f"x must have the columns {reprlib.repr(known)}, got {reprlib.repr(names)}"
             )
@@ -73,25 +78,28 @@ class Model:
     def conform(self, rows: Rows) -> tuple["Model", Rows]:
         """As `admit`, and the rows with their columns in our order."""
         model, order = self.admit(rows.x.shape[1], rows.labels)
+        if rows.at is None and rows.labels.time_column is None and self.options.by_time:
+            raise ValueError("at is needed: the window or half-life is a time, and x is not")
         if order:
-            time_column = rows.labels.time_column
-            labels = model.labels._replace(
-                time_column=None if time_column is None else order.index(time_column)
-            )
-            rows = rows._replace(x=rows.x[:, order], labels=labels)
+            rows = rows._replace(x=rows.x[:, order], labels=rows.labels.reordered(order))
         return model, rows
 
     def merged(self, other: "Model") -> "Model":
         """The model of both summaries together."""
         if differences := self.options.differences(other.options, ignore=("x_names", "y_name")):
             raise ValueError(f"other must have the same options to be merged: here {differences}")
+        if self.options.memory and not self.options.by_time:
+            raise ValueError(
+                "a window or half_life in points cannot be merged: which rows came last is unknown"
+            )
         if not other.predictors:
             return self
         if self.predictors not in (0, other.predictors):
             raise ValueError(f"other must have {_count(self.predictors)}, got {other.predictors}")
-        names = other.labels.x_names or other.options.x_names or None
-        model, order = self.admit(other.predictors, other.labels._replace(x_names=names))
-        if order:
+        model, order = self.admit(other.predictors, other.labels)
+        if order or any(
+            a != b and a in other.x_names for a, b in zip(model.x_names, other.x_names, strict=True)
+        ):
             raise ValueError("other must have its predictors in the same order to be merged")
         return model
 
@@ -112,6 +120,11 @@ class Model:
         rules[-1, layout.LOW : layout.HIGH + 1] = options.y_range
         rules[:, layout.SENTINELS :] = list(sentinels)
         return rules
+
+    def horizon(self) -> float:
+        """The latest time that a row may have, now."""
+        options = self.options
+        return time.time() + options.max_lead.total_seconds() if options.by_time else layout.LARGEST
 
     @cached_property
     def is_plain_line(self) -> bool:

@@ -4,18 +4,20 @@ import dataclasses
 import math
 import reprlib
 from collections.abc import Callable, Iterable
-from numbers import Integral
+from datetime import timedelta
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
-from livefit.core import transforms, values
-from livefit.core.layout import LARGEST
+from livefit.core import durations, transforms, values
+from livefit.core.layout import HELD_COLUMNS, LARGEST
 
 MAX_PREDICTORS = 64
 MAX_DEGREE = 5
 MAX_SENTINELS = 64
 MAX_LABEL_LENGTH = 1000
+_MAX_WINDOW_VALUES = 40_000_000
 
 Range = tuple[float, float]
 UNBOUNDED = (-LARGEST, LARGEST)
@@ -31,16 +33,16 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if values.is_collection(value) else [value]
 
 
-def _label(value: Any, name: str) -> str:
+def check_label(value: Any, name: str) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{name} must be text, got {reprlib.repr(value)}")
     if not 0 < len(value) <= MAX_LABEL_LENGTH:
         raise ValueError(f"{name} must have 1 to {MAX_LABEL_LENGTH} characters, got {len(value)}")
-    return str(value)
+    return values.check_unicode(str(value), name)
 
 
-def _labels(value: Any, name: str) -> tuple[str, ...]:
-    labels = tuple(_label(label, name) for label in _listed(value))
+def check_labels(value: Any, name: str) -> tuple[str, ...]:
+    labels = tuple(check_label(label, name) for label in _listed(value))
     if len(set(labels)) < len(labels):
         raise ValueError(f"{name} must not repeat a name")
     return labels
@@ -101,6 +103,44 @@ def _ranges(value: Any, name: str) -> tuple[Range, ...]:
     return () if ranges == (UNBOUNDED,) else ranges
 
 
+def _window(value: Any, name: str) -> int | timedelta:
+    if not _is_number(value):
+        return _duration(value, name)
+    if not 1 <= value <= most_window_rows(1) or value != int(value):
+        raise ValueError(
+            f"{name} must be a whole number of points up to {most_window_rows(1):,}, "
+            f'or a time such as "15m"; got {reprlib.repr(value)}'
+        )
+    return int(value)
+
+
+def _half_life(value: Any, name: str) -> float | timedelta:
+    if not _is_number(value):
+        return _duration(value, name)
+    if not 0 < value <= LARGEST:
+        raise ValueError(f"{name} must be a positive number of points or a time, got {value}")
+    return float(value)
+
+
+def _lead(value: Any, name: str) -> timedelta:
+    return durations.parse(f"{float(value):f}s" if _is_number(value) else value, name)
+
+
+def _duration(value: Any, name: str) -> timedelta:
+    span = durations.parse(value, name)
+    if not span:
+        raise ValueError(f"{name} must be at least a microsecond, got {reprlib.repr(value)}")
+    return span
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool | np.timedelta64)
+
+
+def most_window_rows(p: int) -> int:
+    return _MAX_WINDOW_VALUES // (p + HELD_COLUMNS)
+
+
 def _option(default: Any, parse: Callable[[Any, str], Any]) -> Any:
     return dataclasses.field(default=default, metadata={"parse": parse})
 
@@ -110,8 +150,8 @@ class Options:
     """In `x_transform` and `x_range`, one entry serves every predictor."""
 
     intercept: bool = _option(True, _flag)
-    x_names: tuple[str, ...] = _option((), _labels)
-    y_name: str | None = _option(None, _label)
+    x_names: tuple[str, ...] = _option((), check_labels)
+    y_name: str | None = _option(None, check_label)
     x_transform: tuple[str | None, ...] = _option((), _transforms)
     y_transform: str | None = _option(None, _transform)
     degree: int = _option(1, _degree)
@@ -119,6 +159,9 @@ class Options:
     missing: tuple[float, ...] = _option((), _sentinels)
     x_range: tuple[Range, ...] = _option((), _ranges)
     y_range: Range = _option(UNBOUNDED, _range)
+    window: int | timedelta | None = _option(None, _window)
+    half_life: float | timedelta | None = _option(None, _half_life)
+    max_lead: timedelta = _option(timedelta(hours=1), _lead)
 
     @classmethod
     def parse(cls, given: dict[str, Any]) -> "Options":
@@ -128,38 +171,59 @@ class Options:
                 f"{reprlib.repr(name)} is not an option; they are {', '.join(_PARSERS)}"
             )
         options = cls(**{k: _PARSERS[k](v, k) for k, v in given.items() if v is not None})
-        options.predictors()
+        if options.window and options.half_life:
+            raise ValueError("window and half_life are two ways to forget: choose one")
+        options._check_predictors()
         return options
+
+    @property
+    def by_time(self) -> bool:
+        """Whether the times of rows decide what is remembered."""
+        return isinstance(self.window or self.half_life, timedelta)
+
+    @property
+    def memory(self) -> float:
+        """The window or the half-life, in points or seconds. 0 if there is neither."""
+        length = self.window or self.half_life or 0
+        return length.total_seconds() if isinstance(length, timedelta) else float(length)
 
     def predictors(self) -> int:
         """The number of predictors that the options imply, or 0 if they leave it open."""
-        counts = {
+        return max(self._predictor_counts().values())
+
+    def _predictor_counts(self) -> dict[str, int]:
+        return {
             "x_names": len(self.x_names),
             "x_transform": len(self.x_transform) if len(self.x_transform) > 1 else 0,
             "x_range": len(self.x_range) if len(self.x_range) > 1 else 0,
             "degree": int(self.degree > 1),
             "x_offset": int(self.x_offset != 0),
         }
+
+    def _check_predictors(self) -> None:
+        counts = self._predictor_counts()
         implied = {name: count for name, count in counts.items() if count}
         said = ", ".join(f"{name} is for {count}" for name, count in implied.items())
         if len(set(implied.values())) > 1:
             raise ValueError(f"the options disagree on the number of predictors: {said}")
         if max(counts.values()) > MAX_PREDICTORS:
             raise ValueError(f"there can be at most {MAX_PREDICTORS} predictors: {said}")
-        return max(counts.values())
 
     def chosen(self) -> dict[str, Any]:
-        """The options that differ from their defaults."""
-        return {name: getattr(self, name) for name in self._differing(Options())}
+        """The options that differ from their defaults, with durations as text."""
+        return {name: self._shown(name) for name in self._differing(Options())}
 
     def differences(self, other: "Options", ignore: Iterable[str] = ()) -> str:
         """Such as "degree is 1, not 2". Empty if there are none."""
         return "; ".join(
-            f"{name} is {reprlib.repr(getattr(self, name))}, "
-            f"not {reprlib.repr(getattr(other, name))}"
+            f"{name} is {reprlib.repr(self._shown(name))}, not {reprlib.repr(other._shown(name))}"
             for name in self._differing(other)
             if name not in ignore
         )
+
+    def _shown(self, name: str) -> Any:
+        value = getattr(self, name)
+        return durations.as_text(value) if isinstance(value, timedelta) else value
 
     def _differing(self, other: "Options") -> list[str]:
         return [name for name in _PARSERS if getattr(self, name) != getattr(other, name)]

@@ -1,7 +1,6 @@
 """A fit in words, laid out like R's summary(lm)."""
 
 import math
-import time
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -34,7 +33,12 @@ def as_html(fit: "Fit", model: Model, e: Estimate) -> str:
 def as_line(fit: "Fit") -> str:
     coef = ", ".join(figure(value, 6) for value in fit.coef)
     status = "" if fit.status == "ok" else f", status={fit.status!r}"
-    return f"<Fit n={fit.n}, coef=[{coef}], r2={figure(fit.r2)}{status}>"
+    last = "" if math.isnan(fit.last_at) else f", last row {_last_row(fit)}"
+    return f"<Fit n={fit.n}, coef=[{coef}], r2={figure(fit.r2)}{status}{last}>"
+
+
+def _last_row(fit: "Fit") -> str:
+    return f"{_moment(fit.last_at)} ({_age(fit.age)})"
 
 
 def _formula(model: Model) -> str:
@@ -63,15 +67,25 @@ def _notes(fit: "Fit", model: Model, e: Estimate) -> list[str]:
         f"Multiple R-squared: {figure(fit.r2)},  Adjusted R-squared: {figure(fit.adj_r2)}",
         f"F-statistic: {figure(fit.f)} on {model.k} and {df} DF,  "
         f"p-value: {tables.p_value(fit.f_p)}",
-        f"Rows: {fit.n:,}{_skipped(fit)}",
+        f"Rows: {fit.n:,}{_memory(model, e)}{_skipped(fit)}",
     ]
     if model.labels.time_column is not None and not math.isnan(fit.intercept):
         notes += _time_axis(fit, model, e, model.labels.time_column)
     if not math.isnan(fit.last_at):
-        notes.append(f"Last row: {_moment(fit.last_at)} ({_age(time.time() - fit.last_at)})")
+        notes.append(f"Last row: {_last_row(fit)}")
     if fit.status != "ok":
         notes.append(f"Status: {fit.status}")
     return notes
+
+
+def _memory(model: Model, e: Estimate) -> str:
+    chosen, unit = model.options.chosen(), "" if model.options.by_time else " points"
+    if "window" in chosen:
+        return f" in a window of {chosen['window']}{unit}"
+    if "half_life" in chosen:
+        length = chosen["half_life"] if model.options.by_time else f"{chosen['half_life']:g}"
+        return f", worth {figure(float(e.effective_n))} at a half-life of {length}{unit}"
+    return ""
 
 
 def _skipped(fit: "Fit") -> str:
@@ -86,7 +100,7 @@ def _time_axis(fit: "Fit", model: Model, e: Estimate, column: int) -> list[str]:
         unit, position = _unit(newest - float(e.low[column])), column + model.options.intercept
         lower, upper = fit.confint()[position] * _UNITS[unit]
         rate = _with_interval(fit.coef[position] * _UNITS[unit], lower, upper, f" per {unit}")
-        notes.append(f"Trend: {rate}")
+        notes.append(f"Trend of {model.response_name}: {rate}")
     if model.p == 1:
         now = fit.predict(newest, original_scale=True)
         value = _with_interval(now.value, now.lower, now.upper)

@@ -19,6 +19,16 @@ class Prediction(NamedTuple):
     extrapolated: Any
 
 
+class Columns(dict[str, Any]):
+    """Arrays by name, as pandas and polars take them. Each is also an attribute."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"there is no column {name!r}, only {', '.join(self)}") from None
+
+
 class TTest(NamedTuple):
     t: float
     p: float
@@ -39,7 +49,10 @@ class Anova(tuple[AnovaRow, ...]):
     def _table(self) -> list[list[str]]:
         cells = [["", "Df", "Sum Sq", "Mean Sq", "F value", "Pr(>F)", ""]]
         for term, df, sum_sq, mean_sq, f, p in self:
-            figures = [f"{df:.12g}", *(tables.figure(value, 6) for value in (sum_sq, mean_sq, f))]
+            figures = [
+                f"{round(df, 2):.12g}",
+                *(tables.figure(value, 6) for value in (sum_sq, mean_sq, f)),
+            ]
             cells.append([term, *figures, tables.p_value(p), tables.stars(p)])
         cells[-2][4:] = [""] * 3
         cells[-1][3:] = [""] * 4

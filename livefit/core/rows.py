@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livefit.core import values
+from livefit.core.keys import Keys, parse_keys
 from livefit.core.layout import Floats
 
 
@@ -15,6 +16,19 @@ class Labels(NamedTuple):
     x_names: tuple[str, ...] | None = None
     y_name: str | None = None
     time_column: int | None = None  # The predictor that holds timestamps.
+
+    def reordered(self, order: list[int] | None) -> "Labels":
+        names, y_name, time_column = self
+        if not order or not names:
+            return self
+        time_column = None if time_column is None else order.index(time_column)
+        return Labels(tuple(names[j] for j in order), y_name, time_column)
+
+    def filled_from(self, other: "Labels") -> "Labels":
+        fields: Any = (
+            theirs if ours is None else ours for ours, theirs in zip(self, other, strict=True)
+        )
+        return Labels(*fields)
 
 
 UNLABELLED = Labels()
@@ -26,16 +40,21 @@ class Rows(NamedTuple):
     weight: Floats | None = None
     at: Floats | None = None
     labels: Labels = UNLABELLED
+    keys: Keys | None = None  # In a fleet.
 
     def cut(self, start: int, stop: int) -> "Rows":
-        x, y, weight, at, labels = self
+        x, y, weight, at, labels, keys = self
         return Rows(
             x[start:stop],
             y[start:stop],
             None if weight is None else weight[start:stop],
             None if at is None else at[start:stop],
             labels,
+            None if keys is None else keys._replace(codes=keys.codes[start:stop]),
         )
+
+    def under(self, key: str) -> "Rows":
+        return self._replace(keys=Keys.of([key], np.zeros(len(self.y), np.int32)))
 
 
 def parse_rows(x: Any, y: Any, weight: Any = None, at: Any = None) -> Rows:
@@ -52,8 +71,19 @@ def parse_rows(x: Any, y: Any, weight: Any = None, at: Any = None) -> Rows:
     return Rows(table, y_values, weights, times, labels)
 
 
+def parse_keyed_rows(keys: Any, x: Any, y: Any, weight: Any, at: Any) -> Rows:
+    rows = parse_rows(x, y, weight, at)
+    return rows._replace(keys=parse_keys(keys, len(rows.y)))
+
+
 def parse_table(x: Any) -> tuple[Floats, Labels]:
     """Many rows of predictors, as (n, p)."""
+    if (
+        isinstance(x, list | tuple)
+        and x
+        and (isinstance(x[0], Mapping) or hasattr(x[0], "_fields"))
+    ):
+        x = _as_columns([row._asdict() if hasattr(row, "_fields") else row for row in x])
     names = values.column_names(x)
     if names is None:
         _require_collection(x, "x")
@@ -73,17 +103,28 @@ def parse_table(x: Any) -> tuple[Floats, Labels]:
     return table, Labels(_names(names), None, time_column)
 
 
+def _as_columns(records: list[Any]) -> dict[Any, list[Any]]:
+    if any(not isinstance(row, Mapping) or row.keys() != records[0].keys() for row in records):
+        raise ValueError("the rows of x must all have the same names")
+    return {name: [row[name] for row in records] for name in records[0]}
+
+
 def parse_point(x: Any) -> tuple[list[float], Labels]:
     """One row of predictors: a value, p values, a dict or a row of a pandas table."""
     names = None
     if not values.is_collection(x):
         cells = [x]
+    elif isinstance(x, np.void):
+        names, cells = _names(list(x.dtype.names or ())), [x[i] for i in range(len(x.dtype))]
     elif isinstance(x, Mapping):
         names, cells = _names(list(x)), list(x.values())
     elif isinstance(x, set | frozenset) or values.column_names(x) is not None:
         raise TypeError(f"x must be one row of values, got a {type(x).__name__}")
     else:
-        names, cells = _names(list(x.keys())) if hasattr(x, "keys") else None, list(x)
+        names, cells = (
+            _names(list(x.keys() if hasattr(x, "keys") else getattr(x, "_fields", ()))),
+            list(x),
+        )
     point = [values.number(cell, "x") for cell in cells]
     for j, cell in enumerate(cells):
         if values.is_timestamp(cell):
@@ -119,4 +160,9 @@ def _require_collection(column: Any, argument: str) -> None:
 
 
 def _names(names: list[Any]) -> tuple[str, ...] | None:
-    return tuple(names) if all(isinstance(name, str) and name for name in names) else None
+    """None for no names, and for the 0, 1, ... that pandas gives in their place."""
+    if names == list(range(len(names))) or not all(
+        isinstance(n, str | int) and n != "" for n in names
+    ):
+        return None
+    return tuple(map(str, names))

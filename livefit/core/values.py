@@ -3,9 +3,10 @@
 import math
 import reprlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, MappingView
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from itertools import chain
 from numbers import Real
 from typing import Any
 
@@ -23,7 +24,9 @@ def is_timestamp(value: Any) -> bool:
 def is_collection(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.ndim > 0
-    iterable = hasattr(value, "__iter__") or hasattr(value, "column_names")
+    iterable = (
+        hasattr(value, "__iter__") or hasattr(value, "column_names") or isinstance(value, np.void)
+    )
     return iterable and not isinstance(value, str | bytes)
 
 
@@ -56,6 +59,15 @@ def number(value: Any, argument: str) -> float:
     raise TypeError(f"{argument} must be a number or a timestamp, got {kind} {reprlib.repr(value)}")
 
 
+def check_unicode(text: str, argument: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        near = text[max(error.start - 20, 0) : error.end]
+        raise ValueError(f"{argument} must be valid Unicode, got {near!r}") from None
+    return text
+
+
 def _seconds(times: np.ndarray[Any, Any]) -> Floats:
     unit, step = np.datetime_data(times.dtype)
     per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}.get(unit)
@@ -72,9 +84,11 @@ def _seconds(times: np.ndarray[Any, Any]) -> Floats:
 
 
 def column_names(table: Any) -> list[Any] | None:
-    """The column names of a pandas, polars or Arrow table or of a dict; None for anything else."""
+    """The column names of a table, a record array or a dict; None for anything else."""
     if isinstance(table, Mapping):
         return list(table)
+    if isinstance(table, np.ndarray):
+        return list(table.dtype.names) if table.dtype.names else None
     for attribute in ("column_names", "columns"):
         if hasattr(type(table), attribute):  # pandas also offers its labels as attributes.
             return list(getattr(table, attribute))
@@ -83,16 +97,20 @@ def column_names(table: Any) -> list[Any] | None:
 
 def array(values: Any, argument: str) -> tuple[Floats, int | None]:
     """The values as floats of the same shape, and the first column that held timestamps."""
-    raw = _as_numpy(values, argument)
+    raw = as_numpy(values, argument)
     kind = raw.dtype.kind
     time_column = 0 if kind == "M" else None
-    if kind in "fiub":
+    listed = isinstance(values, list | tuple) and raw.ndim <= 2
+    # From a list, numpy drops masks, and gives numbers the type of text or durations beside them.
+    if kind in "fiub" and not (listed and values and isinstance(values[0], np.ma.MaskedArray)):
         floats = raw.astype(np.float64, copy=False)
-    elif kind in "Mm":
+    elif kind in "Mm" and not (listed and kind == "m"):
         floats = _seconds(raw)
     else:
-        # Text turns the numbers beside it into text too, so look at what the caller gave.
-        cells = (raw if kind == "O" else np.asarray(values, dtype=object)).ravel().tolist()
+        if listed:
+            cells = list(chain.from_iterable(values) if raw.ndim == 2 else values)
+        else:
+            cells = raw.ravel().tolist()
         floats = np.array([number(cell, argument) for cell in cells]).reshape(raw.shape)
         first = next((i for i, cell in enumerate(cells) if is_timestamp(cell)), None)
         if first is not None:
@@ -102,11 +120,15 @@ def array(values: Any, argument: str) -> tuple[Floats, int | None]:
     return floats, time_column
 
 
-def _as_numpy(values: Any, argument: str) -> np.ndarray[Any, Any]:
+def as_numpy(values: Any, argument: str) -> np.ndarray[Any, Any]:
     if isinstance(values, Iterator):
         raise TypeError(
             f"{argument} must be a list or an array, got an iterator: wrap it in list()"
         )
+    if isinstance(values, MappingView):
+        values = list(values)  # type: ignore[call-overload]
+    if hasattr(getattr(values, "type", None), "index_type"):  # Arrow would fill in the nulls.
+        values = values.cast(values.type.value_type)
     dtype = getattr(values, "dtype", None)
     if getattr(dtype, "tz", None):  # pandas would hand over one object a row.
         return np.asarray(values, dtype=f"datetime64[{values.dtype.unit}]")

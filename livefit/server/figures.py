@@ -8,11 +8,11 @@ import numpy as np
 
 from livefit.core.fit import Fit
 from livefit.core.results import Prediction
-from livefit.core.state import State
+from livefit.core.state import Snapshot
 from livefit.v1 import livefit_pb2 as pb
 
 _ALWAYS = (
-    *("df_resid", "last_at", "intercept", "sse", "mse", "sigma", "r2", "adj_r2", "f", "f_p"),
+    *("df_resid", "last_at", "age", "intercept", "sse", "mse", "sigma", "r2", "adj_r2", "f", "f_p"),
     *("loglik", "aic", "bic", "mean_y", "sd_y", "syy"),
 )
 _OF_A_LINE = ("slope", "r", "sxx", "sxy")
@@ -24,8 +24,8 @@ def _existing(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
     return {name: v for name, v in pairs if not (isinstance(v, float) and math.isnan(v))}
 
 
-def fit_message(state: State, level: float) -> pb.Fit:
-    model, estimate, skipped = state.snapshot()
+def fit_message(snapshot: Snapshot, level: float) -> pb.Fit:
+    model, estimate, skipped = snapshot
     fit = Fit(model, estimate, skipped)
     mean_x, sd_x = np.atleast_1d(fit.mean_x, fit.sd_x)
     names = _ALWAYS + _OF_A_LINE if model.k == 1 else _ALWAYS

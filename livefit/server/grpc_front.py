@@ -1,5 +1,6 @@
 """Serve a `Service` over gRPC, with the standard health and reflection services."""
 
+import asyncio
 import contextlib
 import errno
 import logging
@@ -100,3 +101,6 @@ async def serving(service: Service, host: str, port: int) -> AsyncIterator[int]:
         await checker.enter_graceful_shutdown()
         service.stop()
         await server.stop(_GRACE_SECONDS)
+        # gRPC logs a traceback for each call that the closing loop has to cancel.
+        if ending := asyncio.all_tasks() - {asyncio.current_task()}:
+            await asyncio.wait(ending, timeout=_GRACE_SECONDS)

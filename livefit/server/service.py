@@ -4,28 +4,37 @@ Everything runs on one event loop, and no write awaits half-way, so each is atom
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+import bisect
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from itertools import islice
 
 import numpy as np
 
 from livefit.core import codec
 from livefit.core.arguments import check_level
 from livefit.core.fit import Fit
+from livefit.core.fleet_state import FleetState, new_fleet, new_state
+from livefit.core.keys import parse_key
 from livefit.core.model import Model
 from livefit.core.options import Options
 from livefit.core.predict import INTERVALS
-from livefit.core.state import State
+from livefit.core.state import Snapshot, State
+from livefit.core.table import table
 from livefit.errors import OptionsConflictError, UnreachableError
 from livefit.server.figures import fit_message, prediction_messages
-from livefit.server.streams import Stream, Streams
+from livefit.server.streams import Streams
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire import calls
 from livefit.wire.estimate import estimate_to
 from livefit.wire.model import model_to, optional, options_from
 from livefit.wire.rows import as_table, rows_from
+from livefit.wire.table import page_to
 
 _MAX_PAGE = 1000
+_MAX_TABLE_PAGE = 2500  # With the longest keys, still under a client's default limit.
 _MAX_PREDICTIONS = 10_000
+_MAX_SUMMARY_BYTES = 2**30
 _DEFAULT_LEVEL = 0.95
 
 
@@ -35,28 +44,38 @@ class Service:
         self._stopping = False
 
     def start(self) -> None:
-        """Load the kernels, so that no call waits for them."""
+        """Load the commonest kernels, so that no call waits for them."""
         State(Model.blank(Options())).load_kernels()
 
     def stop(self) -> None:
         """End every wait for a change."""
         self._stopping = True
-        for stream in self._streams.by_name.values():
-            stream.changed()
+        for entry in self._streams.entries.values():
+            entry.changed()
 
     async def create_stream(self, request: pb.CreateStreamRequest) -> pb.CreateStreamResponse:
-        name, options = calls.check_name(request.stream), options_from(request.options)
-        if name not in self._streams.by_name:
-            self._streams.add(name, State(Model.blank(options)))
-        model = self._streams[name].state.model
-        if request.HasField("options"):
-            _require_options(name, model.options, options)
-        return pb.CreateStreamResponse(model=model_to(model))
+        name = request.stream
+        if not self._streams.fleet_of(name):
+            await self._create(calls.check_name(name), request.options, new_state)
+        if member := self._streams.fleet_of(name):
+            _require_options(name, member[0].model, request)
+            member[0].enrol([parse_key(member[1])])
+        return pb.CreateStreamResponse(
+            model=self._opened(name, State, request), member=bool(member)
+        )
+
+    async def create_fleet(self, request: pb.CreateFleetRequest) -> pb.CreateFleetResponse:
+        await self._create(calls.check_fleet_name(request.fleet), request.options, new_fleet)
+        return pb.CreateFleetResponse(model=self._opened(request.fleet, FleetState, request))
+
+    async def get_model(self, request: pb.GetModelRequest) -> pb.GetModelResponse:
+        return pb.GetModelResponse(model=model_to(self._streams.any(request.stream).model))
 
     async def list_streams(self, request: pb.ListStreamsRequest) -> pb.ListStreamsResponse:
-        size = min(request.page_size or _MAX_PAGE, _MAX_PAGE)
-        names = self._streams.names(request.prefix, request.page_token, size + 1)
-        page = [pb.StreamInfo(name=name, n=self._streams[name].state.n) for name in names[:size]]
+        size, streams = min(request.page_size or _MAX_PAGE, _MAX_PAGE), self._streams
+        find = streams.fleet_names if request.fleets else streams.names
+        names = list(islice(find(request.prefix, request.page_token), size + 1))
+        page = [pb.StreamInfo(name=name, n=streams.any(name).n) for name in names[:size]]
         token = names[size - 1] if len(names) > size else ""
         return pb.ListStreamsResponse(streams=page, next_page_token=token)
 
@@ -65,10 +84,13 @@ class Service:
         return pb.DeleteStreamResponse()
 
     async def reset_stream(self, request: pb.ResetStreamRequest) -> pb.ResetStreamResponse:
-        stream = self._streams[request.stream]
-        stream.state = State(Model.blank(stream.state.model.options))
-        stream.changed()
-        return pb.ResetStreamResponse(model=model_to(stream.state.model))
+        entry, key = self._streams.find(request.stream)
+        if key is None:
+            entry.state = type(entry.state)(Model.blank(entry.state.model.options))
+        else:
+            self._streams.stream(request.stream).clear()
+        entry.changed()
+        return pb.ResetStreamResponse(model=model_to(entry.state.model))
 
     async def add_rows(self, request: pb.AddRowsRequest) -> pb.AddRowsResponse:
         return pb.AddRowsResponse(receipt=self._add(request.stream, request.rows))
@@ -85,21 +107,47 @@ class Service:
                 response = pb.StreamRowsResponse(refusal=refusal)
             yield response
 
-    async def merge_summary(self, request: pb.MergeSummaryRequest) -> pb.MergeSummaryResponse:
-        stream = self._streams[request.stream]
-        stream.state.merge(codec.decode(request.summary))
-        stream.changed()
-        return pb.MergeSummaryResponse(model=model_to(stream.state.model))
+    async def merge_summary(
+        self, requests: AsyncIterator[pb.MergeSummaryRequest]
+    ) -> pb.MergeSummaryResponse:
+        name, summary = "", bytearray()
+        async for request in requests:
+            name = name or request.stream
+            summary += request.summary
+            if len(summary) > _MAX_SUMMARY_BYTES:
+                raise ValueError("summary may have at most 1 GiB")
+        entry, key = self._streams.find(name)
+        if isinstance(entry.state, State):
+            entry.state.merge(codec.decode_state(summary))
+        elif key is None:
+            entry.state.merge(codec.decode_fleet(summary))
+        else:
+            entry.state.merge_member(key, codec.decode_state(summary))
+        entry.changed()
+        return pb.MergeSummaryResponse(model=model_to(entry.state.model))
 
     async def export_summary(self, request: pb.ExportSummaryRequest) -> pb.ExportSummaryResponse:
-        return pb.ExportSummaryResponse(summary=codec.encode(self._streams[request.stream].state))
+        return pb.ExportSummaryResponse(summary=codec.encode(self._streams.any(request.stream)))
 
     async def get_fit(self, request: pb.GetFitRequest) -> pb.GetFitResponse:
-        level = optional(request, "level", _DEFAULT_LEVEL)
-        return pb.GetFitResponse(fit=fit_message(self._streams[request.stream].state, level))
+        snapshot = self._streams.stream(request.stream).snapshot()
+        return pb.GetFitResponse(
+            fit=fit_message(snapshot, optional(request, "level", _DEFAULT_LEVEL))
+        )
+
+    async def get_fleet_table(self, request: pb.GetFleetTableRequest) -> pb.GetFleetTableResponse:
+        fleet = self._streams.fleet(request.fleet)
+        most = _MAX_TABLE_PAGE // (1 + fleet.model.k // 8)
+        # A token is "/<last key>", since a key may be empty.
+        token, every = request.page_token, fleet.keys()
+        start = bisect.bisect_right(every, token[1:]) if token else 0
+        keys = every[start : start + min(request.page_size or most, most)]
+        page = page_to(table(fleet.model, keys, *fleet.estimates(keys)))
+        page.next_page_token = f"/{keys[-1]}" if start + len(keys) < len(every) else ""
+        return page
 
     async def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
-        state = self._streams[request.stream].state
+        state = self._streams.stream(request.stream)
         x = as_table(np.asarray(request.x, np.float64), state.model.p)
         if len(x) > _MAX_PREDICTIONS:
             raise ValueError(f"x may hold at most {_MAX_PREDICTIONS:,} rows, got {len(x):,}")
@@ -119,37 +167,71 @@ class Service:
         calls.check_seconds(interval, "interval")
         version = 0
         while True:
-            stream = await self._other_than(request.stream, version, None)
-            version = stream.version
-            yield pb.WatchFitResponse(fit=fit_message(stream.state, level))
+            await self._change_from(request.stream, version)
+            snapshot = self._streams.stream(request.stream).snapshot()
+            version = _version(snapshot)
+            yield pb.WatchFitResponse(fit=fit_message(snapshot, level))
             await asyncio.sleep(interval)
 
     async def get_estimate(self, request: pb.GetEstimateRequest) -> pb.GetEstimateResponse:
-        stream = self._streams[request.stream]
         if request.known_version:
-            wait = calls.check_seconds(request.wait, "wait")
-            stream = await self._other_than(request.stream, request.known_version, wait)
-        response = estimate_to(*stream.state.snapshot())
-        response.version = stream.version
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(calls.check_seconds(request.wait, "wait")):
+                    await self._change_from(request.stream, request.known_version)
+        snapshot = self._streams.stream(request.stream).snapshot()
+        response = estimate_to(*snapshot)
+        response.version = _version(snapshot)
         return response
 
+    async def _create(
+        self, name: str, options: pb.Options, make: Callable[[Model], State | FleetState]
+    ) -> None:
+        if name not in self._streams.entries:
+            state = make(Model.blank(options_from(options)))
+            if type(state) is not State:  # Its kernels may need compiling; others need not wait.
+                await asyncio.to_thread(state.load_kernels)
+            if name not in self._streams.entries and not self._streams.fleet_of(name):
+                self._streams.add(name, state)
+
+    def _opened(
+        self, name: str, kind: type, request: pb.CreateStreamRequest | pb.CreateFleetRequest
+    ) -> pb.Model:
+        state = self._streams.any(name)
+        if not isinstance(state, kind):
+            other = "stream" if isinstance(state, State) else "fleet"
+            raise OptionsConflictError(f"{name!r} exists as a {other}")
+        _require_options(name, state.model, request)
+        return model_to(state.model)
+
     def _add(self, name: str, message: pb.Rows) -> pb.Receipt:
-        stream, rows = self._streams[name], rows_from(message)
+        (entry, key), rows = self._streams.find(name), rows_from(message)
         if not len(rows.y):
             return pb.Receipt()
-        skipped = stream.state.learn(*stream.state.model.conform(rows))
-        stream.changed()
+        if bool(rows.keys) != (isinstance(entry.state, FleetState) and key is None):
+            raise ValueError("keys must be given for a fleet, and only for one")
+        state = entry.state
+        skipped = state.learn(*state.model.conform(rows if key is None else rows.under(key)))
+        entry.changed()
         return pb.Receipt(used=len(rows.y) - skipped, skipped=skipped)
 
-    async def _other_than(self, name: str, version: int, timeout: float | None) -> Stream:
-        """The stream, once it has another version or the time is up."""
-        if self._streams[name].version == version and not self._stopping:
-            await self._streams[name].next_change(timeout)
-        if self._stopping:
-            raise UnreachableError("the server is stopping")
-        return self._streams[name]
+    async def _change_from(self, name: str, version: int) -> None:
+        """Wait until the stream has another version. Other members' rows give it none."""
+        while not self._stopping:
+            if _version(self._streams.stream(name).snapshot()) != version:
+                return
+            await self._streams.find(name)[0].next_change()
+        raise UnreachableError("the server is stopping")
 
 
-def _require_options(name: str, existing: Options, wanted: Options) -> None:
-    if differences := existing.differences(wanted):
-        raise OptionsConflictError(f"the stream {name!r} exists with other options: {differences}")
+def _require_options(
+    name: str, model: Model, request: pb.CreateStreamRequest | pb.CreateFleetRequest
+) -> None:
+    if request.HasField("options") and (
+        differences := model.options.differences(options_from(request.options))
+    ):
+        raise OptionsConflictError(f"{name!r} exists with other options: {differences}")
+
+
+def _version(snapshot: Snapshot) -> int:
+    _, estimate, skipped = snapshot
+    return hash((estimate.values.tobytes(), *skipped)) % 2**64 or 1

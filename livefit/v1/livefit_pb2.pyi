@@ -125,6 +125,9 @@ class Options(_message.Message):
     MISSING_FIELD_NUMBER: _builtins.int
     X_RANGE_FIELD_NUMBER: _builtins.int
     Y_RANGE_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
+    HALF_LIFE_FIELD_NUMBER: _builtins.int
+    MAX_LEAD_FIELD_NUMBER: _builtins.int
     intercept: _builtins.bool
     """False fits through the origin, with R-squared and F measured about zero. Default true."""
     y_name: _builtins.str
@@ -133,6 +136,10 @@ class Options(_message.Message):
     """From 1 (the default) to 5: a polynomial in the one predictor."""
     x_offset: _builtins.float
     """Subtracted from the one predictor before its transform. A polynomial in time needs it."""
+    max_lead: _builtins.float
+    """If either of those is in seconds: how far ahead of the server's clock a row may be dated.
+    Default 3,600.
+    """
     @_builtins.property
     def x_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """A label for each predictor."""
@@ -151,6 +158,16 @@ class Options(_message.Message):
 
     @_builtins.property
     def y_range(self) -> Global___Range: ...
+    @_builtins.property
+    def window(self) -> Global___Extent:
+        """Fit only the last so many usable rows, or those in (newest - seconds, newest]. A window holds at
+        most 40 million / (predictors + 3) rows.
+        """
+
+    @_builtins.property
+    def half_life(self) -> Global___Extent:
+        """Or halve a row's weight over so many later rows, or seconds. Not with `window`."""
+
     def __init__(
         self,
         *,
@@ -164,15 +181,20 @@ class Options(_message.Message):
         missing: _abc.Iterable[_builtins.float] | None = ...,
         x_range: _abc.Iterable[Global___Range] | None = ...,
         y_range: Global___Range | None = ...,
+        window: Global___Extent | None = ...,
+        half_life: Global___Extent | None = ...,
+        max_lead: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_degree", b"_degree", "_intercept", b"_intercept", "_y_name", b"_y_name", "degree", b"degree", "intercept", b"intercept", "y_name", b"y_name", "y_range", b"y_range"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_degree", b"_degree", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_y_name", b"_y_name", "degree", b"degree", "half_life", b"half_life", "intercept", b"intercept", "max_lead", b"max_lead", "window", b"window", "y_name", b"y_name", "y_range", b"y_range"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_degree", b"_degree", "_intercept", b"_intercept", "_y_name", b"_y_name", "degree", b"degree", "intercept", b"intercept", "missing", b"missing", "x_names", b"x_names", "x_offset", b"x_offset", "x_range", b"x_range", "x_transform", b"x_transform", "y_name", b"y_name", "y_range", b"y_range", "y_transform", b"y_transform"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_degree", b"_degree", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_y_name", b"_y_name", "degree", b"degree", "half_life", b"half_life", "intercept", b"intercept", "max_lead", b"max_lead", "missing", b"missing", "window", b"window", "x_names", b"x_names", "x_offset", b"x_offset", "x_range", b"x_range", "x_transform", b"x_transform", "y_name", b"y_name", "y_range", b"y_range", "y_transform", b"y_transform"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__degree: _TypeAlias = _typing.Literal["degree"]  # noqa: Y015
     _WhichOneofArgType__degree: _TypeAlias = _typing.Literal["_degree", b"_degree"]  # noqa: Y015
     _WhichOneofReturnType__intercept: _TypeAlias = _typing.Literal["intercept"]  # noqa: Y015
     _WhichOneofArgType__intercept: _TypeAlias = _typing.Literal["_intercept", b"_intercept"]  # noqa: Y015
+    _WhichOneofReturnType__max_lead: _TypeAlias = _typing.Literal["max_lead"]  # noqa: Y015
+    _WhichOneofArgType__max_lead: _TypeAlias = _typing.Literal["_max_lead", b"_max_lead"]  # noqa: Y015
     _WhichOneofReturnType__y_name: _TypeAlias = _typing.Literal["y_name"]  # noqa: Y015
     _WhichOneofArgType__y_name: _TypeAlias = _typing.Literal["_y_name", b"_y_name"]  # noqa: Y015
     @_typing.overload
@@ -180,9 +202,36 @@ class Options(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__intercept) -> _WhichOneofReturnType__intercept | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_lead) -> _WhichOneofReturnType__max_lead | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__y_name) -> _WhichOneofReturnType__y_name | None: ...
 
 Global___Options: _TypeAlias = Options  # noqa: Y015
+
+@_typing.final
+class Extent(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POINTS_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    points: _builtins.float
+    seconds: _builtins.float
+    """Every row then needs a time."""
+    def __init__(
+        self,
+        *,
+        points: _builtins.float = ...,
+        seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["length", b"length", "points", b"points", "seconds", b"seconds"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["length", b"length", "points", b"points", "seconds", b"seconds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_length: _TypeAlias = _typing.Literal["points", "seconds"]  # noqa: Y015
+    _WhichOneofArgType_length: _TypeAlias = _typing.Literal["length", b"length"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_length) -> _WhichOneofReturnType_length | None: ...
+
+Global___Extent: _TypeAlias = Extent  # noqa: Y015
 
 @_typing.final
 class Range(_message.Message):
@@ -288,7 +337,8 @@ class Rows(_message.Message):
     """A batch of n rows.
 
     A row is skipped, and the others count, if it has a value that is NaN, `missing`, infinite, beyond
-    1e100 either way, out of range or outside a transform's domain, or if its weight is 0.
+    1e100 either way, out of range or outside a transform's domain, or if its weight is 0. Where
+    time drives a window or half-life, so is one dated beyond `max_lead` or older than the window.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -299,6 +349,8 @@ class Rows(_message.Message):
     AT_FIELD_NUMBER: _builtins.int
     PREDICTORS_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    KEY_INDEX_FIELD_NUMBER: _builtins.int
     predictors: _builtins.int
     """From 1 to 64, and the same for every batch of a stream. 0 means 1."""
     @_builtins.property
@@ -317,6 +369,14 @@ class Rows(_message.Message):
 
     @_builtins.property
     def labels(self) -> Global___Labels: ...
+    @_builtins.property
+    def keys(self) -> Global___Keys:
+        """For a fleet, and only for one. A member appears with its first row."""
+
+    @_builtins.property
+    def key_index(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Each row's position in `keys.names`. If there are none, the names are the n rows' own."""
+
     def __init__(
         self,
         *,
@@ -326,14 +386,40 @@ class Rows(_message.Message):
         at: _abc.Iterable[_builtins.float] | None = ...,
         predictors: _builtins.int = ...,
         labels: Global___Labels | None = ...,
+        keys: Global___Keys | None = ...,
+        key_index: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys", "labels", b"labels"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "labels", b"labels", "predictors", b"predictors", "weight", b"weight", "x", b"x", "y", b"y"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "key_index", b"key_index", "keys", b"keys", "labels", b"labels", "predictors", b"predictors", "weight", b"weight", "x", b"x", "y", b"y"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Rows: _TypeAlias = Rows  # noqa: Y015
+
+@_typing.final
+class Keys(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of at most 255 characters each. They may repeat, and some may have no row. Batches that follow
+        each other with the same names cost the server less.
+        """
+
+    def __init__(
+        self,
+        *,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Keys: _TypeAlias = Keys  # noqa: Y015
 
 @_typing.final
 class Receipt(_message.Message):
@@ -440,12 +526,14 @@ class Fit(_message.Message):
     SXY_FIELD_NUMBER: _builtins.int
     SYY_FIELD_NUMBER: _builtins.int
     ANOVA_FIELD_NUMBER: _builtins.int
+    AGE_FIELD_NUMBER: _builtins.int
     status: Global___Status.ValueType
     status_text: _builtins.str
     """The status in words, naming the terms at fault."""
     n: _builtins.int
     """The rows that count, whatever they weigh."""
     df_resid: _builtins.float
+    """Not a whole number under a half-life."""
     last_at: _builtins.float
     """The time of the newest row, if any had one."""
     intercept: _builtins.float
@@ -473,10 +561,12 @@ class Fit(_message.Message):
     """Weighted sums of squares and products about the means."""
     sxy: _builtins.float
     syy: _builtins.float
+    age: _builtins.float
+    """Seconds from `last_at` to when the server answered."""
     @_builtins.property
     def skipped(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """Rows left out since the last reset, by reason: "missing", "infinite", "absurd", "out_of_range",
-        "outside_domain" or "zero_weight".
+        "outside_domain", "zero_weight", "future", "late" or "window_full".
         """
 
     @_builtins.property
@@ -524,13 +614,16 @@ class Fit(_message.Message):
         sxy: _builtins.float | None = ...,
         syy: _builtins.float | None = ...,
         anova: _abc.Iterable[Global___AnovaRow] | None = ...,
+        age: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_aic", b"_aic", "_bic", b"_bic", "_df_resid", b"_df_resid", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "aic", b"aic", "bic", b"bic", "df_resid", b"df_resid", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "loglik", b"loglik", "mean_y", b"mean_y", "mse", b"mse", "r", b"r", "r2", b"r2", "sd_y", b"sd_y", "sigma", b"sigma", "slope", b"slope", "sse", b"sse", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_bic", b"_bic", "_df_resid", b"_df_resid", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "bic", b"bic", "df_resid", b"df_resid", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "loglik", b"loglik", "mean_y", b"mean_y", "mse", b"mse", "r", b"r", "r2", b"r2", "sd_y", b"sd_y", "sigma", b"sigma", "slope", b"slope", "sse", b"sse", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_aic", b"_aic", "_bic", b"_bic", "_df_resid", b"_df_resid", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "aic", b"aic", "anova", b"anova", "bic", b"bic", "coefficients", b"coefficients", "df_resid", b"df_resid", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "loglik", b"loglik", "mean_x", b"mean_x", "mean_y", b"mean_y", "mse", b"mse", "n", b"n", "r", b"r", "r2", b"r2", "sd_x", b"sd_x", "sd_y", b"sd_y", "sigma", b"sigma", "skipped", b"skipped", "slope", b"slope", "sse", b"sse", "status", b"status", "status_text", b"status_text", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_bic", b"_bic", "_df_resid", b"_df_resid", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "anova", b"anova", "bic", b"bic", "coefficients", b"coefficients", "df_resid", b"df_resid", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "loglik", b"loglik", "mean_x", b"mean_x", "mean_y", b"mean_y", "mse", b"mse", "n", b"n", "r", b"r", "r2", b"r2", "sd_x", b"sd_x", "sd_y", b"sd_y", "sigma", b"sigma", "skipped", b"skipped", "slope", b"slope", "sse", b"sse", "status", b"status", "status_text", b"status_text", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__adj_r2: _TypeAlias = _typing.Literal["adj_r2"]  # noqa: Y015
     _WhichOneofArgType__adj_r2: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2"]  # noqa: Y015
+    _WhichOneofReturnType__age: _TypeAlias = _typing.Literal["age"]  # noqa: Y015
+    _WhichOneofArgType__age: _TypeAlias = _typing.Literal["_age", b"_age"]  # noqa: Y015
     _WhichOneofReturnType__aic: _TypeAlias = _typing.Literal["aic"]  # noqa: Y015
     _WhichOneofArgType__aic: _TypeAlias = _typing.Literal["_aic", b"_aic"]  # noqa: Y015
     _WhichOneofReturnType__bic: _TypeAlias = _typing.Literal["bic"]  # noqa: Y015
@@ -571,6 +664,8 @@ class Fit(_message.Message):
     _WhichOneofArgType__syy: _TypeAlias = _typing.Literal["_syy", b"_syy"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__adj_r2) -> _WhichOneofReturnType__adj_r2 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__age) -> _WhichOneofReturnType__age | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__aic) -> _WhichOneofReturnType__aic | None: ...
     @_typing.overload
@@ -734,7 +829,7 @@ class CreateStreamRequest(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
-    """1 to 255 printable characters."""
+    """1 to 255 printable characters. "<fleet>/<key>" makes a member, with the fleet's options."""
     @_builtins.property
     def options(self) -> Global___Options:
         """If absent, a new stream gets the defaults and an existing one opens as it is. If present, an
@@ -760,6 +855,56 @@ class CreateStreamResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     MODEL_FIELD_NUMBER: _builtins.int
+    MEMBER_FIELD_NUMBER: _builtins.int
+    member: _builtins.bool
+    """Whether the stream is a member of a fleet."""
+    @_builtins.property
+    def model(self) -> Global___Model: ...
+    def __init__(
+        self,
+        *,
+        model: Global___Model | None = ...,
+        member: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["member", b"member", "model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateStreamResponse: _TypeAlias = CreateStreamResponse  # noqa: Y015
+
+@_typing.final
+class CreateFleetRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FLEET_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    fleet: _builtins.str
+    """As a stream's name, without "/". No other stream may be so named, or begin "<fleet>/"."""
+    @_builtins.property
+    def options(self) -> Global___Options:
+        """As in CreateStreamRequest."""
+
+    def __init__(
+        self,
+        *,
+        fleet: _builtins.str = ...,
+        options: Global___Options | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fleet", b"fleet", "options", b"options"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CreateFleetRequest: _TypeAlias = CreateFleetRequest  # noqa: Y015
+
+@_typing.final
+class CreateFleetResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def model(self) -> Global___Model: ...
     def __init__(
@@ -773,7 +918,46 @@ class CreateStreamResponse(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___CreateStreamResponse: _TypeAlias = CreateStreamResponse  # noqa: Y015
+Global___CreateFleetResponse: _TypeAlias = CreateFleetResponse  # noqa: Y015
+
+@_typing.final
+class GetModelRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["stream", b"stream"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetModelRequest: _TypeAlias = GetModelRequest  # noqa: Y015
+
+@_typing.final
+class GetModelResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def model(self) -> Global___Model: ...
+    def __init__(
+        self,
+        *,
+        model: Global___Model | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetModelResponse: _TypeAlias = GetModelResponse  # noqa: Y015
 
 @_typing.final
 class ListStreamsRequest(_message.Message):
@@ -782,22 +966,26 @@ class ListStreamsRequest(_message.Message):
     PREFIX_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    FLEETS_FIELD_NUMBER: _builtins.int
     prefix: _builtins.str
     """Only names that start with this."""
     page_size: _builtins.int
     """0 means 1,000, which is also the most."""
     page_token: _builtins.str
     """Empty for the first page, then the `next_page_token` of the page before."""
+    fleets: _builtins.bool
+    """List the fleets instead, each with its number of members as `n`."""
     def __init__(
         self,
         *,
         prefix: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        fleets: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "prefix", b"prefix"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fleets", b"fleets", "page_size", b"page_size", "page_token", b"page_token", "prefix", b"prefix"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -929,6 +1117,7 @@ class AddRowsRequest(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
+    """A stream or a fleet."""
     @_builtins.property
     def rows(self) -> Global___Rows: ...
     def __init__(
@@ -972,6 +1161,7 @@ class StreamRowsRequest(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
+    """A stream or a fleet."""
     @_builtins.property
     def rows(self) -> Global___Rows: ...
     def __init__(
@@ -1021,8 +1211,9 @@ class MergeSummaryRequest(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
+    """Read from the first piece."""
     summary: _builtins.bytes
-    """From ExportSummary, or from `to_bytes` in Python."""
+    """From ExportSummary, or from `to_bytes` in Python. The pieces are joined."""
     def __init__(
         self,
         *,
@@ -1139,6 +1330,94 @@ class GetFitResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetFitResponse: _TypeAlias = GetFitResponse  # noqa: Y015
+
+@_typing.final
+class GetFleetTableRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FLEET_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    fleet: _builtins.str
+    page_size: _builtins.int
+    """The most members in a page, or 0 for the server's choice. A page may hold fewer."""
+    page_token: _builtins.str
+    """Empty for the first page, then the `next_page_token` of the page before."""
+    def __init__(
+        self,
+        *,
+        fleet: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fleet", b"fleet", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetFleetTableRequest: _TypeAlias = GetFleetTableRequest  # noqa: Y015
+
+@_typing.final
+class GetFleetTableResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEYS_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    STATUSES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
+        """n; intercept, intercept_stderr and intercept_p, if there is one; slope, stderr and p, or for
+        several terms coef_<term>, stderr_<term> and p_<term>; r2, sigma, last_at, age and skipped.
+        """
+
+    @_builtins.property
+    def statuses(self) -> _containers.RepeatedScalarFieldContainer[Global___Status.ValueType]: ...
+    def __init__(
+        self,
+        *,
+        keys: _abc.Iterable[_builtins.str] | None = ...,
+        columns: _abc.Iterable[Global___Column] | None = ...,
+        statuses: _abc.Iterable[Global___Status.ValueType] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "keys", b"keys", "next_page_token", b"next_page_token", "statuses", b"statuses"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetFleetTableResponse: _TypeAlias = GetFleetTableResponse  # noqa: Y015
+
+@_typing.final
+class Column(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """One for each key. NaN where the figure does not exist."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        values: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "values", b"values"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Column: _TypeAlias = Column  # noqa: Y015
 
 @_typing.final
 class PredictRequest(_message.Message):
@@ -1368,14 +1647,15 @@ class GetEstimateResponse(_message.Message):
     SKIPPED_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     version: _builtins.int
-    """Differs after every write to the stream. Never 0."""
+    """Differs whenever the estimate or `skipped` does. Never 0."""
     @_builtins.property
     def model(self) -> Global___Model: ...
     @_builtins.property
     def estimate(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """For p predictors and k terms (the transformed predictors, or the powers of the one), in order:
-          n, df_resid, the sum of the weights, the sum of their logarithms, last_at, Status less 1,
-          mean_y, syy, sxy of the first term, sse, mse, f, intercept, level;
+          n, the effective n under a half-life, df_resid, the sum of the weights, the sum of their
+          logarithms, last_at, Status less 1, mean_y, syy, sxy of the first term, sse, mse, f,
+          intercept, level;
           k each of: slopes, mean_x, sxx, ANOVA sums of squares, 1 if constant or collinear else 0;
           root, a matrix of k + 1 by k + 1, row after row;
           p each of the lowest and the highest raw x.

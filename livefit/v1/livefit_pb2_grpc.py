@@ -31,10 +31,14 @@ class RegressionServiceStub:
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
     acknowledged before it. Times are seconds since 1970 UTC. A message may be at most 4 MiB.
 
+    A fleet is many streams with the same options, whose rows travel together. Its members are the
+    streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
+    a call also takes the name of a fleet.
+
     A call that fails with one of these codes has changed nothing:
     INVALID_ARGUMENT    The request is malformed. The message names the field.
-    NOT_FOUND           There is no such stream. Only CreateStream makes one.
-    ALREADY_EXISTS      The stream exists with other options.
+    NOT_FOUND           There is no such stream. Only CreateStream makes one, or a fleet's rows.
+    ALREADY_EXISTS      The name is taken by something of another kind, or with other options.
     RESOURCE_EXHAUSTED  The message is too large.
     After UNAVAILABLE or DEADLINE_EXCEEDED a write may or may not have been applied. Sending rows or
     a summary again can then count them twice.
@@ -50,6 +54,16 @@ class RegressionServiceStub:
                 '/livefit.v1.RegressionService/CreateStream',
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.CreateStreamRequest.SerializeToString,
                 response_deserializer=livefit_dot_v1_dot_livefit__pb2.CreateStreamResponse.FromString,
+                _registered_method=True)
+        self.CreateFleet = channel.unary_unary(
+                '/livefit.v1.RegressionService/CreateFleet',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.CreateFleetRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.CreateFleetResponse.FromString,
+                _registered_method=True)
+        self.GetModel = channel.unary_unary(
+                '/livefit.v1.RegressionService/GetModel',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.GetModelRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.GetModelResponse.FromString,
                 _registered_method=True)
         self.ListStreams = channel.unary_unary(
                 '/livefit.v1.RegressionService/ListStreams',
@@ -76,7 +90,7 @@ class RegressionServiceStub:
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.StreamRowsRequest.SerializeToString,
                 response_deserializer=livefit_dot_v1_dot_livefit__pb2.StreamRowsResponse.FromString,
                 _registered_method=True)
-        self.MergeSummary = channel.unary_unary(
+        self.MergeSummary = channel.stream_unary(
                 '/livefit.v1.RegressionService/MergeSummary',
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.MergeSummaryRequest.SerializeToString,
                 response_deserializer=livefit_dot_v1_dot_livefit__pb2.MergeSummaryResponse.FromString,
@@ -90,6 +104,11 @@ class RegressionServiceStub:
                 '/livefit.v1.RegressionService/GetFit',
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.GetFitRequest.SerializeToString,
                 response_deserializer=livefit_dot_v1_dot_livefit__pb2.GetFitResponse.FromString,
+                _registered_method=True)
+        self.GetFleetTable = channel.unary_unary(
+                '/livefit.v1.RegressionService/GetFleetTable',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.GetFleetTableRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.GetFleetTableResponse.FromString,
                 _registered_method=True)
         self.Predict = channel.unary_unary(
                 '/livefit.v1.RegressionService/Predict',
@@ -114,10 +133,14 @@ class RegressionServiceServicer:
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
     acknowledged before it. Times are seconds since 1970 UTC. A message may be at most 4 MiB.
 
+    A fleet is many streams with the same options, whose rows travel together. Its members are the
+    streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
+    a call also takes the name of a fleet.
+
     A call that fails with one of these codes has changed nothing:
     INVALID_ARGUMENT    The request is malformed. The message names the field.
-    NOT_FOUND           There is no such stream. Only CreateStream makes one.
-    ALREADY_EXISTS      The stream exists with other options.
+    NOT_FOUND           There is no such stream. Only CreateStream makes one, or a fleet's rows.
+    ALREADY_EXISTS      The name is taken by something of another kind, or with other options.
     RESOURCE_EXHAUSTED  The message is too large.
     After UNAVAILABLE or DEADLINE_EXCEEDED a write may or may not have been applied. Sending rows or
     a summary again can then count them twice.
@@ -130,22 +153,37 @@ class RegressionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateFleet(self, request, context):
+        """The same for a fleet.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetModel(self, request, context):
+        """Returns what a stream or a fleet fits.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListStreams(self, request, context):
-        """Lists streams in order of name, a page at a time.
+        """Lists streams, members of fleets among them, in order of name and a page at a time.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteStream(self, request, context):
-        """Removes a stream. Its watchers end with NOT_FOUND.
+        """Removes a stream or a fleet. Its watchers end with NOT_FOUND.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ResetStream(self, request, context):
-        """Forgets a stream's rows and all that it learned from them, and keeps its options.
+        """Forgets a stream's rows and all that it learned from them, and keeps its options. Of a
+        fleet it removes every member.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -166,15 +204,18 @@ class RegressionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def MergeSummary(self, request, context):
-        """Adds the rows that a summary stands for. Its options must be the stream's, names aside.
+    def MergeSummary(self, request_iterator, context):
+        """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The options
+        must be the same, names aside, and any window or half-life must be a time. The summary may come
+        in pieces, of at most 1 GiB in all, and is applied when the last has arrived.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ExportSummary(self, request, context):
-        """Returns the whole state of a stream as a summary.
+        """Returns the whole state of a stream or a fleet as a summary. That of a window or a fleet can be
+        more than the 4 MiB that gRPC clients accept by default.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -182,6 +223,13 @@ class RegressionServiceServicer:
 
     def GetFit(self, request, context):
         """Returns the fit as plain figures.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetFleetTable(self, request, context):
+        """Returns the main figures of a fleet's members, in order of key and a page at a time.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -220,6 +268,16 @@ def add_RegressionServiceServicer_to_server(servicer, server):
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.CreateStreamRequest.FromString,
                     response_serializer=livefit_dot_v1_dot_livefit__pb2.CreateStreamResponse.SerializeToString,
             ),
+            'CreateFleet': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateFleet,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.CreateFleetRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.CreateFleetResponse.SerializeToString,
+            ),
+            'GetModel': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetModel,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.GetModelRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.GetModelResponse.SerializeToString,
+            ),
             'ListStreams': grpc.unary_unary_rpc_method_handler(
                     servicer.ListStreams,
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.ListStreamsRequest.FromString,
@@ -245,7 +303,7 @@ def add_RegressionServiceServicer_to_server(servicer, server):
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.StreamRowsRequest.FromString,
                     response_serializer=livefit_dot_v1_dot_livefit__pb2.StreamRowsResponse.SerializeToString,
             ),
-            'MergeSummary': grpc.unary_unary_rpc_method_handler(
+            'MergeSummary': grpc.stream_unary_rpc_method_handler(
                     servicer.MergeSummary,
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.MergeSummaryRequest.FromString,
                     response_serializer=livefit_dot_v1_dot_livefit__pb2.MergeSummaryResponse.SerializeToString,
@@ -259,6 +317,11 @@ def add_RegressionServiceServicer_to_server(servicer, server):
                     servicer.GetFit,
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.GetFitRequest.FromString,
                     response_serializer=livefit_dot_v1_dot_livefit__pb2.GetFitResponse.SerializeToString,
+            ),
+            'GetFleetTable': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetFleetTable,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.GetFleetTableRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.GetFleetTableResponse.SerializeToString,
             ),
             'Predict': grpc.unary_unary_rpc_method_handler(
                     servicer.Predict,
@@ -289,10 +352,14 @@ class RegressionService:
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
     acknowledged before it. Times are seconds since 1970 UTC. A message may be at most 4 MiB.
 
+    A fleet is many streams with the same options, whose rows travel together. Its members are the
+    streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
+    a call also takes the name of a fleet.
+
     A call that fails with one of these codes has changed nothing:
     INVALID_ARGUMENT    The request is malformed. The message names the field.
-    NOT_FOUND           There is no such stream. Only CreateStream makes one.
-    ALREADY_EXISTS      The stream exists with other options.
+    NOT_FOUND           There is no such stream. Only CreateStream makes one, or a fleet's rows.
+    ALREADY_EXISTS      The name is taken by something of another kind, or with other options.
     RESOURCE_EXHAUSTED  The message is too large.
     After UNAVAILABLE or DEADLINE_EXCEEDED a write may or may not have been applied. Sending rows or
     a summary again can then count them twice.
@@ -315,6 +382,60 @@ class RegressionService:
             '/livefit.v1.RegressionService/CreateStream',
             livefit_dot_v1_dot_livefit__pb2.CreateStreamRequest.SerializeToString,
             livefit_dot_v1_dot_livefit__pb2.CreateStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateFleet(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/CreateFleet',
+            livefit_dot_v1_dot_livefit__pb2.CreateFleetRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.CreateFleetResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetModel(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/GetModel',
+            livefit_dot_v1_dot_livefit__pb2.GetModelRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.GetModelResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -461,7 +582,7 @@ class RegressionService:
             _registered_method=True)
 
     @staticmethod
-    def MergeSummary(request,
+    def MergeSummary(request_iterator,
             target,
             options=(),
             channel_credentials=None,
@@ -471,8 +592,8 @@ class RegressionService:
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
+        return grpc.experimental.stream_unary(
+            request_iterator,
             target,
             '/livefit.v1.RegressionService/MergeSummary',
             livefit_dot_v1_dot_livefit__pb2.MergeSummaryRequest.SerializeToString,
@@ -531,6 +652,33 @@ class RegressionService:
             '/livefit.v1.RegressionService/GetFit',
             livefit_dot_v1_dot_livefit__pb2.GetFitRequest.SerializeToString,
             livefit_dot_v1_dot_livefit__pb2.GetFitResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetFleetTable(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/GetFleetTable',
+            livefit_dot_v1_dot_livefit__pb2.GetFleetTableRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.GetFleetTableResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -32,10 +32,14 @@ class RegressionServiceStub:
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
     acknowledged before it. Times are seconds since 1970 UTC. A message may be at most 4 MiB.
 
+    A fleet is many streams with the same options, whose rows travel together. Its members are the
+    streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
+    a call also takes the name of a fleet.
+
     A call that fails with one of these codes has changed nothing:
       INVALID_ARGUMENT    The request is malformed. The message names the field.
-      NOT_FOUND           There is no such stream. Only CreateStream makes one.
-      ALREADY_EXISTS      The stream exists with other options.
+      NOT_FOUND           There is no such stream. Only CreateStream makes one, or a fleet's rows.
+      ALREADY_EXISTS      The name is taken by something of another kind, or with other options.
       RESOURCE_EXHAUSTED  The message is too large.
     After UNAVAILABLE or DEADLINE_EXCEEDED a write may or may not have been applied. Sending rows or
     a summary again can then count them twice.
@@ -47,24 +51,37 @@ class RegressionServiceStub:
     def __new__(cls, channel: _aio.Channel) -> RegressionServiceAsyncStub: ...
     CreateStream: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.CreateStreamRequest, _livefit_pb2.CreateStreamResponse]
     """Creates a stream, or returns the one of that name. Safe to repeat."""
+    CreateFleet: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.CreateFleetRequest, _livefit_pb2.CreateFleetResponse]
+    """The same for a fleet."""
+    GetModel: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.GetModelRequest, _livefit_pb2.GetModelResponse]
+    """Returns what a stream or a fleet fits."""
     ListStreams: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.ListStreamsRequest, _livefit_pb2.ListStreamsResponse]
-    """Lists streams in order of name, a page at a time."""
+    """Lists streams, members of fleets among them, in order of name and a page at a time."""
     DeleteStream: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.DeleteStreamRequest, _livefit_pb2.DeleteStreamResponse]
-    """Removes a stream. Its watchers end with NOT_FOUND."""
+    """Removes a stream or a fleet. Its watchers end with NOT_FOUND."""
     ResetStream: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.ResetStreamRequest, _livefit_pb2.ResetStreamResponse]
-    """Forgets a stream's rows and all that it learned from them, and keeps its options."""
+    """Forgets a stream's rows and all that it learned from them, and keeps its options. Of a
+    fleet it removes every member.
+    """
     AddRows: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.AddRowsRequest, _livefit_pb2.AddRowsResponse]
     """Adds one batch of rows. A call costs about the same for one row as for a thousand."""
     StreamRows: _grpc.StreamStreamMultiCallable[_livefit_pb2.StreamRowsRequest, _livefit_pb2.StreamRowsResponse]
     """Adds batches to any streams. Each request gets one response, in order, and a sender need not
     wait for it before sending more. A refused batch does not end the call.
     """
-    MergeSummary: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.MergeSummaryRequest, _livefit_pb2.MergeSummaryResponse]
-    """Adds the rows that a summary stands for. Its options must be the stream's, names aside."""
+    MergeSummary: _grpc.StreamUnaryMultiCallable[_livefit_pb2.MergeSummaryRequest, _livefit_pb2.MergeSummaryResponse]
+    """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The options
+    must be the same, names aside, and any window or half-life must be a time. The summary may come
+    in pieces, of at most 1 GiB in all, and is applied when the last has arrived.
+    """
     ExportSummary: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.ExportSummaryRequest, _livefit_pb2.ExportSummaryResponse]
-    """Returns the whole state of a stream as a summary."""
+    """Returns the whole state of a stream or a fleet as a summary. That of a window or a fleet can be
+    more than the 4 MiB that gRPC clients accept by default.
+    """
     GetFit: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.GetFitRequest, _livefit_pb2.GetFitResponse]
     """Returns the fit as plain figures."""
+    GetFleetTable: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.GetFleetTableRequest, _livefit_pb2.GetFleetTableResponse]
+    """Returns the main figures of a fleet's members, in order of key and a page at a time."""
     Predict: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.PredictRequest, _livefit_pb2.PredictResponse]
     """Returns fitted values with their intervals."""
     WatchFit: _grpc.UnaryStreamMultiCallable[_livefit_pb2.WatchFitRequest, _livefit_pb2.WatchFitResponse]
@@ -85,10 +102,14 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
     acknowledged before it. Times are seconds since 1970 UTC. A message may be at most 4 MiB.
 
+    A fleet is many streams with the same options, whose rows travel together. Its members are the
+    streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
+    a call also takes the name of a fleet.
+
     A call that fails with one of these codes has changed nothing:
       INVALID_ARGUMENT    The request is malformed. The message names the field.
-      NOT_FOUND           There is no such stream. Only CreateStream makes one.
-      ALREADY_EXISTS      The stream exists with other options.
+      NOT_FOUND           There is no such stream. Only CreateStream makes one, or a fleet's rows.
+      ALREADY_EXISTS      The name is taken by something of another kind, or with other options.
       RESOURCE_EXHAUSTED  The message is too large.
     After UNAVAILABLE or DEADLINE_EXCEEDED a write may or may not have been applied. Sending rows or
     a summary again can then count them twice.
@@ -97,24 +118,37 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateStream: _aio.UnaryUnaryMultiCallable[_livefit_pb2.CreateStreamRequest, _livefit_pb2.CreateStreamResponse]  # type: ignore[assignment]
     """Creates a stream, or returns the one of that name. Safe to repeat."""
+    CreateFleet: _aio.UnaryUnaryMultiCallable[_livefit_pb2.CreateFleetRequest, _livefit_pb2.CreateFleetResponse]  # type: ignore[assignment]
+    """The same for a fleet."""
+    GetModel: _aio.UnaryUnaryMultiCallable[_livefit_pb2.GetModelRequest, _livefit_pb2.GetModelResponse]  # type: ignore[assignment]
+    """Returns what a stream or a fleet fits."""
     ListStreams: _aio.UnaryUnaryMultiCallable[_livefit_pb2.ListStreamsRequest, _livefit_pb2.ListStreamsResponse]  # type: ignore[assignment]
-    """Lists streams in order of name, a page at a time."""
+    """Lists streams, members of fleets among them, in order of name and a page at a time."""
     DeleteStream: _aio.UnaryUnaryMultiCallable[_livefit_pb2.DeleteStreamRequest, _livefit_pb2.DeleteStreamResponse]  # type: ignore[assignment]
-    """Removes a stream. Its watchers end with NOT_FOUND."""
+    """Removes a stream or a fleet. Its watchers end with NOT_FOUND."""
     ResetStream: _aio.UnaryUnaryMultiCallable[_livefit_pb2.ResetStreamRequest, _livefit_pb2.ResetStreamResponse]  # type: ignore[assignment]
-    """Forgets a stream's rows and all that it learned from them, and keeps its options."""
+    """Forgets a stream's rows and all that it learned from them, and keeps its options. Of a
+    fleet it removes every member.
+    """
     AddRows: _aio.UnaryUnaryMultiCallable[_livefit_pb2.AddRowsRequest, _livefit_pb2.AddRowsResponse]  # type: ignore[assignment]
     """Adds one batch of rows. A call costs about the same for one row as for a thousand."""
     StreamRows: _aio.StreamStreamMultiCallable[_livefit_pb2.StreamRowsRequest, _livefit_pb2.StreamRowsResponse]  # type: ignore[assignment]
     """Adds batches to any streams. Each request gets one response, in order, and a sender need not
     wait for it before sending more. A refused batch does not end the call.
     """
-    MergeSummary: _aio.UnaryUnaryMultiCallable[_livefit_pb2.MergeSummaryRequest, _livefit_pb2.MergeSummaryResponse]  # type: ignore[assignment]
-    """Adds the rows that a summary stands for. Its options must be the stream's, names aside."""
+    MergeSummary: _aio.StreamUnaryMultiCallable[_livefit_pb2.MergeSummaryRequest, _livefit_pb2.MergeSummaryResponse]  # type: ignore[assignment]
+    """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The options
+    must be the same, names aside, and any window or half-life must be a time. The summary may come
+    in pieces, of at most 1 GiB in all, and is applied when the last has arrived.
+    """
     ExportSummary: _aio.UnaryUnaryMultiCallable[_livefit_pb2.ExportSummaryRequest, _livefit_pb2.ExportSummaryResponse]  # type: ignore[assignment]
-    """Returns the whole state of a stream as a summary."""
+    """Returns the whole state of a stream or a fleet as a summary. That of a window or a fleet can be
+    more than the 4 MiB that gRPC clients accept by default.
+    """
     GetFit: _aio.UnaryUnaryMultiCallable[_livefit_pb2.GetFitRequest, _livefit_pb2.GetFitResponse]  # type: ignore[assignment]
     """Returns the fit as plain figures."""
+    GetFleetTable: _aio.UnaryUnaryMultiCallable[_livefit_pb2.GetFleetTableRequest, _livefit_pb2.GetFleetTableResponse]  # type: ignore[assignment]
+    """Returns the main figures of a fleet's members, in order of key and a page at a time."""
     Predict: _aio.UnaryUnaryMultiCallable[_livefit_pb2.PredictRequest, _livefit_pb2.PredictResponse]  # type: ignore[assignment]
     """Returns fitted values with their intervals."""
     WatchFit: _aio.UnaryStreamMultiCallable[_livefit_pb2.WatchFitRequest, _livefit_pb2.WatchFitResponse]  # type: ignore[assignment]
@@ -134,10 +168,14 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
     acknowledged before it. Times are seconds since 1970 UTC. A message may be at most 4 MiB.
 
+    A fleet is many streams with the same options, whose rows travel together. Its members are the
+    streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
+    a call also takes the name of a fleet.
+
     A call that fails with one of these codes has changed nothing:
       INVALID_ARGUMENT    The request is malformed. The message names the field.
-      NOT_FOUND           There is no such stream. Only CreateStream makes one.
-      ALREADY_EXISTS      The stream exists with other options.
+      NOT_FOUND           There is no such stream. Only CreateStream makes one, or a fleet's rows.
+      ALREADY_EXISTS      The name is taken by something of another kind, or with other options.
       RESOURCE_EXHAUSTED  The message is too large.
     After UNAVAILABLE or DEADLINE_EXCEEDED a write may or may not have been applied. Sending rows or
     a summary again can then count them twice.
@@ -152,12 +190,28 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         """Creates a stream, or returns the one of that name. Safe to repeat."""
 
     @_abc_1.abstractmethod
+    def CreateFleet(
+        self,
+        request: _livefit_pb2.CreateFleetRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.CreateFleetResponse, _abc.Awaitable[_livefit_pb2.CreateFleetResponse]]:
+        """The same for a fleet."""
+
+    @_abc_1.abstractmethod
+    def GetModel(
+        self,
+        request: _livefit_pb2.GetModelRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.GetModelResponse, _abc.Awaitable[_livefit_pb2.GetModelResponse]]:
+        """Returns what a stream or a fleet fits."""
+
+    @_abc_1.abstractmethod
     def ListStreams(
         self,
         request: _livefit_pb2.ListStreamsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_livefit_pb2.ListStreamsResponse, _abc.Awaitable[_livefit_pb2.ListStreamsResponse]]:
-        """Lists streams in order of name, a page at a time."""
+        """Lists streams, members of fleets among them, in order of name and a page at a time."""
 
     @_abc_1.abstractmethod
     def DeleteStream(
@@ -165,7 +219,7 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _livefit_pb2.DeleteStreamRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_livefit_pb2.DeleteStreamResponse, _abc.Awaitable[_livefit_pb2.DeleteStreamResponse]]:
-        """Removes a stream. Its watchers end with NOT_FOUND."""
+        """Removes a stream or a fleet. Its watchers end with NOT_FOUND."""
 
     @_abc_1.abstractmethod
     def ResetStream(
@@ -173,7 +227,9 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _livefit_pb2.ResetStreamRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_livefit_pb2.ResetStreamResponse, _abc.Awaitable[_livefit_pb2.ResetStreamResponse]]:
-        """Forgets a stream's rows and all that it learned from them, and keeps its options."""
+        """Forgets a stream's rows and all that it learned from them, and keeps its options. Of a
+        fleet it removes every member.
+        """
 
     @_abc_1.abstractmethod
     def AddRows(
@@ -196,10 +252,13 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def MergeSummary(
         self,
-        request: _livefit_pb2.MergeSummaryRequest,
+        request_iterator: _MaybeAsyncIterator[_livefit_pb2.MergeSummaryRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_livefit_pb2.MergeSummaryResponse, _abc.Awaitable[_livefit_pb2.MergeSummaryResponse]]:
-        """Adds the rows that a summary stands for. Its options must be the stream's, names aside."""
+        """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The options
+        must be the same, names aside, and any window or half-life must be a time. The summary may come
+        in pieces, of at most 1 GiB in all, and is applied when the last has arrived.
+        """
 
     @_abc_1.abstractmethod
     def ExportSummary(
@@ -207,7 +266,9 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _livefit_pb2.ExportSummaryRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_livefit_pb2.ExportSummaryResponse, _abc.Awaitable[_livefit_pb2.ExportSummaryResponse]]:
-        """Returns the whole state of a stream as a summary."""
+        """Returns the whole state of a stream or a fleet as a summary. That of a window or a fleet can be
+        more than the 4 MiB that gRPC clients accept by default.
+        """
 
     @_abc_1.abstractmethod
     def GetFit(
@@ -216,6 +277,14 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_livefit_pb2.GetFitResponse, _abc.Awaitable[_livefit_pb2.GetFitResponse]]:
         """Returns the fit as plain figures."""
+
+    @_abc_1.abstractmethod
+    def GetFleetTable(
+        self,
+        request: _livefit_pb2.GetFleetTableRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.GetFleetTableResponse, _abc.Awaitable[_livefit_pb2.GetFleetTableResponse]]:
+        """Returns the main figures of a fleet's members, in order of key and a page at a time."""
 
     @_abc_1.abstractmethod
     def Predict(

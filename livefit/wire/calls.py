@@ -49,6 +49,12 @@ def check_name(name: Any) -> str:
     return name
 
 
+def check_fleet_name(name: Any) -> str:
+    if "/" in check_name(name):
+        raise ValueError(f"a fleet's name must not contain '/', got {reprlib.repr(name)}")
+    return str(name)
+
+
 def check_seconds(seconds: Any, argument: str) -> float:
     if not isinstance(seconds, Real) or not 0 <= float(seconds) <= _MAX_SECONDS:
         raise ValueError(

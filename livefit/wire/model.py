@@ -1,6 +1,7 @@
 """Options, labels and models."""
 
 import functools
+from datetime import timedelta
 from typing import Any
 
 from livefit.core import transforms
@@ -24,12 +25,25 @@ def _transform_from(code: int) -> str | None:
     return transforms.NAMES[code] if 0 <= code < len(transforms.NAMES) else f"number {code}"
 
 
+def _extent_to(length: float | timedelta) -> pb.Extent:
+    if isinstance(length, timedelta):
+        return pb.Extent(seconds=length.total_seconds())
+    return pb.Extent(points=length)
+
+
+def _extent_from(message: pb.Extent) -> float | str:
+    return f"{message.seconds:f}s" if message.HasField("seconds") else message.points
+
+
 # Options that are not listed travel as they are.
 _CONVERTERS: dict[str, tuple[Any, Any]] = {
     "x_transform": (transforms.NAMES.index, _transform_from),
     "y_transform": (transforms.NAMES.index, _transform_from),
     "x_range": (_range_to, _range_from),
     "y_range": (_range_to, _range_from),
+    "window": (_extent_to, _extent_from),
+    "half_life": (_extent_to, _extent_from),
+    "max_lead": (timedelta.total_seconds, float),
 }
 _TO, _FROM = range(2)
 
@@ -45,7 +59,7 @@ def optional(message: Any, field: str, default: Any = None) -> Any:
 
 
 def options_to(options: Options) -> pb.Options:
-    return pb.Options(**{k: _convert(k, v, _TO) for k, v in options.chosen().items()})
+    return pb.Options(**{k: _convert(k, getattr(options, k), _TO) for k in options.chosen()})
 
 
 def options_from(message: pb.Options) -> Options:

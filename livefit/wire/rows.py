@@ -6,35 +6,55 @@ one with the rows of both, which is how the client gathers small batches.
 """
 
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 
+from livefit.core.keys import Keys
 from livefit.core.layout import Floats
-from livefit.core.rows import Labels, Rows, parse_rows
+from livefit.core.rows import Rows, parse_rows
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.model import labels_from, labels_to
 
+BATCH_BYTES = 2**20
+
 _COLUMNS = (
-    pb.Rows.X_FIELD_NUMBER,
-    pb.Rows.Y_FIELD_NUMBER,
-    pb.Rows.WEIGHT_FIELD_NUMBER,
-    pb.Rows.AT_FIELD_NUMBER,
+    (pb.Rows.X_FIELD_NUMBER, "<f8"),
+    (pb.Rows.Y_FIELD_NUMBER, "<f8"),
+    (pb.Rows.WEIGHT_FIELD_NUMBER, "<f8"),
+    (pb.Rows.AT_FIELD_NUMBER, "<f8"),
+    (pb.Rows.KEY_INDEX_FIELD_NUMBER, "<i4"),
 )
+_NAME_OVERHEAD = 3
 
 
-@functools.lru_cache(maxsize=1024)
-def request_head(stream: str, predictors: int, labels: Labels) -> bytes:
-    """A StreamRowsRequest with no rows yet."""
-    rows = pb.Rows(predictors=predictors, labels=labels_to(labels))
-    return pb.StreamRowsRequest(stream=stream, rows=rows).SerializeToString()
+def batches(rows: Rows) -> Iterator[Rows]:
+    """Cut rows so that each part makes a message of one to two BATCH_BYTES, or less."""
+    n, keys = len(rows.y), rows.keys
+    row_bytes, name_bytes = 8 * (rows.x.shape[1] + 1), keys.longest + _NAME_OVERHEAD if keys else 0
+    # If the names are few, each part carries them all, and the server looks them up once.
+    own_names = keys and len(keys.names) * name_bytes > min(BATCH_BYTES // 2, n * name_bytes)
+    step = BATCH_BYTES // (row_bytes + (name_bytes if own_names else 0))
+    for start in range(0, n, step):
+        part = rows if n <= step else rows.cut(start, start + step)
+        yield part._replace(keys=part.keys.compact()) if own_names and part.keys else part
+
+
+def request_head(stream: str, rows: Rows) -> bytes:
+    """A StreamRowsRequest with all that describes these rows, and none of them."""
+    message = pb.Rows(predictors=rows.x.shape[1], labels=labels_to(rows.labels))
+    if rows.keys:
+        message.keys.names.extend(rows.keys.names)
+    return pb.StreamRowsRequest(stream=stream, rows=message).SerializeToString()
 
 
 def request_body(rows: Rows, head: bytes = b"") -> bytes:
     """The bytes that add these rows to a StreamRowsRequest, behind `head`."""
     parts: list[bytes | memoryview] = []
-    for number, column in zip(_COLUMNS, rows[:4], strict=True):
+    columns = *rows[:4], rows.keys.codes if rows.keys else None
+    for (number, dtype), column in zip(_COLUMNS, columns, strict=True):
         if column is not None:
-            packed = np.ascontiguousarray(column, "<f8").data.cast("B")
+            packed = np.ascontiguousarray(column, dtype).data.cast("B")
             parts += _prefix(number, len(packed)), packed
     prefix = _prefix(pb.StreamRowsRequest.ROWS_FIELD_NUMBER, sum(map(len, parts)))
     return b"".join([head, prefix, *parts])
@@ -60,5 +80,23 @@ def rows_from(message: pb.Rows) -> Rows:
         for column in (message.x, message.y, message.weight, message.at)
     )
     table = as_table(x, message.predictors or 1)
+    if not message.predictors and len(x) > len(y):
+        raise ValueError(f"x and y have {len(x)} and {len(y)} values, and predictors is not set")
     rows = parse_rows(table, y, weight if len(weight) else None, at if len(at) else None)
-    return rows._replace(labels=labels_from(message.labels))
+    return rows._replace(labels=labels_from(message.labels), keys=_keys_from(message))
+
+
+def _keys_from(message: pb.Rows) -> Keys | None:
+    if not message.HasField("keys") and not message.key_index:
+        return None
+    keys, index = _names(message.keys.SerializeToString()), np.asarray(message.key_index, np.uint32)
+    if not len(index):
+        index = np.arange(len(keys.names), dtype=np.uint32)
+    if len(index) != len(message.y) or (len(index) and index.max() >= len(keys.names)):
+        raise ValueError("keys and key_index must give each row one of the names")
+    return keys._replace(codes=index.view(np.int32))
+
+
+@functools.lru_cache(maxsize=8)
+def _names(data: bytes) -> Keys:
+    return Keys.of(pb.Keys.FromString(data).names[:], [])

@@ -19,6 +19,11 @@ TABLE = types.Array(types.float64, 2, "A", readonly=True)
 VECTOR = types.float64[::1]
 MATRIX = types.float64[:, ::1]
 COUNTS = types.int64[::1]
+COUNT_TABLE = types.int64[:, ::1]
+INDICES = types.Array(types.int64, 1, "C", readonly=True)
+CODES = types.Array(types.int32, 1, "C", readonly=True)
+ROWS = (TABLE, COLUMN, COLUMN, COLUMN)
+NUMBER = types.float64
 INTEGER = types.int64
 FLAG = types.boolean
 
@@ -28,13 +33,21 @@ _INNER = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapp
 
 
 def inner(function: Callable[Args, Result]) -> Callable[Args, Result]:
-    """Compile a function that only kernels call. It cannot allocate, and counts no references."""
+    """Compile a function that only kernels call. It counts no references, which is quicker.
+
+    So it must neither make arrays nor return them.
+    """
     return cast(Callable[Args, Result], njit(**_INNER)(function))
 
 
 def inlined(function: Callable[Args, Result]) -> Callable[Args, Result]:
     """As `inner`, for a function called once a row: passing arrays would outweigh its work."""
     return cast(Callable[Args, Result], njit(forceinline=True, **_INNER)(function))
+
+
+def allocating(function: Callable[Args, Result]) -> Callable[Args, Result]:
+    """As `inner`, for a function that makes or returns arrays."""
+    return cast(Callable[Args, Result], njit(**{**_INNER, "_nrt": True})(function))
 
 
 def entry(*signature: Any) -> Callable[[Callable[Args, Result]], Callable[Args, Result]]:

@@ -6,21 +6,29 @@ import numpy as np
 
 from livefit.core.kernels.blocks import extremes, magnitude, summarise_block, summarise_line
 from livefit.core.kernels.jit import (
-    COLUMN,
     COUNTS,
     FLAG,
     INTEGER,
     MATRIX,
-    TABLE,
+    ROWS,
     VECTOR,
+    allocating,
     entry,
     inner,
 )
-from livefit.core.kernels.screen import RAW_X, REASONS, TIMES, WEIGHTS, screen
-from livefit.core.kernels.summary import add_row, add_summary, factor_start, range_start, widen
+from livefit.core.kernels.screen import (
+    BLOCK_ROWS,
+    RAW_X,
+    REASONS,
+    TIMES,
+    WEIGHTS,
+    RawRows,
+    new_block,
+    screen,
+)
+from livefit.core.kernels.summary import add_row, factor_start, merge_into, range_start
 from livefit.core.layout import COUNT, LARGEST, LAST_AT, USABLE, Floats, Ints
 
-_BLOCK_ROWS = 1024
 _LINE_ROWS = 8192
 _FEWEST_FOR_BLOCK = 8
 _FEWEST_FOR_LINE = 64
@@ -40,32 +48,46 @@ def _drop_skipped(block: Floats, m: int, n: int, skipped: Ints) -> int:
 
 
 @inner
-def _add_singly(summary: Floats, p: int, m: int, block: Floats, i: int, row: Floats) -> None:
-    for j in range(m):
-        row[j] = block[j, i]
-    add_row(summary, m, row, block[m + WEIGHTS, i])
-    summary[LAST_AT] = max(summary[LAST_AT], block[m + TIMES, i])
-    for j in range(p):
-        widen(summary, p, m, j, block[m + RAW_X + j, i], block[m + RAW_X + j, i])
-
-
-@inner
 def _add_block(
     summary: Floats, p: int, m: int, block: Floats, n: int, part: Floats, row: Floats
 ) -> None:
     if n < _FEWEST_FOR_BLOCK:
         for i in range(n):
-            _add_singly(summary, p, m, block, i, row)
+            add_row(summary, p, m, block, i, row)
         return
     summarise_block(block, m, n, block[m + WEIGHTS, :n], part)
     part[LAST_AT] = extremes(block[m + TIMES, :n])[1]
     for j in range(p):
         low, high = extremes(block[m + RAW_X + j, :n])
         part[range_start(m) + j], part[range_start(m) + p + j] = low, high
-    add_summary(summary, part, p, m, row)
+    merge_into(summary, part, p, m, row)
 
 
-@entry(VECTOR, COUNTS, MATRIX, INTEGER, FLAG, TABLE, COLUMN, COLUMN, COLUMN)
+@allocating
+def learn_rows(
+    summary: Floats, skipped: Ints, rules: Floats, m: int, plain_line: bool, rows: RawRows
+) -> None:
+    """`plain_line` says that there is one term, and that the rules pass any sane value as it is."""
+    x, y, weight, at = rows
+    p = x.shape[1]
+    row, part, block = np.empty(m), np.empty(len(summary)), new_block(p, m, len(y))
+    for start in range(0, len(y), _LINE_ROWS):
+        stop = min(start + _LINE_ROWS, len(y))
+        if plain_line and stop - start >= _FEWEST_FOR_LINE and not len(weight):
+            times = np.ascontiguousarray(at[start:stop])
+            points = np.ascontiguousarray(x[start:stop, 0]), np.ascontiguousarray(y[start:stop])
+            slope = summary[factor_start(m) + 1]
+            if magnitude(times) <= LARGEST and summarise_line(*points, slope, part):
+                part[LAST_AT] = extremes(times)[1] if len(times) else -math.inf
+                merge_into(summary, part, p, m, row)
+                continue
+        for first in range(start, stop, BLOCK_ROWS):
+            n = min(stop - first, BLOCK_ROWS)
+            screen(rules, LARGEST, m, rows, first, n, block)
+            _add_block(summary, p, m, block, _drop_skipped(block, m, n, skipped), part, row)
+
+
+@entry(VECTOR, COUNTS, MATRIX, INTEGER, FLAG, *ROWS)
 def learn(
     summary: Floats,
     skipped: Ints,
@@ -77,31 +99,7 @@ def learn(
     weight: Floats,
     at: Floats,
 ) -> int:
-    """Returns how many rows were skipped.
-
-    `plain_line` says that there is one term, and that the rules pass any sane value as it is.
-    """
-    p, before = x.shape[1], summary[COUNT]
-    row, part = np.empty(m), np.empty(len(summary))
-    # The extra width keeps the columns from sharing cache sets.
-    block = np.empty((m + RAW_X + p, min(len(y), _BLOCK_ROWS) + 8))
-    start = 0
-    while start < len(y):
-        n = min(len(y) - start, _LINE_ROWS)
-        if plain_line and n >= _FEWEST_FOR_LINE and not len(weight):
-            cut = slice(start, start + n)
-            times = np.ascontiguousarray(at[cut])
-            points = np.ascontiguousarray(x[cut, 0]), np.ascontiguousarray(y[cut])
-            slope = summary[factor_start(m) + 1]
-            if magnitude(times) <= LARGEST and summarise_line(*points, slope, part):
-                part[LAST_AT] = extremes(times)[1] if len(times) else -math.inf
-                add_summary(summary, part, p, m, row)
-                start += n
-                continue
-        stop = start + n
-        while start < stop:
-            n = min(stop - start, _BLOCK_ROWS)
-            screen(rules, m, (x, y, weight, at), start, n, block)
-            _add_block(summary, p, m, block, _drop_skipped(block, m, n, skipped), part, row)
-            start += n
+    """Returns how many rows were skipped."""
+    before = summary[COUNT]
+    learn_rows(summary, skipped, rules, m, plain_line, (x, y, weight, at))
     return len(y) - int(summary[COUNT] - before)

@@ -7,10 +7,13 @@ raw predictors. The loops run down columns without branching, so that they vecto
 import math
 from typing import TypeAlias
 
+import numpy as np
+
 from livefit.core import transforms
-from livefit.core.kernels.jit import inner
+from livefit.core.kernels.jit import allocating, inner
 from livefit.core.layout import (
     ABSURD,
+    FUTURE,
     HIGH,
     INFINITE,
     LARGEST,
@@ -27,6 +30,7 @@ from livefit.core.layout import (
 )
 
 WEIGHTS, TIMES, REASONS, RAW_X = range(4)
+BLOCK_ROWS = 1024
 
 # x, y, weight and at. The last two are empty if the caller gave none.
 RawRows: TypeAlias = tuple[Floats, Floats, Floats, Floats]
@@ -36,8 +40,14 @@ _LEAST_WEIGHT = math.ulp(0.0)
 _transform = inner(transforms.apply)
 
 
+@allocating
+def new_block(p: int, m: int, rows: int) -> Floats:
+    # The extra width keeps the columns from sharing cache sets.
+    return np.empty((m + RAW_X + p, min(rows, BLOCK_ROWS) + 8))
+
+
 @inner
-def _copy(source: Floats, default: float, column: Floats) -> None:
+def copy_column(source: Floats, default: float, column: Floats) -> None:
     if len(source):
         for i in range(len(column)):
             column[i] = source[i]
@@ -84,27 +94,32 @@ def _screen_column(raw: Floats, rule: Floats, column: Floats, reasons: Floats) -
 
 
 @inner
-def screen(rules: Floats, m: int, rows: RawRows, start: int, n: int, block: Floats) -> None:
-    """Fill the block from n rows. Its REASONS column says USABLE, or why to skip the row."""
+def screen(
+    rules: Floats, horizon: float, m: int, rows: RawRows, start: int, n: int, block: Floats
+) -> None:
+    """Fill the block from n rows. Its REASONS column says USABLE, or why to skip the row.
+
+    No row may be dated after `horizon`.
+    """
     x, y, weight, at = rows
     p, stop = x.shape[1], start + n
     reasons, spare = block[m + REASONS, :n], block[m + TIMES, :n]
-    _copy(y[:0], float(USABLE), reasons)
+    copy_column(y[:0], float(USABLE), reasons)
     for j in range(p):
         raw = block[m + RAW_X + j, :n]
-        _copy(x[start:stop, j], 0.0, raw)
+        copy_column(x[start:stop, j], 0.0, raw)
         _screen_column(raw, rules[j], block[j, :n], reasons)
     for j in range(p, m - 1):  # Only a polynomial has more terms than predictors.
         for i in range(n):
             block[j, i] = block[j - 1, i] * block[0, i]
         _require_computed(block[j, :n], float(ABSURD), reasons)
-    _copy(y[start:stop], 0.0, spare)
+    copy_column(y[start:stop], 0.0, spare)
     _screen_column(spare, rules[p], block[m - 1, :n], reasons)
 
     weights, times = block[m + WEIGHTS, :n], block[m + TIMES, :n]
-    _copy(weight[start:stop], 1.0, weights)
+    copy_column(weight[start:stop], 1.0, weights)
     if len(weight):
         _require(weights, _LEAST_WEIGHT, LARGEST, float(ZERO_WEIGHT), reasons)
-    _copy(at[start:stop], -math.inf, times)
+    copy_column(at[start:stop], -math.inf, times)
     if len(at):
-        _require(times, -LARGEST, LARGEST, float(ABSURD), reasons)
+        _require(times, -LARGEST, horizon, float(FUTURE), reasons)

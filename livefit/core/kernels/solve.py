@@ -18,16 +18,16 @@ offsets = inner(e.offsets)
 
 
 @inner
-def _entry(summary: Floats, m: int, i: int, j: int) -> float:
+def element(summary: Floats, m: int, i: int, j: int) -> float:
     """D[i] if i == j, else U[i, j]."""
     return summary[factor_start(m) + i * m - i * (i - 1) // 2 + j - i]  # type: ignore[no-any-return]
 
 
 @inner
 def _sum_of_squares(summary: Floats, m: int, j: int) -> float:
-    total = _entry(summary, m, j, j)
+    total = element(summary, m, j, j)
     for i in range(j):
-        total += _entry(summary, m, i, i) * _entry(summary, m, i, j) * _entry(summary, m, i, j)
+        total += element(summary, m, i, i) * element(summary, m, i, j) * element(summary, m, i, j)
     return total
 
 
@@ -37,7 +37,7 @@ def _describe(summary: Floats, p: int, m: int, out: Floats) -> None:
     _, mean_x, sxx, _, at_fault, _, low, _, size = offsets(p, m - 1)
     for i in range(size):
         out[i] = 0.0 if at_fault <= i < at_fault + m - 1 else math.nan
-    out[e.N] = summary[COUNT]
+    out[e.N] = out[e.EFFECTIVE_N] = summary[COUNT]
     out[e.WEIGHT], out[e.LOG_WEIGHT] = summary[WEIGHT], summary[LOG_WEIGHT]
     if summary[COUNT] == 0:
         return
@@ -46,7 +46,7 @@ def _describe(summary: Floats, p: int, m: int, out: Floats) -> None:
     for j in range(m - 1):
         out[mean_x + j], out[sxx + j] = summary[MEANS + j], _sum_of_squares(summary, m, j)
     out[e.MEAN_Y], out[e.SYY] = summary[MEANS + m - 1], _sum_of_squares(summary, m, m - 1)
-    out[e.SXY] = _entry(summary, m, 0, 0) * _entry(summary, m, 0, m - 1)
+    out[e.SXY] = element(summary, m, 0, 0) * element(summary, m, 0, m - 1)
     for j in range(2 * p):
         out[low + j] = summary[range_start(m) + j]
 
@@ -55,9 +55,9 @@ def _describe(summary: Floats, p: int, m: int, out: Floats) -> None:
 def _express(summary: Floats, m: int, j: int, shares: Floats) -> None:
     """Back-substitute: the coefficients of column j on the columns before it."""
     for i in range(j - 1, -1, -1):
-        share = _entry(summary, m, i, j)
+        share = element(summary, m, i, j)
         for later in range(i + 1, j):
-            share -= _entry(summary, m, i, later) * shares[later]
+            share -= element(summary, m, i, later) * shares[later]
         shares[i] = share
 
 
@@ -72,7 +72,7 @@ def _find_fault(summary: Floats, p: int, m: int, intercept: bool, row: Floats, o
         for i in range(j + 1):
             norm = math.sqrt(out[sxx + i] + out[e.WEIGHT] * out[mean_x + i] ** 2)
             rounding += _ROUNDING * abs(row[i]) * norm
-        left = _entry(summary, m, j, j)
+        left = element(summary, m, j, j)
         if left >= TINY and math.sqrt(left) > max(_COLLINEAR * spread, rounding):
             continue
         out[at_fault + j] = 1.0
@@ -110,7 +110,7 @@ def _fill_root(summary: Floats, m: int, intercept: bool, row: Floats, root: Floa
     for j in range(m - 1):
         _express(summary, m, j, row)
         row[j] = -1.0
-        scale = 1 / math.sqrt(_entry(summary, m, j, j))
+        scale = 1 / math.sqrt(element(summary, m, j, j))
         for i in range(j + 1):
             root[(j + 1) * m + i + 1] = -row[i] * scale
             if intercept:  # The centre is only the high part of the mean.
@@ -143,13 +143,13 @@ def solve_into(summary: Floats, p: int, m: int, intercept: bool, row: Floats, ou
     _fill_root(summary, m, intercept, row, out[root:low])
     ssr = 0.0
     for j in range(k):
-        share = _entry(summary, m, j, k)
-        out[explained + j] = _entry(summary, m, j, j) * share * share
+        share = element(summary, m, j, k)
+        out[explained + j] = element(summary, m, j, j) * share * share
         ssr += out[explained + j]
     if df == 0:
         out[e.SSE], out[e.STATUS] = 0.0, e.TOO_FEW_POINTS
         return
-    out[e.SSE] = _entry(summary, m, k, k)
+    out[e.SSE] = element(summary, m, k, k)
     out[e.MSE] = out[e.SSE] / df
     out[e.F] = ssr / k / out[e.MSE]
     if ssr + out[e.SSE] == 0:

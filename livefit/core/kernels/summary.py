@@ -11,7 +11,8 @@ A. J. Miller (1992), Algorithm AS 274.
 import math
 
 from livefit.core import layout
-from livefit.core.kernels.jit import COLUMN, INTEGER, VECTOR, entry, inner
+from livefit.core.kernels.jit import COLUMN, INTEGER, VECTOR, entry, inlined, inner
+from livefit.core.kernels.screen import RAW_X, TIMES, WEIGHTS
 from livefit.core.layout import COUNT, LAST_AT, LOG_WEIGHT, MEANS, WEIGHT, Floats
 
 # A smaller sum of squares counts as zero: dividing by it could overflow.
@@ -19,6 +20,7 @@ TINY = 1e-290
 
 factor_start = inner(layout.factor_start)
 range_start = inner(layout.range_start)
+summary_size = inner(layout.summary_size)
 
 
 @inner
@@ -29,7 +31,7 @@ def two_sum(a: float, b: float) -> tuple[float, float]:
     return total, (a - (total - b_part)) + (b - b_part)
 
 
-@inner
+@inlined
 def rotate_in(summary: Floats, m: int, row: Floats, weight: float) -> None:
     """Add weight * row'row to the factor with Givens rotations. Overwrites `row`."""
     pivot = factor_start(m)
@@ -52,7 +54,7 @@ def rotate_in(summary: Floats, m: int, row: Floats, weight: float) -> None:
     summary[pivot] += weight * row[m - 1] * row[m - 1]
 
 
-@inner
+@inlined
 def move_mean(summary: Floats, m: int, j: int, high: float, low: float, weight: float) -> float:
     """Move mean j toward high + low, which has this weight. Returns the gap between the two."""
     own_weight = summary[WEIGHT]
@@ -67,7 +69,7 @@ def move_mean(summary: Floats, m: int, j: int, high: float, low: float, weight: 
     return gap
 
 
-@inner
+@inlined
 def join_weight(summary: Floats, m: int, gaps: Floats, weight: float) -> None:
     """Take on the weight of a group whose means lay `gaps` away, and the spread that they make."""
     own_weight = summary[WEIGHT]
@@ -75,25 +77,55 @@ def join_weight(summary: Floats, m: int, gaps: Floats, weight: float) -> None:
     rotate_in(summary, m, gaps, weight * (own_weight / (own_weight + weight)))
 
 
-@inner
+@inlined
 def widen(summary: Floats, p: int, m: int, j: int, low: float, high: float) -> None:
     start = range_start(m)
     summary[start + j] = min(summary[start + j], low)
     summary[start + p + j] = max(summary[start + p + j], high)
 
 
-@inner
-def add_row(summary: Floats, m: int, row: Floats, weight: float) -> None:
-    """Add one row of [terms, y] to all but the ranges and the time. Overwrites `row`."""
-    summary[COUNT] += 1
-    if weight != 1:
-        summary[LOG_WEIGHT] += math.log(weight)
+@inlined
+def add_moments(summary: Floats, m: int, block: Floats, i: int, weight: float, row: Floats) -> None:
+    """Add row i of a block to the weight, the means and the factor."""
     for j in range(m):
-        row[j] = move_mean(summary, m, j, row[j], 0.0, weight)
+        row[j] = move_mean(summary, m, j, block[j, i], 0.0, weight)
     join_weight(summary, m, row, weight)
 
 
-@inner
+@inlined
+def tally(summary: Floats, p: int, m: int, block: Floats, i: int) -> None:
+    """Add row i of a block to the count, the time and the ranges."""
+    summary[COUNT] += 1
+    summary[LAST_AT] = max(summary[LAST_AT], block[m + TIMES, i])
+    for j in range(p):
+        widen(summary, p, m, j, block[m + RAW_X + j, i], block[m + RAW_X + j, i])
+
+
+@inlined
+def add_row(summary: Floats, p: int, m: int, block: Floats, i: int, row: Floats) -> None:
+    weight = block[m + WEIGHTS, i]
+    if weight != 1:
+        summary[LOG_WEIGHT] += math.log(weight)
+    tally(summary, p, m, block, i)
+    add_moments(summary, m, block, i, weight, row)
+
+
+@inlined
+def clear(summary: Floats, p: int, m: int) -> None:
+    for i in range(range_start(m)):
+        summary[i] = 0.0
+    summary[LAST_AT] = -math.inf
+    for j in range(range_start(m), range_start(m) + p):
+        summary[j], summary[j + p] = math.inf, -math.inf
+
+
+@inlined
+def assign(summary: Floats, other: Floats, p: int, m: int) -> None:
+    for i in range(summary_size(p, m)):
+        summary[i] = other[i]
+
+
+@inlined
 def add_summary(summary: Floats, other: Floats, p: int, m: int, row: Floats) -> None:
     """Add the rows of the other factor, and one more for the gap between the means."""
     if other[COUNT] == 0:
@@ -114,7 +146,13 @@ def add_summary(summary: Floats, other: Floats, p: int, m: int, row: Floats) -> 
     join_weight(summary, m, row, other[WEIGHT])
 
 
+@inner
+def merge_into(summary: Floats, other: Floats, p: int, m: int, row: Floats) -> None:
+    """`add_summary` behind a call, which compiles faster where it is not run once a row."""
+    add_summary(summary, other, p, m, row)
+
+
 @entry(VECTOR, COLUMN, INTEGER, INTEGER)
 def merge(summary: Floats, other: Floats, p: int, m: int) -> None:
     # The copies let a summary be merged with itself.
-    add_summary(summary, other.copy(), p, m, other[:m].copy())
+    merge_into(summary, other.copy(), p, m, other[:m].copy())

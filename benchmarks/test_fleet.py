@@ -1,0 +1,61 @@
+"""Many regressions at once, against GROUP BY on a table that DuckDB has already loaded."""
+
+import tracemalloc
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import livefit
+from benchmarks.conftest import RESULTS
+
+# The least from which n, the coefficients, their standard errors, R-squared and sigma follow.
+SAME_FIGURES = ["regr_slope", "regr_count", "regr_intercept", "regr_r2", "regr_sxx"]
+
+
+@pytest.fixture(params=["integers", "strings"])
+def keyed(request, keys):
+    return f"fleet_{request.param}", keys[0] if request.param == "integers" else pa.array(keys[1])
+
+
+def test_livefit(measure, points, keyed):
+    work, keys = keyed
+
+    def slopes():
+        fleet = livefit.Fleet()
+        fleet.extend(keys, *points)
+        return fleet.table()["slope"]
+
+    assert measure(f"{work} {work}_slope", "livefit", slopes, len(keys)) == pytest.approx(2, 1e-2)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "label", "functions"),
+    [("", "DuckDB regr_*", SAME_FIGURES), ("_slope", "DuckDB regr_slope", ["regr_slope"])],
+)
+def test_duckdb(measure, points, keyed, suffix, label, functions):
+    work, keys = keyed
+    database = duckdb.connect()
+    database.register("frame", pa.table({"key": keys, "x": points[0], "y": points[1]}))
+    database.execute("create table points as select * from frame")
+    columns = ", ".join(f"{function}(y, x) as {function}" for function in functions)
+
+    def slopes():
+        query = f"select key, {columns} from points group by key"
+        return np.asarray(database.execute(query).fetchnumpy()["regr_slope"])
+
+    assert measure(work + suffix, label, slopes, len(keys)) == pytest.approx(2, 1e-2)
+
+
+def test_memory_of_a_million_members(points):
+    x, y = (column[:10_000] for column in points)
+    livefit.Fleet().extend(range(len(x)), x, y)
+    tracemalloc.start()
+    fleet = livefit.Fleet()
+    for start in range(0, 10**6, len(x)):
+        fleet.extend([f"sensor-{start + i:07}" for i in range(len(x))], x, y)
+    size = len(fleet.table()["key"])
+    RESULTS["memory"]["livefit"] = tracemalloc.get_traced_memory()[0] / size
+    tracemalloc.stop()
+    assert size == 10**6

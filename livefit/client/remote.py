@@ -1,0 +1,173 @@
+"""Streams and fleets that live on a server."""
+
+import contextlib
+import inspect
+import time
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import livefit
+from livefit.client.feed import Feed
+from livefit.client.link import Link
+from livefit.core.arguments import check_inference, summary_of
+from livefit.core.keys import parse_key
+from livefit.core.results import Columns
+from livefit.core.rows import Rows, parse_keyed_rows, parse_rows
+from livefit.errors import DeliveryError, ServerError
+from livefit.v1 import livefit_pb2 as pb
+from livefit.wire.calls import DEFAULT_WATCH_INTERVAL, check_seconds
+from livefit.wire.estimate import estimate_from
+from livefit.wire.model import model_from
+from livefit.wire.rows import BATCH_BYTES, batches
+from livefit.wire.table import table_from
+
+if TYPE_CHECKING:
+    from livefit.core.fit import Fit
+
+_POLL_SECONDS = 10.0
+_SUMMARY_SECONDS = 60.0  # On top of the timeout: a summary can be large.
+
+
+class Remote:
+    """What a stream and a fleet share. A member writes through the feed of its fleet."""
+
+    def __init__(self, link: Link, name: str, feed: Feed) -> None:
+        self.name = name
+        self._link, self._feed = link, feed
+
+    async def flush(self) -> None:
+        """Wait until the server has acknowledged every row so far, or raise DeliveryError."""
+        await self._link.flush(self._feed.name)
+
+    async def merge(self, other: Any) -> None:
+        """Add the rows of another of the same kind and options, here or on a server."""
+        is_async = inspect.iscoroutinefunction(getattr(other, "to_bytes", None))
+        summary = await other.to_bytes() if is_async else summary_of(other)
+        pieces = [
+            pb.MergeSummaryRequest(stream=self.name, summary=summary[start : start + BATCH_BYTES])
+            for start in range(0, len(summary), BATCH_BYTES)
+        ]
+        self._follow(await self._call(pieces, _SUMMARY_SECONDS))
+
+    async def reset(self) -> None:
+        """Forget everything but the options."""
+        self._follow(await self._call(pb.ResetStreamRequest(stream=self.name)))
+
+    async def to_bytes(self) -> bytes:
+        """The whole state, for `from_bytes` in the core."""
+        request = pb.ExportSummaryRequest(stream=self.name)
+        return bytes((await self._call(request, _SUMMARY_SECONDS)).summary)
+
+    async def _call(self, request: Any, extra_time: float = 0.0) -> Any:
+        return await self._link.call(request, self._feed.name, extra_time)
+
+    def _follow(self, response: Any) -> None:
+        self._feed.follow(model_from(response.model))
+
+    async def _write(self, write: Callable[..., None], *arguments: Any) -> None:
+        outbox = self._link.outbox
+        if outbox.full or outbox.failures:
+            await self._link.make_room(self._feed.name)
+        try:
+            write(*arguments)
+        except ValueError:
+            # Another writer may have changed the predictors since this client last heard.
+            with contextlib.suppress(ServerError):
+                self._follow(await self._link.call(pb.GetModelRequest(stream=self._feed.name)))
+            write(*arguments)
+
+    async def _send(self, rows: Rows) -> None:
+        left = len(rows.y)
+        for part in batches(rows):
+            try:
+                await self._write(self._feed.submit, part)
+            except DeliveryError as error:
+                raise DeliveryError(error.rows + left, error.reason) from error.__cause__
+            left -= len(part.y)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r} at {self._link.transport.address}>"
+
+
+class Stream(Remote):
+    """A regression on a server."""
+
+    def __init__(self, link: Link, name: str, feed: Feed, key: str | None = None) -> None:
+        super().__init__(link, name, feed)
+        self._key = key
+        self._add: Callable[..., None] = feed.add if key is None else partial(feed.put, key=key)
+
+    async def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        """As `Regression.add`. The point is buffered, and sent within 50 ms."""
+        await self._write(self._add, x, y, weight, at)
+
+    async def extend(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        """As `Regression.extend`. Returns once the last rows are buffered."""
+        rows = parse_rows(x, y, weight, at)
+        await self._send(rows if self._key is None else rows.under(self._key))
+
+    async def fit(self, inference: str = "classical") -> "Fit":
+        """The fit, with everything that this client added before."""
+        check_inference(inference)
+        return _fit_from(await self._call(pb.GetEstimateRequest(stream=self.name)))
+
+    def watch(self, interval: float = DEFAULT_WATCH_INTERVAL) -> AsyncIterator["Fit"]:
+        """The current fit, then the latest after each change, at least `interval` seconds apart."""
+        return self._watch(check_seconds(interval, "interval"))
+
+    async def _watch(self, interval: float) -> AsyncIterator["Fit"]:
+        await self.flush()
+        transport, outbox = self._link.transport, self._link.outbox
+        request = pb.GetEstimateRequest(stream=self.name, wait=_POLL_SECONDS)
+        # Each fit is fetched when it is asked for, so a slow watcher never sees a stale one.
+        while not outbox.closed:
+            try:
+                response = await transport.call(request, _POLL_SECONDS)
+            except Exception:
+                if outbox.closed:
+                    return
+                raise
+            if response.version != request.known_version:
+                request.known_version = response.version
+                due = time.monotonic() + interval
+                yield _fit_from(response)
+                await transport.sleep(max(due - time.monotonic(), 0))
+
+
+class RemoteFleet(Remote):
+    """A fleet on a server. Its members are the streams "<fleet>/<key>"."""
+
+    async def add(self, key: str | int, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        await self._write(self._feed.put, x, y, weight, at, parse_key(key))
+
+    async def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        await self._send(parse_keyed_rows(keys, x, y, weight, at))
+
+    async def table(self) -> Columns:
+        """As `Fleet.table`. It is read in pages, so rows may arrive between its first and last."""
+        return table_from(
+            await self._link.pages(pb.GetFleetTableRequest(fleet=self.name), self.name)
+        )
+
+    async def keys(self) -> list[str]:
+        await self._call(
+            pb.GetModelRequest(stream=self.name)
+        )  # A deleted fleet is not an empty one.
+        pages = await self._link.pages(pb.ListStreamsRequest(prefix=f"{self.name}/"))
+        return [stream.name.partition("/")[2] for page in pages for stream in page.streams]
+
+    async def member(self, key: str | int) -> Stream:
+        """Raises StreamNotFoundError, a KeyError, if there is none."""
+        name = f"{self.name}/{parse_key(key)}"
+        await self._call(pb.GetModelRequest(stream=name))
+        return Stream(self._link, name, self._feed, parse_key(key))
+
+    __getitem__ = member
+
+    async def remove(self, key: str | int) -> None:
+        await self._call(pb.DeleteStreamRequest(stream=f"{self.name}/{parse_key(key)}"))
+
+
+def _fit_from(response: pb.GetEstimateResponse) -> "Fit":
+    return livefit.Fit(*estimate_from(response))  # The first use imports scipy.

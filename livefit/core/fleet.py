@@ -1,0 +1,121 @@
+"""Many regressions with the same options, in this process."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from livefit.core import codec
+from livefit.core.arguments import Summarised, check_inference, summary_of
+from livefit.core.fit import Fit
+from livefit.core.fleet_state import FleetState, new_fleet
+from livefit.core.holder import Holder
+from livefit.core.keys import parse_key
+from livefit.core.regression import Regression
+from livefit.core.results import Columns
+from livefit.core.rows import parse_keyed_rows, parse_rows
+from livefit.core.table import table
+
+
+class Fleet(Holder[FleetState]):
+    """A regression for each key. It takes the options of a `Regression`.
+
+    Keys are text or integers, and 7 is "7". A member appears with its first row.
+    """
+
+    _new_state = staticmethod(new_fleet)
+    _decode = staticmethod(codec.decode_fleet)
+
+    def add(self, key: str | int, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        self._put(x, y, weight, at, parse_key(key))
+
+    def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        """As `Regression.extend`, with a key for each row, in any order."""
+        self._submit(parse_keyed_rows(keys, x, y, weight, at))
+
+    def table(self) -> Columns:
+        """The figures of every member, in order of key, as columns for pandas or polars."""
+        with self._current() as state:
+            return table(state.model, state.keys(), *state.estimates(state.keys()))
+
+    def keys(self) -> list[str]:
+        with self._current() as state:
+            return state.keys().copy()
+
+    def remove(self, key: str | int) -> None:
+        with self._current() as state:
+            state.remove(parse_key(key))
+
+    __delitem__ = remove
+
+    def __getitem__(self, key: str | int) -> "Member":
+        with self._current() as state:
+            state.require(parse_key(key))
+        return Member(self, parse_key(key))
+
+    def __contains__(self, key: str | int) -> bool:
+        with self._current() as state:
+            return parse_key(key) in state.members
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __len__(self) -> int:
+        with self._current() as state:
+            return len(state.members)
+
+    def __repr__(self) -> str:
+        return self._described(f"members={len(self)}")
+
+
+class Member:
+    """One regression of a fleet, with the methods of a `Regression`. A copy is a `Regression`."""
+
+    def __init__(self, fleet: Fleet, key: str) -> None:
+        self._fleet, self.key = fleet, key
+
+    def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        self._fleet._put(x, y, weight, at, self.key)
+
+    def extend(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        self._fleet._submit(parse_rows(x, y, weight, at).under(self.key))
+
+    def trace(
+        self,
+        x: Any,
+        y: Any,
+        weight: Any = None,
+        at: Any = None,
+        *,
+        columns: Any = None,
+        level: float = 0.95,
+    ) -> Columns:
+        with self._fleet._current() as state:
+            rows, sheet = self._fleet._begin_trace((x, y, weight, at), columns, level)
+            if len(rows.y):
+                state.enrol([self.key])
+                state.member(self.key).trace(rows, sheet)
+        return sheet.columns()
+
+    def fit(self, inference: str = "classical") -> Fit:
+        check_inference(inference)
+        with self._fleet._current() as state:
+            return Fit(*state.member(self.key).snapshot())
+
+    def merge(self, other: Summarised) -> None:
+        theirs = codec.decode_state(summary_of(other))
+        with self._fleet._current() as state:
+            state.merge_member(self.key, theirs)
+
+    def reset(self) -> None:
+        """Forget this member's rows. It stays in the fleet."""
+        with self._fleet._current() as state:
+            state.member(self.key).clear()
+
+    def to_bytes(self) -> bytes:
+        with self._fleet._current() as state:
+            return codec.encode(state.member(self.key))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Regression.from_bytes, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        return f"<Member {self.key!r} of {self._fleet!r}>"

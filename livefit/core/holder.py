@@ -1,0 +1,88 @@
+"""What a `Regression` and a `Fleet` share: a state in this process, behind a lock and a buffer."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, Generic, Self, TypeVar
+
+from livefit.core import codec
+from livefit.core.arguments import Summarised, summary_of
+from livefit.core.fleet_state import FleetState
+from livefit.core.intake import Intake
+from livefit.core.model import Model
+from livefit.core.options import Options
+from livefit.core.rows import Rows, parse_rows
+from livefit.core.sheet import Sheet
+from livefit.core.state import State
+
+Held = TypeVar("Held", State, FleetState)
+
+
+class Holder(Intake, Generic[Held]):
+    _state: Held
+
+    def __init__(self, **options: Any) -> None:
+        self._hold(self._new_state(Model.blank(Options.parse(options))))
+
+    @staticmethod
+    def _new_state(model: Model) -> Held:
+        raise NotImplementedError
+
+    @staticmethod
+    def _decode(data: bytes) -> Held:
+        raise NotImplementedError
+
+    def merge(self, other: Summarised) -> None:
+        """Add the rows of another of the same kind and options, here or on a server."""
+        theirs = self._decode(summary_of(other))
+        with self._current() as state:
+            state.merge(theirs)
+
+    def reset(self) -> None:
+        """Forget everything but the options."""
+        with self._current():
+            self._state = self._new_state(Model.blank(self._model.options))
+
+    def to_bytes(self) -> bytes:
+        """The whole state, in a form that later releases also read."""
+        with self._current() as state:
+            return codec.encode(state)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        holder = cls.__new__(cls)
+        holder._hold(cls._decode(data))
+        return holder
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_bytes, (self.to_bytes(),)
+
+    def _hold(self, state: Held) -> None:
+        super().__init__(state.model)
+        self._state = state
+        state.load_kernels()  # Now, while an interrupted compilation can cost no buffered point.
+
+    def _deliver(self, model: Model, rows: Rows) -> None:
+        self._state.learn(model, rows)
+
+    @contextlib.contextmanager
+    def _current(self) -> Iterator[Held]:
+        """The state with every point in it, to read or change."""
+        with self._lock:
+            self._drain()
+            try:
+                yield self._state
+            finally:
+                self._model = self._state.model
+
+    def _begin_trace(self, data: tuple[Any, ...], columns: Any, level: Any) -> tuple[Rows, Sheet]:
+        """Check all the arguments, then adopt the rows' model. Call it within `_current`."""
+        model, rows = self._model, parse_rows(*data)
+        if len(rows.y):
+            model, rows = model.conform(rows)
+        sheet = Sheet(model, len(rows.y), columns, level)
+        self._state.adopt(model)
+        return rows, sheet
+
+    def _described(self, size: str) -> str:
+        options = "".join(f", {k}={v!r}" for k, v in self._model.options.chosen().items())
+        return f"<{type(self).__name__} {size}{options}>"

@@ -1,0 +1,144 @@
+"""The keys of a fleet's rows, as a list of names and each row's position in it."""
+
+import importlib.util
+import itertools
+import operator
+import reprlib
+import struct
+from collections import defaultdict
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from livefit.core import values
+from livefit.core.layout import Codes
+from livefit.core.threads import in_threads
+
+MAX_KEY_LENGTH = 255
+_CHUNK = 2**13  # Python objects looked up at once: few enough to stay in the cache.
+_SHARE = 2**20  # Arrow strings that a thread encodes at once.
+
+
+class Keys(NamedTuple):
+    """Names may repeat, and some may have no row."""
+
+    names: list[str]
+    codes: Codes
+    longest: int  # No name has more bytes in UTF-8.
+
+    @classmethod
+    def of(cls, names: list[str], codes: Any) -> "Keys":
+        longest = max(map(len, names), default=0)
+        if longest > MAX_KEY_LENGTH:
+            raise ValueError(f"keys may have at most {MAX_KEY_LENGTH} characters, got {longest}")
+        is_ascii = values.check_unicode("".join(names), "keys").isascii()
+        return cls(names, np.ascontiguousarray(codes, np.int32), longest * (1 if is_ascii else 4))
+
+    def compact(self) -> "Keys":
+        """With only the names that have a row."""
+        used, codes = _rank(self.codes, len(self.names))
+        return Keys([self.names[i] for i in used.tolist()], codes, self.longest)
+
+
+def parse_key(key: Any) -> str:
+    name = _name(key)
+    return name if len(name) <= MAX_KEY_LENGTH and name.isascii() else Keys.of([name], []).names[0]
+
+
+def parse_keys(keys: Any, n: int) -> Keys:
+    if not values.is_collection(keys) or not hasattr(keys, "__len__"):
+        raise TypeError(
+            f"keys must be a sequence with a key for each row, got {reprlib.repr(keys)}"
+        )
+    if len(keys) != n:
+        raise ValueError(f"keys and x must have the same length, got {len(keys)} and {n}")
+    if n == 0:
+        return Keys.of([], [])
+    if isinstance(keys, list | tuple):
+        return from_objects(keys)
+    if _is_arrow(keys):
+        return _from_arrow(keys)
+    array = keys if isinstance(keys, np.ma.MaskedArray) else values.as_numpy(keys, "keys")
+    if array.ndim != 1:
+        raise ValueError(f"keys must be one column, got the shape {array.shape}")
+    if array.dtype.kind in "iu" and not np.ma.is_masked(array):
+        return _from_integers(np.asarray(array))
+    return from_objects(array)
+
+
+def _name(key: Any) -> str:
+    if isinstance(key, str):
+        return str.__str__(key)  # The value, not the label, of an enum.
+    if isinstance(key, Integral) and not isinstance(key, bool | np.timedelta64):
+        return str(int(key))
+    raise TypeError(f"keys must be text or integers, got {reprlib.repr(key)}")
+
+
+def from_objects(keys: Any) -> Keys:
+    code_of: dict[Any, int] = defaultdict(itertools.count().__next__)
+    codes = np.empty(len(keys), np.int32)
+    for start in range(0, len(keys), _CHUNK):
+        chunk = keys[start : start + _CHUNK]
+        chunk = chunk.tolist() if isinstance(chunk, np.ndarray) else chunk
+        try:
+            found = operator.itemgetter(*chunk)(code_of) if len(chunk) > 1 else [code_of[chunk[0]]]
+        except TypeError:
+            found = list(map(_name, chunk))  # Raises, and names the key.
+        struct.Struct(f"{len(chunk)}i").pack_into(codes.data, 4 * start, *found)
+    return Keys.of(list(map(_name, code_of)), codes)
+
+
+def _from_integers(keys: np.ndarray[Any, Any]) -> Keys:
+    low, high = int(keys.min()), int(keys.max())
+    if high - low > 8 * len(keys) + 1000 or high - low >= 2**31:
+        distinct, positions = np.unique(keys, return_inverse=True)
+        return Keys.of(list(map(str, distinct.tolist())), positions)
+    codes = np.empty(len(keys), np.int32)
+    wide = np.uint64 if keys.dtype.kind == "u" else np.int64
+    np.subtract(keys, wide(low), out=codes, dtype=wide, casting="unsafe")
+    if high - low < len(keys) // 64:  # Naming them all costs less than finding which occur.
+        return Keys.of(list(map(str, range(low, high + 1))), codes)
+    used, codes = _rank(codes, high - low + 1)
+    return Keys.of([str(low + i) for i in used.tolist()], codes)
+
+
+def _rank(codes: Codes, size: int) -> tuple[np.ndarray[Any, Any], Codes]:
+    """The codes that occur, and each one's position among them."""
+    occurs, rank = np.zeros(size, bool), np.empty(size, np.int32)
+    occurs[codes] = True
+    used = np.flatnonzero(occurs)
+    rank[used] = np.arange(len(used))
+    return used, rank[codes]
+
+
+def _is_arrow(keys: Any) -> bool:
+    """Whether this is a column that pyarrow can read without a Python object for each row."""
+    exports = hasattr(keys, "__arrow_c_stream__") or hasattr(keys, "__arrow_c_array__")
+    if not exports or values.column_names(keys) or isinstance(getattr(keys, "dtype", 0), np.dtype):
+        return False
+    return importlib.util.find_spec("pyarrow") is not None
+
+
+def _from_arrow(keys: Any) -> Keys:
+    import pyarrow as pa
+
+    try:
+        column = pa.chunked_array([keys] if isinstance(keys, pa.Array) else keys)
+    except pa.ArrowException:  # Such as categories that mix text and integers.
+        return from_objects(list(keys))
+    if column.null_count:
+        raise TypeError("keys must be text or integers, got None")
+    if pa.types.is_integer(column.type):
+        return _from_integers(column.to_numpy())
+
+    def encode(start: int) -> Any:
+        share = column.slice(start, _SHARE).dictionary_encode()
+        return share.chunk(0) if share.num_chunks == 1 else share.combine_chunks()
+
+    starts = range(0, len(column), _SHARE)
+    shares = pa.chunked_array(in_threads(encode, starts)).unify_dictionaries().chunks
+    codes = np.concatenate(
+        [share.indices.to_numpy() for share in shares], dtype=np.int32, casting="unsafe"
+    )
+    return Keys.of(list(map(_name, shares[0].dictionary.to_pylist())), codes)

@@ -1,0 +1,162 @@
+"""The state of a regression over its last rows, or its last span of time."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from livefit.core import layout
+from livefit.core.kernels import window as kernels
+from livefit.core.kernels.slide import FIGURES, slide
+from livefit.core.kernels.trace import window_tracer
+from livefit.core.layout import HEAD, HELD_COLUMNS, PANE, PANES_DONE, TAIL, Floats, Ints
+from livefit.core.model import Model
+from livefit.core.options import most_window_rows
+from livefit.core.rows import Rows
+from livefit.core.sheet import Sheet
+from livefit.core.state import State, no_skips, raw
+
+_CHUNK = 2**17  # Values taken in at once, so that a large batch needs little more than the window.
+_FEWEST_TO_SLIDE = 256
+_UNWANTED = np.empty(0, np.int64)
+
+
+class Window(State):
+    """Holds the raw rows, oldest first. Summaries are made when a read needs them."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._start()
+
+    @property
+    def n(self) -> int:
+        return self._marks.item(TAIL) - self._marks.item(HEAD)
+
+    @property
+    def held(self) -> Floats:
+        """The columns [x, y, weight, at] of the rows in the window."""
+        return self._held[:, self._marks[HEAD] : self._marks[TAIL]]
+
+    def clear(self) -> None:
+        super().clear()
+        self._start()
+
+    def restore(self, held: Floats) -> None:
+        """Take what `held` was. Raises ValueError unless every row belongs in the window."""
+        self._take_held(held, no_skips())
+        if self.n != held.shape[1] or not (held[-1] <= layout.LARGEST).all():
+            raise ValueError("its rows do not belong in its window")
+        if not self.model.options.by_time:
+            self.held[-1] = held[-1]
+
+    def trace(self, rows: Rows, sheet: Sheet) -> None:
+        model = self.model
+        for start, chunk in self._chunks(rows, self._lacks(sheet)):
+            if self._slide(chunk, sheet, start):
+                continue
+            window_tracer(model.k == 1)(
+                *(self._held, self._held, self._marks, self._tree, self.skipped, model.rules),
+                *(model.k + 1, model.is_plain_line, model.options.intercept, *self._extent),
+                *(model.horizon(), *raw(chunk), sheet.where, sheet.out, start),
+            )
+
+    def _lacks(self, sheet: Sheet) -> int | None:
+        """How many more rows `_slide` needs in the window, or None if it does not apply."""
+        options = self.model.options
+        plain = self.model.is_plain_line and options.intercept and set(sheet.wanted) <= FIGURES
+        size = options.window
+        return size - self.n if plain and isinstance(size, int) and size > 2 else None
+
+    def _slide(self, rows: Rows, sheet: Sheet, start: int) -> bool:
+        """Trace the rows by the quick method, or return False with nothing changed."""
+        size, n = self.n, len(rows.y)
+        if self._lacks(sheet) != 0 or n < max(size // 4, _FEWEST_TO_SLIDE):
+            return False
+        slope = self.snapshot()[1].slopes.item()
+        marks, skipped, passed_over = self._marks.copy(), no_skips(), np.zeros(n, np.int64)
+        self._append(rows, marks, skipped, layout.LARGEST, passed_over)
+        x, y, weight, _ = self._held[:, self._marks[HEAD] : marks[TAIL]]
+        # The first window is the one from before these rows, which a skipped row repeats.
+        out = np.empty((len(sheet.out), len(x) - size + 1))
+        if (weight != 1).any() or not slide(x, y, size, slope, sheet.where, out):
+            return False
+        chosen = np.cumsum(1 - passed_over) if skipped.any() else slice(1, None)
+        sheet.out[:, start : start + n] = out[:, chosen]
+        self._marks[:] = marks
+        self.skipped += skipped
+        return True
+
+    def _start(self) -> None:
+        super()._start()
+        options = self.model.options
+        self._extent = options.memory, options.by_time, most_window_rows(self.model.p)
+        self._move(np.empty((self.model.p + HELD_COLUMNS, 0)), 0)
+
+    def _learn(self, rows: Rows) -> int:
+        before = sum(self.skipped.tolist())
+        self._keep(rows, self.skipped, self.model.horizon())
+        return sum(self.skipped.tolist()) - before
+
+    def _merge(self, other: State) -> None:
+        assert isinstance(other, Window)
+        skipped = no_skips()
+        self._take_held(other.held.copy(), skipped)
+        # Rows too old for the joint window have expired; they were not late.
+        self.skipped[layout.WINDOW_FULL] += skipped[layout.WINDOW_FULL]
+
+    def _solve(self, values: Floats) -> None:
+        model = self.model
+        m, plain = model.k + 1, model.is_plain_line
+        kernels.summarise(self._held, self._marks, self._tree, model.rules, m, plain, self.record)
+        super()._solve(values)
+
+    def _take_held(self, held: Floats, skipped: Ints) -> None:
+        y, weight, at = held[-HELD_COLUMNS:]
+        rows = Rows(held[:-HELD_COLUMNS].T, y, weight, at if self.model.options.by_time else None)
+        self._keep(rows, skipped, layout.LARGEST)
+
+    def _keep(self, rows: Rows, skipped: Ints, horizon: float) -> None:
+        for _, chunk in self._chunks(rows):
+            sorted_until = self._marks.item(TAIL)
+            earliest = self._append(chunk, self._marks, skipped, horizon, _UNWANTED)
+            if earliest < math.inf:
+                self._sort(earliest, sorted_until)
+
+    def _append(
+        self, rows: Rows, marks: Ints, skipped: Ints, horizon: float, passed_over: Ints
+    ) -> float:
+        rules, m = self.model.rules, self.model.k + 1
+        return kernels.keep(
+            self._held, marks, skipped, rules, m, *self._extent, horizon, *raw(rows), passed_over
+        )
+
+    def _sort(self, earliest: float, sorted_until: int) -> None:
+        """Put late rows in their places, and expire those that newer rows hid."""
+        marks, times = self._marks, self._held[-1]
+        start = marks[HEAD] + times[marks[HEAD] : sorted_until].searchsorted(earliest, "right")
+        unsorted = self._held[:, start : marks[TAIL]]
+        unsorted[:] = unsorted[:, unsorted[-1].argsort(kind="stable")]
+        marks[PANES_DONE] = min(marks[PANES_DONE], start // PANE)
+        kernels.expire(self._held, marks, self.model.options.memory)
+
+    def _chunks(self, rows: Rows, first: int | None = None) -> Iterator[tuple[int, Rows]]:
+        """Each chunk and where it starts, once there is room for it. `first` sizes the first."""
+        start, total = 0, len(rows.y)
+        while start < total or not start:
+            size = min(total - start, first or max(self.n // 2, _CHUNK // len(self._held)))
+            first = None
+            if self._marks.item(TAIL) + size > self._held.shape[1]:
+                self._move(self.held, size)
+            yield start, rows if size == total else rows.cut(start, start + size)
+            start += max(size, 1)
+        if self._held.shape[1] > 3 * self.n + 16:
+            self._move(self.held, 0)
+
+    def _move(self, held: Floats, more: int) -> None:
+        """Into a new array, with room for `more` rows and enough to make moving rare."""
+        n = held.shape[1]
+        capacity = n + max(more, n // 2) + 4
+        moved = np.empty((len(held), capacity))
+        moved[:, :n] = held
+        tree = np.zeros((2 * (capacity // PANE), len(self.record)))
+        self._held, self._tree, self._marks = moved, tree, np.array([0, n, 0], np.int64)
