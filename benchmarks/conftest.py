@@ -18,13 +18,19 @@ def pytest_addoption(parser):
 def measure(benchmark):
     """measure(work, contender, function, items) times a function that handles so many items.
 
-    `work` is a key of TARGETS, or several with spaces between.
+    `work` is a key of TARGETS, or several with spaces between. `setup`, which is not timed,
+    makes an argument for each call.
     """
 
-    def run(work, contender, function, items=1):
-        function()  # Compiles, connects and fills caches.
+    def run(work, contender, function, items=1, setup=None):
         benchmark.group = work
-        result = benchmark(function)
+        if setup:
+            result = benchmark.pedantic(
+                function, setup=lambda: ([setup()], {}), rounds=200, warmup_rounds=1
+            )
+        else:
+            function()  # Compiles, connects and fills caches.
+            result = benchmark(function)
         for key in work.split():
             RESULTS[key][contender] = benchmark.stats.stats.median / items
         return result

@@ -26,6 +26,7 @@ TARGETS = {
     "trace_ols": Target("the same", 20),
     "half_life": Target("`extend` with a half-life", 20),
     "window_flat": Target("`add` and `fit`, window 1,000,000", 0.5),
-    "remote_fleet": Target("fleet rows over gRPC, 10,000 string keys", 0.15),
+    "remote_fleet": Target("fleet rows over gRPC, 10,000 string keys in a list", 0.15),
+    "remote_column": Target("the same, as a pandas column of strings", 0.15),
     "remote_categorical": Target("the same, as a categorical column", 0.3),
 }

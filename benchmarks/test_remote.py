@@ -49,7 +49,10 @@ def stream(address, request, points):
 
 @pytest.mark.parametrize(
     ("work", "label"),
-    [("remote_extend", "livefit"), ("remote_fleet remote_categorical", "one livefit stream")],
+    [
+        ("remote_extend", "livefit"),
+        ("remote_fleet remote_column remote_categorical", "one livefit stream"),
+    ],
 )
 def test_extend(measure, stream, points, work, label):
     def send():
@@ -63,9 +66,10 @@ def test_extend(measure, stream, points, work, label):
     ("work", "column"),
     [
         ("remote_fleet", list),
+        ("remote_column", pd.Series),
         ("remote_categorical", lambda names: pd.Series(names, dtype="category")),
     ],
-    ids=["list", "categorical"],
+    ids=["list", "column", "categorical"],
 )
 def test_fleet_rows(measure, address, points, keys, work, column):
     names = column(keys[1])

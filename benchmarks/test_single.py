@@ -39,14 +39,14 @@ def update_livefit(x, y, n):
     saved = history.to_bytes()
     pairs = list(zip(x[-UPDATES:].tolist(), y[-UPDATES:].tolist(), strict=True))
 
-    def update():
-        regression = livefit.Regression.from_bytes(saved)  # So that n stays near what it says.
+    def update(regression):
         for new_x, new_y in pairs:
             regression.add(new_x, new_y)
             upper = regression.fit().predict(50.0, "prediction").upper
         return upper
 
-    return update, UPDATES
+    # Each round starts afresh, so that n stays near what it says.
+    return update, UPDATES, lambda: livefit.Regression.from_bytes(saved)
 
 
 def refit_statsmodels(x, y, n):

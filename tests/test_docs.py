@@ -19,13 +19,14 @@ def blocks(page, language, address):
 
 
 @pytest.mark.parametrize(
-    ("page", "printed"), [("README.md", "Rows: 1"), ("docs/server.md", "\n5 ")]
+    ("page", "printed"),
+    [("README.md", "Rows: 1"), ("docs/server.md", "\n5 "), ("docs/fleet.md", "[1]")],
 )
 def test_python_examples(address, capsys, page, printed):
     for code in blocks(page, "python", address):
         exec(code, {"livefit": livefit, "datetime": datetime, "UTC": UTC})
     with livefit.connect(address) as client:
-        client.delete("boiler")
+        client.delete("pumps" if "fleet" in page else "boiler")
     assert printed in capsys.readouterr().out
 
 

@@ -100,21 +100,17 @@ class Intake(ABC):
 
     def _drain(self) -> None:
         """Deliver the buffered points. The caller holds the lock."""
-        n = self._shut()
-        if not n:
+        if not (n := self._shut()):
             return
         model, rows = self._model, self._batch
         if rows.x.shape != (n, model.p):
             rows = self._batch = Rows(np.empty((n, model.p)), np.empty(n), None, np.empty(n))
-        xs = self._xs[:n] if model.p == 1 else list(chain.from_iterable(self._xs[:n]))
-        pack = _packer(n)  # Three times as fast as assigning a list.
         try:
-            _packer(len(xs))(rows.x, 0, *xs)
-            pack(rows.y, 0, *self._ys[:n])
-        except struct.error:  # An integer beyond the largest double.
-            rows.x.flat[:] = [number(value, "x") for value in xs]
-            rows.y[:] = [number(value, "y") for value in self._ys[:n]]
-        pack(rows.at, 0, *self._times[:n])
+            self._copy_points(n, rows.x, rows.y, rows.at)
+        except (struct.error, OverflowError):  # An integer beyond the largest double.
+            for column in (self._xs, self._ys):
+                column[:n] = [number(value, "x") for value in column[:n]]
+            self._copy_points(n, rows.x, rows.y, rows.at)
         if self._labels is not UNLABELLED:
             rows, self._labels = rows._replace(labels=self._labels), UNLABELLED
         if self._keys:
@@ -125,6 +121,15 @@ class Intake(ABC):
             rows, self._weights = rows._replace(weight=weights), {}
         self._count = 0
         self._deliver(model, rows)
+
+    def _copy_points(self, n: int, x: Any, y: Any, at: Any) -> None:
+        if x.size == 1:  # A read after every point.
+            x[0, 0], y[0], at[0] = self._xs[0], self._ys[0], self._times[0]
+            return
+        # Three times as fast as assigning lists to the arrays.
+        _packer(x.size)(x, 0, *(self._xs[:n] if x.size == n else chain.from_iterable(self._xs[:n])))
+        _packer(n)(y, 0, *self._ys[:n])
+        _packer(n)(at, 0, *self._times[:n])
 
 
 class PointIntake(Intake):

@@ -1,5 +1,6 @@
 """The keys of a fleet's rows, as a list of names and each row's position in it."""
 
+import functools
 import importlib.util
 import itertools
 import operator
@@ -17,7 +18,7 @@ from livefit.core.threads import in_threads
 
 MAX_KEY_LENGTH = 255
 _CHUNK = 2**13  # Python objects looked up at once: few enough to stay in the cache.
-_SHARE = 2**20  # Arrow strings that a thread encodes at once.
+_SHARE = 2**20  # Keys that a thread encodes at once.
 
 
 class Keys(NamedTuple):
@@ -90,13 +91,16 @@ def from_objects(keys: Any) -> Keys:
 
 
 def _from_integers(keys: np.ndarray[Any, Any]) -> Keys:
-    low, high = int(keys.min()), int(keys.max())
+    shares = _shares(len(keys))
+    ends = in_threads(lambda cut: (int(keys[cut].min()), int(keys[cut].max())), shares)
+    low, high = min(ends)[0], max(end for _, end in ends)
     if high - low > 8 * len(keys) + 1000 or high - low >= 2**31:
         distinct, positions = np.unique(keys, return_inverse=True)
         return Keys.of(list(map(str, distinct.tolist())), positions)
     codes = np.empty(len(keys), np.int32)
     wide = np.uint64 if keys.dtype.kind == "u" else np.int64
-    np.subtract(keys, wide(low), out=codes, dtype=wide, casting="unsafe")
+    subtract = functools.partial(np.subtract, dtype=wide, casting="unsafe")
+    in_threads(lambda cut: subtract(keys[cut], wide(low), out=codes[cut]), shares)
     if high - low < len(keys) // 64:  # Naming them all costs less than finding which occur.
         return Keys.of(list(map(str, range(low, high + 1))), codes)
     used, codes = _rank(codes, high - low + 1)
@@ -132,13 +136,21 @@ def _from_arrow(keys: Any) -> Keys:
     if pa.types.is_integer(column.type):
         return _from_integers(column.to_numpy())
 
-    def encode(start: int) -> Any:
-        share = column.slice(start, _SHARE).dictionary_encode()
+    def encode(cut: slice) -> Any:
+        share = column[cut].dictionary_encode()
         return share.chunk(0) if share.num_chunks == 1 else share.combine_chunks()
 
-    starts = range(0, len(column), _SHARE)
-    shares = pa.chunked_array(in_threads(encode, starts)).unify_dictionaries().chunks
-    codes = np.concatenate(
-        [share.indices.to_numpy() for share in shares], dtype=np.int32, casting="unsafe"
-    )
-    return Keys.of(list(map(_name, shares[0].dictionary.to_pylist())), codes)
+    def renumber(i: int) -> None:
+        numbers = joint.indices[starts[i] : starts[i + 1]].to_numpy()
+        numbers.take(encoded[i].indices.to_numpy(), out=codes[shares[i]], mode="clip")
+
+    shares, codes = _shares(len(column)), np.empty(len(column), np.int32)
+    encoded = in_threads(encode, shares)
+    joint = pa.concat_arrays([share.dictionary for share in encoded]).dictionary_encode()
+    starts = np.cumsum([0, *(len(share.dictionary) for share in encoded)])
+    in_threads(renumber, range(len(shares)))
+    return Keys.of(list(map(_name, joint.dictionary.to_pylist())), codes)
+
+
+def _shares(n: int) -> list[slice]:
+    return [slice(start, start + _SHARE) for start in range(0, n, _SHARE)]

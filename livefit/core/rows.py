@@ -115,7 +115,7 @@ def parse_point(x: Any) -> tuple[list[float], Labels]:
     if not values.is_collection(x):
         cells = [x]
     elif isinstance(x, np.void):
-        names, cells = _names(list(x.dtype.names or ())), [x[i] for i in range(len(x.dtype))]
+        names, cells = _names(list(x.dtype.names or ())), [x[name] for name in x.dtype.names or ()]
     elif isinstance(x, Mapping):
         names, cells = _names(list(x)), list(x.values())
     elif isinstance(x, set | frozenset) or values.column_names(x) is not None:

@@ -99,10 +99,10 @@ class State:
             self.skipped += other.skipped
 
     def snapshot(self) -> Snapshot:
-        model = self.model
-        values = np.empty(model.offsets[-1])
+        offsets = self.model.offsets
+        values = np.empty(offsets[-1])
         self._solve(values)
-        return model, Estimate(values, model.offsets), self.skipped.tolist()
+        return self.model, Estimate(values, offsets), self.skipped.tolist()
 
     def _start(self) -> None:
         self.record = empty_record(self.model)

@@ -13,6 +13,8 @@ _MOST_THREADS = 8  # The kernels wait on memory, which a few cores use up.
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Like `map`. The caller works too: waking it for each result cost a fifth of the speed."""
+    if len(items) == 1:
+        return [function(items[0])]
     waiting, results = enumerate(items), dict[int, Result]()
 
     def work() -> None:

@@ -1,11 +1,21 @@
 """Gather each member's rows, so that they can be summarised in blocks."""
 
+from typing import Any
+
 import numpy as np
 
 from livefit.core.kernels import jit
-from livefit.core.kernels.jit import entry
-from livefit.core.kernels.learn import learn_rows
+from livefit.core.kernels.jit import entry, inlined
+from livefit.core.kernels.learn import learn_rows, new_space
 from livefit.core.layout import Codes, Floats, Ints
+
+
+@inlined
+def _next_place(places: Any, code: int) -> Any:
+    own = np.uint32(code)  # Unsigned numbers spare the check for negative indices.
+    place = places[own]
+    places[own] += 1
+    return place
 
 
 @entry(jit.CODES, jit.INTEGER, *jit.ROWS, jit.MATRIX)
@@ -21,13 +31,16 @@ def group(
         starts[np.uint32(codes[i] + 1)] += 1
     for code in range(size):
         starts[code + 1] += starts[code]
-    places = starts.copy()
+    places = starts.astype(np.uint32)
+    if out.shape[1] == 2:  # The commonest case, a third faster without the branches below.
+        for i in range(len(codes)):
+            place = _next_place(places, codes[i])
+            out[place, 0], out[place, 1] = x[i, 0], y[i]
+        return starts
     for i in range(len(codes)):
-        own = np.uint32(codes[i])  # Unsigned, to spare the check for negative indices.
-        place = np.uint64(places[own])
-        places[own] += 1
-        out[place, 0], out[place, p] = x[i, 0], y[i]
-        for j in range(1, p):
+        place = _next_place(places, codes[i])
+        out[place, p] = y[i]
+        for j in range(p):
             out[place, j] = x[i, j]
         if len(weight):
             out[place, p + 1] = weight[i]
@@ -49,7 +62,8 @@ def learn_groups(
     weight: Floats,
     at: Floats,
 ) -> None:
+    space = new_space(x.shape[1], m, len(y))
     for code in range(len(summaries)):
         cut = slice(starts[code], starts[code + 1])
         rows = x[cut], y[cut], weight[cut], at[cut]
-        learn_rows(summaries[code], skipped[code], rules, m, plain_line, rows)
+        learn_rows(summaries[code], skipped[code], rules, m, plain_line, rows, space)

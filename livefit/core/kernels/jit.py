@@ -101,6 +101,20 @@ plus = _instruction(lambda builder, args: builder.fadd(*args, flags=("reassoc", 
 lesser = _instruction(lambda builder, args: _call(builder, "llvm.minnum", args, ("nnan", "nsz")))
 greater = _instruction(lambda builder, args: _call(builder, "llvm.maxnum", args, ("nnan", "nsz")))
 
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(context: Any, address: Any) -> Any:
+    """Start to load the memory at an address, such as `array.ctypes.data`, for writing."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer, flags = ir.IntType(8).as_pointer(), [ir.IntType(32)(flag) for flag in (1, 3, 1)]
+        kind = ir.FunctionType(ir.VoidType(), [pointer, *(flag.type for flag in flags)])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(function, [builder.inttoptr(args[0], pointer), *flags])
+
+    return types.void(types.uintp), emit
+
+
 # A product that is never fused with a sum, and exactly what its rounding lost.
 product = _instruction(lambda builder, args: builder.fmul(*args, flags=("arcp",)))
 product_error = _instruction(_emit_product_error)

@@ -26,8 +26,16 @@ from livefit.core.kernels.screen import (
     new_block,
     screen,
 )
-from livefit.core.kernels.summary import add_row, factor_start, merge_into, range_start
+from livefit.core.kernels.summary import (
+    add_row,
+    factor_start,
+    merge_into,
+    range_start,
+    summary_size,
+)
 from livefit.core.layout import COUNT, LARGEST, LAST_AT, USABLE, Floats, Ints
+
+Space = tuple[Floats, Floats, Floats]
 
 _LINE_ROWS = 8192
 _FEWEST_FOR_BLOCK = 8
@@ -64,13 +72,25 @@ def _add_block(
 
 
 @allocating
+def new_space(p: int, m: int, rows: int) -> Space:
+    """Room to work on so many rows: a row, a summary and a block."""
+    return np.empty(m), np.empty(summary_size(p, m)), new_block(p, m, rows)
+
+
+@allocating
 def learn_rows(
-    summary: Floats, skipped: Ints, rules: Floats, m: int, plain_line: bool, rows: RawRows
+    summary: Floats,
+    skipped: Ints,
+    rules: Floats,
+    m: int,
+    plain_line: bool,
+    rows: RawRows,
+    space: Space,
 ) -> None:
     """`plain_line` says that there is one term, and that the rules pass any sane value as it is."""
     x, y, weight, at = rows
     p = x.shape[1]
-    row, part, block = np.empty(m), np.empty(len(summary)), new_block(p, m, len(y))
+    row, part, block = space
     for start in range(0, len(y), _LINE_ROWS):
         stop = min(start + _LINE_ROWS, len(y))
         if plain_line and stop - start >= _FEWEST_FOR_LINE and not len(weight):
@@ -101,5 +121,7 @@ def learn(
 ) -> int:
     """Returns how many rows were skipped."""
     before = summary[COUNT]
-    learn_rows(summary, skipped, rules, m, plain_line, (x, y, weight, at))
+    learn_rows(
+        summary, skipped, rules, m, plain_line, (x, y, weight, at), new_space(x.shape[1], m, len(y))
+    )
     return len(y) - int(summary[COUNT] - before)

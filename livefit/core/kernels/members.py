@@ -16,10 +16,12 @@ from livefit.core.kernels.forgetting import (
     new_scratch,
     solve_record,
 )
-from livefit.core.kernels.jit import entry, inlined, inner
+from livefit.core.kernels.jit import entry, inlined, inner, prefetch
 from livefit.core.kernels.screen import BLOCK_ROWS, REASONS, new_block, screen
 from livefit.core.kernels.summary import add_row, merge_into
 from livefit.core.layout import USABLE, Codes, Floats, Ints
+
+_AHEAD = 4
 
 
 @inner
@@ -75,6 +77,11 @@ def learner(line: bool) -> Callable[..., int]:
             n = min(len(y) - start, BLOCK_ROWS)
             screen(rules, horizon, m, (x, y, weight, at), start, n, block)
             for i in range(n):
+                if start + i + _AHEAD < len(codes):  # A large fleet's records are not in the cache.
+                    coming = records[slots[codes[start + i + _AHEAD]]]
+                    prefetch(coming.ctypes.data)
+                    prefetch(coming[8:].ctypes.data)
+                    prefetch(coming[-1:].ctypes.data)
                 slot = slots[codes[start + i] if len(codes) else 0]
                 if block[m + REASONS, i] == USABLE:
                     add_to_record(records[slot], p, m, block, i, half_life, step, row)

@@ -12,7 +12,7 @@ import numpy as np
 from livefit.core.kernels import jit
 from livefit.core.kernels.blocks import extremes
 from livefit.core.kernels.jit import allocating, entry, inlined, inner
-from livefit.core.kernels.learn import learn_rows
+from livefit.core.kernels.learn import learn_rows, new_space
 from livefit.core.kernels.screen import (
     BLOCK_ROWS,
     RAW_X,
@@ -182,7 +182,8 @@ def _add_held(
 ) -> None:
     if start < stop:
         rows = held_rows(held, start, stop)
-        learn_rows(summary, np.empty(_REASONS, np.int64), rules, m, plain_line, rows)
+        space = new_space(len(held) - HELD_COLUMNS, m, stop - start)
+        learn_rows(summary, np.empty(_REASONS, np.int64), rules, m, plain_line, rows, space)
         summary[LAST_AT] = max(summary[LAST_AT], extremes(held[-1, start:stop])[1])
 
 
