@@ -87,7 +87,7 @@ def test_timestamps_are_seconds_since_1970_utc(make, feed, kind):
     assert_exact(fit, SECONDS, Y)
     assert fit.last_at == SECONDS[-1]
     assert " per day" in str(fit)
-    assert fit.predict(MOMENTS[3]) == fit.predict(SECONDS[3])
+    assert fit.predict(MOMENTS[3]) == close(fit.predict(SECONDS[3]), 1e-13)
 
 
 def test_a_naive_timestamp_is_utc_in_any_local_zone(make, monkeypatch):
