@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from livefit import aio
     from livefit.client.sync import Client, RemoteFleet, Stream, connect
+    from livefit.core.diagnostics import Diagnostics
     from livefit.core.fit import Fit
     from livefit.core.fleet import Fleet
     from livefit.core.regression import Regression
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Client",
     "DeliveryError",
+    "Diagnostics",
     "Fit",
     "Fleet",
     "Regression",
@@ -29,6 +31,7 @@ __all__ = [
 # Each name is imported at its first use, so that a client needs no numba and a regression no gRPC.
 _HOMES = {
     "client.sync": ("Client", "RemoteFleet", "Stream", "connect"),
+    "core.diagnostics": ("Diagnostics",),
     "core.fit": ("Fit",),
     "core.fleet": ("Fleet",),
     "core.regression": ("Regression",),

@@ -2,6 +2,7 @@ import asyncio
 import inspect
 import uuid
 
+import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -17,6 +18,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+matplotlib.use("agg")
 
 
 class Awaited:

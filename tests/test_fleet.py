@@ -27,6 +27,7 @@ OPTIONS = [
     {"window": "30s"},
     {"half_life": 15},
     {"half_life": "30s"},
+    {"sample": 50, "robust": True},
 ]
 
 
@@ -130,6 +131,7 @@ def test_removing_and_resetting(make_fleet, options):
     )
     fleet.reset()
     assert pl.DataFrame(fleet.table()).shape == (0, 14)
+    assert pl.DataFrame(fleet.table())["key"].dtype == pl.String
     fleet.add("a", [1, 2], 3)
     assert list(fleet.table())[5:8] == ["coef_x1", "stderr_x1", "p_x1"]
 
@@ -189,6 +191,27 @@ def test_integer_keys_at_their_limits(keys):
     assert [fleet[int(key)].fit().mean_x for key in keys] == [1, 2]
 
 
+def test_chunks_with_more_names_than_their_index_type_holds():
+    names = [[str(100 * chunk + i) for i in range(100)] for chunk in range(3)]
+    keys = pa.chunked_array([pa.array(pd.Categorical(chunk)) for chunk in names])
+    fleet = Fleet()
+    fleet.extend(keys, range(300), range(300))
+    assert [fleet[key].fit().mean_x for key in range(300)] == list(range(300))
+
+
+def test_an_asyncio_fleet_is_not_iterable(connect_as, address, name):
+    with pytest.raises(TypeError, match="await fleet"):
+        list(connect_as("asyncio", address).fleet(name)._target)
+
+
+def test_any_member_can_be_opened_by_name(client, name):
+    fleet = client.fleet(name)
+    for key in ("a\n", "k" * 255):
+        fleet.add(key, 1, 2)
+        assert client.stream(f"{name}/{key}").fit().n == 1
+        client.delete(f"{name}/{key}")
+
+
 def test_columns_of_keys_without_pyarrow(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     fleet = Fleet()
@@ -205,6 +228,7 @@ def test_columns_of_keys_without_pyarrow(monkeypatch):
         (["a", ["b"]], TypeError),
         ([1.5, 2], TypeError),
         (np.array([True, False]), TypeError),
+        (np.array([1, 2], "datetime64[ns]"), TypeError),
         (np.ma.masked_equal([1, 2], 2), TypeError),
         (pd.Series(["a", None], dtype="category"), TypeError),
         (pl.Series([1, None]), TypeError),

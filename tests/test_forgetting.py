@@ -88,6 +88,22 @@ def test_an_input_stuck_for_a_million_points(make, stuck_at):
     assert (fit.status, fit.coef) == ("ok", close(exact_fit([stuck_at, *x], [3, *y], decay).coef))
 
 
+def test_no_false_certainty_while_x_is_stuck():
+    random, regression = np.random.default_rng(5), Regression(half_life=10)
+    regression.extend(*random.normal(size=(2, 100)))
+    least = regression.fit().stderr[1] / 4
+    trace = regression.trace(np.zeros(12_000), random.normal(size=12_000), columns=["stderr"])
+    assert not (trace.stderr < least).any()
+
+
+def test_a_stuck_y_ends_with_no_slope():
+    random, regression = np.random.default_rng(6), Regression(half_life=200)
+    regression.extend(*random.normal(size=(2, 100)))
+    regression.extend(random.normal(size=10**6), np.full(10**6, 20.1))
+    fit = regression.fit()
+    assert (fit.status, fit.slope, fit.p[1]) == ("constant y", 0, close(math.nan))
+
+
 def test_silence_for_a_year(make):
     x, y = np.random.default_rng(2).normal(size=(2, 40))
     at = 1.7e9 + np.arange(40)

@@ -15,7 +15,7 @@ from livefit.cli.demo import running_server
 from livefit.v1 import livefit_pb2 as pb
 from livefit.v1.livefit_pb2_grpc import RegressionServiceStub
 from tests import reference
-from tests.exact import close
+from tests.exact import close, exact_fit
 
 INVALID = grpc.StatusCode.INVALID_ARGUMENT
 
@@ -91,6 +91,8 @@ def test_figures_that_do_not_exist_are_absent(stub, name):
         ("CreateStream", {"options": {"x_names": [""]}}, "x_names"),
         ("CreateStream", {"options": {"y_transform": 99}}, "y_transform"),
         ("GetFit", {"level": 95}, "level"),
+        ("GetFit", {"inference": 9}, "inference"),
+        ("GetFit", {"without": {}}, "one point"),
         ("GetEstimate", {"known_version": 1, "wait": -1}, "wait"),
         ("Predict", {"x": [1], "interval": 9}, "interval"),
         ("Predict", {"x": [1] * 10_001}, "at most 10,000"),
@@ -154,6 +156,36 @@ def test_a_watcher_that_never_reads_holds_up_no_writer(stub, address, name):
         while next(watch).fit.n < 500:
             seen += 1
     assert seen < 250
+
+
+def test_inference_and_model_checks_as_plain_figures(stub, name):
+    case, x, y, _ = reference.load(reference.REFERENCE / "trees_girth.json")
+    expected, local = case["expected"], livefit.Regression()
+    add(stub, name, x=x, y=y)
+    local.extend(x, y)
+    for code, mode in ((pb.INFERENCE_ROBUST, "robust"), (pb.INFERENCE_ANYTIME, "anytime")):
+        fit, wanted = (
+            stub.GetFit(pb.GetFitRequest(stream=name, inference=code)).fit,
+            local.fit(mode),
+        )
+        assert [fit.coefficients[1].upper, fit.df] == close([wanted.confint()[1, 1], wanted.df])
+        watched = next(stub.WatchFit(pb.WatchFitRequest(stream=name, inference=code))).fit
+        assert watched.coefficients == fit.coefficients
+        answer = stub.Predict(pb.PredictRequest(stream=name, x=[9], inference=code))
+        assert answer.predictions[0].upper == close(wanted.predict(9).upper)
+    request = pb.GetFitRequest(stream=name, without=pb.Rows(x=x[-1:], y=y[-1:]))
+    assert stub.GetFit(request).fit.slope == close(exact_fit(x[:-1], y[:-1]).coef[1])
+
+    checks = stub.GetDiagnostics(pb.GetDiagnosticsRequest(stream=name, points=True)).diagnostics
+    assert [checks.reset.p, checks.durbin_watson] == close(
+        [expected["reset"]["p"], expected["durbin_watson"]]
+    )
+    assert [point.cooks for point in checks.points] == close(expected["cooks"])
+    assert (checks.exact, checks.influential[0].row) == (True, 30)
+    assert (checks.boxcox.transform, checks.verdicts[0].holds) == (pb.TRANSFORM_CBRT, False)
+    stub.ResetStream(pb.ResetStreamRequest(stream=name))
+    empty = stub.GetDiagnostics(pb.GetDiagnosticsRequest(stream=name)).diagnostics
+    assert not any(verdict.HasField("holds") for verdict in empty.verdicts)
 
 
 def test_a_fleet_as_plain_messages(stub, name):

@@ -73,7 +73,7 @@ def test_bytes_of_a_later_format_say_so(data):
 
 @settings(max_examples=400)
 @given(
-    st.integers(0, 800),
+    st.integers(0, 5000),
     st.binary(max_size=8) | st.sampled_from([b"9", b"64", b"null", b"[]"]),
     st.integers(0, 8),
 )

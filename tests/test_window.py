@@ -98,6 +98,12 @@ def test_a_row_exactly_one_span_old_is_out(span):
         assert regression.fit().n == min(i + 1, 3)
 
 
+def test_the_edge_holds_for_times_that_count_from_zero():
+    at = np.arange(5000) * np.timedelta64(100, "ms")
+    trace = Regression(window="1m").trace(at, at, at=at, columns="n")
+    assert list(trace.n) == [min(i + 1, 600) for i in range(5000)]
+
+
 def test_a_time_window_needs_times(make):
     regression = make(window="1h30m")
     with pytest.raises(ValueError, match="at is needed"):

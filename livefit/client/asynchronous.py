@@ -9,6 +9,7 @@ from livefit.client.link import Link
 from livefit.client.remote import RemoteFleet, Stream
 from livefit.client.transport import Transport
 from livefit.core.options import Options
+from livefit.core.values import check_unicode
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.calls import check_fleet_name, check_name
 from livefit.wire.model import model_from, options_to
@@ -28,7 +29,7 @@ class Client:
 
         With no options, an existing stream opens as it is; with any, they must be all of its own.
         """
-        response = await self._open(pb.CreateStreamRequest(stream=check_name(name)), options)
+        response = await self._open(pb.CreateStreamRequest(stream=_sendable(name)), options)
         fleet, _, key = name.partition("/")
         if response.member:
             return Stream(self._link, name, self._feed(fleet, response), key)
@@ -48,7 +49,7 @@ class Client:
 
     async def delete(self, name: str) -> None:
         """Remove a stream, a member or a whole fleet."""
-        await self._link.call(pb.DeleteStreamRequest(stream=check_name(name)))
+        await self._link.call(pb.DeleteStreamRequest(stream=_sendable(name)))
 
     async def flush(self) -> None:
         """Wait until the server has acknowledged every row so far, or raise DeliveryError."""
@@ -60,7 +61,8 @@ class Client:
 
     async def _open(self, request: Any, options: dict[str, Any]) -> Any:
         if options:
-            request.options.CopyFrom(options_to(Options.parse(options)))
+            given = [name for name, value in options.items() if value is not None]
+            request.options.CopyFrom(options_to(Options.parse(options), given))
         return await self._link.call(request, extra_time=_COMPILE_SECONDS)
 
     def _feed(self, name: str, response: Any) -> Feed:
@@ -89,3 +91,10 @@ class Client:
 
     def __repr__(self) -> str:
         return f"<Client of {self._link.transport.address}>"
+
+
+def _sendable(name: str) -> str:
+    """Only the server knows whether this is a member, whose key has looser rules."""
+    return (
+        check_unicode(name, "name") if isinstance(name, str) and "/" in name else check_name(name)
+    )

@@ -5,24 +5,30 @@ import inspect
 import time
 from collections.abc import AsyncIterator, Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
 
 import livefit
 from livefit.client.feed import Feed
 from livefit.client.link import Link
 from livefit.core.arguments import check_inference, summary_of
 from livefit.core.keys import parse_key
+from livefit.core.layout import Floats, sample_width
 from livefit.core.results import Columns
-from livefit.core.rows import Rows, parse_keyed_rows, parse_rows
+from livefit.core.rows import Rows, parse_keyed_rows, parse_one_row, parse_rows
 from livefit.errors import DeliveryError, ServerError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.calls import DEFAULT_WATCH_INTERVAL, check_seconds
 from livefit.wire.estimate import estimate_from
-from livefit.wire.model import model_from
-from livefit.wire.rows import BATCH_BYTES, batches
+from livefit.wire.model import inference_to, model_from
+from livefit.wire.rows import BATCH_BYTES, batches, rows_to
 from livefit.wire.table import table_from
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from livefit.core.diagnostics import Diagnostics
     from livefit.core.fit import Fit
 
 _POLL_SECONDS = 10.0
@@ -109,17 +115,47 @@ class Stream(Remote):
 
     async def fit(self, inference: str = "classical") -> "Fit":
         """The fit, with everything that this client added before."""
-        check_inference(inference)
-        return _fit_from(await self._call(pb.GetEstimateRequest(stream=self.name)))
+        request = pb.GetEstimateRequest(stream=self.name, inference=inference_to(inference))
+        return _fit_from(await self._call(request), inference)
 
-    def watch(self, interval: float = DEFAULT_WATCH_INTERVAL) -> AsyncIterator["Fit"]:
+    async def without(self, x: Any, y: Any, weight: Any = None) -> "Fit":
+        """As `Regression.without`."""
+        point = rows_to(parse_one_row(x, y, weight))
+        return _fit_from(await self._call(pb.GetEstimateRequest(stream=self.name, without=point)))
+
+    async def diagnostics(self) -> "Diagnostics":
+        """As `Regression.diagnostics`. The sample is fetched, and the checks are made here."""
+        return livefit.Diagnostics(*await self._evidence("classical"))
+
+    async def plot(
+        self, ax: Any = None, level: float = 0.95, inference: str = "classical"
+    ) -> "Figure":
+        """As `Regression.plot`."""
+        from livefit.core.plots import draw_fit
+
+        return draw_fit(*await self._evidence(inference), ax, level)
+
+    async def _evidence(self, inference: str) -> tuple["Fit", Floats]:
+        request = pb.GetEstimateRequest(
+            stream=self.name, inference=inference_to(inference), sample=True
+        )
+        response = await self._call(request)
+        fit = _fit_from(response, inference)
+        return fit, np.asarray(response.sample).reshape(-1, sample_width(len(fit.x_names)))
+
+    def watch(
+        self, interval: float = DEFAULT_WATCH_INTERVAL, inference: str = "classical"
+    ) -> AsyncIterator["Fit"]:
         """The current fit, then the latest after each change, at least `interval` seconds apart."""
-        return self._watch(check_seconds(interval, "interval"))
+        check_inference(inference)
+        return self._watch(check_seconds(interval, "interval"), inference)
 
-    async def _watch(self, interval: float) -> AsyncIterator["Fit"]:
+    async def _watch(self, interval: float, inference: str) -> AsyncIterator["Fit"]:
         await self.flush()
         transport, outbox = self._link.transport, self._link.outbox
-        request = pb.GetEstimateRequest(stream=self.name, wait=_POLL_SECONDS)
+        request = pb.GetEstimateRequest(
+            stream=self.name, wait=_POLL_SECONDS, inference=inference_to(inference)
+        )
         # Each fit is fetched when it is asked for, so a slow watcher never sees a stale one.
         while not outbox.closed:
             try:
@@ -131,7 +167,7 @@ class Stream(Remote):
             if response.version != request.known_version:
                 request.known_version = response.version
                 due = time.monotonic() + interval
-                yield _fit_from(response)
+                yield _fit_from(response, inference)
                 await transport.sleep(max(due - time.monotonic(), 0))
 
 
@@ -144,10 +180,13 @@ class RemoteFleet(Remote):
     async def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         await self._send(parse_keyed_rows(keys, x, y, weight, at))
 
-    async def table(self) -> Columns:
+    async def table(self, inference: str = "classical") -> Columns:
         """As `Fleet.table`. It is read in pages, so rows may arrive between its first and last."""
         return table_from(
-            await self._link.pages(pb.GetFleetTableRequest(fleet=self.name), self.name)
+            await self._link.pages(
+                pb.GetFleetTableRequest(fleet=self.name, inference=inference_to(inference)),
+                self.name,
+            )
         )
 
     async def keys(self) -> list[str]:
@@ -165,9 +204,18 @@ class RemoteFleet(Remote):
 
     __getitem__ = member
 
+    def __iter__(self) -> NoReturn:
+        raise TypeError("`in` and iteration cannot await: use `await fleet.keys()`")
+
+    async def size(self) -> int:
+        """The number of members."""
+        await self._call(pb.GetModelRequest(stream=self.name))
+        page = await self._call(pb.ListStreamsRequest(prefix=self.name, page_size=1, fleets=True))
+        return sum(fleet.n for fleet in page.streams)
+
     async def remove(self, key: str | int) -> None:
         await self._call(pb.DeleteStreamRequest(stream=f"{self.name}/{parse_key(key)}"))
 
 
-def _fit_from(response: pb.GetEstimateResponse) -> "Fit":
-    return livefit.Fit(*estimate_from(response))  # The first use imports scipy.
+def _fit_from(response: pb.GetEstimateResponse, inference: str = "classical") -> "Fit":
+    return livefit.Fit(*estimate_from(response, inference))  # The first use imports scipy.

@@ -9,6 +9,9 @@ from livefit.core.results import Columns
 from livefit.wire.calls import DEFAULT_ADDRESS, DEFAULT_WATCH_INTERVAL
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from livefit.core.diagnostics import Diagnostics
     from livefit.core.fit import Fit
 
 Result = TypeVar("Result")
@@ -109,9 +112,20 @@ class Stream(_Remote[remote.Stream]):
     def fit(self, inference: str = "classical") -> "Fit":
         return _run(self._remote.fit(inference))
 
-    def watch(self, interval: float = DEFAULT_WATCH_INTERVAL) -> Iterator["Fit"]:
+    def without(self, x: Any, y: Any, weight: Any = None) -> "Fit":
+        return _run(self._remote.without(x, y, weight))
+
+    def diagnostics(self) -> "Diagnostics":
+        return _run(self._remote.diagnostics())
+
+    def plot(self, ax: Any = None, level: float = 0.95, inference: str = "classical") -> "Figure":
+        return _run(self._remote.plot(ax, level, inference))
+
+    def watch(
+        self, interval: float = DEFAULT_WATCH_INTERVAL, inference: str = "classical"
+    ) -> Iterator["Fit"]:
         """The current fit, then the latest after each change, at least `interval` seconds apart."""
-        fits = self._remote.watch(interval)
+        fits = self._remote.watch(interval, inference)
 
         async def following() -> "Fit | None":
             return await anext(fits, None)
@@ -128,8 +142,8 @@ class RemoteFleet(_Remote[remote.RemoteFleet]):
     def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         _run(self._remote.extend(keys, x, y, weight, at))
 
-    def table(self) -> Columns:
-        return _run(self._remote.table())
+    def table(self, inference: str = "classical") -> Columns:
+        return _run(self._remote.table(inference))
 
     def keys(self) -> list[str]:
         return _run(self._remote.keys())
@@ -152,4 +166,4 @@ class RemoteFleet(_Remote[remote.RemoteFleet]):
         return iter(self.keys())
 
     def __len__(self) -> int:
-        return len(self.keys())
+        return _run(self._remote.size())

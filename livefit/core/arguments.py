@@ -6,7 +6,7 @@ from collections.abc import Collection
 from numbers import Real
 from typing import Any, Protocol
 
-INFERENCES = ("classical",)
+INFERENCES = ("classical", "robust", "anytime")
 
 
 class Summarised(Protocol):

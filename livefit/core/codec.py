@@ -6,6 +6,7 @@ Decoding checks everything first, since the kernels trust the sizes of their arr
 import json
 import struct
 import zlib
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,14 +18,13 @@ from livefit.core.layout import Floats
 from livefit.core.model import Model
 from livefit.core.options import Options
 from livefit.core.rows import Labels
-from livefit.core.state import State, empty_record, no_skips
-from livefit.core.window import Window
+from livefit.core.state import State, no_skips
+from livefit.core.validity import MOST_ROWS, are_counts, are_records, require
 
 MAGIC = b"LVFT"
 VERSION = 1
 _PREFIX = struct.Struct("<4sHI")  # Magic, version, length of the header.
 _CHECKSUM = struct.Struct("<I")
-_MOST_ROWS = 2**53
 
 
 def encode(state: State | FleetState) -> bytes:
@@ -41,10 +41,8 @@ def encode(state: State | FleetState) -> bytes:
         arrays = [state.skipped[slots], state.records[slots]]
     else:
         each = [state] if isinstance(state, State) else list(map(state.member, state.keys()))
-        arrays = [one.skipped for one in each]
-        arrays += [one.held if isinstance(one, Window) else one.record for one in each]
-        if model.options.window:
-            header["held"] = [one.n for one in each]
+        dumps = [one.dump() for one in each]
+        arrays, header["sizes"] = [*(one.skipped for one in each), *dumps], list(map(len, dumps))
     text = json.dumps(header, separators=(",", ":")).encode()
     numbers = (np.ascontiguousarray(array, "<f8").tobytes() for array in arrays)
     body = b"".join([_PREFIX.pack(MAGIC, VERSION, len(text)), text, *numbers])
@@ -90,32 +88,24 @@ def _restore(header: dict[str, Any], numbers: Floats) -> State | FleetState:
     model, keys = _model(header), header["keys"]
     size, reasons = 1 if keys is None else len(keys), header["reasons"]
     counts = numbers[: size * len(reasons)].reshape(size, len(reasons))
-    _require(_are_counts(counts) and (model.predictors or not counts.any()), "skipped rows")
+    require(are_counts(counts) and (model.predictors or not counts.any()), "skipped rows")
     skipped, numbers = no_skips(size), numbers[counts.size :]
     skipped[:, [layout.SKIP_REASONS.index(reason) for reason in reasons]] = counts
-    if model.options.window:
-        sizes = [_whole(n) * (model.p + layout.HELD_COLUMNS) for n in header["held"]]
-        _require(len(sizes) == size and sum(sizes) == len(numbers), "sizes")
-        _require(model.predictors or not len(numbers), "rows")
-        parts: Any = np.split(numbers, np.cumsum(sizes, dtype=np.int64))[:size]
-    else:
-        parts = numbers.reshape(size, len(empty_record(model)))
-        _require(_are_records(model, parts), "summaries")
 
     whole = new_state(model) if keys is None else new_fleet(model)
     if isinstance(whole, FleetState):
         whole.enrol(Keys.of(keys, []).names)
-        _require(len(whole.members) == size, "keys")
+        require(len(whole.members) == size, "keys")
     if isinstance(whole, ArrayFleet):
-        whole.records[:], whole.skipped[:] = parts, skipped
+        whole.records[:], whole.skipped[:] = numbers.reshape(whole.records.shape), skipped
+        require(are_records(model, whole.records), "summaries")
         return whole
+    ends = list(accumulate(map(_whole, header["sizes"]), initial=0))
+    require(ends[-1] == len(numbers), "sizes")
     each = [whole] if isinstance(whole, State) else map(whole.member, keys)
-    for one, part, skips in zip(each, parts, skipped, strict=True):
+    for one, (start, stop), skips in zip(each, pairwise(ends), skipped, strict=True):
+        one.restore(numbers[start:stop])
         one.skipped[:] = skips
-        if isinstance(one, Window):
-            one.restore(part.reshape(model.p + layout.HELD_COLUMNS, -1))
-        else:
-            one.record[:] = part
     return whole
 
 
@@ -129,36 +119,6 @@ def _model(header: dict[str, Any]) -> Model:
     return model.admit(_whole(header["predictors"]), labels)[0]
 
 
-def _require(holds: Any, what: str) -> None:
-    if not holds:
-        raise ValueError(f"its {what} cannot have come from any rows")
-
-
 def _whole(value: Any) -> int:
-    _require(type(value) is int and 0 <= value <= _MOST_ROWS, "counts")
+    require(type(value) is int and 0 <= value <= MOST_ROWS, "counts")
     return int(value)
-
-
-def _are_counts(numbers: Floats) -> bool:
-    return bool(((numbers >= 0) & (numbers <= _MOST_ROWS) & (numbers == np.floor(numbers))).all())
-
-
-def _are_records(model: Model, records: Floats) -> bool:
-    p, m = model.p, model.k + 1
-    size = layout.summary_size(p, m)
-    used = records[(records != empty_record(model)).any(axis=1)]
-    starts = (0, size) if model.options.half_life else (0,)
-    pivots = layout.factor_start(m) + np.cumsum([0, *range(m, 1, -1)])
-    low, high = np.split(used[:, layout.range_start(m) : size], 2, axis=1)
-    moments = [used[:, start : start + layout.range_start(m)] for start in starts]
-    return not len(used) or bool(
-        model.predictors
-        and _are_counts(used[:, layout.COUNT] - 1)
-        and all(np.isfinite(np.delete(each, layout.LAST_AT, axis=1)).all() for each in moments)
-        and all(
-            (each[:, pivots] >= 0).all() and (each[:, layout.WEIGHT] > 0).all() for each in moments
-        )
-        and ((low >= -layout.LARGEST) & (low <= high) & (high <= layout.LARGEST)).all()
-        and (used[:, layout.LAST_AT] <= layout.LARGEST).all()
-        and ((used[:, 2 * size :] >= 1) & (used[:, 2 * size :] <= _MOST_ROWS)).all()
-    )

@@ -43,8 +43,15 @@ SCALARS = (
 ) = range(len(SCALARS) + 1)
 VECTORS = ("slopes", "mean_x", "sxx", "explained", "at_fault", "root", "low", "high")
 
-STATUSES = ("ok", "too few points", "constant x", "collinear predictors", "constant y")
-OK, TOO_FEW_POINTS, CONSTANT_X, COLLINEAR, CONSTANT_Y = range(len(STATUSES))
+STATUSES = (
+    "ok",
+    "too few points",
+    "constant x",
+    "collinear predictors",
+    "constant y",
+    "x varies in one block only",
+)
+OK, TOO_FEW_POINTS, CONSTANT_X, COLLINEAR, CONSTANT_Y, ONE_BLOCK = range(len(STATUSES))
 
 
 def offsets(p: int, k: int) -> tuple[int, ...]:
@@ -88,7 +95,7 @@ class Estimate:
     the fitted value is v . [level, slopes] and its variance is mse * |root v|^2.
     """
 
-    __slots__ = ("offsets", "values")
+    __slots__ = ("blocks", "inference", "offsets", "values")
 
     n = _Scalar()
     effective_n = _Scalar()  # Less than n under forgetting.
@@ -115,6 +122,12 @@ class Estimate:
     low = _Vector()  # The range of each raw predictor.
     high = _Vector()
 
-    def __init__(self, values: Floats, offsets: tuple[int, ...]) -> None:
-        self.values = values
-        self.offsets = offsets
+    def __init__(
+        self,
+        values: Floats,
+        offsets: tuple[int, ...],
+        inference: str = "classical",
+        blocks: Any = 0,
+    ) -> None:
+        self.values, self.offsets = values, offsets
+        self.inference, self.blocks = inference, blocks  # How many, in robust inference.

@@ -1,4 +1,4 @@
-"""Classical inference from an estimate. Each formula also runs over leading axes of estimates."""
+"""Inference from an estimate. Each formula also runs over leading axes of estimates."""
 
 import math
 
@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 from scipy.special import cython_special
 
+from livefit.core import anytime
 from livefit.core.estimate import Estimate
 from livefit.core.layout import Floats
 
@@ -22,13 +23,22 @@ def root(e: Estimate) -> Floats:
     return e.root.reshape(*e.n.shape, size, size)
 
 
+def df(e: Estimate) -> Floats:
+    """The degrees of freedom of tests and intervals."""
+    return np.where(e.df_resid > 0, e.blocks - 1.0, 0) if e.inference == "robust" else e.df_resid
+
+
 @_quietly
-def stderr(e: Estimate, intercept: bool) -> Floats:
-    # The intercept is the fitted value at zero.
+def variances(e: Estimate, intercept: bool) -> Floats:
+    """Of the coefficients, in units of mse. The intercept is the fitted value at zero."""
     factor = root(e).copy()
     factor[..., 0] -= np.einsum("...ij,...j->...i", factor[..., 1:], e.mean_x)
-    errors: Floats = np.sqrt(e.mse)[..., None] * np.linalg.norm(factor, axis=-2)
-    return errors[..., 1 - intercept :]
+    return np.square(factor).sum(axis=-2)[..., 1 - intercept :]  # type: ignore[no-any-return]
+
+
+@_quietly
+def stderr(e: Estimate, intercept: bool) -> Floats:
+    return np.sqrt(e.mse)[..., None] * np.sqrt(variances(e, intercept))
 
 
 @_quietly
@@ -37,7 +47,16 @@ def t(e: Estimate, intercept: bool, null: float = 0.0) -> Floats:
 
 
 def p(e: Estimate, intercept: bool, null: float = 0.0) -> Floats:
-    return 2 * t_below(e.df_resid[..., None], -abs(t(e, intercept, null)))
+    if e.inference == "anytime":
+        return anytime.p_value(t(e, intercept, null), variances(e, intercept), df(e)[..., None])
+    return 2 * t_below(df(e)[..., None], -abs(t(e, intercept, null)))
+
+
+def multiplier(e: Estimate, level: float, variance: Floats) -> Floats | float:
+    """The half-width, in standard errors, of one fit's intervals with these variances."""
+    if e.inference == "anytime":
+        return anytime.multiplier(variance, df(e), level)
+    return t_quantile(float(df(e)), level)
 
 
 def t_below(df: Floats, value: Floats) -> Floats:
@@ -64,9 +83,18 @@ def t_quantiles(df: Floats, level: float) -> Floats:
     return quantiles
 
 
-def band_quantile(df: float, level: float, coefficients: int) -> float:
+def joint_df(e: Estimate, count: int) -> Floats:
+    """Those of an F-test of so many coefficients. A covariance from few blocks costs more."""
+    return np.maximum(df(e) - (count - 1), 0) if e.inference == "robust" else df(e)
+
+
+@_quietly
+def band_multiplier(e: Estimate, level: float, count: int) -> float:
     """Working and Hotelling (1929): the multiplier that holds at every x at once."""
-    return math.sqrt(coefficients * special.fdtri(coefficients, df, level))
+    if e.inference == "anytime":
+        raise ValueError("anytime inference has no band: use 'confidence' at the x that matter")
+    joint = joint_df(e, count)
+    return float(np.sqrt(count * df(e) / joint * special.fdtri(count, joint, level)))
 
 
 def f_above(df_model: float, df: Floats, value: Floats) -> Floats:
@@ -74,7 +102,10 @@ def f_above(df_model: float, df: Floats, value: Floats) -> Floats:
 
 
 def f_p(e: Estimate) -> Floats:
-    return f_above(e.slopes.shape[-1], e.df_resid, e.f)
+    k = e.slopes.shape[-1]
+    if e.inference == "anytime":  # Bonferroni's bound holds at every moment, as its parts do.
+        return np.minimum(k * p(e, False).min(axis=-1), 1)  # type: ignore[no-any-return]
+    return f_above(k, joint_df(e, k), e.f)
 
 
 def total(e: Estimate) -> Floats:

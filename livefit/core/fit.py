@@ -41,6 +41,15 @@ class Fit:
         return int(df) if df.is_integer() else df
 
     @property
+    def inference(self) -> str:
+        return self._estimate.inference
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom of tests and intervals: `df_resid`, unless inference is robust."""
+        return float(figures.df(self._estimate))
+
+    @property
     def skipped(self) -> dict[str, int]:
         """The rows left out since the last reset, by reason."""
         return {why: n for why, n in zip(SKIP_REASONS, self._skipped, strict=False) if n}
@@ -180,7 +189,9 @@ class Fit:
 
     def confint(self, level: float = 0.95) -> Floats:
         """A row of (lower, upper) for each coefficient."""
-        margin = figures.t_quantile(float(self.df_resid), check_level(level)) * self.stderr
+        variances = figures.variances(self._estimate, self._has_intercept)
+        with np.errstate(invalid="ignore"):
+            margin = figures.multiplier(self._estimate, check_level(level), variances) * self.stderr
         return np.column_stack([self.coef - margin, self.coef + margin])
 
     def predict(
@@ -219,18 +230,25 @@ class Fit:
         """
         check_choice(alternative, "alternative", ("two-sided", "greater", "less"))
         null = values.number(value, "value")
-        t = figures.t(self._estimate, self._has_intercept, null)[self._position(term)]
-        tail = {"two-sided": -abs(t), "greater": -t, "less": t}[alternative]
-        p = float(figures.t_below(self._estimate.df_resid, tail))
-        return TTest(float(t), 2 * p if alternative == "two-sided" else p)
+        t, p = (
+            float(figure(self._estimate, self._has_intercept, null)[self._position(term)])
+            for figure in (figures.t, figures.p)
+        )
+        if alternative == "two-sided" or math.isnan(p):
+            return TTest(t, p)
+        agrees = (t > 0) == (alternative == "greater")
+        if self.inference == "anytime":  # Its two tails cannot be split.
+            return TTest(t, p if agrees else 1.0)
+        return TTest(t, p / 2 if agrees else 1 - p / 2)
 
     def anova(self) -> Anova:
         e = self._estimate
         with np.errstate(all="ignore"):
             f = e.explained / e.mse
-        if self._model.options.half_life:  # Such ratios have no F distribution there.
-            f = np.full_like(f, self.f if len(f) == 1 else math.nan)
         p = figures.f_above(1, e.df_resid, f)
+        if self._model.options.half_life or self.inference != "classical":
+            # Such ratios have no F distribution there. A lone term has the test of the whole fit.
+            f, p = (np.full(len(f), v if len(f) == 1 else math.nan) for v in (self.f, self.f_p))
         columns = zip(
             self._model.term_names, e.explained.tolist(), f.tolist(), p.tolist(), strict=True
         )

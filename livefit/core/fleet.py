@@ -1,5 +1,6 @@
 """Many regressions with the same options, in this process."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,10 +10,10 @@ from livefit.core.fit import Fit
 from livefit.core.fleet_state import FleetState, new_fleet
 from livefit.core.holder import Holder
 from livefit.core.keys import parse_key
-from livefit.core.regression import Regression
+from livefit.core.regression import Examined, Regression
 from livefit.core.results import Columns
 from livefit.core.rows import parse_keyed_rows, parse_rows
-from livefit.core.table import table
+from livefit.core.state import State
 
 
 class Fleet(Holder[FleetState]):
@@ -21,6 +22,7 @@ class Fleet(Holder[FleetState]):
     Keys are text or integers, and 7 is "7". A member appears with its first row.
     """
 
+    _is_fleet = True
     _new_state = staticmethod(new_fleet)
     _decode = staticmethod(codec.decode_fleet)
 
@@ -31,10 +33,11 @@ class Fleet(Holder[FleetState]):
         """As `Regression.extend`, with a key for each row, in any order."""
         self._submit(parse_keyed_rows(keys, x, y, weight, at))
 
-    def table(self) -> Columns:
+    def table(self, inference: str = "classical") -> Columns:
         """The figures of every member, in order of key, as columns for pandas or polars."""
+        check_inference(inference)
         with self._current() as state:
-            return table(state.model, state.keys(), *state.estimates(state.keys()))
+            return state.table(state.keys(), inference)
 
     def keys(self) -> list[str]:
         with self._current() as state:
@@ -66,7 +69,7 @@ class Fleet(Holder[FleetState]):
         return self._described(f"members={len(self)}")
 
 
-class Member:
+class Member(Examined):
     """One regression of a fleet, with the methods of a `Regression`. A copy is a `Regression`."""
 
     def __init__(self, fleet: Fleet, key: str) -> None:
@@ -98,7 +101,12 @@ class Member:
     def fit(self, inference: str = "classical") -> Fit:
         check_inference(inference)
         with self._fleet._current() as state:
-            return Fit(*state.member(self.key).snapshot())
+            return Fit(*state.member(self.key).snapshot(inference))
+
+    @contextlib.contextmanager
+    def _examined(self) -> Iterator[State]:
+        with self._fleet._current() as state:
+            yield state.member(self.key)
 
     def merge(self, other: Summarised) -> None:
         theirs = codec.decode_state(summary_of(other))

@@ -9,13 +9,25 @@ from itertools import pairwise, repeat
 import numpy as np
 
 from livefit.core import layout
+from livefit.core.estimate import Estimate
 from livefit.core.kernels import members
 from livefit.core.kernels.groups import group, learn_groups
 from livefit.core.keys import Keys, from_objects
 from livefit.core.layout import Floats, Ints
 from livefit.core.model import Model
+from livefit.core.results import Columns
 from livefit.core.rows import Rows
-from livefit.core.state import SHARE, Forgetting, State, empty_record, learn_members, no_skips, raw
+from livefit.core.state import (
+    SHARE,
+    Forgetting,
+    State,
+    check_guarantee,
+    empty_record,
+    learn_members,
+    no_skips,
+    raw,
+)
+from livefit.core.table import table
 from livefit.core.threads import in_threads
 from livefit.core.window import Window
 
@@ -31,7 +43,9 @@ def new_state(model: Model) -> State:
 
 
 def new_fleet(model: Model) -> "FleetState":
-    return WindowFleet(model) if model.options.window else ArrayFleet(model)
+    return (
+        ObjectFleet(model) if model.options.window or model.options.detailed else ArrayFleet(model)
+    )
 
 
 class FleetState(ABC):
@@ -58,7 +72,7 @@ class FleetState(ABC):
         blank = type(self)(self.model)
         blank.learn(self.model, Rows(np.empty((0, self.model.p)), np.empty(0)).under(""))
         blank.enrol([""])
-        blank.estimates([""])
+        blank.table([""])
         blank.member("").load_kernels()
 
     def adopt(self, model: Model) -> None:
@@ -101,9 +115,13 @@ class FleetState(ABC):
         if key not in self.members:
             raise KeyError(f"the fleet has no member {reprlib.repr(key)}")
 
+    def table(self, keys: list[str], inference: str = "classical") -> Columns:
+        check_guarantee(self.model.options, inference)
+        return table(self.model, keys, *self._estimates(keys, inference))
+
     @abstractmethod
-    def estimates(self, keys: list[str]) -> tuple[Floats, Ints]:
-        """The values of these members' estimates, and their skipped rows."""
+    def _estimates(self, keys: list[str], inference: str) -> tuple[Estimate, Ints]:
+        """These members' estimates along a leading axis, and their skipped rows."""
 
     @abstractmethod
     def _enrol(self, new: list[str]) -> None: ...
@@ -144,12 +162,12 @@ class ArrayFleet(FleetState):
             self.records, self.skipped = _blank(model, len(self.records))
         self.model = model
 
-    def estimates(self, keys: list[str]) -> tuple[Floats, Ints]:
+    def _estimates(self, keys: list[str], inference: str) -> tuple[Estimate, Ints]:
         model, slots = self.model, self.slots(keys)
         values = np.empty((len(keys), model.offsets[-1]))
         sizes = model.p, model.k + 1
         members.solve_members(self.records, slots, *sizes, model.options.intercept, values)
-        return values, self.skipped[slots]
+        return Estimate(values, model.offsets, inference), self.skipped[slots]
 
     def _enrol(self, new: list[str]) -> None:
         taken = len(self._slots) + len(self._vacant)
@@ -184,7 +202,9 @@ class ArrayFleet(FleetState):
             slots = self.slots(keys.names)
         else:
             self._last_lookup = (keys.names, slots) if len(slots) <= 2**16 else None
-        return learn_members(self.model, self.records, self.skipped, slots, rows)
+        return learn_members(
+            self.model, self.records, self.skipped, slots, rows, self.model.horizon()
+        )
 
     def _learn_in_groups(self, rows: Rows, names: list[str], share: int) -> int:
         model = self.model
@@ -234,33 +254,34 @@ def _blank(model: Model, size: int) -> tuple[Floats, Ints]:
     return np.tile(empty_record(model), (size, 1)), no_skips(size)
 
 
-class WindowFleet(FleetState):
-    """Each member is a `Window`."""
+class ObjectFleet(FleetState):
+    """Each member is a state of its own, since it holds rows or blocks."""
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self._windows: dict[str, Window] = {}
+        self._states: dict[str, State] = {}
 
     @property
     def members(self) -> Collection[str]:
-        return self._windows
+        return self._states
 
-    def estimates(self, keys: list[str]) -> tuple[Floats, Ints]:
+    def _estimates(self, keys: list[str], inference: str) -> tuple[Estimate, Ints]:
         values, skipped = np.empty((len(keys), self.model.offsets[-1])), no_skips(len(keys))
+        blocks = np.empty(len(keys))
         for i, key in enumerate(keys):
-            _, estimate, skipped[i] = self._member(key).snapshot()
-            values[i] = estimate.values
-        return values, skipped
+            _, estimate, skipped[i] = self._member(key).snapshot(inference)
+            values[i], blocks[i] = estimate.values, estimate.blocks
+        return Estimate(values, self.model.offsets, inference, blocks), skipped
 
     def _enrol(self, new: list[str]) -> None:
-        self._windows.update((key, Window(self.model)) for key in new)
+        self._states.update((key, new_state(self.model)) for key in new)
 
-    def _member(self, key: str) -> Window:
-        self._windows[key].adopt(self.model)
-        return self._windows[key]
+    def _member(self, key: str) -> State:
+        self._states[key].adopt(self.model)
+        return self._states[key]
 
     def _remove(self, key: str) -> None:
-        del self._windows[key]
+        del self._states[key]
 
     def _learn(self, rows: Rows, keys: Keys) -> int:
         # 7 and "7" are one member, whose rows must keep their order.

@@ -19,9 +19,10 @@ Held = TypeVar("Held", State, FleetState)
 
 class Holder(Intake, Generic[Held]):
     _state: Held
+    _is_fleet = False
 
     def __init__(self, **options: Any) -> None:
-        self._hold(self._new_state(Model.blank(Options.parse(options))))
+        self._hold(self._new_state(Model.blank(Options.parse(options, self._is_fleet))))
 
     @staticmethod
     def _new_state(model: Model) -> Held:
@@ -84,5 +85,7 @@ class Holder(Intake, Generic[Held]):
         return rows, sheet
 
     def _described(self, size: str) -> str:
-        options = "".join(f", {k}={v!r}" for k, v in self._model.options.chosen().items())
+        options = "".join(
+            f", {k}={v!r}" for k, v in self._model.options.chosen(self._is_fleet).items()
+        )
         return f"<{type(self).__name__} {size}{options}>"

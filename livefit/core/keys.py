@@ -63,6 +63,8 @@ def parse_keys(keys: Any, n: int) -> Keys:
     array = keys if isinstance(keys, np.ma.MaskedArray) else values.as_numpy(keys, "keys")
     if array.ndim != 1:
         raise ValueError(f"keys must be one column, got the shape {array.shape}")
+    if array.dtype.kind in "Mm":
+        raise TypeError(f"keys must be text or integers, got {array.dtype}")
     if array.dtype.kind in "iu" and not np.ma.is_masked(array):
         return _from_integers(np.asarray(array))
     return from_objects(array)
@@ -135,6 +137,9 @@ def _from_arrow(keys: Any) -> Keys:
         raise TypeError("keys must be text or integers, got None")
     if pa.types.is_integer(column.type):
         return _from_integers(column.to_numpy())
+
+    if pa.types.is_dictionary(column.type):  # Chunks can hold more names than their index type.
+        column = column.cast(pa.dictionary(pa.int32(), column.type.value_type))
 
     def encode(cut: slice) -> Any:
         share = column[cut].dictionary_encode()

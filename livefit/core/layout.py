@@ -34,6 +34,11 @@ def summary_size(p: int, m: int) -> int:
     return MEANS + 2 * m + m * (m + 1) // 2 + 2 * p
 
 
+def pivots(m: int) -> list[int]:
+    """Where the diagonal of the factor stands. The last is SSE."""
+    return [factor_start(m) + i * m - i * (i - 1) // 2 for i in range(m)]
+
+
 def empty_summary(p: int, m: int) -> Floats:
     summary = np.zeros(summary_size(p, m))
     summary[LAST_AT] = -math.inf
@@ -52,6 +57,16 @@ HELD_Y, HELD_WEIGHT, HELD_AT, HELD_COLUMNS = range(4)
 # It holds those from HEAD to TAIL, and has summarised the panes before PANES_DONE.
 HEAD, TAIL, PANES_DONE = range(3)
 PANE = 256
+
+# The ledger of a regression's blocks and sample. It ends with the last usable row, as a window
+# holds it. A row of the sample is such a row, the one before it, and its place among all offered.
+BLOCKS_USED, BLOCK_SIZE, SAMPLED, CAPACITY, CHANCE, GAP, DRAWS, OFFERED, LAST_ROW = range(9)
+MOST_BLOCKS = 16
+
+
+def sample_width(p: int) -> int:
+    return 2 * (p + HELD_COLUMNS) + 1
+
 
 # The figures that a trace can record. From COEFFICIENTS on come each coefficient, intercept first,
 # and then the standard error of each.

@@ -13,6 +13,7 @@ from livefit.core.layout import Floats
 from livefit.core.options import MAX_PREDICTORS, UNBOUNDED, Options, check_labels, most_window_rows
 from livefit.core.rows import UNLABELLED, Labels, Rows
 
+_FREE_IN_A_MERGE = ("x_names", "y_name", "sample", "robust")
 _NOTATION = {None: "{}", "square": "{}^2", "reciprocal": "1/{}"}
 
 
@@ -86,7 +87,7 @@ class Model:
 
     def merged(self, other: "Model") -> "Model":
         """The model of both summaries together."""
-        if differences := self.options.differences(other.options, ignore=("x_names", "y_name")):
+        if differences := self.options.differences(other.options, ignore=_FREE_IN_A_MERGE):
             raise ValueError(f"other must have the same options to be merged: here {differences}")
         if self.options.memory and not self.options.by_time:
             raise ValueError(

@@ -16,11 +16,13 @@ from livefit.core.layout import HELD_COLUMNS, LARGEST
 MAX_PREDICTORS = 64
 MAX_DEGREE = 5
 MAX_SENTINELS = 64
+MAX_SAMPLE = 100_000
 MAX_LABEL_LENGTH = 1000
 _MAX_WINDOW_VALUES = 40_000_000
 
 Range = tuple[float, float]
 UNBOUNDED = (-LARGEST, LARGEST)
+_FLEET_DEFAULTS = {"sample": 0, "robust": False}
 
 
 def _flag(value: Any, name: str) -> bool:
@@ -68,6 +70,14 @@ def _degree(value: Any, name: str) -> int:
     ):
         raise ValueError(
             f"{name} must be a whole number from 1 to {MAX_DEGREE}, got {reprlib.repr(value)}"
+        )
+    return int(value)
+
+
+def _sample(value: Any, name: str) -> int:
+    if not _is_number(value) or not 0 <= value <= MAX_SAMPLE or value != int(value):
+        raise ValueError(
+            f"{name} must be a whole number from 0 to {MAX_SAMPLE:,}, got {reprlib.repr(value)}"
         )
     return int(value)
 
@@ -162,17 +172,22 @@ class Options:
     window: int | timedelta | None = _option(None, _window)
     half_life: float | timedelta | None = _option(None, _half_life)
     max_lead: timedelta = _option(timedelta(hours=1), _lead)
+    sample: int = _option(1000, _sample)
+    robust: bool = _option(True, _flag)
 
     @classmethod
-    def parse(cls, given: dict[str, Any]) -> "Options":
+    def parse(cls, given: dict[str, Any], fleet: bool = False) -> "Options":
         """Check a caller's keyword arguments. None stands for the default."""
         for name in given.keys() - _PARSERS.keys():
             raise TypeError(
                 f"{reprlib.repr(name)} is not an option; they are {', '.join(_PARSERS)}"
             )
-        options = cls(**{k: _PARSERS[k](v, k) for k, v in given.items() if v is not None})
+        parsed = {k: _PARSERS[k](v, k) for k, v in given.items() if v is not None}
+        options = cls(**(_FLEET_DEFAULTS | parsed if fleet else parsed))
         if options.window and options.half_life:
             raise ValueError("window and half_life are two ways to forget: choose one")
+        if options.max_lead != cls.max_lead and not options.by_time:
+            raise ValueError("max_lead needs a window or half_life that is a time")
         options._check_predictors()
         return options
 
@@ -186,6 +201,11 @@ class Options:
         """The window or the half-life, in points or seconds. 0 if there is neither."""
         length = self.window or self.half_life or 0
         return length.total_seconds() if isinstance(length, timedelta) else float(length)
+
+    @property
+    def detailed(self) -> bool:
+        """Whether there are blocks or a sample to keep beside the summary."""
+        return bool(self.sample or (self.robust and not self.half_life)) and not self.window
 
     def predictors(self) -> int:
         """The number of predictors that the options imply, or 0 if they leave it open."""
@@ -209,9 +229,9 @@ class Options:
         if max(counts.values()) > MAX_PREDICTORS:
             raise ValueError(f"there can be at most {MAX_PREDICTORS} predictors: {said}")
 
-    def chosen(self) -> dict[str, Any]:
+    def chosen(self, fleet: bool = False) -> dict[str, Any]:
         """The options that differ from their defaults, with durations as text."""
-        return {name: self._shown(name) for name in self._differing(Options())}
+        return {name: self._shown(name) for name in self._differing(Options.parse({}, fleet))}
 
     def differences(self, other: "Options", ignore: Iterable[str] = ()) -> str:
         """Such as "degree is 1, not 2". Empty if there are none."""

@@ -46,20 +46,35 @@ def fitted(model: Model, e: Estimate, x: Floats) -> tuple[Floats, Floats]:
     return distances @ e.slopes, distances
 
 
+def variance_at(e: Estimate, distances: Floats) -> Floats:
+    """Of the fitted values, in units of mse."""
+    root = figures.root(e)
+    return np.square(root[:, 0] + distances @ root[:, 1:].T).sum(axis=1)  # type: ignore[no-any-return]
+
+
+def _multiplier(model: Model, e: Estimate, interval: str, level: float, variance: Floats) -> Any:
+    if interval == "band":
+        return figures.band_multiplier(e, level, model.k + model.options.intercept)
+    if interval == "prediction":  # It speaks of one new row, however often it is read.
+        return figures.t_quantile(float(figures.df(e)), level)
+    return figures.multiplier(e, level, variance)
+
+
 def predict(
     model: Model, e: Estimate, x: Any, interval: str, level: float, weight: Any, original: bool
 ) -> Prediction:
     if interval not in INTERVALS:
         check_choice(interval, "interval", INTERVALS)
-    level, df = check_level(level), e.values.item(estimate.DF_RESID)
-    if interval == "band":
-        multiplier = figures.band_quantile(df, level, model.k + model.options.intercept)
-    else:
-        multiplier = figures.t_quantile(df, level)
-    noise = 1.0 if interval == "prediction" else 0.0
-    plain = model.is_plain_line and weight.__class__ is int and weight == 1
-    if plain and isinstance(x, (float, int)) and abs(x) <= LARGEST:
-        return _on_line(model, e, float(x), multiplier, noise)
+    level, noise = check_level(level), 1.0 if interval == "prediction" else 0.0
+    plain = model.is_plain_line and e.inference == "classical" and interval != "band"
+    if (
+        plain
+        and weight.__class__ is int
+        and weight == 1
+        and isinstance(x, (float, int))
+        and abs(x) <= LARGEST
+    ):
+        return _on_line(model, e, float(x), level, noise)
 
     table, single = parse_x(model, x)
     weights = parse_column(weight, "weight", len(table))
@@ -67,8 +82,8 @@ def predict(
         raise ValueError("weight must be positive")
     with np.errstate(all="ignore"):
         rise, distances = fitted(model, e, table)
-        root = figures.root(e)
-        variance = np.square(root[:, 0] + distances @ root[:, 1:].T).sum(axis=1)
+        variance = variance_at(e, distances)
+        multiplier = _multiplier(model, e, interval, level, variance)
         value, stderr = e.level + rise, np.sqrt(e.mse * (variance + noise / weights))
         ends = value, value - multiplier * stderr, value + multiplier * stderr
     if original and model.options.y_transform:
@@ -79,7 +94,7 @@ def predict(
     return Prediction(*(column.item() for column in columns)) if single else Prediction(*columns)
 
 
-def _on_line(model: Model, e: Estimate, x: float, multiplier: float, noise: float) -> Prediction:
+def _on_line(model: Model, e: Estimate, x: float, level: float, noise: float) -> Prediction:
     """One x on a plain line, in Python floats: numpy would take twenty times as long."""
     known = e.values.tolist()
     slope, mean_x, _, _, _, r00, r01, r10, r11, low, high = known[estimate.SLOPES :]
@@ -87,6 +102,6 @@ def _on_line(model: Model, e: Estimate, x: float, multiplier: float, noise: floa
     value = known[estimate.LEVEL] + slope * distance
     spread = math.hypot(r00 + r01 * distance, r10 + r11 * distance, noise)
     stderr = math.sqrt(known[estimate.MSE]) * spread
-    margin = multiplier * stderr
+    margin = figures.t_quantile(known[estimate.DF_RESID], level) * stderr
     fields = value, value - margin, value + margin, stderr, not low <= x <= high
     return tuple.__new__(Prediction, fields)

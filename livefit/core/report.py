@@ -4,7 +4,7 @@ import math
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from livefit.core import tables
+from livefit.core import figures, tables
 from livefit.core.estimate import Estimate
 from livefit.core.model import Model
 from livefit.core.tables import figure
@@ -18,7 +18,7 @@ _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
 
 def as_text(fit: "Fit", model: Model, e: Estimate) -> str:
-    heading = tables.printable(_formula(model))
+    heading = tables.printable(formula(model))
     notes = map(tables.printable, _notes(fit, model, e))
     table = tables.as_text(_coefficients(fit))
     return "\n".join([heading, "", "Coefficients:", table, "---", _LEGEND, "", *notes])
@@ -27,21 +27,21 @@ def as_text(fit: "Fit", model: Model, e: Estimate) -> str:
 def as_html(fit: "Fit", model: Model, e: Estimate) -> str:
     notes = "<br>".join(map(tables.escape, _notes(fit, model, e)))
     table = tables.as_html(_coefficients(fit))
-    return f"<div><p><b>{tables.escape(_formula(model))}</b></p>{table}<p>{notes}</p></div>"
+    return f"<div><p><b>{tables.escape(formula(model))}</b></p>{table}<p>{notes}</p></div>"
 
 
 def as_line(fit: "Fit") -> str:
     coef = ", ".join(figure(value, 6) for value in fit.coef)
     status = "" if fit.status == "ok" else f", status={fit.status!r}"
-    last = "" if math.isnan(fit.last_at) else f", last row {_last_row(fit)}"
+    last = "" if math.isnan(fit.last_at) else f", last row {last_row(fit)}"
     return f"<Fit n={fit.n}, coef=[{coef}], r2={figure(fit.r2)}{status}{last}>"
 
 
-def _last_row(fit: "Fit") -> str:
+def last_row(fit: "Fit") -> str:
     return f"{_moment(fit.last_at)} ({_age(fit.age)})"
 
 
-def _formula(model: Model) -> str:
+def formula(model: Model) -> str:
     through_origin = "" if model.options.intercept else " - 1"
     return f"{model.response_name} ~ {' + '.join(model.term_names)}{through_origin}"
 
@@ -61,18 +61,22 @@ def _digits(value: float, margin: float) -> int:
 
 
 def _notes(fit: "Fit", model: Model, e: Estimate) -> list[str]:
-    df = f"{fit.df_resid:.12g}" if isinstance(fit.df_resid, int) else f"{fit.df_resid:.1f}"
+    df, joint = (f"{round(float(v), 1):.12g}" for v in (fit.df_resid, figures.joint_df(e, model.k)))
     notes = [
         f"Residual standard error: {figure(fit.sigma)} on {df} degrees of freedom",
         f"Multiple R-squared: {figure(fit.r2)},  Adjusted R-squared: {figure(fit.adj_r2)}",
-        f"F-statistic: {figure(fit.f)} on {model.k} and {df} DF,  "
+        f"F-statistic: {figure(fit.f)} on {model.k} and {joint} DF,  "
         f"p-value: {tables.p_value(fit.f_p)}",
         f"Rows: {fit.n:,}{_memory(model, e)}{_skipped(fit)}",
     ]
+    if e.inference == "robust":
+        notes.append(f"Inference: robust, from leaving out each of {e.blocks} blocks in turn")
+    if e.inference == "anytime":
+        notes.append("Inference: anytime; p-values and intervals hold however often they are read")
     if model.labels.time_column is not None and not math.isnan(fit.intercept):
         notes += _time_axis(fit, model, e, model.labels.time_column)
     if not math.isnan(fit.last_at):
-        notes.append(f"Last row: {_last_row(fit)}")
+        notes.append(f"Last row: {last_row(fit)}")
     if fit.status != "ok":
         notes.append(f"Status: {fit.status}")
     return notes

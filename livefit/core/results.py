@@ -2,7 +2,10 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from livefit.core import tables
+from livefit.core.estimate import STATUSES
 
 
 class Prediction(NamedTuple):
@@ -27,6 +30,15 @@ class Columns(dict[str, Any]):
             return self[name]
         except KeyError:
             raise AttributeError(f"there is no column {name!r}, only {', '.join(self)}") from None
+
+
+def text_column(texts: Any) -> Any:
+    # polars can tell that objects are text only from the first of them.
+    return np.asarray(texts, object) if len(texts) else np.array([], str)
+
+
+def status_column(codes: Any) -> Any:
+    return text_column(np.array(STATUSES, object)[codes])
 
 
 class TTest(NamedTuple):

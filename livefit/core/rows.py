@@ -76,6 +76,11 @@ def parse_keyed_rows(keys: Any, x: Any, y: Any, weight: Any, at: Any) -> Rows:
     return rows._replace(keys=parse_keys(keys, len(rows.y)))
 
 
+def parse_one_row(x: Any, y: Any, weight: Any) -> Rows:
+    point, labels = parse_point(x)
+    return parse_rows([point], [values.number(y, "y")], weight)._replace(labels=labels)
+
+
 def parse_table(x: Any) -> tuple[Floats, Labels]:
     """Many rows of predictors, as (n, p)."""
     if (

@@ -5,15 +5,14 @@ import time
 import numpy as np
 
 from livefit.core import figures
-from livefit.core.estimate import STATUSES, Estimate
-from livefit.core.layout import Floats, Ints
+from livefit.core.estimate import Estimate
+from livefit.core.layout import Ints
 from livefit.core.model import Model
-from livefit.core.results import Columns
+from livefit.core.results import Columns, status_column, text_column
 
 
-def table(model: Model, keys: list[str], values: Floats, skipped: Ints) -> Columns:
-    """From the values of the members' estimates."""
-    e, intercept = Estimate(values, model.offsets), model.options.intercept
+def table(model: Model, keys: list[str], e: Estimate, skipped: Ints) -> Columns:
+    intercept = model.options.intercept
     coef, stderr, p = (make(e, intercept).T for make in (figures.coef, figures.stderr, figures.p))
     names = [("intercept", "intercept_stderr", "intercept_p")] if intercept else []
     if model.k == 1:
@@ -26,7 +25,7 @@ def table(model: Model, keys: list[str], values: Floats, skipped: Ints) -> Colum
         for name, column in zip(three, each, strict=True)
     }
     return Columns(
-        key=np.array(keys, object),
+        key=text_column(keys),
         n=e.n.astype(np.int64),
         **coefficients,
         r2=figures.r2(e),
@@ -34,5 +33,5 @@ def table(model: Model, keys: list[str], values: Floats, skipped: Ints) -> Colum
         last_at=e.last_at.copy(),
         age=time.time() - e.last_at,
         skipped=skipped.sum(axis=1),
-        status=np.array(STATUSES, object)[e.status.astype(int)],
+        status=status_column(e.status.astype(int)),
     )

@@ -1,5 +1,6 @@
 """The state of a regression over its last rows, or its last span of time."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 
@@ -15,6 +16,7 @@ from livefit.core.options import most_window_rows
 from livefit.core.rows import Rows
 from livefit.core.sheet import Sheet
 from livefit.core.state import State, no_skips, raw
+from livefit.core.validity import require
 
 _CHUNK = 2**17  # Values taken in at once, so that a large batch needs little more than the window.
 _FEWEST_TO_SLIDE = 256
@@ -41,11 +43,14 @@ class Window(State):
         super().clear()
         self._start()
 
-    def restore(self, held: Floats) -> None:
-        """Take what `held` was. Raises ValueError unless every row belongs in the window."""
+    def dump(self) -> Floats:
+        return self.held.ravel()
+
+    def restore(self, numbers: Floats) -> None:
+        held = numbers.reshape(len(self._held), -1)
+        require(self.model.predictors or not len(numbers), "window")
         self._take_held(held, no_skips())
-        if self.n != held.shape[1] or not (held[-1] <= layout.LARGEST).all():
-            raise ValueError("its rows do not belong in its window")
+        require(self.n == held.shape[1] and (held[-1] <= layout.LARGEST).all(), "window")
         if not self.model.options.by_time:
             self.held[-1] = held[-1]
 
@@ -91,6 +96,15 @@ class Window(State):
         options = self.model.options
         self._extent = options.memory, options.by_time, most_window_rows(self.model.p)
         self._move(np.empty((self.model.p + HELD_COLUMNS, 0)), 0)
+
+    def _detailed(self) -> State:
+        options = dataclasses.replace(self.model.options, window=None)
+        state = State(dataclasses.replace(self.model, options=options))
+        y, weight, _ = self.held[-HELD_COLUMNS:]
+        state._learn(Rows(self.held[:-HELD_COLUMNS].T, y, weight if (weight != 1).any() else None))
+        sample = state.detail.sample[: min(self.n, options.sample)]
+        sample[:, len(self._held) - 1] = self.held[-1, sample[:, -1].astype(int)]  # Their times.
+        return state
 
     def _learn(self, rows: Rows) -> int:
         before = sum(self.skipped.tolist())

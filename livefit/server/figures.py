@@ -6,15 +6,33 @@ from typing import Any
 
 import numpy as np
 
+import livefit
+from livefit.core import transforms
 from livefit.core.fit import Fit
+from livefit.core.layout import Floats
 from livefit.core.results import Prediction
 from livefit.core.state import Snapshot
 from livefit.v1 import livefit_pb2 as pb
 
 _ALWAYS = (
-    *("df_resid", "last_at", "age", "intercept", "sse", "mse", "sigma", "r2", "adj_r2", "f", "f_p"),
+    *(
+        "df_resid",
+        "df",
+        "last_at",
+        "age",
+        "intercept",
+        "sse",
+        "mse",
+        "sigma",
+        "r2",
+        "adj_r2",
+        "f",
+        "f_p",
+    ),
     *("loglik", "aic", "bic", "mean_y", "sd_y", "syy"),
 )
+_CHECKS = ("reset", "breusch_pagan", "shapiro", "jarque_bera")
+_OF_A_POINT = ("row", "x", "y", "at", "fitted", "residual", "leverage", "cooks")
 _OF_A_LINE = ("slope", "r", "sxx", "sxy")
 _OF_A_COEFFICIENT = ("term", "estimate", "stderr", "t", "p", "lower", "upper")
 
@@ -43,6 +61,39 @@ def fit_message(snapshot: Snapshot, level: float) -> pb.Fit:
         sd_x=sd_x[~np.isnan(sd_x)],
         anova=[pb.AnovaRow(**_existing(row._fields, row)) for row in fit.anova()],
         **_existing(names, (getattr(fit, name) for name in names)),
+    )
+
+
+def diagnostics_message(fit: Fit, sample: Floats, with_points: bool) -> pb.Diagnostics:
+    d = livefit.Diagnostics(fit, sample)  # The first use imports scipy.stats.
+    columns = (
+        d.rows,
+        d.x.reshape(d.n, len(fit.x_names)),
+        d.y,
+        d.at,
+        d.fitted,
+        d.residuals,
+        d.leverage,
+        d.cooks,
+    )
+
+    def points(chosen: Any) -> list[pb.Point]:
+        rows = zip(*(column[chosen].tolist() for column in columns), strict=True)
+        return [pb.Point(**_existing(_OF_A_POINT, row)) for row in rows]
+
+    box = d.boxcox
+    return pb.Diagnostics(
+        n=d.n,
+        exact=d.exact,
+        verdicts=[pb.Verdict(**verdict._asdict()) for verdict in d.verdicts],
+        residual_quartiles=d.residual_quartiles[~np.isnan(d.residual_quartiles)],
+        boxcox=pb.BoxCox(
+            **_existing(box._fields, [*box[:3], transforms.NAMES.index(box.transform)])
+        ),
+        influential=points(d.rows.searchsorted([point.row for point in d.influential()])),
+        points=points(slice(None if with_points else 0)),
+        **_existing(_CHECKS, (_existing(("stat", "p"), getattr(d, name)) for name in _CHECKS)),
+        **_existing(("durbin_watson", "lag1"), (d.durbin_watson, d.lag1)),
     )
 
 

@@ -6,28 +6,28 @@ Everything runs on one event loop, and no write awaits half-way, so each is atom
 import asyncio
 import bisect
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from itertools import islice
 
 import numpy as np
 
 from livefit.core import codec
 from livefit.core.arguments import check_level
+from livefit.core.estimate import MEAN_Y, STATUS, F
 from livefit.core.fit import Fit
 from livefit.core.fleet_state import FleetState, new_fleet, new_state
 from livefit.core.keys import parse_key
 from livefit.core.model import Model
-from livefit.core.options import Options
 from livefit.core.predict import INTERVALS
 from livefit.core.state import Snapshot, State
-from livefit.core.table import table
 from livefit.errors import OptionsConflictError, UnreachableError
-from livefit.server.figures import fit_message, prediction_messages
+from livefit.server import warmup
+from livefit.server.figures import diagnostics_message, fit_message, prediction_messages
 from livefit.server.streams import Streams
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire import calls
 from livefit.wire.estimate import estimate_to
-from livefit.wire.model import model_to, optional, options_from
+from livefit.wire.model import inference_from, model_to, optional, options_from
 from livefit.wire.rows import as_table, rows_from
 from livefit.wire.table import page_to
 
@@ -45,7 +45,7 @@ class Service:
 
     def start(self) -> None:
         """Load the commonest kernels, so that no call waits for them."""
-        State(Model.blank(Options())).load_kernels()
+        warmup.load_common()
 
     def stop(self) -> None:
         """End every wait for a change."""
@@ -56,16 +56,16 @@ class Service:
     async def create_stream(self, request: pb.CreateStreamRequest) -> pb.CreateStreamResponse:
         name = request.stream
         if not self._streams.fleet_of(name):
-            await self._create(calls.check_name(name), request.options, new_state)
+            await self._create(calls.check_name(name), request.options, False)
         if member := self._streams.fleet_of(name):
-            _require_options(name, member[0].model, request)
+            _require_options(name, member[0].model, request, True)
             member[0].enrol([parse_key(member[1])])
         return pb.CreateStreamResponse(
             model=self._opened(name, State, request), member=bool(member)
         )
 
     async def create_fleet(self, request: pb.CreateFleetRequest) -> pb.CreateFleetResponse:
-        await self._create(calls.check_fleet_name(request.fleet), request.options, new_fleet)
+        await self._create(calls.check_fleet_name(request.fleet), request.options, True)
         return pb.CreateFleetResponse(model=self._opened(request.fleet, FleetState, request))
 
     async def get_model(self, request: pb.GetModelRequest) -> pb.GetModelResponse:
@@ -130,10 +130,16 @@ class Service:
         return pb.ExportSummaryResponse(summary=codec.encode(self._streams.any(request.stream)))
 
     async def get_fit(self, request: pb.GetFitRequest) -> pb.GetFitResponse:
-        snapshot = self._streams.stream(request.stream).snapshot()
+        snapshot = self._read(request)
         return pb.GetFitResponse(
             fit=fit_message(snapshot, optional(request, "level", _DEFAULT_LEVEL))
         )
+
+    async def get_diagnostics(self, request: pb.GetDiagnosticsRequest) -> pb.GetDiagnosticsResponse:
+        state = self._streams.stream(request.stream)
+        evidence = Fit(*state.snapshot()), state.sampled()
+        checked = await asyncio.to_thread(diagnostics_message, *evidence, request.points)
+        return pb.GetDiagnosticsResponse(diagnostics=checked)
 
     async def get_fleet_table(self, request: pb.GetFleetTableRequest) -> pb.GetFleetTableResponse:
         fleet = self._streams.fleet(request.fleet)
@@ -142,7 +148,7 @@ class Service:
         token, every = request.page_token, fleet.keys()
         start = bisect.bisect_right(every, token[1:]) if token else 0
         keys = every[start : start + min(request.page_size or most, most)]
-        page = page_to(table(fleet.model, keys, *fleet.estimates(keys)))
+        page = page_to(fleet.table(keys, inference_from(request.inference)))
         page.next_page_token = f"/{keys[-1]}" if start + len(keys) < len(every) else ""
         return page
 
@@ -152,7 +158,7 @@ class Service:
         if len(x) > _MAX_PREDICTIONS:
             raise ValueError(f"x may hold at most {_MAX_PREDICTIONS:,} rows, got {len(x):,}")
         kinds = dict(enumerate((INTERVALS[0], *INTERVALS)))
-        many = Fit(*state.snapshot()).predict(
+        many = Fit(*state.snapshot(inference_from(request.inference))).predict(
             x,
             kinds.get(request.interval, f"number {request.interval}"),
             optional(request, "level", _DEFAULT_LEVEL),
@@ -165,10 +171,10 @@ class Service:
         level = check_level(optional(request, "level", _DEFAULT_LEVEL))
         interval = optional(request, "interval", calls.DEFAULT_WATCH_INTERVAL)
         calls.check_seconds(interval, "interval")
-        version = 0
+        version, inference = 0, inference_from(request.inference)
         while True:
             await self._change_from(request.stream, version)
-            snapshot = self._streams.stream(request.stream).snapshot()
+            snapshot = self._streams.stream(request.stream).snapshot(inference)
             version = _version(snapshot)
             yield pb.WatchFitResponse(fit=fit_message(snapshot, level))
             await asyncio.sleep(interval)
@@ -178,20 +184,28 @@ class Service:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(calls.check_seconds(request.wait, "wait")):
                     await self._change_from(request.stream, request.known_version)
-        snapshot = self._streams.stream(request.stream).snapshot()
+        snapshot = self._read(request)
         response = estimate_to(*snapshot)
         response.version = _version(snapshot)
+        if request.sample:
+            response.sample.extend(self._streams.stream(request.stream).sampled().ravel().tolist())
         return response
 
-    async def _create(
-        self, name: str, options: pb.Options, make: Callable[[Model], State | FleetState]
-    ) -> None:
+    def _read(self, request: pb.GetFitRequest | pb.GetEstimateRequest) -> Snapshot:
+        state, inference = self._streams.stream(request.stream), inference_from(request.inference)
+        if not request.HasField("without"):
+            return state.snapshot(inference)
+        if inference != "classical":
+            raise ValueError("without gives only classical inference")
+        return state.without(rows_from(request.without))
+
+    async def _create(self, name: str, message: pb.Options, fleet: bool) -> None:
         if name not in self._streams.entries:
-            state = make(Model.blank(options_from(options)))
-            if type(state) is not State:  # Its kernels may need compiling; others need not wait.
-                await asyncio.to_thread(state.load_kernels)
+            options = options_from(message, fleet)
+            if fleet or options.memory:
+                await asyncio.to_thread(warmup.load_for, options, fleet)
             if name not in self._streams.entries and not self._streams.fleet_of(name):
-                self._streams.add(name, state)
+                self._streams.add(name, (new_fleet if fleet else new_state)(Model.blank(options)))
 
     def _opened(
         self, name: str, kind: type, request: pb.CreateStreamRequest | pb.CreateFleetRequest
@@ -200,7 +214,9 @@ class Service:
         if not isinstance(state, kind):
             other = "stream" if isinstance(state, State) else "fleet"
             raise OptionsConflictError(f"{name!r} exists as a {other}")
-        _require_options(name, state.model, request)
+        _require_options(
+            name, state.model, request, kind is FleetState or bool(self._streams.fleet_of(name))
+        )
         return model_to(state.model)
 
     def _add(self, name: str, message: pb.Rows) -> pb.Receipt:
@@ -224,14 +240,26 @@ class Service:
 
 
 def _require_options(
-    name: str, model: Model, request: pb.CreateStreamRequest | pb.CreateFleetRequest
+    name: str, model: Model, request: pb.CreateStreamRequest | pb.CreateFleetRequest, fleet: bool
 ) -> None:
     if request.HasField("options") and (
-        differences := model.options.differences(options_from(request.options))
+        differences := model.options.differences(options_from(request.options, fleet))
     ):
         raise OptionsConflictError(f"{name!r} exists with other options: {differences}")
 
 
 def _version(snapshot: Snapshot) -> int:
+    """The same in every mode of inference."""
     _, estimate, skipped = snapshot
-    return hash((estimate.values.tobytes(), *skipped)) % 2**64 or 1
+    return (
+        hash(
+            (
+                estimate.values[:STATUS].tobytes(),
+                estimate.values[MEAN_Y:F].tobytes(),
+                estimate.slopes.tobytes(),
+                *skipped,
+            )
+        )
+        % 2**64
+        or 1
+    )

@@ -65,6 +65,8 @@ class _StatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Status.ValueTy
     """A term is a combination of others, so there is no fit."""
     STATUS_CONSTANT_Y: _Status.ValueType  # 5
     """The slopes are exactly 0, and R-squared and F do not exist."""
+    STATUS_ONE_BLOCK: _Status.ValueType  # 6
+    """Robust inference found no fit with one of its blocks left out, so there are no standard errors."""
 
 class Status(_Status, metaclass=_StatusEnumTypeWrapper):
     """Whether a fit has all its figures, and if not, why."""
@@ -79,7 +81,47 @@ STATUS_COLLINEAR: Status.ValueType  # 4
 """A term is a combination of others, so there is no fit."""
 STATUS_CONSTANT_Y: Status.ValueType  # 5
 """The slopes are exactly 0, and R-squared and F do not exist."""
+STATUS_ONE_BLOCK: Status.ValueType  # 6
+"""Robust inference found no fit with one of its blocks left out, so there are no standard errors."""
 Global___Status: _TypeAlias = Status  # noqa: Y015
+
+class _Inference:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _InferenceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Inference.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    INFERENCE_UNSPECIFIED: _Inference.ValueType  # 0
+    """The same as INFERENCE_CLASSICAL."""
+    INFERENCE_CLASSICAL: _Inference.ValueType  # 1
+    """For independent errors of equal variance, read once."""
+    INFERENCE_ROBUST: _Inference.ValueType  # 2
+    """Survives correlated and unequal errors. Not with a half-life, nor after merging rows that
+    overlap in time or have none.
+    """
+    INFERENCE_ANYTIME: _Inference.ValueType  # 3
+    """Holds however often it is read, for independent errors. An interval can be infinite. Not with a
+    window or half-life, and there is no INTERVAL_BAND.
+    """
+
+class Inference(_Inference, metaclass=_InferenceEnumTypeWrapper):
+    """How standard errors, tests and intervals are made. Where a mode has no guarantee, the call fails
+    with INVALID_ARGUMENT and says what to use.
+    """
+
+INFERENCE_UNSPECIFIED: Inference.ValueType  # 0
+"""The same as INFERENCE_CLASSICAL."""
+INFERENCE_CLASSICAL: Inference.ValueType  # 1
+"""For independent errors of equal variance, read once."""
+INFERENCE_ROBUST: Inference.ValueType  # 2
+"""Survives correlated and unequal errors. Not with a half-life, nor after merging rows that
+overlap in time or have none.
+"""
+INFERENCE_ANYTIME: Inference.ValueType  # 3
+"""Holds however often it is read, for independent errors. An interval can be infinite. Not with a
+window or half-life, and there is no INTERVAL_BAND.
+"""
+Global___Inference: _TypeAlias = Inference  # noqa: Y015
 
 class _Interval:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -128,6 +170,8 @@ class Options(_message.Message):
     WINDOW_FIELD_NUMBER: _builtins.int
     HALF_LIFE_FIELD_NUMBER: _builtins.int
     MAX_LEAD_FIELD_NUMBER: _builtins.int
+    SAMPLE_FIELD_NUMBER: _builtins.int
+    ROBUST_FIELD_NUMBER: _builtins.int
     intercept: _builtins.bool
     """False fits through the origin, with R-squared and F measured about zero. Default true."""
     y_name: _builtins.str
@@ -140,6 +184,10 @@ class Options(_message.Message):
     """If either of those is in seconds: how far ahead of the server's clock a row may be dated.
     Default 3,600.
     """
+    sample: _builtins.int
+    """How many rows to keep for diagnostics, up to 100,000. Default 1,000; in a fleet 0."""
+    robust: _builtins.bool
+    """Keep what INFERENCE_ROBUST needs. Default true; in a fleet false."""
     @_builtins.property
     def x_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """A label for each predictor."""
@@ -184,10 +232,12 @@ class Options(_message.Message):
         window: Global___Extent | None = ...,
         half_life: Global___Extent | None = ...,
         max_lead: _builtins.float | None = ...,
+        sample: _builtins.int | None = ...,
+        robust: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_degree", b"_degree", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_y_name", b"_y_name", "degree", b"degree", "half_life", b"half_life", "intercept", b"intercept", "max_lead", b"max_lead", "window", b"window", "y_name", b"y_name", "y_range", b"y_range"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_degree", b"_degree", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "degree", b"degree", "half_life", b"half_life", "intercept", b"intercept", "max_lead", b"max_lead", "robust", b"robust", "sample", b"sample", "window", b"window", "y_name", b"y_name", "y_range", b"y_range"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_degree", b"_degree", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_y_name", b"_y_name", "degree", b"degree", "half_life", b"half_life", "intercept", b"intercept", "max_lead", b"max_lead", "missing", b"missing", "window", b"window", "x_names", b"x_names", "x_offset", b"x_offset", "x_range", b"x_range", "x_transform", b"x_transform", "y_name", b"y_name", "y_range", b"y_range", "y_transform", b"y_transform"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_degree", b"_degree", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "degree", b"degree", "half_life", b"half_life", "intercept", b"intercept", "max_lead", b"max_lead", "missing", b"missing", "robust", b"robust", "sample", b"sample", "window", b"window", "x_names", b"x_names", "x_offset", b"x_offset", "x_range", b"x_range", "x_transform", b"x_transform", "y_name", b"y_name", "y_range", b"y_range", "y_transform", b"y_transform"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__degree: _TypeAlias = _typing.Literal["degree"]  # noqa: Y015
     _WhichOneofArgType__degree: _TypeAlias = _typing.Literal["_degree", b"_degree"]  # noqa: Y015
@@ -195,6 +245,10 @@ class Options(_message.Message):
     _WhichOneofArgType__intercept: _TypeAlias = _typing.Literal["_intercept", b"_intercept"]  # noqa: Y015
     _WhichOneofReturnType__max_lead: _TypeAlias = _typing.Literal["max_lead"]  # noqa: Y015
     _WhichOneofArgType__max_lead: _TypeAlias = _typing.Literal["_max_lead", b"_max_lead"]  # noqa: Y015
+    _WhichOneofReturnType__robust: _TypeAlias = _typing.Literal["robust"]  # noqa: Y015
+    _WhichOneofArgType__robust: _TypeAlias = _typing.Literal["_robust", b"_robust"]  # noqa: Y015
+    _WhichOneofReturnType__sample: _TypeAlias = _typing.Literal["sample"]  # noqa: Y015
+    _WhichOneofArgType__sample: _TypeAlias = _typing.Literal["_sample", b"_sample"]  # noqa: Y015
     _WhichOneofReturnType__y_name: _TypeAlias = _typing.Literal["y_name"]  # noqa: Y015
     _WhichOneofArgType__y_name: _TypeAlias = _typing.Literal["_y_name", b"_y_name"]  # noqa: Y015
     @_typing.overload
@@ -203,6 +257,10 @@ class Options(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__intercept) -> _WhichOneofReturnType__intercept | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_lead) -> _WhichOneofReturnType__max_lead | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__robust) -> _WhichOneofReturnType__robust | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__sample) -> _WhichOneofReturnType__sample | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__y_name) -> _WhichOneofReturnType__y_name | None: ...
 
@@ -527,6 +585,7 @@ class Fit(_message.Message):
     SYY_FIELD_NUMBER: _builtins.int
     ANOVA_FIELD_NUMBER: _builtins.int
     AGE_FIELD_NUMBER: _builtins.int
+    DF_FIELD_NUMBER: _builtins.int
     status: Global___Status.ValueType
     status_text: _builtins.str
     """The status in words, naming the terms at fault."""
@@ -563,6 +622,8 @@ class Fit(_message.Message):
     syy: _builtins.float
     age: _builtins.float
     """Seconds from `last_at` to when the server answered."""
+    df: _builtins.float
+    """The degrees of freedom of tests and intervals: `df_resid`, unless inference is robust."""
     @_builtins.property
     def skipped(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """Rows left out since the last reset, by reason: "missing", "infinite", "absurd", "out_of_range",
@@ -615,10 +676,11 @@ class Fit(_message.Message):
         syy: _builtins.float | None = ...,
         anova: _abc.Iterable[Global___AnovaRow] | None = ...,
         age: _builtins.float | None = ...,
+        df: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_bic", b"_bic", "_df_resid", b"_df_resid", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "bic", b"bic", "df_resid", b"df_resid", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "loglik", b"loglik", "mean_y", b"mean_y", "mse", b"mse", "r", b"r", "r2", b"r2", "sd_y", b"sd_y", "sigma", b"sigma", "slope", b"slope", "sse", b"sse", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_bic", b"_bic", "_df", b"_df", "_df_resid", b"_df_resid", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "bic", b"bic", "df", b"df", "df_resid", b"df_resid", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "loglik", b"loglik", "mean_y", b"mean_y", "mse", b"mse", "r", b"r", "r2", b"r2", "sd_y", b"sd_y", "sigma", b"sigma", "slope", b"slope", "sse", b"sse", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_bic", b"_bic", "_df_resid", b"_df_resid", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "anova", b"anova", "bic", b"bic", "coefficients", b"coefficients", "df_resid", b"df_resid", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "loglik", b"loglik", "mean_x", b"mean_x", "mean_y", b"mean_y", "mse", b"mse", "n", b"n", "r", b"r", "r2", b"r2", "sd_x", b"sd_x", "sd_y", b"sd_y", "sigma", b"sigma", "skipped", b"skipped", "slope", b"slope", "sse", b"sse", "status", b"status", "status_text", b"status_text", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_bic", b"_bic", "_df", b"_df", "_df_resid", b"_df_resid", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "anova", b"anova", "bic", b"bic", "coefficients", b"coefficients", "df", b"df", "df_resid", b"df_resid", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "loglik", b"loglik", "mean_x", b"mean_x", "mean_y", b"mean_y", "mse", b"mse", "n", b"n", "r", b"r", "r2", b"r2", "sd_x", b"sd_x", "sd_y", b"sd_y", "sigma", b"sigma", "skipped", b"skipped", "slope", b"slope", "sse", b"sse", "status", b"status", "status_text", b"status_text", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__adj_r2: _TypeAlias = _typing.Literal["adj_r2"]  # noqa: Y015
     _WhichOneofArgType__adj_r2: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2"]  # noqa: Y015
@@ -628,6 +690,8 @@ class Fit(_message.Message):
     _WhichOneofArgType__aic: _TypeAlias = _typing.Literal["_aic", b"_aic"]  # noqa: Y015
     _WhichOneofReturnType__bic: _TypeAlias = _typing.Literal["bic"]  # noqa: Y015
     _WhichOneofArgType__bic: _TypeAlias = _typing.Literal["_bic", b"_bic"]  # noqa: Y015
+    _WhichOneofReturnType__df: _TypeAlias = _typing.Literal["df"]  # noqa: Y015
+    _WhichOneofArgType__df: _TypeAlias = _typing.Literal["_df", b"_df"]  # noqa: Y015
     _WhichOneofReturnType__df_resid: _TypeAlias = _typing.Literal["df_resid"]  # noqa: Y015
     _WhichOneofArgType__df_resid: _TypeAlias = _typing.Literal["_df_resid", b"_df_resid"]  # noqa: Y015
     _WhichOneofReturnType__f: _TypeAlias = _typing.Literal["f"]  # noqa: Y015
@@ -671,6 +735,8 @@ class Fit(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__bic) -> _WhichOneofReturnType__bic | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__df) -> _WhichOneofReturnType__df | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__df_resid) -> _WhichOneofReturnType__df_resid | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__f) -> _WhichOneofReturnType__f | None: ...
@@ -706,6 +772,259 @@ class Fit(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__syy) -> _WhichOneofReturnType__syy | None: ...
 
 Global___Fit: _TypeAlias = Fit  # noqa: Y015
+
+@_typing.final
+class Diagnostics(_message.Message):
+    """Checks of the model's assumptions, on a uniform sample of the rows in the fit (under a half-life,
+    the latest). Residuals are those of the full fit. A figure that does not exist is absent.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    N_FIELD_NUMBER: _builtins.int
+    EXACT_FIELD_NUMBER: _builtins.int
+    VERDICTS_FIELD_NUMBER: _builtins.int
+    RESET_FIELD_NUMBER: _builtins.int
+    BREUSCH_PAGAN_FIELD_NUMBER: _builtins.int
+    SHAPIRO_FIELD_NUMBER: _builtins.int
+    JARQUE_BERA_FIELD_NUMBER: _builtins.int
+    DURBIN_WATSON_FIELD_NUMBER: _builtins.int
+    LAG1_FIELD_NUMBER: _builtins.int
+    RESIDUAL_QUARTILES_FIELD_NUMBER: _builtins.int
+    BOXCOX_FIELD_NUMBER: _builtins.int
+    INFLUENTIAL_FIELD_NUMBER: _builtins.int
+    POINTS_FIELD_NUMBER: _builtins.int
+    n: _builtins.int
+    """The sampled rows, and whether they are all the rows."""
+    exact: _builtins.bool
+    durbin_watson: _builtins.float
+    lag1: _builtins.float
+    """The correlation of each residual with the one before."""
+    @_builtins.property
+    def verdicts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Verdict]:
+        """On linearity, independence, equal variance, normality and influence."""
+
+    @_builtins.property
+    def reset(self) -> Global___Check:
+        """Ramsey's test of curvature."""
+
+    @_builtins.property
+    def breusch_pagan(self) -> Global___Check: ...
+    @_builtins.property
+    def shapiro(self) -> Global___Check:
+        """For up to 5,000 rows."""
+
+    @_builtins.property
+    def jarque_bera(self) -> Global___Check: ...
+    @_builtins.property
+    def residual_quartiles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The least, the three quartiles and the greatest, of residual * sqrt(weight)."""
+
+    @_builtins.property
+    def boxcox(self) -> Global___BoxCox: ...
+    @_builtins.property
+    def influential(self) -> _containers.RepeatedCompositeFieldContainer[Global___Point]:
+        """Up to five, by Cook's distance."""
+
+    @_builtins.property
+    def points(self) -> _containers.RepeatedCompositeFieldContainer[Global___Point]:
+        """Every sampled row in order, if asked for."""
+
+    def __init__(
+        self,
+        *,
+        n: _builtins.int = ...,
+        exact: _builtins.bool = ...,
+        verdicts: _abc.Iterable[Global___Verdict] | None = ...,
+        reset: Global___Check | None = ...,
+        breusch_pagan: Global___Check | None = ...,
+        shapiro: Global___Check | None = ...,
+        jarque_bera: Global___Check | None = ...,
+        durbin_watson: _builtins.float | None = ...,
+        lag1: _builtins.float | None = ...,
+        residual_quartiles: _abc.Iterable[_builtins.float] | None = ...,
+        boxcox: Global___BoxCox | None = ...,
+        influential: _abc.Iterable[Global___Point] | None = ...,
+        points: _abc.Iterable[Global___Point] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_durbin_watson", b"_durbin_watson", "_lag1", b"_lag1", "boxcox", b"boxcox", "breusch_pagan", b"breusch_pagan", "durbin_watson", b"durbin_watson", "jarque_bera", b"jarque_bera", "lag1", b"lag1", "reset", b"reset", "shapiro", b"shapiro"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_durbin_watson", b"_durbin_watson", "_lag1", b"_lag1", "boxcox", b"boxcox", "breusch_pagan", b"breusch_pagan", "durbin_watson", b"durbin_watson", "exact", b"exact", "influential", b"influential", "jarque_bera", b"jarque_bera", "lag1", b"lag1", "n", b"n", "points", b"points", "reset", b"reset", "residual_quartiles", b"residual_quartiles", "shapiro", b"shapiro", "verdicts", b"verdicts"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__durbin_watson: _TypeAlias = _typing.Literal["durbin_watson"]  # noqa: Y015
+    _WhichOneofArgType__durbin_watson: _TypeAlias = _typing.Literal["_durbin_watson", b"_durbin_watson"]  # noqa: Y015
+    _WhichOneofReturnType__lag1: _TypeAlias = _typing.Literal["lag1"]  # noqa: Y015
+    _WhichOneofArgType__lag1: _TypeAlias = _typing.Literal["_lag1", b"_lag1"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__durbin_watson) -> _WhichOneofReturnType__durbin_watson | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lag1) -> _WhichOneofReturnType__lag1 | None: ...
+
+Global___Diagnostics: _TypeAlias = Diagnostics  # noqa: Y015
+
+@_typing.final
+class Verdict(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ASSUMPTION_FIELD_NUMBER: _builtins.int
+    HOLDS_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    assumption: _builtins.str
+    holds: _builtins.bool
+    """Absent if the rows cannot tell."""
+    text: _builtins.str
+    """What was found, and what to do about it."""
+    evidence: _builtins.str
+    def __init__(
+        self,
+        *,
+        assumption: _builtins.str = ...,
+        holds: _builtins.bool | None = ...,
+        text: _builtins.str = ...,
+        evidence: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_holds", b"_holds", "holds", b"holds"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_holds", b"_holds", "assumption", b"assumption", "evidence", b"evidence", "holds", b"holds", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__holds: _TypeAlias = _typing.Literal["holds"]  # noqa: Y015
+    _WhichOneofArgType__holds: _TypeAlias = _typing.Literal["_holds", b"_holds"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__holds) -> _WhichOneofReturnType__holds | None: ...
+
+Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
+
+@_typing.final
+class Check(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STAT_FIELD_NUMBER: _builtins.int
+    P_FIELD_NUMBER: _builtins.int
+    stat: _builtins.float
+    p: _builtins.float
+    def __init__(
+        self,
+        *,
+        stat: _builtins.float | None = ...,
+        p: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_p", b"_p", "_stat", b"_stat", "p", b"p", "stat", b"stat"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_p", b"_p", "_stat", b"_stat", "p", b"p", "stat", b"stat"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__p: _TypeAlias = _typing.Literal["p"]  # noqa: Y015
+    _WhichOneofArgType__p: _TypeAlias = _typing.Literal["_p", b"_p"]  # noqa: Y015
+    _WhichOneofReturnType__stat: _TypeAlias = _typing.Literal["stat"]  # noqa: Y015
+    _WhichOneofArgType__stat: _TypeAlias = _typing.Literal["_stat", b"_stat"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__p) -> _WhichOneofReturnType__p | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stat) -> _WhichOneofReturnType__stat | None: ...
+
+Global___Check: _TypeAlias = Check  # noqa: Y015
+
+@_typing.final
+class BoxCox(_message.Message):
+    """The best power for y with its 95% interval. It needs an intercept and y > 0."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POWER_FIELD_NUMBER: _builtins.int
+    LOWER_FIELD_NUMBER: _builtins.int
+    UPPER_FIELD_NUMBER: _builtins.int
+    TRANSFORM_FIELD_NUMBER: _builtins.int
+    power: _builtins.float
+    lower: _builtins.float
+    upper: _builtins.float
+    transform: Global___Transform.ValueType
+    """The nearest usual one."""
+    def __init__(
+        self,
+        *,
+        power: _builtins.float | None = ...,
+        lower: _builtins.float | None = ...,
+        upper: _builtins.float | None = ...,
+        transform: Global___Transform.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_lower", b"_lower", "_power", b"_power", "_upper", b"_upper", "lower", b"lower", "power", b"power", "upper", b"upper"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_lower", b"_lower", "_power", b"_power", "_upper", b"_upper", "lower", b"lower", "power", b"power", "transform", b"transform", "upper", b"upper"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__lower: _TypeAlias = _typing.Literal["lower"]  # noqa: Y015
+    _WhichOneofArgType__lower: _TypeAlias = _typing.Literal["_lower", b"_lower"]  # noqa: Y015
+    _WhichOneofReturnType__power: _TypeAlias = _typing.Literal["power"]  # noqa: Y015
+    _WhichOneofArgType__power: _TypeAlias = _typing.Literal["_power", b"_power"]  # noqa: Y015
+    _WhichOneofReturnType__upper: _TypeAlias = _typing.Literal["upper"]  # noqa: Y015
+    _WhichOneofArgType__upper: _TypeAlias = _typing.Literal["_upper", b"_upper"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lower) -> _WhichOneofReturnType__lower | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__power) -> _WhichOneofReturnType__power | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__upper) -> _WhichOneofReturnType__upper | None: ...
+
+Global___BoxCox: _TypeAlias = BoxCox  # noqa: Y015
+
+@_typing.final
+class Point(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROW_FIELD_NUMBER: _builtins.int
+    X_FIELD_NUMBER: _builtins.int
+    Y_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    FITTED_FIELD_NUMBER: _builtins.int
+    RESIDUAL_FIELD_NUMBER: _builtins.int
+    LEVERAGE_FIELD_NUMBER: _builtins.int
+    COOKS_FIELD_NUMBER: _builtins.int
+    row: _builtins.int
+    """Its position from 0 among all rows sent, skipped ones too; in a window, among the rows held."""
+    y: _builtins.float
+    at: _builtins.float
+    fitted: _builtins.float
+    residual: _builtins.float
+    leverage: _builtins.float
+    cooks: _builtins.float
+    @_builtins.property
+    def x(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        row: _builtins.int = ...,
+        x: _abc.Iterable[_builtins.float] | None = ...,
+        y: _builtins.float = ...,
+        at: _builtins.float | None = ...,
+        fitted: _builtins.float | None = ...,
+        residual: _builtins.float | None = ...,
+        leverage: _builtins.float | None = ...,
+        cooks: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_at", b"_at", "_cooks", b"_cooks", "_fitted", b"_fitted", "_leverage", b"_leverage", "_residual", b"_residual", "at", b"at", "cooks", b"cooks", "fitted", b"fitted", "leverage", b"leverage", "residual", b"residual"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_at", b"_at", "_cooks", b"_cooks", "_fitted", b"_fitted", "_leverage", b"_leverage", "_residual", b"_residual", "at", b"at", "cooks", b"cooks", "fitted", b"fitted", "leverage", b"leverage", "residual", b"residual", "row", b"row", "x", b"x", "y", b"y"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__at: _TypeAlias = _typing.Literal["at"]  # noqa: Y015
+    _WhichOneofArgType__at: _TypeAlias = _typing.Literal["_at", b"_at"]  # noqa: Y015
+    _WhichOneofReturnType__cooks: _TypeAlias = _typing.Literal["cooks"]  # noqa: Y015
+    _WhichOneofArgType__cooks: _TypeAlias = _typing.Literal["_cooks", b"_cooks"]  # noqa: Y015
+    _WhichOneofReturnType__fitted: _TypeAlias = _typing.Literal["fitted"]  # noqa: Y015
+    _WhichOneofArgType__fitted: _TypeAlias = _typing.Literal["_fitted", b"_fitted"]  # noqa: Y015
+    _WhichOneofReturnType__leverage: _TypeAlias = _typing.Literal["leverage"]  # noqa: Y015
+    _WhichOneofArgType__leverage: _TypeAlias = _typing.Literal["_leverage", b"_leverage"]  # noqa: Y015
+    _WhichOneofReturnType__residual: _TypeAlias = _typing.Literal["residual"]  # noqa: Y015
+    _WhichOneofArgType__residual: _TypeAlias = _typing.Literal["_residual", b"_residual"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__at) -> _WhichOneofReturnType__at | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cooks) -> _WhichOneofReturnType__cooks | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fitted) -> _WhichOneofReturnType__fitted | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__leverage) -> _WhichOneofReturnType__leverage | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__residual) -> _WhichOneofReturnType__residual | None: ...
+
+Global___Point: _TypeAlias = Point  # noqa: Y015
 
 @_typing.final
 class Coefficient(_message.Message):
@@ -1292,18 +1611,29 @@ class GetFitRequest(_message.Message):
 
     STREAM_FIELD_NUMBER: _builtins.int
     LEVEL_FIELD_NUMBER: _builtins.int
+    INFERENCE_FIELD_NUMBER: _builtins.int
+    WITHOUT_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     level: _builtins.float
     """Of the coefficients' intervals: between 0 and 1. Default 0.95."""
+    inference: Global___Inference.ValueType
+    @_builtins.property
+    def without(self) -> Global___Rows:
+        """One row of the fit to leave out, to judge its influence. Only for classical inference, with no
+        window or half-life. Refused if no digit of the result could be trusted.
+        """
+
     def __init__(
         self,
         *,
         stream: _builtins.str = ...,
         level: _builtins.float | None = ...,
+        inference: Global___Inference.ValueType = ...,
+        without: Global___Rows | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "level", b"level"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "level", b"level", "without", b"without"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "level", b"level", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "inference", b"inference", "level", b"level", "stream", b"stream", "without", b"without"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__level: _TypeAlias = _typing.Literal["level"]  # noqa: Y015
     _WhichOneofArgType__level: _TypeAlias = _typing.Literal["_level", b"_level"]  # noqa: Y015
@@ -1332,27 +1662,73 @@ class GetFitResponse(_message.Message):
 Global___GetFitResponse: _TypeAlias = GetFitResponse  # noqa: Y015
 
 @_typing.final
+class GetDiagnosticsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    POINTS_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    points: _builtins.bool
+    """Fill `points`, which can take more than the 4 MiB that gRPC clients accept by default."""
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        points: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["points", b"points", "stream", b"stream"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetDiagnosticsRequest: _TypeAlias = GetDiagnosticsRequest  # noqa: Y015
+
+@_typing.final
+class GetDiagnosticsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DIAGNOSTICS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def diagnostics(self) -> Global___Diagnostics: ...
+    def __init__(
+        self,
+        *,
+        diagnostics: Global___Diagnostics | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["diagnostics", b"diagnostics"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["diagnostics", b"diagnostics"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetDiagnosticsResponse: _TypeAlias = GetDiagnosticsResponse  # noqa: Y015
+
+@_typing.final
 class GetFleetTableRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     FLEET_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    INFERENCE_FIELD_NUMBER: _builtins.int
     fleet: _builtins.str
     page_size: _builtins.int
     """The most members in a page, or 0 for the server's choice. A page may hold fewer."""
     page_token: _builtins.str
     """Empty for the first page, then the `next_page_token` of the page before."""
+    inference: Global___Inference.ValueType
     def __init__(
         self,
         *,
         fleet: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        inference: Global___Inference.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fleet", b"fleet", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fleet", b"fleet", "inference", b"inference", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1429,6 +1805,7 @@ class PredictRequest(_message.Message):
     LEVEL_FIELD_NUMBER: _builtins.int
     WEIGHT_FIELD_NUMBER: _builtins.int
     ORIGINAL_SCALE_FIELD_NUMBER: _builtins.int
+    INFERENCE_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     interval: Global___Interval.ValueType
     level: _builtins.float
@@ -1437,6 +1814,7 @@ class PredictRequest(_message.Message):
     """The weight of the new observation in a prediction interval. Default 1."""
     original_scale: _builtins.bool
     """Undo `y_transform`. There is then no `stderr`."""
+    inference: Global___Inference.ValueType
     @_builtins.property
     def x(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Raw values, laid out as in Rows, for at most 10,000 rows."""
@@ -1450,10 +1828,11 @@ class PredictRequest(_message.Message):
         level: _builtins.float | None = ...,
         weight: _builtins.float | None = ...,
         original_scale: _builtins.bool = ...,
+        inference: Global___Inference.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "_weight", b"_weight", "level", b"level", "weight", b"weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "_weight", b"_weight", "interval", b"interval", "level", b"level", "original_scale", b"original_scale", "stream", b"stream", "weight", b"weight", "x", b"x"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "_weight", b"_weight", "inference", b"inference", "interval", b"interval", "level", b"level", "original_scale", b"original_scale", "stream", b"stream", "weight", b"weight", "x", b"x"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__level: _TypeAlias = _typing.Literal["level"]  # noqa: Y015
     _WhichOneofArgType__level: _TypeAlias = _typing.Literal["_level", b"_level"]  # noqa: Y015
@@ -1545,21 +1924,24 @@ class WatchFitRequest(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     LEVEL_FIELD_NUMBER: _builtins.int
     INTERVAL_FIELD_NUMBER: _builtins.int
+    INFERENCE_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     level: _builtins.float
     """As in GetFitRequest."""
     interval: _builtins.float
     """The least number of seconds between two fits, from 0 to 86,400. Default 0.1."""
+    inference: Global___Inference.ValueType
     def __init__(
         self,
         *,
         stream: _builtins.str = ...,
         level: _builtins.float | None = ...,
         interval: _builtins.float | None = ...,
+        inference: Global___Inference.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_interval", b"_interval", "_level", b"_level", "interval", b"interval", "level", b"level"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_interval", b"_interval", "_level", b"_level", "interval", b"interval", "level", b"level", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_interval", b"_interval", "_level", b"_level", "inference", b"inference", "interval", b"interval", "level", b"level", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__interval: _TypeAlias = _typing.Literal["interval"]  # noqa: Y015
     _WhichOneofArgType__interval: _TypeAlias = _typing.Literal["_interval", b"_interval"]  # noqa: Y015
@@ -1599,20 +1981,32 @@ class GetEstimateRequest(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     KNOWN_VERSION_FIELD_NUMBER: _builtins.int
     WAIT_FIELD_NUMBER: _builtins.int
+    INFERENCE_FIELD_NUMBER: _builtins.int
+    WITHOUT_FIELD_NUMBER: _builtins.int
+    SAMPLE_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     known_version: _builtins.int
     """If the stream still has this `version`, wait up to `wait` seconds (at most 86,400) for another."""
     wait: _builtins.float
+    inference: Global___Inference.ValueType
+    """As in GetFitRequest."""
+    sample: _builtins.bool
+    """Also send the sampled rows."""
+    @_builtins.property
+    def without(self) -> Global___Rows: ...
     def __init__(
         self,
         *,
         stream: _builtins.str = ...,
         known_version: _builtins.int = ...,
         wait: _builtins.float = ...,
+        inference: Global___Inference.ValueType = ...,
+        without: Global___Rows | None = ...,
+        sample: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["without", b"without"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["known_version", b"known_version", "stream", b"stream", "wait", b"wait"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["inference", b"inference", "known_version", b"known_version", "sample", b"sample", "stream", b"stream", "wait", b"wait", "without", b"without"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1646,8 +2040,12 @@ class GetEstimateResponse(_message.Message):
     ESTIMATE_FIELD_NUMBER: _builtins.int
     SKIPPED_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
+    BLOCKS_FIELD_NUMBER: _builtins.int
+    SAMPLE_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """Differs whenever the estimate or `skipped` does. Never 0."""
+    blocks: _builtins.int
+    """In robust inference, the number of blocks: use it less 1 in place of df_resid for Student's t."""
     @_builtins.property
     def model(self) -> Global___Model: ...
     @_builtins.property
@@ -1668,6 +2066,12 @@ class GetEstimateResponse(_message.Message):
     def skipped(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """As in Fit."""
 
+    @_builtins.property
+    def sample(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For each sampled row: its raw x, y, weight and time (-inf if none), the same of the usable row
+        before it (NaN if none), and its position as in Point.
+        """
+
     def __init__(
         self,
         *,
@@ -1675,10 +2079,12 @@ class GetEstimateResponse(_message.Message):
         estimate: _abc.Iterable[_builtins.float] | None = ...,
         skipped: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
         version: _builtins.int = ...,
+        blocks: _builtins.int = ...,
+        sample: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["estimate", b"estimate", "model", b"model", "skipped", b"skipped", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocks", b"blocks", "estimate", b"estimate", "model", b"model", "sample", b"sample", "skipped", b"skipped", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -110,6 +110,11 @@ class RegressionServiceStub:
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.GetFleetTableRequest.SerializeToString,
                 response_deserializer=livefit_dot_v1_dot_livefit__pb2.GetFleetTableResponse.FromString,
                 _registered_method=True)
+        self.GetDiagnostics = channel.unary_unary(
+                '/livefit.v1.RegressionService/GetDiagnostics',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.GetDiagnosticsRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.GetDiagnosticsResponse.FromString,
+                _registered_method=True)
         self.Predict = channel.unary_unary(
                 '/livefit.v1.RegressionService/Predict',
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.PredictRequest.SerializeToString,
@@ -206,7 +211,8 @@ class RegressionServiceServicer:
 
     def MergeSummary(self, request_iterator, context):
         """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The options
-        must be the same, names aside, and any window or half-life must be a time. The summary may come
+        must be the same but for names, `sample` and `robust`,
+        and any window or half-life must be a time. The summary may come
         in pieces, of at most 1 GiB in all, and is applied when the last has arrived.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -230,6 +236,13 @@ class RegressionServiceServicer:
 
     def GetFleetTable(self, request, context):
         """Returns the main figures of a fleet's members, in order of key and a page at a time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetDiagnostics(self, request, context):
+        """Returns the model checks as plain figures.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -322,6 +335,11 @@ def add_RegressionServiceServicer_to_server(servicer, server):
                     servicer.GetFleetTable,
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.GetFleetTableRequest.FromString,
                     response_serializer=livefit_dot_v1_dot_livefit__pb2.GetFleetTableResponse.SerializeToString,
+            ),
+            'GetDiagnostics': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetDiagnostics,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.GetDiagnosticsRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.GetDiagnosticsResponse.SerializeToString,
             ),
             'Predict': grpc.unary_unary_rpc_method_handler(
                     servicer.Predict,
@@ -679,6 +697,33 @@ class RegressionService:
             '/livefit.v1.RegressionService/GetFleetTable',
             livefit_dot_v1_dot_livefit__pb2.GetFleetTableRequest.SerializeToString,
             livefit_dot_v1_dot_livefit__pb2.GetFleetTableResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetDiagnostics(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/GetDiagnostics',
+            livefit_dot_v1_dot_livefit__pb2.GetDiagnosticsRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.GetDiagnosticsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -71,7 +71,8 @@ class RegressionServiceStub:
     """
     MergeSummary: _grpc.StreamUnaryMultiCallable[_livefit_pb2.MergeSummaryRequest, _livefit_pb2.MergeSummaryResponse]
     """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The options
-    must be the same, names aside, and any window or half-life must be a time. The summary may come
+    must be the same but for names, `sample` and `robust`,
+    and any window or half-life must be a time. The summary may come
     in pieces, of at most 1 GiB in all, and is applied when the last has arrived.
     """
     ExportSummary: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.ExportSummaryRequest, _livefit_pb2.ExportSummaryResponse]
@@ -82,6 +83,8 @@ class RegressionServiceStub:
     """Returns the fit as plain figures."""
     GetFleetTable: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.GetFleetTableRequest, _livefit_pb2.GetFleetTableResponse]
     """Returns the main figures of a fleet's members, in order of key and a page at a time."""
+    GetDiagnostics: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.GetDiagnosticsRequest, _livefit_pb2.GetDiagnosticsResponse]
+    """Returns the model checks as plain figures."""
     Predict: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.PredictRequest, _livefit_pb2.PredictResponse]
     """Returns fitted values with their intervals."""
     WatchFit: _grpc.UnaryStreamMultiCallable[_livefit_pb2.WatchFitRequest, _livefit_pb2.WatchFitResponse]
@@ -138,7 +141,8 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     """
     MergeSummary: _aio.StreamUnaryMultiCallable[_livefit_pb2.MergeSummaryRequest, _livefit_pb2.MergeSummaryResponse]  # type: ignore[assignment]
     """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The options
-    must be the same, names aside, and any window or half-life must be a time. The summary may come
+    must be the same but for names, `sample` and `robust`,
+    and any window or half-life must be a time. The summary may come
     in pieces, of at most 1 GiB in all, and is applied when the last has arrived.
     """
     ExportSummary: _aio.UnaryUnaryMultiCallable[_livefit_pb2.ExportSummaryRequest, _livefit_pb2.ExportSummaryResponse]  # type: ignore[assignment]
@@ -149,6 +153,8 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     """Returns the fit as plain figures."""
     GetFleetTable: _aio.UnaryUnaryMultiCallable[_livefit_pb2.GetFleetTableRequest, _livefit_pb2.GetFleetTableResponse]  # type: ignore[assignment]
     """Returns the main figures of a fleet's members, in order of key and a page at a time."""
+    GetDiagnostics: _aio.UnaryUnaryMultiCallable[_livefit_pb2.GetDiagnosticsRequest, _livefit_pb2.GetDiagnosticsResponse]  # type: ignore[assignment]
+    """Returns the model checks as plain figures."""
     Predict: _aio.UnaryUnaryMultiCallable[_livefit_pb2.PredictRequest, _livefit_pb2.PredictResponse]  # type: ignore[assignment]
     """Returns fitted values with their intervals."""
     WatchFit: _aio.UnaryStreamMultiCallable[_livefit_pb2.WatchFitRequest, _livefit_pb2.WatchFitResponse]  # type: ignore[assignment]
@@ -256,7 +262,8 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_livefit_pb2.MergeSummaryResponse, _abc.Awaitable[_livefit_pb2.MergeSummaryResponse]]:
         """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The options
-        must be the same, names aside, and any window or half-life must be a time. The summary may come
+        must be the same but for names, `sample` and `robust`,
+        and any window or half-life must be a time. The summary may come
         in pieces, of at most 1 GiB in all, and is applied when the last has arrived.
         """
 
@@ -285,6 +292,14 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_livefit_pb2.GetFleetTableResponse, _abc.Awaitable[_livefit_pb2.GetFleetTableResponse]]:
         """Returns the main figures of a fleet's members, in order of key and a page at a time."""
+
+    @_abc_1.abstractmethod
+    def GetDiagnostics(
+        self,
+        request: _livefit_pb2.GetDiagnosticsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.GetDiagnosticsResponse, _abc.Awaitable[_livefit_pb2.GetDiagnosticsResponse]]:
+        """Returns the model checks as plain figures."""
 
     @_abc_1.abstractmethod
     def Predict(

@@ -13,12 +13,19 @@ from livefit.wire.model import model_from, model_to
 
 def estimate_to(model: Model, estimate: Estimate, skipped: Sequence[int]) -> pb.GetEstimateResponse:
     response = pb.GetEstimateResponse(model=model_to(model), estimate=estimate.values.tolist())
+    response.blocks = estimate.blocks
     if any(skipped):
         response.skipped.update({why: n for why, n in zip(SKIP_REASONS, skipped, strict=True) if n})
     return response
 
 
-def estimate_from(response: pb.GetEstimateResponse) -> tuple[Model, Estimate, list[int]]:
+def estimate_from(
+    response: pb.GetEstimateResponse, inference: str
+) -> tuple[Model, Estimate, list[int]]:
     model, counts = model_from(response.model), response.skipped
     skipped = [counts.get(why, 0) for why in SKIP_REASONS] if counts else []
-    return model, Estimate(np.asarray(response.estimate), model.offsets), skipped
+    return (
+        model,
+        Estimate(np.asarray(response.estimate), model.offsets, inference, response.blocks),
+        skipped,
+    )

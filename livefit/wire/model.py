@@ -1,10 +1,12 @@
 """Options, labels and models."""
 
 import functools
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
 from livefit.core import transforms
+from livefit.core.arguments import INFERENCES, check_inference
 from livefit.core.layout import LARGEST
 from livefit.core.model import Model
 from livefit.core.options import Options, Range
@@ -58,12 +60,26 @@ def optional(message: Any, field: str, default: Any = None) -> Any:
     return getattr(message, field) if message.HasField(field) else default
 
 
-def options_to(options: Options) -> pb.Options:
-    return pb.Options(**{k: _convert(k, getattr(options, k), _TO) for k in options.chosen()})
+def options_to(options: Options, names: Iterable[str]) -> pb.Options:
+    """Those that are not named are left to the defaults of a stream, or of a fleet."""
+    values = ((name, getattr(options, name)) for name in names)
+    return pb.Options(**{k: _convert(k, v, _TO) for k, v in values if v is not None})
 
 
-def options_from(message: pb.Options) -> Options:
-    return Options.parse({f.name: _convert(f.name, v, _FROM) for f, v in message.ListFields()})
+def options_from(message: pb.Options, fleet: bool = False) -> Options:
+    given = {f.name: _convert(f.name, v, _FROM) for f, v in message.ListFields()}
+    return Options.parse(given, fleet)
+
+
+def inference_to(inference: str) -> pb.Inference.ValueType:
+    check_inference(inference)
+    return pb.Inference.ValueType(INFERENCES.index(inference) + pb.INFERENCE_CLASSICAL)
+
+
+def inference_from(code: int) -> str:
+    if not 0 <= code <= len(INFERENCES):
+        raise ValueError(f"inference must be one of {pb.Inference.keys()}, got number {code}")
+    return INFERENCES[max(code - pb.INFERENCE_CLASSICAL, 0)]
 
 
 def labels_to(labels: Labels) -> pb.Labels:
@@ -79,7 +95,7 @@ def labels_from(message: pb.Labels) -> Labels:
 # Every read of a fit carries its model, which seldom changes.
 @functools.lru_cache(maxsize=1024)
 def model_to(model: Model) -> pb.Model:
-    options, labels = options_to(model.options), labels_to(model.labels)
+    options, labels = options_to(model.options, model.options.chosen()), labels_to(model.labels)
     return pb.Model(options=options, predictors=model.predictors, labels=labels)
 
 

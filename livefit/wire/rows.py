@@ -60,6 +60,10 @@ def request_body(rows: Rows, head: bytes = b"") -> bytes:
     return b"".join([head, prefix, *parts])
 
 
+def rows_to(rows: Rows) -> pb.Rows:
+    return pb.StreamRowsRequest.FromString(request_body(rows, request_head("", rows))).rows
+
+
 def _prefix(number: int, length: int) -> bytes:
     prefix = [number << 3 | 2]
     while length >= 0x80:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from livefit.core.estimate import STATUSES
-from livefit.core.results import Columns
+from livefit.core.results import Columns, status_column, text_column
 from livefit.errors import ServerError
 from livefit.v1 import livefit_pb2 as pb
 
@@ -23,10 +23,10 @@ def page_to(table: Columns) -> pb.GetFleetTableResponse:
 def table_from(pages: list[pb.GetFleetTableResponse]) -> Columns:
     if len({tuple(column.name for column in page.columns) for page in pages}) > 1:
         raise ServerError("the fleet's terms changed while its table was read")
-    table = Columns(key=np.array([key for page in pages for key in page.keys[:]], object))
+    table = Columns(key=text_column([key for page in pages for key in page.keys[:]]))
     for parts in zip(*(page.columns for page in pages), strict=True):
         name, column = parts[0].name, np.concatenate([np.asarray(part.values) for part in parts])
         table[name] = column.astype(np.int64) if name in _COUNTS else column
     codes = np.concatenate([np.asarray(page.statuses, int) for page in pages])
-    table["status"] = np.array(STATUSES, object)[codes - pb.STATUS_OK]
+    table["status"] = status_column(codes - pb.STATUS_OK)
     return table

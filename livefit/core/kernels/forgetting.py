@@ -179,6 +179,13 @@ def solve_record(
     """Write the estimate of a record, with forgetting or without."""
     size = summary_size(p, m)
     assign(scratch, record, p, m)
+    if len(record) > size:
+        # The second summary fades twice as fast. A spread that it has lost has no standard error.
+        pivot = factor_start(m)
+        for i in range(m - 1):
+            if record[size + pivot] < TINY:
+                scratch[pivot] = 0.0
+            pivot += m - i
     solve_into(scratch, p, m, intercept, scratch[size:], out)
     if len(record) > size and record[COUNT] > 0:
         _widen_for_decay(record, p, m, intercept, scratch, out)

@@ -50,23 +50,39 @@ def allocating(function: Callable[Args, Result]) -> Callable[Args, Result]:
     return cast(Callable[Args, Result], njit(**{**_INNER, "_nrt": True})(function))
 
 
+class _Entry(functools.partial[Any]):
+    """Calls a loader at first and then, with no Python in between, what that compiled."""
+
+    load: Callable[[], Any]
+
+
 def entry(*signature: Any) -> Callable[[Callable[Args, Result]], Callable[Args, Result]]:
     """Compile a function that Python calls, or load it from the disk cache, at its first call."""
 
     def decorate(function: Callable[Args, Result]) -> Callable[Args, Result]:
-        @functools.cache
-        def compiled() -> Any:
-            # numba names its cache after the function and watches only that function's file.
-            function.__qualname__ += f"_{_source_checksum():08x}"
-            compiler = functools.partial(njit, [signature], nogil=True, **_OPTIONS)
-            try:
-                return compiler(cache=True)(function)
-            except RuntimeError:  # No writable folder for the cache.
-                return compiler()(function)
+        # numba names its cache after the function and watches only that function's file.
+        function.__qualname__ += f"_{_source_checksum():08x}"
+        compiler = functools.partial(njit, [signature], nogil=True, **_OPTIONS)
 
-        return cast(Callable[Args, Result], lambda *args: compiled()(*args))
+        @functools.cache
+        def load() -> Any:
+            try:
+                compiled = compiler(cache=True)(function)
+            except RuntimeError:  # No writable folder for the cache.
+                compiled = compiler()(function)
+            kernel.__setstate__((compiled, (), None, vars(kernel)))  # type: ignore[attr-defined]
+            return compiled
+
+        kernel = _Entry(lambda *args: load()(*args))
+        kernel.load = load
+        return kernel
 
     return decorate
+
+
+def load(*entries: Any) -> None:
+    for kernel in entries:
+        kernel.load()
 
 
 @functools.cache

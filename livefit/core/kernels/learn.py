@@ -6,14 +6,7 @@ import numpy as np
 
 from livefit.core.kernels.blocks import extremes, magnitude, summarise_block, summarise_line
 from livefit.core.kernels.jit import (
-    COUNTS,
-    FLAG,
-    INTEGER,
-    MATRIX,
-    ROWS,
-    VECTOR,
     allocating,
-    entry,
     inner,
 )
 from livefit.core.kernels.screen import (
@@ -33,7 +26,7 @@ from livefit.core.kernels.summary import (
     range_start,
     summary_size,
 )
-from livefit.core.layout import COUNT, LARGEST, LAST_AT, USABLE, Floats, Ints
+from livefit.core.layout import LARGEST, LAST_AT, USABLE, Floats, Ints
 
 Space = tuple[Floats, Floats, Floats]
 
@@ -74,7 +67,7 @@ def _add_block(
 @allocating
 def new_space(p: int, m: int, rows: int) -> Space:
     """Room to work on so many rows: a row, a summary and a block."""
-    return np.empty(m), np.empty(summary_size(p, m)), new_block(p, m, rows)
+    return np.empty(m), np.zeros(summary_size(p, m)), new_block(p, m, rows)
 
 
 @allocating
@@ -96,7 +89,7 @@ def learn_rows(
         if plain_line and stop - start >= _FEWEST_FOR_LINE and not len(weight):
             times = np.ascontiguousarray(at[start:stop])
             points = np.ascontiguousarray(x[start:stop, 0]), np.ascontiguousarray(y[start:stop])
-            slope = summary[factor_start(m) + 1]
+            slope = part[factor_start(m) + 1]  # Of the block before: the best guess.
             if magnitude(times) <= LARGEST and summarise_line(*points, slope, part):
                 part[LAST_AT] = extremes(times)[1] if len(times) else -math.inf
                 merge_into(summary, part, p, m, row)
@@ -105,23 +98,3 @@ def learn_rows(
             n = min(stop - first, BLOCK_ROWS)
             screen(rules, LARGEST, m, rows, first, n, block)
             _add_block(summary, p, m, block, _drop_skipped(block, m, n, skipped), part, row)
-
-
-@entry(VECTOR, COUNTS, MATRIX, INTEGER, FLAG, *ROWS)
-def learn(
-    summary: Floats,
-    skipped: Ints,
-    rules: Floats,
-    m: int,
-    plain_line: bool,
-    x: Floats,
-    y: Floats,
-    weight: Floats,
-    at: Floats,
-) -> int:
-    """Returns how many rows were skipped."""
-    before = summary[COUNT]
-    learn_rows(
-        summary, skipped, rules, m, plain_line, (x, y, weight, at), new_space(x.shape[1], m, len(y))
-    )
-    return len(y) - int(summary[COUNT] - before)

@@ -154,6 +154,8 @@ def solve_into(summary: Floats, p: int, m: int, intercept: bool, row: Floats, ou
     out[e.F] = ssr / k / out[e.MSE]
     if ssr + out[e.SSE] == 0:
         out[e.STATUS] = e.CONSTANT_Y
+        for j in range(k):  # What is left of a forgotten slope would test as certain.
+            out[e.SLOPES + j] = 0.0
 
 
 @entry(VECTOR, INTEGER, INTEGER, FLAG, VECTOR)

@@ -49,10 +49,9 @@ _REASONS = len(SKIP_REASONS)
 @inner
 def cutoff(newest: float, span: float) -> float:
     """Rows up to this time are out. The newest never is."""
-    edge = newest - span
-    if newest - edge != span:  # It was rounded: a row meant to lie on it must not slip in.
-        edge += abs(edge) * 1.2e-16
-    return min(edge, newest - abs(newest) * 2.3e-16)
+    # Times are rounded, and a row that was meant to lie on the edge must not slip in.
+    rounding = 2.3e-16 * abs(newest)
+    return min(newest - span + max(rounding, 2.3e-16 * span), newest - rounding)
 
 
 @inlined

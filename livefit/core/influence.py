@@ -1,0 +1,43 @@
+"""A summary with one of its rows taken out again."""
+
+import numpy as np
+
+from livefit.core.kernels.summary import merge
+from livefit.core.layout import COUNT, LOG_WEIGHT, MEANS, WEIGHT, Floats, pivots
+from livefit.core.model import Model
+
+# Subtracting loses as many digits as the sums of squares shrink by. This leaves about five.
+_LEAST_SHARE = 1e-10
+_ROUNDING = 1e-14
+
+
+@np.errstate(all="ignore")
+def remove_row(model: Model, summary: Floats, row: Floats) -> Floats:
+    """`row` is the summary of that row alone. Raises ValueError if no digit could be trusted."""
+    p, m = model.p, model.k + 1
+    if summary[COUNT] <= m:
+        raise ValueError("too few points would be left for a fit")
+    rest, negated = summary.copy(), row.copy()
+    negated[[COUNT, WEIGHT, LOG_WEIGHT]] *= -1
+    merge(rest, negated, p, m)
+    again = rest.copy()
+    merge(again, row, p, m)
+
+    *spreads, sse = kept = [WEIGHT, *pivots(m)]
+    shares = rest[kept] / summary[kept]
+    # With no residual before, or no degree of freedom after, SSE is zero whatever it rounds to.
+    rounding = (
+        summary[WEIGHT]
+        * (_ROUNDING * max(abs(summary[MEANS + m - 1]), abs(row[MEANS + m - 1]))) ** 2
+    )
+    exact = summary[sse] <= rounding and abs(rest[sse]) <= rounding
+    if exact or (rest[COUNT] == m and abs(shares[-1]) < 1e-6):
+        rest[sse], shares[-1] = 0.0, 1.0
+    # A spread that would have turned negative was left as it stood, and does not come back.
+    returns = np.allclose(again[spreads], summary[spreads], rtol=1e-5, atol=0)
+    if not (returns and (shares > 0).all() and shares.prod() > _LEAST_SHARE):
+        raise ValueError(
+            "leaving that point out would leave no correct digits: either it is not in the fit, "
+            "or it outweighs all the others. Fit the other points afresh."
+        )
+    return rest

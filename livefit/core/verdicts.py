@@ -1,0 +1,123 @@
+"""What the model checks say, in plain words."""
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from livefit.core import tables
+from livefit.core.tables import figure
+
+if TYPE_CHECKING:
+    from livefit.core.diagnostics import Diagnostics
+
+# For each of five checks, so that clean data seldom gets any warning.
+_ALARMING = 0.01
+
+
+class Verdict(NamedTuple):
+    assumption: str
+    holds: bool | None  # None if the rows cannot tell.
+    text: str
+    evidence: str = ""
+
+
+def judge(d: "Diagnostics") -> list[Verdict]:
+    return [_linearity(d), _independence(d), _variance(d), _normality(d), _influence(d)]
+
+
+def _verdict(assumption: str, p: float, evidence: str, fine: str, fault: str) -> Verdict:
+    if math.isnan(p):
+        return Verdict(assumption, None, "these rows cannot tell")
+    return Verdict(assumption, p >= _ALARMING, fine if p >= _ALARMING else fault, evidence)
+
+
+def _p(p: float) -> str:
+    shown = tables.p_value(p)
+    return f"p {shown}" if shown.startswith("<") else f"p = {shown}"
+
+
+def _or_transform(d: "Diagnostics") -> str:
+    """Advice, if the rows call for another scale than the one in use."""
+    box, used = d.boxcox, d.fit._model.options.y_transform
+    differs = box.transform != used and (used or not box.lower <= 1 <= box.upper)
+    near = box.lower <= 2 and box.upper >= -1
+    return f", or try y_transform={box.transform!r}" if differs and near else ""
+
+
+def _linearity(d: "Diagnostics") -> Verdict:
+    model = d.fit._model
+    remedy = "transform a predictor"
+    if model.p == 1 and model.options.degree < 5:
+        remedy = f"try degree={model.options.degree + 1}"
+    fault = f"the relation is curved: {remedy}{_or_transform(d)}"
+    return _verdict(
+        "linearity", d.reset.p, f"RESET {_p(d.reset.p)}", "no clear sign of curvature", fault
+    )
+
+
+def _independence(d: "Diagnostics") -> Verdict:
+    # Fitting the coefficients leaves residuals slightly anticorrelated.
+    expected = -len(d.fit.terms) / max(d.n if d.fit._model.options.half_life else d.fit.n, 1)
+    p = float(2 * special.ndtr(-abs(d.lag1 - expected) * math.sqrt(d.n)))
+    evidence = f"lag-1 correlation {d.lag1:.2f}, Durbin-Watson {d.durbin_watson:.2f}"
+    fault = f"errors are correlated: {_use_robust(d)}"
+    return _verdict("independence", p, evidence, "no clear sign of correlated errors", fault)
+
+
+def _variance(d: "Diagnostics") -> Verdict:
+    p = d.breusch_pagan.p
+    fault = f"the noise changes with x: {_use_robust(d)}, or give weights{_or_transform(d)}"
+    return _verdict(
+        "equal variance", p, f"Breusch-Pagan {_p(p)}", "no clear sign of unequal noise", fault
+    )
+
+
+def _use_robust(d: "Diagnostics") -> str:
+    return "use inference='robust'" + (" on a window" if d.fit._model.options.half_life else "")
+
+
+def _normality(d: "Diagnostics") -> Verdict:
+    name, p = "Shapiro-Wilk", d.shapiro.p
+    if math.isnan(p):
+        name, p = "Jarque-Bera", d.jarque_bera.p
+    fault = "errors are not normal, so distrust prediction intervals: look for outliers"
+    fault += _or_transform(d)
+    return _verdict(
+        "normality", p, f"{name} {_p(p)}", "no clear sign of skew or heavy tails", fault
+    )
+
+
+@np.errstate(all="ignore")
+def _influence(d: "Diagnostics") -> Verdict:
+    if math.isnan(d.jarque_bera.p) or not d.influential(1):
+        return _verdict("influence", math.nan, "", "", "")
+    [point] = d.influential(1)
+    # Among few points a large Cook's distance is common, so it must also be an outlier.
+    df = d.fit.n - len(d.fit.terms) - 1
+    square = np.square(d.standardised[d.rows == point.row][0])
+    outlying = d.n * special.fdtrc(1, df, square * df / np.maximum(df + 1 - square, 0))
+    p = 0.0 if point.leverage > 0.99 and df > 3 else outlying if point.cooks > 0.5 else 1.0
+    evidence = f"Cook's distance {figure(point.cooks, 2)}, leverage {figure(point.leverage, 2)}"
+    x = ", ".join(f"{value:.12g}" for value in np.atleast_1d(point.x))
+    fault = f"row {point.row} (x = {x}, y = {point.y:.12g}) decides much of the fit: check it"
+    return _verdict("influence", float(p), evidence, "no single row decides the fit", fault)
+
+
+def as_text(d: "Diagnostics") -> str:
+    rows = f"all {d.n:,} rows"
+    if not d.exact:
+        chosen = "the latest" if d.fit._model.options.half_life else "a sample of"
+        rows = f"{chosen} {d.n:,} of {d.fit.n:,} rows; they speak of the sampled rows alone"
+    lines = [f"Model checks on {rows}"]
+    for assumption, holds, text, evidence in d.verdicts:
+        mark = {True: "ok", False: "WARN", None: "?"}[holds]
+        lines.append(
+            f"  {mark:4}  {assumption:14}  {text}" + (f" ({evidence})" if evidence else "")
+        )
+    if d.fit.status != "ok":
+        lines.append(tables.printable(f"Status: {d.fit.status}"))
+    if "linearity" in d.warnings and len(d.warnings) > 1:
+        lines.append("Mend the curvature first: it can cause the other warnings.")
+    return "\n".join(lines)
