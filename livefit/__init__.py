@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from livefit import aio
     from livefit.client.sync import Client, RemoteFleet, Stream, connect
-    from livefit.core.diagnostics import Diagnostics
-    from livefit.core.fit import Fit
     from livefit.core.fleet import Fleet
+    from livefit.core.readings.diagnostics import Diagnostics
+    from livefit.core.readings.fit import Fit
     from livefit.core.regression import Regression
     from livefit.errors import DeliveryError, ServerError, StreamNotFoundError, UnreachableError
 

@@ -10,7 +10,7 @@ import pytest
 import scipy.stats
 from matplotlib import pyplot
 
-from examples.coverage import autoregressive
+from examples.interval_coverage import autoregressive
 from livefit import Regression
 from tests import feeding, reference
 from tests.exact import close, exact_fit

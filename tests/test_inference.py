@@ -2,12 +2,14 @@
 
 import math
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import scipy.stats
 
-from examples import coverage
+from examples import interval_coverage as coverage
 from livefit import Regression
 from tests import feeding, reference
 from tests.exact import assert_exact, close, exact_fit
@@ -250,6 +252,6 @@ def test_without_refuses(make, options, extra, point, message):
         regression.without(*point)
 
 
-def test_the_example_prints_its_tables(capsys):
-    coverage.main(runs=3)
-    assert capsys.readouterr().out.count("%") == 4 * 4 * 3 + 4
+def test_the_example_prints_its_tables():
+    printed = subprocess.check_output([sys.executable, coverage.__file__, "3"], text=True)
+    assert printed.count("%") == 4 * 4 * 3 + 4

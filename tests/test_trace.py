@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from livefit import Fleet, Regression
-from livefit.core import figures
+from livefit.core.readings import figures
 from tests import streams
 from tests.exact import close, exact_fit
 

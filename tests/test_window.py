@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import livefit.core.window
+import livefit.core.states.window
 from livefit import Regression
 from tests import feeding, streams
 from tests.exact import assert_exact, close, exact_fit
@@ -151,7 +151,7 @@ def test_options_and_undated_rows_survive_bytes(make):
 
 
 def test_a_full_window_refuses_rows_until_time_makes_room(monkeypatch):
-    monkeypatch.setattr(livefit.core.window, "most_window_rows", lambda p: 100)
+    monkeypatch.setattr(livefit.core.states.window, "most_window_rows", lambda p: 100)
     regression = Regression(window="10s")
     regression.extend(np.arange(150), np.arange(150), at=0)
     assert (regression.fit().n, regression.fit().skipped) == (100, {"window_full": 50})

@@ -8,8 +8,8 @@ from livefit.client.feed import Feed
 from livefit.client.link import Link
 from livefit.client.remote import RemoteFleet, Stream
 from livefit.client.transport import Transport
+from livefit.core.inputs.values import check_unicode
 from livefit.core.options import Options
-from livefit.core.values import check_unicode
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.calls import check_fleet_name, check_name
 from livefit.wire.model import model_from, options_to

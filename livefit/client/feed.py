@@ -3,9 +3,9 @@
 from typing import Any
 
 from livefit.client.outbox import Outbox
-from livefit.core.intake import PointIntake
+from livefit.core.inputs.intake import PointIntake
+from livefit.core.inputs.rows import Rows
 from livefit.core.model import Model
-from livefit.core.rows import Rows
 from livefit.wire.rows import batches, request_head
 
 

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 import grpc
 
-from livefit.core.rows import Rows
+from livefit.core.inputs.rows import Rows
 from livefit.errors import DeliveryError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire import SERVICE, calls

@@ -12,11 +12,11 @@ import numpy as np
 import livefit
 from livefit.client.feed import Feed
 from livefit.client.link import Link
-from livefit.core.arguments import check_inference, summary_of
-from livefit.core.keys import parse_key
+from livefit.core.inputs.arguments import check_inference, summary_of
+from livefit.core.inputs.keys import parse_key
+from livefit.core.inputs.rows import Rows, parse_keyed_rows, parse_one_row, parse_rows
 from livefit.core.layout import Floats, sample_width
-from livefit.core.results import Columns
-from livefit.core.rows import Rows, parse_keyed_rows, parse_one_row, parse_rows
+from livefit.core.readings.results import Columns
 from livefit.errors import DeliveryError, ServerError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.calls import DEFAULT_WATCH_INTERVAL, check_seconds
@@ -28,8 +28,8 @@ from livefit.wire.table import table_from
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from livefit.core.diagnostics import Diagnostics
-    from livefit.core.fit import Fit
+    from livefit.core.readings.diagnostics import Diagnostics
+    from livefit.core.readings.fit import Fit
 
 _POLL_SECONDS = 10.0
 _SUMMARY_SECONDS = 60.0  # On top of the timeout: a summary can be large.
@@ -131,7 +131,7 @@ class Stream(Remote):
         self, ax: Any = None, level: float = 0.95, inference: str = "classical"
     ) -> "Figure":
         """As `Regression.plot`."""
-        from livefit.core.plots import draw_fit
+        from livefit.core.readings.plots import draw_fit
 
         return draw_fit(*await self._evidence(inference), ax, level)
 

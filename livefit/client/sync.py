@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from livefit.client import asynchronous, remote
 from livefit.client.transport import DEFAULT_TIMEOUT, Blocking
-from livefit.core.results import Columns
+from livefit.core.readings.results import Columns
 from livefit.wire.calls import DEFAULT_ADDRESS, DEFAULT_WATCH_INTERVAL
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from livefit.core.diagnostics import Diagnostics
-    from livefit.core.fit import Fit
+    from livefit.core.readings.diagnostics import Diagnostics
+    from livefit.core.readings.fit import Fit
 
 Result = TypeVar("Result")
 Handle = TypeVar("Handle", bound=remote.Remote)

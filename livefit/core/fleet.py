@@ -1,19 +1,20 @@
 """Many regressions with the same options, in this process."""
 
-import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from livefit.core import codec
-from livefit.core.arguments import Summarised, check_inference, summary_of
-from livefit.core.fit import Fit
-from livefit.core.fleet_state import FleetState, new_fleet
 from livefit.core.holder import Holder
-from livefit.core.keys import parse_key
-from livefit.core.regression import Examined, Regression
-from livefit.core.results import Columns
-from livefit.core.rows import parse_keyed_rows, parse_rows
-from livefit.core.state import State
+from livefit.core.inputs.arguments import Summarised, check_inference, summary_of
+from livefit.core.inputs.keys import parse_key
+from livefit.core.inputs.rows import parse_keyed_rows, parse_rows
+from livefit.core.readings.fit import Fit
+from livefit.core.readings.results import Columns
+from livefit.core.regression import Regression
+from livefit.core.single import Single
+from livefit.core.states import codec
+from livefit.core.states.fleet_state import FleetState
+from livefit.core.states.kinds import new_fleet
+from livefit.core.states.state import State
 
 
 class Fleet(Holder[FleetState]):
@@ -69,7 +70,7 @@ class Fleet(Holder[FleetState]):
         return self._described(f"members={len(self)}")
 
 
-class Member(Examined):
+class Member(Single):
     """One regression of a fleet, with the methods of a `Regression`. A copy is a `Regression`."""
 
     def __init__(self, fleet: Fleet, key: str) -> None:
@@ -81,32 +82,10 @@ class Member(Examined):
     def extend(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         self._fleet._submit(parse_rows(x, y, weight, at).under(self.key))
 
-    def trace(
-        self,
-        x: Any,
-        y: Any,
-        weight: Any = None,
-        at: Any = None,
-        *,
-        columns: Any = None,
-        level: float = 0.95,
-    ) -> Columns:
-        with self._fleet._current() as state:
-            rows, sheet = self._fleet._begin_trace((x, y, weight, at), columns, level)
-            if len(rows.y):
-                state.enrol([self.key])
-                state.member(self.key).trace(rows, sheet)
-        return sheet.columns()
-
     def fit(self, inference: str = "classical") -> Fit:
         check_inference(inference)
         with self._fleet._current() as state:
             return Fit(*state.member(self.key).snapshot(inference))
-
-    @contextlib.contextmanager
-    def _examined(self) -> Iterator[State]:
-        with self._fleet._current() as state:
-            yield state.member(self.key)
 
     def merge(self, other: Summarised) -> None:
         theirs = codec.decode_state(summary_of(other))
@@ -121,6 +100,15 @@ class Member(Examined):
     def to_bytes(self) -> bytes:
         with self._fleet._current() as state:
             return codec.encode(state.member(self.key))
+
+    @property
+    def _holder(self) -> Fleet:
+        return self._fleet
+
+    def _own(self, whole: FleetState, create: bool = False) -> State:
+        if create:
+            whole.enrol([self.key])
+        return whole.member(self.key)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Regression.from_bytes, (self.to_bytes(),)

@@ -4,15 +4,14 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any, Generic, Self, TypeVar
 
-from livefit.core import codec
-from livefit.core.arguments import Summarised, summary_of
-from livefit.core.fleet_state import FleetState
-from livefit.core.intake import Intake
+from livefit.core.inputs.arguments import Summarised, summary_of
+from livefit.core.inputs.intake import Intake
+from livefit.core.inputs.rows import Rows
 from livefit.core.model import Model
 from livefit.core.options import Options
-from livefit.core.rows import Rows, parse_rows
-from livefit.core.sheet import Sheet
-from livefit.core.state import State
+from livefit.core.states import codec
+from livefit.core.states.fleet_state import FleetState
+from livefit.core.states.state import State
 
 Held = TypeVar("Held", State, FleetState)
 
@@ -74,15 +73,6 @@ class Holder(Intake, Generic[Held]):
                 yield self._state
             finally:
                 self._model = self._state.model
-
-    def _begin_trace(self, data: tuple[Any, ...], columns: Any, level: Any) -> tuple[Rows, Sheet]:
-        """Check all the arguments, then adopt the rows' model. Call it within `_current`."""
-        model, rows = self._model, parse_rows(*data)
-        if len(rows.y):
-            model, rows = model.conform(rows)
-        sheet = Sheet(model, len(rows.y), columns, level)
-        self._state.adopt(model)
-        return rows, sheet
 
     def _described(self, size: str) -> str:
         options = "".join(

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from livefit.core import estimate, layout, transforms
+from livefit.core.inputs.rows import UNLABELLED, Labels, Rows
 from livefit.core.layout import Floats
 from livefit.core.options import MAX_PREDICTORS, UNBOUNDED, Options, check_labels, most_window_rows
-from livefit.core.rows import UNLABELLED, Labels, Rows
 
 _FREE_IN_A_MERGE = ("x_names", "y_name", "sample", "robust")
 _NOTATION = {None: "{}", "square": "{}^2", "reciprocal": "1/{}"}

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core import durations, transforms, values
+from livefit.core import transforms
+from livefit.core.inputs import durations, values
 from livefit.core.layout import HELD_COLUMNS, LARGEST
 
 MAX_PREDICTORS = 64

@@ -8,10 +8,10 @@ import numpy as np
 
 import livefit
 from livefit.core import transforms
-from livefit.core.fit import Fit
 from livefit.core.layout import Floats
-from livefit.core.results import Prediction
-from livefit.core.state import Snapshot
+from livefit.core.readings.fit import Fit
+from livefit.core.readings.results import Prediction
+from livefit.core.states.state import Snapshot
 from livefit.v1 import livefit_pb2 as pb
 
 _ALWAYS = (

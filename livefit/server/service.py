@@ -11,15 +11,16 @@ from itertools import islice
 
 import numpy as np
 
-from livefit.core import codec
-from livefit.core.arguments import check_level
-from livefit.core.estimate import MEAN_Y, STATUS, F
-from livefit.core.fit import Fit
-from livefit.core.fleet_state import FleetState, new_fleet, new_state
-from livefit.core.keys import parse_key
+from livefit.core.estimate import STATUS, F
+from livefit.core.inputs.arguments import check_level
+from livefit.core.inputs.keys import parse_key
 from livefit.core.model import Model
-from livefit.core.predict import INTERVALS
-from livefit.core.state import Snapshot, State
+from livefit.core.readings.fit import Fit
+from livefit.core.readings.predict import INTERVALS
+from livefit.core.states import codec
+from livefit.core.states.fleet_state import FleetState
+from livefit.core.states.kinds import new_fleet, new_state
+from livefit.core.states.state import Snapshot, State
 from livefit.errors import OptionsConflictError, UnreachableError
 from livefit.server import warmup
 from livefit.server.figures import diagnostics_message, fit_message, prediction_messages
@@ -249,17 +250,8 @@ def _require_options(
 
 
 def _version(snapshot: Snapshot) -> int:
-    """The same in every mode of inference."""
+    """The same in every mode of inference: robust changes only the status, f and root."""
     _, estimate, skipped = snapshot
-    return (
-        hash(
-            (
-                estimate.values[:STATUS].tobytes(),
-                estimate.values[MEAN_Y:F].tobytes(),
-                estimate.slopes.tobytes(),
-                *skipped,
-            )
-        )
-        % 2**64
-        or 1
-    )
+    known = estimate.values[: estimate.offsets[1]].tobytes()
+    parts = known[: 8 * STATUS], known[8 * STATUS + 8 : 8 * F], known[8 * F + 8 :]
+    return hash((*parts, *skipped)) % 2**64 or 1

@@ -5,8 +5,8 @@ import bisect
 import reprlib
 from collections.abc import Iterator
 
-from livefit.core.fleet_state import FleetState
-from livefit.core.state import State
+from livefit.core.states.fleet_state import FleetState
+from livefit.core.states.state import State
 from livefit.errors import OptionsConflictError, StreamNotFoundError
 
 

@@ -26,6 +26,6 @@ def estimate_from(
     skipped = [counts.get(why, 0) for why in SKIP_REASONS] if counts else []
     return (
         model,
-        Estimate(np.asarray(response.estimate), model.offsets, inference, response.blocks),
+        Estimate(np.array(response.estimate[:]), model.offsets, inference, response.blocks),
         skipped,
     )

@@ -6,11 +6,11 @@ from datetime import timedelta
 from typing import Any
 
 from livefit.core import transforms
-from livefit.core.arguments import INFERENCES, check_inference
+from livefit.core.inputs.arguments import INFERENCES, check_inference
+from livefit.core.inputs.rows import Labels
 from livefit.core.layout import LARGEST
 from livefit.core.model import Model
 from livefit.core.options import Options, Range
-from livefit.core.rows import Labels
 from livefit.v1 import livefit_pb2 as pb
 
 

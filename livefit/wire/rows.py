@@ -10,9 +10,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from livefit.core.keys import Keys
+from livefit.core.inputs.keys import Keys
+from livefit.core.inputs.rows import Rows, parse_rows
 from livefit.core.layout import Floats
-from livefit.core.rows import Rows, parse_rows
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.model import labels_from, labels_to
 

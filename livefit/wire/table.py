@@ -3,7 +3,7 @@
 import numpy as np
 
 from livefit.core.estimate import STATUSES
-from livefit.core.results import Columns, status_column, text_column
+from livefit.core.readings.results import Columns, status_column, text_column
 from livefit.errors import ServerError
 from livefit.v1 import livefit_pb2 as pb
 

@@ -45,6 +45,13 @@ def inlined(function: Callable[Args, Result]) -> Callable[Args, Result]:
     return cast(Callable[Args, Result], njit(forceinline=True, **_INNER)(function))
 
 
+def pasted(function: Callable[Args, Result]) -> Callable[Args, Result]:
+    """Compile a function as part of its caller. Each level of calls optimises all below it again,
+    so this shortens the first run.
+    """
+    return cast(Callable[Args, Result], njit(inline="always", **_OPTIONS)(function))
+
+
 def allocating(function: Callable[Args, Result]) -> Callable[Args, Result]:
     """As `inner`, for a function that makes or returns arrays."""
     return cast(Callable[Args, Result], njit(**{**_INNER, "_nrt": True})(function))

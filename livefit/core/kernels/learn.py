@@ -8,6 +8,7 @@ from livefit.core.kernels.blocks import extremes, magnitude, summarise_block, su
 from livefit.core.kernels.jit import (
     allocating,
     inner,
+    pasted,
 )
 from livefit.core.kernels.screen import (
     BLOCK_ROWS,
@@ -48,7 +49,7 @@ def _drop_skipped(block: Floats, m: int, n: int, skipped: Ints) -> int:
     return n
 
 
-@inner
+@pasted
 def _add_block(
     summary: Floats, p: int, m: int, block: Floats, n: int, part: Floats, row: Floats
 ) -> None:

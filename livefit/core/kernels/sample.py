@@ -6,6 +6,7 @@ the sample depends on the rows alone, and not on how they were cut into calls.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,9 @@ from livefit.core.layout import (
 )
 
 _FARTHEST = 2.0**52
+# numba compiles a function anew for each literal that is passed to it, but not for these.
+_ZERO: Any = np.int64(0)
+_ONE: Any = np.int64(1)
 
 
 @inner
@@ -47,7 +51,7 @@ def _usable_from(
 ) -> int:
     """The last usable row from i back to `stop`, or else stop - 1."""
     while i >= stop:
-        screen(rules, horizon, m, rows, i, 1, block)
+        screen(rules, horizon, m, rows, i, _ONE, block)
         if block[m + REASONS, 0] == USABLE:
             break
         i -= 1
@@ -107,14 +111,14 @@ def pick_rows(
         i = int(sample[slot, -1] - offered)
         if 0 <= i < n:
             _copy_row(rows, i, sample[slot])
-            before = _usable_from(i - 1, 0, rules, horizon, m, rows, block) if skips else i - 1
+            before = _usable_from(i - 1, _ZERO, rules, horizon, m, rows, block) if skips else i - 1
             if before >= 0:
                 _copy_row(rows, before, sample[slot, width:])
             else:
                 for j in range(width):
                     sample[slot, width + j] = ledger[LAST_ROW + j]
     if skips < n:
-        last = _usable_from(n - 1, 0, rules, horizon, m, rows, block) if skips else n - 1
+        last = _usable_from(n - 1, _ZERO, rules, horizon, m, rows, block) if skips else n - 1
         _copy_row(rows, last, ledger[LAST_ROW:])
 
 

@@ -5,10 +5,9 @@ neighbours merge and that size doubles.
 """
 
 from livefit.core.kernels import jit
-from livefit.core.kernels.jit import allocating, entry, inner
-from livefit.core.kernels.learn import Space, learn_rows, new_space
+from livefit.core.kernels.jit import entry, inner, pasted
+from livefit.core.kernels.learn import learn_rows, new_space
 from livefit.core.kernels.sample import pick_rows
-from livefit.core.kernels.screen import RawRows
 from livefit.core.kernels.summary import assign, clear, factor_start, merge_into
 from livefit.core.layout import (
     BLOCK_SIZE,
@@ -41,7 +40,7 @@ def _halve(ledger: Floats, blocks: Floats, p: int, m: int, row: Floats) -> None:
     ledger[BLOCK_SIZE] *= 2
 
 
-@inner
+@pasted
 def _file(ledger: Floats, blocks: Floats, piece: Floats, p: int, m: int, row: Floats) -> None:
     """Add the summary of at most `_room` rows."""
     used = int(ledger[BLOCKS_USED])
@@ -54,31 +53,6 @@ def _file(ledger: Floats, blocks: Floats, piece: Floats, p: int, m: int, row: Fl
         _halve(ledger, blocks, p, m, row)
     assign(blocks[int(ledger[BLOCKS_USED])], piece, p, m)
     ledger[BLOCKS_USED] += 1
-
-
-@allocating
-def _learn_in_blocks(
-    summary: Floats,
-    skipped: Ints,
-    ledger: Floats,
-    blocks: Floats,
-    rules: Floats,
-    m: int,
-    plain_line: bool,
-    rows: RawRows,
-    space: Space,
-) -> None:
-    x, y, weight, at = rows
-    p, piece, start = x.shape[1], blocks[MOST_BLOCKS], 0
-    while start < len(y):
-        cut = slice(start, start + _room(ledger, blocks))
-        clear(piece, p, m)
-        learn_rows(
-            piece, skipped, rules, m, plain_line, (x[cut], y[cut], weight[cut], at[cut]), space
-        )
-        merge_into(summary, piece, p, m, space[0])
-        _file(ledger, blocks, piece, p, m, space[0])
-        start = cut.stop
 
 
 @entry(
@@ -110,15 +84,24 @@ def learn(
 
     Returns how many rows were skipped.
     """
-    rows, space, before = (x, y, weight, at), new_space(x.shape[1], m, len(y)), summary[COUNT]
-    space[1][factor_start(m) + 1] = summary[factor_start(m) + 1]
-    if len(blocks):
-        _learn_in_blocks(summary, skipped, ledger, blocks, rules, m, plain_line, rows, space)
-    else:
-        learn_rows(summary, skipped, rules, m, plain_line, rows, space)
+    p, before, start = x.shape[1], summary[COUNT], 0
+    row, part, block = space = new_space(p, m, len(y))
+    part[factor_start(m) + 1] = summary[factor_start(m) + 1]
+    piece = blocks[MOST_BLOCKS] if len(blocks) else summary
+    while start < len(y):
+        cut = slice(start, start + (_room(ledger, blocks) if len(blocks) else len(y)))
+        if len(blocks):
+            clear(piece, p, m)
+        learn_rows(
+            piece, skipped, rules, m, plain_line, (x[cut], y[cut], weight[cut], at[cut]), space
+        )
+        if len(blocks):
+            merge_into(summary, piece, p, m, row)
+            _file(ledger, blocks, piece, p, m, row)
+        start = cut.stop
     skips = len(y) - int(summary[COUNT] - before)
     if len(sample):
-        pick_rows(ledger, sample, False, rules, LARGEST, m, rows, skips, space[2])
+        pick_rows(ledger, sample, False, rules, LARGEST, m, (x, y, weight, at), skips, block)
     return skips
 
 

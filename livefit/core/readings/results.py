@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livefit.core import tables
 from livefit.core.estimate import STATUSES
+from livefit.core.readings import text
 
 
 class Prediction(NamedTuple):
@@ -63,15 +63,15 @@ class Anova(tuple[AnovaRow, ...]):
         for term, df, sum_sq, mean_sq, f, p in self:
             figures = [
                 f"{round(df, 2):.12g}",
-                *(tables.figure(value, 6) for value in (sum_sq, mean_sq, f)),
+                *(text.figure(value, 6) for value in (sum_sq, mean_sq, f)),
             ]
-            cells.append([term, *figures, tables.p_value(p), tables.stars(p)])
+            cells.append([term, *figures, text.p_value(p), text.stars(p)])
         cells[-2][4:] = [""] * 3
         cells[-1][3:] = [""] * 4
         return cells
 
     def __repr__(self) -> str:
-        return tables.as_text(self._table())
+        return text.as_text(self._table())
 
     def _repr_html_(self) -> str:
-        return tables.as_html(self._table())
+        return text.as_html(self._table())

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livefit.core import values
-from livefit.core.keys import Keys, parse_keys
+from livefit.core.inputs import values
+from livefit.core.inputs.keys import Keys, parse_keys
 from livefit.core.layout import Floats
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core import values
+from livefit.core.inputs import values
 
 _UNITS = {
     "w": timedelta(weeks=1),

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from livefit.core import layout
+from livefit.core.inputs.rows import Rows
 from livefit.core.kernels import window as kernels
 from livefit.core.kernels.slide import FIGURES, slide
 from livefit.core.kernels.trace import window_tracer
 from livefit.core.layout import HEAD, HELD_COLUMNS, PANE, PANES_DONE, TAIL, Floats, Ints
 from livefit.core.model import Model
 from livefit.core.options import most_window_rows
-from livefit.core.rows import Rows
-from livefit.core.sheet import Sheet
-from livefit.core.state import State, no_skips, raw
-from livefit.core.validity import require
+from livefit.core.states.sheet import Sheet
+from livefit.core.states.state import State, no_skips, raw
+from livefit.core.states.validity import require
 
 _CHUNK = 2**17  # Values taken in at once, so that a large batch needs little more than the window.
 _FEWEST_TO_SLIDE = 256

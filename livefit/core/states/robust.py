@@ -9,12 +9,12 @@ import math
 import numpy as np
 
 from livefit.core import estimate as codes
-from livefit.core import figures
 from livefit.core.estimate import Estimate
 from livefit.core.kernels.solve import solve
 from livefit.core.kernels.summary import merge
 from livefit.core.layout import COUNT, MEANS, Floats, empty_summary
 from livefit.core.model import Model
+from livefit.core.readings import figures
 
 
 def jackknife(model: Model, summary: Floats, blocks: Floats, classical: Estimate) -> Estimate:

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core.keys import from_objects
+from livefit.core.inputs.keys import from_objects
+from livefit.core.inputs.rows import UNLABELLED, Rows, check_weight, parse_point, parse_rows
+from livefit.core.inputs.values import number
 from livefit.core.model import Model
-from livefit.core.rows import UNLABELLED, Rows, check_weight, parse_point, parse_rows
-from livefit.core.values import number
 
 _MOST_BUFFERED = 8192  # Values of x. Larger buffers were no faster.
 _NO_SLOTS: Iterator[int] = iter(())

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core import estimate, figures, transforms, values
-from livefit.core.arguments import check_choice, check_level
+from livefit.core import estimate, transforms
 from livefit.core.estimate import Estimate
+from livefit.core.inputs import values
+from livefit.core.inputs.arguments import check_choice, check_level
+from livefit.core.inputs.rows import parse_column, parse_point, parse_table
 from livefit.core.layout import LARGEST, Floats
 from livefit.core.model import Model
-from livefit.core.results import Prediction
-from livefit.core.rows import parse_column, parse_point, parse_table
+from livefit.core.readings import figures
+from livefit.core.readings.results import Prediction
 
 INTERVALS = ("confidence", "prediction", "band")
 

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core import estimate, figures, predict, report, values
-from livefit.core.arguments import check_choice, check_level
+from livefit.core import estimate
 from livefit.core.estimate import Estimate
+from livefit.core.inputs import values
+from livefit.core.inputs.arguments import check_choice, check_level
+from livefit.core.inputs.rows import parse_column
 from livefit.core.layout import SKIP_REASONS, Floats
 from livefit.core.model import Model
-from livefit.core.results import Anova, AnovaRow, Prediction, TTest
-from livefit.core.rows import parse_column
+from livefit.core.readings import figures, predict, report
+from livefit.core.readings.results import Anova, AnovaRow, Prediction, TTest
 
 
 class Fit:

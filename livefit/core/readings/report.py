@@ -4,13 +4,13 @@ import math
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from livefit.core import figures, tables
 from livefit.core.estimate import Estimate
 from livefit.core.model import Model
-from livefit.core.tables import figure
+from livefit.core.readings import figures, text
+from livefit.core.readings.text import figure
 
 if TYPE_CHECKING:
-    from livefit.core.fit import Fit
+    from livefit.core.readings.fit import Fit
 
 _UNITS = {"year": 365.25 * 86400, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -18,16 +18,16 @@ _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
 
 def as_text(fit: "Fit", model: Model, e: Estimate) -> str:
-    heading = tables.printable(formula(model))
-    notes = map(tables.printable, _notes(fit, model, e))
-    table = tables.as_text(_coefficients(fit))
+    heading = text.printable(formula(model))
+    notes = map(text.printable, _notes(fit, model, e))
+    table = text.as_text(_coefficients(fit))
     return "\n".join([heading, "", "Coefficients:", table, "---", _LEGEND, "", *notes])
 
 
 def as_html(fit: "Fit", model: Model, e: Estimate) -> str:
-    notes = "<br>".join(map(tables.escape, _notes(fit, model, e)))
-    table = tables.as_html(_coefficients(fit))
-    return f"<div><p><b>{tables.escape(formula(model))}</b></p>{table}<p>{notes}</p></div>"
+    notes = "<br>".join(map(text.escape, _notes(fit, model, e)))
+    table = text.as_html(_coefficients(fit))
+    return f"<div><p><b>{text.escape(formula(model))}</b></p>{table}<p>{notes}</p></div>"
 
 
 def as_line(fit: "Fit") -> str:
@@ -49,8 +49,8 @@ def formula(model: Model) -> str:
 def _coefficients(fit: "Fit") -> list[list[str]]:
     rows = [["", "Estimate", "Std. Error", "t value", "Pr(>|t|)", ""]]
     for term, coef, stderr, t, p in zip(fit.terms, fit.coef, fit.stderr, fit.t, fit.p, strict=True):
-        cells = [figure(coef, _digits(coef, stderr)), figure(stderr), figure(t), tables.p_value(p)]
-        rows.append([term, *cells, tables.stars(p)])
+        cells = [figure(coef, _digits(coef, stderr)), figure(stderr), figure(t), text.p_value(p)]
+        rows.append([term, *cells, text.stars(p)])
     return rows
 
 
@@ -66,7 +66,7 @@ def _notes(fit: "Fit", model: Model, e: Estimate) -> list[str]:
         f"Residual standard error: {figure(fit.sigma)} on {df} degrees of freedom",
         f"Multiple R-squared: {figure(fit.r2)},  Adjusted R-squared: {figure(fit.adj_r2)}",
         f"F-statistic: {figure(fit.f)} on {model.k} and {joint} DF,  "
-        f"p-value: {tables.p_value(fit.f_p)}",
+        f"p-value: {text.p_value(fit.f_p)}",
         f"Rows: {fit.n:,}{_memory(model, e)}{_skipped(fit)}",
     ]
     if e.inference == "robust":

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core import figures, layout, values
-from livefit.core.arguments import check_choice, check_level
+from livefit.core import layout
+from livefit.core.inputs import values
+from livefit.core.inputs.arguments import check_choice, check_level
 from livefit.core.model import Model
-from livefit.core.results import Columns
+from livefit.core.readings import figures
+from livefit.core.readings.results import Columns
 
 _INTERVAL = (layout.PREDICTED, layout.PREDICTION_STDERR, layout.PREDICTION_DF)
 

@@ -23,7 +23,7 @@ from livefit.core.layout import (
     Floats,
 )
 from livefit.core.model import Model
-from livefit.core.validity import are_counts, are_records, require
+from livefit.core.states.validity import are_counts, are_records, require
 
 _NO_BLOCKS = -1
 

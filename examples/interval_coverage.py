@@ -1,6 +1,6 @@
 """How often 95% intervals for the slope hold the true one. Prints the tables of docs/intervals.md.
 
-python examples/coverage.py [RUNS]
+python examples/interval_coverage.py [RUNS]
 """
 
 import sys

@@ -11,6 +11,7 @@ from scipy import optimize, special, stats
 
 from livefit.core.layout import Floats
 
+FULL_LEVERAGE = 1 - 1e-10  # From here on, the fit passes through the row.
 _MOST_FOR_SHAPIRO = 5000
 _WIDEST_POWER = 50.0
 _USUAL_POWERS = {"reciprocal": -1, "log": 0, "cbrt": 1 / 3, "sqrt": 0.5, None: 1, "square": 2}
@@ -74,6 +75,13 @@ def jarque_bera(errors: Floats) -> Check:
     scores = (errors - errors.mean()) / errors.std()
     stat = len(errors) / 6 * (np.mean(scores**3) ** 2 + (np.mean(scores**4) - 3) ** 2 / 4)
     return Check(float(stat), math.exp(-stat / 2))
+
+
+def serial(errors: Floats, previous: Floats, complete: bool) -> tuple[float, float]:
+    """Durbin-Watson and the lag-1 correlation. `previous` is NaN for a row with none before it."""
+    now, before = errors[~np.isnan(previous)], previous[~np.isnan(previous)]
+    squares = errors @ errors if complete else (now @ now + before @ before) / 2
+    return float(np.square(now - before).sum() / squares), float(now @ before / squares)
 
 
 class PowerProfile:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import special
 from scipy.special import cython_special
 
-from livefit.core import anytime
 from livefit.core.estimate import Estimate
 from livefit.core.layout import Floats
+from livefit.core.readings import anytime
 
 # A figure that does not exist comes out of these formulas as NaN, with no warning.
 _quietly = np.errstate(all="ignore")

@@ -4,11 +4,11 @@ import time
 
 import numpy as np
 
-from livefit.core import figures
 from livefit.core.estimate import Estimate
 from livefit.core.layout import Ints
 from livefit.core.model import Model
-from livefit.core.results import Columns, status_column, text_column
+from livefit.core.readings import figures
+from livefit.core.readings.results import Columns, status_column, text_column
 
 
 def table(model: Model, keys: list[str], e: Estimate, skipped: Ints) -> Columns:

@@ -12,14 +12,16 @@ from typing import Any
 import numpy as np
 
 from livefit.core import layout
-from livefit.core.fleet_state import ArrayFleet, FleetState, new_fleet, new_state
-from livefit.core.keys import Keys
+from livefit.core.inputs.keys import Keys
+from livefit.core.inputs.rows import Labels
 from livefit.core.layout import Floats
 from livefit.core.model import Model
 from livefit.core.options import Options
-from livefit.core.rows import Labels
-from livefit.core.state import State, no_skips
-from livefit.core.validity import MOST_ROWS, are_counts, are_records, require
+from livefit.core.states.array_fleet import ArrayFleet
+from livefit.core.states.fleet_state import FleetState
+from livefit.core.states.kinds import new_fleet, new_state
+from livefit.core.states.state import State, no_skips
+from livefit.core.states.validity import MOST_ROWS, are_counts, are_records, require
 
 MAGIC = b"LVFT"
 VERSION = 1

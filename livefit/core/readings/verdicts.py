@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import special
 
-from livefit.core import tables
-from livefit.core.tables import figure
+from livefit.core.readings import text
+from livefit.core.readings.text import figure
 
 if TYPE_CHECKING:
-    from livefit.core.diagnostics import Diagnostics
+    from livefit.core.readings.diagnostics import Diagnostics
 
 # For each of five checks, so that clean data seldom gets any warning.
 _ALARMING = 0.01
@@ -34,7 +34,7 @@ def _verdict(assumption: str, p: float, evidence: str, fine: str, fault: str) ->
 
 
 def _p(p: float) -> str:
-    shown = tables.p_value(p)
+    shown = text.p_value(p)
     return f"p {shown}" if shown.startswith("<") else f"p = {shown}"
 
 
@@ -111,13 +111,13 @@ def as_text(d: "Diagnostics") -> str:
         chosen = "the latest" if d.fit._model.options.half_life else "a sample of"
         rows = f"{chosen} {d.n:,} of {d.fit.n:,} rows; they speak of the sampled rows alone"
     lines = [f"Model checks on {rows}"]
-    for assumption, holds, text, evidence in d.verdicts:
+    for assumption, holds, finding, evidence in d.verdicts:
         mark = {True: "ok", False: "WARN", None: "?"}[holds]
         lines.append(
-            f"  {mark:4}  {assumption:14}  {text}" + (f" ({evidence})" if evidence else "")
+            f"  {mark:4}  {assumption:14}  {finding}" + (f" ({evidence})" if evidence else "")
         )
     if d.fit.status != "ok":
-        lines.append(tables.printable(f"Status: {d.fit.status}"))
+        lines.append(text.printable(f"Status: {d.fit.status}"))
     if "linearity" in d.warnings and len(d.warnings) > 1:
         lines.append("Mend the curvature first: it can cause the other warnings.")
     return "\n".join(lines)

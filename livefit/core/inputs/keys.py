@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livefit.core import values
+from livefit.core.inputs import values
 from livefit.core.layout import Codes
 from livefit.core.threads import in_threads
 

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
-from livefit.core import report, tables
-from livefit.core.fit import Fit
 from livefit.core.layout import HELD_Y, Floats
+from livefit.core.readings import report, text
+from livefit.core.readings.checks import FULL_LEVERAGE
+from livefit.core.readings.fit import Fit
 
 try:
     from matplotlib import dates, pyplot
@@ -18,7 +19,7 @@ except ImportError:
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from livefit.core.diagnostics import Diagnostics
+    from livefit.core.readings.diagnostics import Diagnostics
 
 _GUIDE = {"color": "0.45", "linewidth": 0.9, "linestyle": "--"}
 _LINE_COLOUR = "C3"
@@ -26,7 +27,7 @@ _LINE_COLOUR = "C3"
 
 def _text(name: str) -> str:
     """matplotlib reads what stands between dollar signs as a formula."""
-    return tables.printable(name).replace("$", r"\$")
+    return text.printable(name).replace("$", r"\$")
 
 
 def _scatter(ax: Any, x: Any, y: Floats, **style: Any) -> None:
@@ -67,7 +68,7 @@ def draw_fit(fit: Fit, sample: Floats, ax: Any, level: float) -> "Figure":
     for band, kind, alpha in ((mean, "confidence", 0.3), (new, "prediction", 0.1)):
         style = {"color": _LINE_COLOUR, "alpha": alpha, "linewidth": 0}
         ax.fill_between(along, band.lower, band.upper, label=f"{100 * level:g}% {kind}", **style)
-    notes = [f"R² = {tables.figure(fit.r2, 3)}" if fit.status == "ok" else fit.status]
+    notes = [f"R² = {text.figure(fit.r2, 3)}" if fit.status == "ok" else fit.status]
     notes += [f"{fit.inference} inference"] * (fit.inference != "classical")
     if not math.isnan(fit.last_at):
         notes.append(f"last row {report.last_row(fit)}")
@@ -120,7 +121,7 @@ def _quantiles(d: "Diagnostics", ax: Any) -> None:
 
 
 def _neighbours(d: "Diagnostics", ax: Any) -> None:
-    _scatter(ax, d._before, d._errors)
+    _scatter(ax, d._previous, d._errors)
     ax.axhline(0, **_GUIDE)
     ax.axvline(0, **_GUIDE)
     title = f"Against the row before (correlation {d.lag1:.2f})"
@@ -136,7 +137,7 @@ def _spread(d: "Diagnostics", ax: Any) -> None:
 
 def _leverage(d: "Diagnostics", ax: Any) -> None:
     # A row of leverage 1 has no standardised residual, and is the one most worth seeing.
-    scores = np.where(d.leverage >= 1 - 1e-10, 0, d.standardised)
+    scores = np.where(d.leverage >= FULL_LEVERAGE, 0, d.standardised)
     _scatter(ax, d.leverage, scores)
     for rank, point in enumerate(d.influential()):
         if rank and point.cooks < 0.5:

@@ -1,0 +1,150 @@
+"""Model checks, from a fit and a sample of its rows."""
+
+import math
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from livefit.core.layout import Floats
+from livefit.core.readings import checks, predict, verdicts
+from livefit.core.readings.checks import FULL_LEVERAGE, BoxCox, Check
+from livefit.core.readings.fit import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Residuals smaller than this share of y are its rounding.
+_ROUNDING = 1e-14
+_TINY = 1e-300
+
+
+class Point(NamedTuple):
+    row: int
+    x: Any
+    y: float
+    at: float
+    residual: float
+    leverage: float
+    cooks: float
+
+
+class _Measured(NamedTuple):
+    """Rows against a fit. `design` and `errors` are times the square root of the weight."""
+
+    x: Floats
+    y: Floats
+    weight: Floats
+    at: Floats
+    terms: Floats
+    design: Floats
+    rise: Floats
+    residuals: Floats
+    errors: Floats
+
+    @classmethod
+    def of(cls, fit: Fit, held: Floats) -> "_Measured":
+        model, e = fit._model, fit._estimate
+        x, (y, weight, at) = held[:, : model.p], held[:, model.p :].T
+        rise, terms = predict.fitted(model, e, x)
+        design = np.column_stack([np.ones(len(y)), terms]) if model.options.intercept else terms
+        residuals, roots = (model.scaled(y, -1) - e.level) - rise, np.sqrt(weight)
+        at = np.where(at > -math.inf, at, math.nan)
+        return cls(
+            x, y, weight, at, terms, roots[:, None] * design, rise, residuals, roots * residuals
+        )
+
+
+class Diagnostics:
+    """Arrays have an entry for each sampled row, in the order that the rows came.
+
+    Residuals are those of the full fit. A check that the rows cannot support is NaN.
+    """
+
+    @np.errstate(all="ignore")
+    def __init__(self, fit: Fit, sample: Floats) -> None:
+        self.fit, self.n, self.exact = fit, len(sample), len(sample) == fit.n
+        now, before = (_Measured.of(fit, held) for held in np.split(sample[:, :-1], 2, axis=1))
+        self.rows, self.y, self.weight, self.at = (
+            sample[:, -1].astype(int),
+            now.y,
+            now.weight,
+            now.at,
+        )
+        self.x = now.x[:, 0] if len(fit.x_names) == 1 else now.x
+        self.fitted, self.residuals = fit._estimate.level + now.rise, now.residuals
+        self.leverage = now.weight * predict.variance_at(fit._estimate, now.terms)
+
+        errors, previous, mse, size = now.errors, before.errors, fit.mse, len(fit.terms)
+        enough = self.n > size + 1 and np.isfinite(errors).all()
+        self._span = checks.basis(now.design) if enough else None
+        if fit._model.options.half_life:
+            self.leverage = np.full(self.n, math.nan)
+        if fit._model.options.half_life and self._span is not None:
+            # The fit is for the newest rows, so judge the older ones by a line through them all.
+            scales = abs(now.design).max(axis=0, initial=_TINY)
+            shift = np.linalg.lstsq(now.design / scales, errors)[0] / scales
+            errors, previous = errors - now.design @ shift, previous - before.design @ shift
+            self.leverage, mse = (
+                np.square(self._span).sum(axis=1),
+                errors @ errors / (self.n - size),
+            )
+        if not np.linalg.norm(errors) > _ROUNDING * np.linalg.norm(
+            np.sqrt(now.weight) * self.fitted
+        ):
+            self._span = None
+
+        self.residual_quartiles = np.quantile(errors if self.n else [math.nan], np.arange(5) / 4)
+        free = np.where(self.leverage < FULL_LEVERAGE, 1 - self.leverage, math.nan)
+        self.standardised = errors / np.sqrt(mse * free)
+        self.cooks = self.standardised**2 * self.leverage / (free * size)
+        self._errors, self._previous = errors / np.sqrt(mse), previous / np.sqrt(mse)
+
+        self.reset = self.breusch_pagan = self.shapiro = self.jarque_bera = Check()
+        self.durbin_watson = self.lag1 = math.nan
+        if self._span is not None:
+            squares = np.sqrt(now.weight) * np.square(now.rise / abs(now.rise).max(initial=_TINY))
+            self.reset = checks.reset(self._span, self._errors, squares)
+            self.breusch_pagan = checks.breusch_pagan(now.terms, self._errors)
+            self.shapiro = checks.shapiro(self._errors)
+            self.jarque_bera = checks.jarque_bera(self._errors)
+            self.durbin_watson, self.lag1 = checks.serial(self._errors, self._previous, self.exact)
+
+    @cached_property
+    def power_profile(self) -> checks.PowerProfile | None:
+        """The log-likelihood of a power of the raw y, which needs an intercept and y > 0."""
+        if self._span is None or not self.fit._has_intercept or (self.y <= 0).any():
+            return None
+        return checks.PowerProfile(self._span, np.sqrt(self.weight), self.y)
+
+    @cached_property
+    def boxcox(self) -> BoxCox:
+        return self.power_profile.best() if self.power_profile else BoxCox()
+
+    def influential(self, count: int = 5) -> list[Point]:
+        """The sampled rows that move the fit most, by Cook's distance; leverage 1 comes first."""
+        scores = np.where(self.leverage >= FULL_LEVERAGE, math.inf, self.cooks)
+        columns = self.rows, self.x, self.y, self.at, self.residuals, self.leverage, self.cooks
+        return [
+            Point(*(column[i].tolist() for column in columns))
+            for i in np.argsort(-scores, kind="stable")[:count]
+            if not math.isnan(scores[i])
+        ]
+
+    @cached_property
+    def verdicts(self) -> list[verdicts.Verdict]:
+        return verdicts.judge(self)
+
+    @property
+    def warnings(self) -> list[str]:
+        """The assumptions that the rows speak against."""
+        return [verdict.assumption for verdict in self.verdicts if verdict.holds is False]
+
+    def plot(self) -> "Figure":
+        """Draw six views of the residuals."""
+        from livefit.core.readings.plots import draw_diagnostics
+
+        return draw_diagnostics(self)
+
+    def __repr__(self) -> str:
+        return verdicts.as_text(self)

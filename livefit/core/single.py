@@ -1,0 +1,81 @@
+"""The ways to look into one regression, alone or in a fleet."""
+
+from typing import TYPE_CHECKING, Any
+
+from livefit.core.holder import Holder
+from livefit.core.inputs.arguments import check_inference
+from livefit.core.inputs.rows import parse_one_row, parse_rows
+from livefit.core.layout import Floats
+from livefit.core.readings.fit import Fit
+from livefit.core.readings.results import Columns
+from livefit.core.states.sheet import Sheet
+from livefit.core.states.state import State
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from livefit.core.readings.diagnostics import Diagnostics
+
+
+class Single:
+    """What a `Regression` and a member of a `Fleet` do alike."""
+
+    @property
+    def _holder(self) -> Holder[Any]:
+        raise NotImplementedError
+
+    def _own(self, whole: Any, create: bool = False) -> State:
+        """This regression's part of the holder's state."""
+        raise NotImplementedError
+
+    def trace(
+        self,
+        x: Any,
+        y: Any,
+        weight: Any = None,
+        at: Any = None,
+        *,
+        columns: Any = None,
+        level: float = 0.95,
+    ) -> Columns:
+        """`extend`, and return the chosen columns, each with an entry for every row.
+
+        After the row: `n`, `slope`, `intercept`, `coef`, `stderr` and `r2`. Before it: `predicted`,
+        the prediction interval `lower` to `upper`, and `z`, the row's error in standard errors.
+        """
+        rows, holder = parse_rows(x, y, weight, at), self._holder
+        with holder._current() as whole:
+            model = whole.model
+            if len(rows.y):
+                model, rows = model.conform(rows)
+            sheet = Sheet(model, len(rows.y), columns, level)
+            if len(rows.y):
+                whole.adopt(model)
+                self._own(whole, create=True).trace(rows, sheet)
+        return sheet.columns()
+
+    def diagnostics(self) -> "Diagnostics":
+        """Checks of the model's assumptions, from the sampled rows."""
+        from livefit.core.readings.diagnostics import (
+            Diagnostics,  # scipy.stats takes a second to import.
+        )
+
+        return Diagnostics(*self._evidence("classical"))
+
+    def without(self, x: Any, y: Any, weight: Any = None) -> Fit:
+        """The classical fit with this point, which must be one of its own, left out."""
+        rows = parse_one_row(x, y, weight)
+        with self._holder._current() as whole:
+            return Fit(*self._own(whole).without(rows))
+
+    def plot(self, ax: Any = None, level: float = 0.95, inference: str = "classical") -> "Figure":
+        """Draw the sampled points, the line, and its confidence and prediction bands."""
+        check_inference(inference)
+        from livefit.core.readings.plots import draw_fit
+
+        return draw_fit(*self._evidence(inference), ax, level)
+
+    def _evidence(self, inference: str) -> tuple[Fit, Floats]:
+        with self._holder._current() as whole:
+            state = self._own(whole)
+            return Fit(*state.snapshot(inference)), state.sampled()

@@ -1,0 +1,1 @@
+"""What regressions and fleets remember, and its bytes. These call the kernels."""

@@ -1,0 +1,76 @@
+"""Which kind of state serves a model, and the fleet that holds one for each member."""
+
+from collections.abc import Collection
+from itertools import pairwise
+
+import numpy as np
+
+from livefit.core.estimate import Estimate
+from livefit.core.inputs.keys import Keys, from_objects
+from livefit.core.inputs.rows import Rows
+from livefit.core.layout import Ints
+from livefit.core.model import Model
+from livefit.core.states.array_fleet import ArrayFleet
+from livefit.core.states.fleet_state import FleetState, grouped
+from livefit.core.states.forgetting import Forgetting
+from livefit.core.states.state import State, no_skips
+from livefit.core.states.window import Window
+
+
+def new_state(model: Model) -> State:
+    if model.options.window:
+        return Window(model)
+    return Forgetting(model) if model.options.half_life else State(model)
+
+
+def new_fleet(model: Model) -> FleetState:
+    return (
+        ObjectFleet(model) if model.options.window or model.options.detailed else ArrayFleet(model)
+    )
+
+
+class ObjectFleet(FleetState):
+    """Each member is a state of its own, since it holds rows or blocks."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._states: dict[str, State] = {}
+
+    @property
+    def members(self) -> Collection[str]:
+        return self._states
+
+    def _estimates(self, keys: list[str], inference: str) -> tuple[Estimate, Ints]:
+        values, skipped = np.empty((len(keys), self.model.offsets[-1])), no_skips(len(keys))
+        blocks = np.empty(len(keys))
+        for i, key in enumerate(keys):
+            _, estimate, skipped[i] = self._member(key).snapshot(inference)
+            values[i], blocks[i] = estimate.values, estimate.blocks
+        return Estimate(values, self.model.offsets, inference, blocks), skipped
+
+    def _enrol(self, new: list[str]) -> None:
+        self._states.update((key, new_state(self.model)) for key in new)
+
+    def _member(self, key: str) -> State:
+        self._states[key].adopt(self.model)
+        return self._states[key]
+
+    def _remove(self, key: str) -> None:
+        del self._states[key]
+
+    def _learn(self, rows: Rows, keys: Keys) -> int:
+        # 7 and "7" are one member, whose rows must keep their order.
+        keys = keys.compact()
+        distinct = from_objects(keys.names)
+        rows, starts = grouped(
+            rows._replace(keys=distinct._replace(codes=distinct.codes[keys.codes]))
+        )
+        self.enrol(distinct.names)
+        return sum(
+            self._member(name).learn(self.model, rows.cut(start, stop))
+            for name, (start, stop) in zip(distinct.names, pairwise(starts.tolist()), strict=True)
+        )
+
+    def _merge(self, other: FleetState) -> None:
+        for key in other.keys():  # noqa: SIM118
+            self._member(key).merge(other.member(key))
