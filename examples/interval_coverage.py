@@ -1,4 +1,4 @@
-"""How often 95% intervals for the slope hold the true one. Prints the tables of docs/intervals.md.
+"""How often 95% intervals hold the truth. Prints the tables of docs/intervals.md.
 
 python examples/interval_coverage.py [RUNS]
 """
@@ -78,6 +78,21 @@ def read_always(x_is_time, n, runs):
     return np.mean(missed, axis=0)
 
 
+def with_half_life(half_life, x_is_time, runs):
+    """The coverage of the slope, confidence and prediction intervals after 8 half-lives."""
+    n, random = 8 * half_life, np.random.default_rng(half_life)
+    x = np.tile(np.arange(n), runs) if x_is_time else random.normal(size=runs * n)
+    fleet = livefit.Fleet(half_life=half_life)
+    fleet.extend(np.repeat(np.arange(runs), n), x, SLOPE * x + random.normal(size=runs * n))
+    probe, held = float(n) if x_is_time else 1.0, []
+    for key in fleet:
+        fit = fleet[key].fit()
+        intervals = fit.confint()[1], fit.predict(probe)[1:3], fit.predict(probe, "prediction")[1:3]
+        truths = SLOPE, SLOPE * probe, SLOPE * probe + random.normal()
+        held.append([low <= t <= high for (low, high), t in zip(intervals, truths, strict=True)])
+    return np.mean(held, axis=0)
+
+
 def main(runs):
     print("| Data | n | Classical | Robust | Anytime | Robust width | Anytime width |")
     print("| --- | --- | --- | --- | --- | --- | --- |")
@@ -90,6 +105,11 @@ def main(runs):
     for name, x_is_time in (("Random", False), ("Time", True)):
         classical, anytime = read_always(x_is_time, 10_000, runs)
         print(f"| {name} | {classical:.1%} | {anytime:.1%} |")
+    print("\n| Half-life | x | Slope | Confidence | Prediction |\n| --- | --- | --- | --- | --- |")
+    for half_life in (10, 200):
+        for name, x_is_time in (("Random", False), ("Time", True)):
+            cells = (f"{share:.1%}" for share in with_half_life(half_life, x_is_time, 10 * runs))
+            print(f"| {half_life} | {name} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

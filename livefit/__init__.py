@@ -31,8 +31,8 @@ __all__ = [
 # Each name is imported at its first use, so that a client needs no numba and a regression no gRPC.
 _HOMES = {
     "client.sync": ("Client", "RemoteFleet", "Stream", "connect"),
-    "core.diagnostics": ("Diagnostics",),
-    "core.fit": ("Fit",),
+    "core.readings.diagnostics": ("Diagnostics",),
+    "core.readings.fit": ("Fit",),
     "core.fleet": ("Fleet",),
     "core.regression": ("Regression",),
     "errors": ("DeliveryError", "ServerError", "StreamNotFoundError", "UnreachableError"),

@@ -80,6 +80,34 @@ def test_clean_data_seldom_gets_a_warning(n, options, x_is_time):
     assert np.mean(warned) <= 0.1
 
 
+@pytest.mark.parametrize(("n", "p"), [(30, 10), (50, 20), (200, 64), (1500, 30)])
+def test_nor_does_clean_data_with_many_predictors(n, p):
+    random, warned = np.random.default_rng(n), []
+    for _ in range(60):
+        x = random.normal(size=(n, p))
+        warned.append(bool(checks_of(x, x.sum(axis=1) + random.normal(size=n)).warnings))
+    assert np.mean(warned) <= 0.1
+
+
+def test_a_spike_outside_the_sample_is_named_as_the_cause():
+    x, y = np.random.default_rng(1).normal(size=(2, 100_000))
+    y[500] = 1e6
+    d = checks_of(x, x + y)
+    assert 500 not in d.rows
+    assert d.warnings == ["influence"]
+    assert "outside the sample" in str(d)
+
+
+def test_noise_far_below_the_values_is_still_noise():
+    x = 1.7e9 + np.arange(1000.0)
+    y = x + 1e-5 * np.random.default_rng(2).normal(size=1000)
+    regression = feeding.in_bulk(Regression, x, y)
+    assert regression.diagnostics().verdicts[0].holds
+    assert regression.without(x[5], y[5]).sse == close(
+        exact_fit(np.delete(x, 5), np.delete(y, 5)).sse, 1e-6
+    )
+
+
 def test_each_fault_gets_its_own_advice():
     random = np.random.default_rng(1)
     x, noise = random.uniform(1, 3, 20_000), random.normal(size=20_000)
@@ -89,6 +117,7 @@ def test_each_fault_gets_its_own_advice():
     assert [correlated.lag1, correlated.durbin_watson] == pytest.approx([0.9, 0.2], abs=0.04)
     assert "equal variance" in checks_of(x, x + x * noise).warnings
     assert checks_of(x, x + random.standard_t(3, len(x))).warnings == ["normality"]
+    assert "try degree=3" in str(checks_of(x, (x - 2) ** 3 + noise / 5, sample=len(x)))
     assert "y_transform='log'" in str(checks_of(x, np.exp(x + noise / 5)))
 
 

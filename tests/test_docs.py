@@ -34,3 +34,15 @@ def test_the_grpcurl_example(address):
     require_program("grpcurl")
     [script] = (code for code in blocks("docs/server.md", "sh", address) if "grpcurl" in code)
     assert '"extrapolated": true' in subprocess.check_output(["sh", "-ec", script], text=True)
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert not anchor or anchor in [h.lower().replace(" ", "-") for h in headings], page
+
+
+def test_every_public_name_can_be_imported():
+    assert all(getattr(livefit, name) for name in livefit.__all__)

@@ -10,7 +10,8 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
-from livefit import Fleet, Regression
+from examples.interval_coverage import with_half_life
+from livefit import Regression
 from tests import feeding, streams
 from tests.exact import close, exact_fit
 
@@ -53,25 +54,8 @@ def test_along_the_stream(rows, half_life, intercept):
 @pytest.mark.parametrize("x_is_time", [False, True])
 @pytest.mark.parametrize("half_life", [10, 200])
 def test_intervals_cover_94_to_96_percent(half_life, x_is_time):
-    runs, n, random = (
-        30_000 if half_life == 10 else 8000,
-        8 * half_life,
-        np.random.default_rng(half_life),
-    )
-    x = np.tile(np.arange(n), runs) if x_is_time else random.normal(size=runs * n)
-    fleet = Fleet(half_life=half_life)
-    fleet.extend(np.repeat(np.arange(runs), n), x, 1 + 2 * x + random.normal(size=runs * n))
-    probe, hits = float(n) if x_is_time else 1.0, []
-    for key in fleet:
-        fit = fleet[key].fit()
-        intervals = [
-            fit.confint()[1],
-            fit.predict(probe)[1:3],
-            fit.predict(probe, "prediction")[1:3],
-        ]
-        truths = [2, 1 + 2 * probe, 1 + 2 * probe + random.normal()]
-        hits.append([low <= t <= high for (low, high), t in zip(intervals, truths, strict=True)])
-    assert list(np.mean(hits, axis=0)) == pytest.approx([0.95] * 3, abs=0.01)
+    held = with_half_life(half_life, x_is_time, runs=30_000 if half_life == 10 else 8000)
+    assert list(held) == pytest.approx([0.95] * 3, abs=0.01)
 
 
 @pytest.mark.parametrize("stuck_at", [0.0, 0.7])

@@ -83,6 +83,17 @@ def test_threads_cut_the_same_blocks_and_draw_the_same_sample(missing):
     assert whole.diagnostics().lag1 == close(pieces.diagnostics().lag1)
 
 
+def test_more_predictors_than_blocks(make):
+    x, y, _ = noisy(5000, 12)
+    fit = feeding.in_bulk(make, x, y).fit("robust")
+    assert fit.stderr == close(
+        np.sqrt(jackknife(x, y, np.ones(5000), range(512, 5000, 512))[1].diagonal())
+    )
+    assert [fit.f, fit.f_p] == close([math.nan, 12 * fit.p[1:].min()])
+    with pytest.raises(ValueError, match="more blocks"):
+        fit.predict(x[0], "band")
+
+
 def test_a_window_is_robust_on_its_own_rows(make):
     x, y, weight = noisy(1000)
     fit = feeding.in_bulk(lambda: make(window=256), x, y, weight).fit("robust")
@@ -254,4 +265,4 @@ def test_without_refuses(make, options, extra, point, message):
 
 def test_the_example_prints_its_tables():
     printed = subprocess.check_output([sys.executable, coverage.__file__, "3"], text=True)
-    assert printed.count("%") == 4 * 4 * 3 + 4
+    assert printed.count("%") == 4 * 4 * 3 + 2 * 2 + 4 * 3

@@ -44,14 +44,31 @@ def unexplained(span: Floats, values: Floats) -> Floats:
     return values
 
 
-def reset(span: Floats, errors: Floats, squares: Floats) -> Check:
-    """Ramsey's F-test of adding the squared fitted values to the model."""
+def refit(design: Floats, errors: Floats, before: Floats) -> tuple[Floats, float]:
+    """The change of coefficients that fits these rows best, and how much they overlap.
+
+    That is the sum of each row's cross-leverage with the row before it: fitting makes neighbouring
+    residuals anticorrelated by so much.
+    """
+    scales = abs(design).max(axis=0, initial=1e-300)
+    targets = np.column_stack([errors, np.nan_to_num(before) / scales])
+    solved = np.linalg.lstsq(design / scales, targets)[0]
+    return solved[:, 0] / scales, float(np.trace(solved[:, 1:]))
+
+
+def is_far_below(sse: float, df: int, mse: float) -> bool:
+    """Whether rows with this SSE have under half the variance `mse`, and not by chance."""
+    return bool(sse / df < mse / 2 and special.chdtr(df, sse / mse) < 1e-6)
+
+
+def reset(span: Floats, errors: Floats, powers: Floats) -> Check:
+    """Ramsey's F-test of adding a power of the fitted values to the model."""
     errors, bend, df = (
         unexplained(span, errors),
-        unexplained(span, squares),
+        unexplained(span, powers),
         len(errors) - span.shape[1] - 1,
     )
-    if df < 1 or not np.linalg.norm(bend) > 1e-10 * np.linalg.norm(squares):
+    if df < 1 or not np.linalg.norm(bend) > 1e-10 * np.linalg.norm(powers):
         return Check()
     bend /= np.linalg.norm(bend)
     f = (bend @ errors) ** 2 / (np.square(errors - (bend @ errors) * bend).sum() / df)

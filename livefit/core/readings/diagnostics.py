@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # Residuals smaller than this share of y are its rounding.
-_ROUNDING = 1e-14
+_ROUNDING = 5e-16
 _TINY = 1e-300
 
 
@@ -76,22 +76,28 @@ class Diagnostics:
         self.leverage = now.weight * predict.variance_at(fit._estimate, now.terms)
 
         errors, previous, mse, size = now.errors, before.errors, fit.mse, len(fit.terms)
-        enough = self.n > size + 1 and np.isfinite(errors).all()
-        self._span = checks.basis(now.design) if enough else None
-        if fit._model.options.half_life:
+        forgets, self._span = bool(fit._model.options.half_life), None
+        self._outliers_unseen, self._expected_lag1 = False, math.nan
+        if forgets:
             self.leverage = np.full(self.n, math.nan)
-        if fit._model.options.half_life and self._span is not None:
-            # The fit is for the newest rows, so judge the older ones by a line through them all.
-            scales = abs(now.design).max(axis=0, initial=_TINY)
-            shift = np.linalg.lstsq(now.design / scales, errors)[0] / scales
-            errors, previous = errors - now.design @ shift, previous - before.design @ shift
-            self.leverage, mse = (
-                np.square(self._span).sum(axis=1),
-                errors @ errors / (self.n - size),
-            )
-        if not np.linalg.norm(errors) > _ROUNDING * np.linalg.norm(
-            np.sqrt(now.weight) * self.fitted
-        ):
+        if self.n > size + 1 and np.isfinite(errors).all():
+            self._span = checks.basis(now.design)
+            shift, overlap = checks.refit(now.design, errors, before.design)
+            own = errors - now.design @ shift
+            own_sse = float(own @ own)
+            self._outliers_unseen = not forgets and checks.is_far_below(own_sse, self.n - size, mse)
+            # A fit to the newest rows, or one bent by rows that are not here, would lend these rows
+            # faults that they do not have. Judge them by a fit of their own.
+            if forgets or self._outliers_unseen:
+                errors, previous, mse = (
+                    own,
+                    previous - before.design @ shift,
+                    own_sse / (self.n - size),
+                )
+            if forgets:
+                self.leverage = np.square(self._span).sum(axis=1)
+            self._expected_lag1 = -overlap / ((self.n if forgets else fit.n) - size)
+        if not errors @ errors > _ROUNDING**2 * (now.weight @ self.fitted**2):
             self._span = None
 
         self.residual_quartiles = np.quantile(errors if self.n else [math.nan], np.arange(5) / 4)
@@ -100,11 +106,14 @@ class Diagnostics:
         self.cooks = self.standardised**2 * self.leverage / (free * size)
         self._errors, self._previous = errors / np.sqrt(mse), previous / np.sqrt(mse)
 
-        self.reset = self.breusch_pagan = self.shapiro = self.jarque_bera = Check()
+        self.reset = self._cubic = self.breusch_pagan = self.shapiro = self.jarque_bera = Check()
         self.durbin_watson = self.lag1 = math.nan
         if self._span is not None:
-            squares = np.sqrt(now.weight) * np.square(now.rise / abs(now.rise).max(initial=_TINY))
-            self.reset = checks.reset(self._span, self._errors, squares)
+            rise = now.rise / abs(now.rise).max(initial=_TINY)
+            self.reset, self._cubic = (
+                checks.reset(self._span, self._errors, np.sqrt(now.weight) * rise**power)
+                for power in (2, 3)
+            )
             self.breusch_pagan = checks.breusch_pagan(now.terms, self._errors)
             self.shapiro = checks.shapiro(self._errors)
             self.jarque_bera = checks.jarque_bera(self._errors)

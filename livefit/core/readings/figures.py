@@ -94,6 +94,11 @@ def band_multiplier(e: Estimate, level: float, count: int) -> float:
     if e.inference == "anytime":
         raise ValueError("anytime inference has no band: use 'confidence' at the x that matter")
     joint = joint_df(e, count)
+    if df(e) > 0 and not joint:
+        raise ValueError(
+            f"a robust band needs more blocks ({e.blocks}) than coefficients ({count}): "
+            "use 'confidence' at the x that matter"
+        )
     return float(np.sqrt(count * df(e) / joint * special.fdtri(count, joint, level)))
 
 
@@ -103,9 +108,10 @@ def f_above(df_model: float, df: Floats, value: Floats) -> Floats:
 
 def f_p(e: Estimate) -> Floats:
     k = e.slopes.shape[-1]
-    if e.inference == "anytime":  # Bonferroni's bound holds at every moment, as its parts do.
-        return np.minimum(k * p(e, False).min(axis=-1), 1)  # type: ignore[no-any-return]
-    return f_above(k, joint_df(e, k), e.f)
+    if e.inference == "classical" or (e.inference == "robust" and e.blocks > k):
+        return f_above(k, joint_df(e, k), e.f)
+    # Bonferroni's bound needs no covariance of the slopes, and holds whenever its parts do.
+    return np.asarray(np.minimum(k * p(e, False).min(axis=-1), 1))
 
 
 def total(e: Estimate) -> Floats:

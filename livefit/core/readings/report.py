@@ -72,7 +72,9 @@ def _notes(fit: "Fit", model: Model, e: Estimate) -> list[str]:
     if e.inference == "robust":
         notes.append(f"Inference: robust, from leaving out each of {e.blocks} blocks in turn")
     if e.inference == "anytime":
-        notes.append("Inference: anytime; p-values and intervals hold however often they are read")
+        notes.append(
+            "Inference: anytime; p-values and confidence intervals hold however often read"
+        )
     if model.labels.time_column is not None and not math.isnan(fit.intercept):
         notes += _time_axis(fit, model, e, model.labels.time_column)
     if not math.isnan(fit.last_at):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import special
 
+from livefit.core.options import MAX_DEGREE
 from livefit.core.readings import text
 from livefit.core.readings.text import figure
 
@@ -47,20 +48,19 @@ def _or_transform(d: "Diagnostics") -> str:
 
 
 def _linearity(d: "Diagnostics") -> Verdict:
-    model = d.fit._model
-    remedy = "transform a predictor"
-    if model.p == 1 and model.options.degree < 5:
-        remedy = f"try degree={model.options.degree + 1}"
-    fault = f"the relation is curved: {remedy}{_or_transform(d)}"
-    return _verdict(
-        "linearity", d.reset.p, f"RESET {_p(d.reset.p)}", "no clear sign of curvature", fault
+    model, name, p, more = d.fit._model, "RESET", d.reset.p, 1
+    if p >= _ALARMING > 5 * d._cubic.p:  # An S-shape, which squares do not show.
+        name, p, more = "cubic RESET", d._cubic.p, 2
+    degree = model.options.degree + more
+    remedy = (
+        f"try degree={degree}" if model.p == 1 and degree <= MAX_DEGREE else "transform a predictor"
     )
+    fault = f"the relation is curved: {remedy}{_or_transform(d)}"
+    return _verdict("linearity", p, f"{name} {_p(p)}", "no clear sign of curvature", fault)
 
 
 def _independence(d: "Diagnostics") -> Verdict:
-    # Fitting the coefficients leaves residuals slightly anticorrelated.
-    expected = -len(d.fit.terms) / max(d.n if d.fit._model.options.half_life else d.fit.n, 1)
-    p = float(2 * special.ndtr(-abs(d.lag1 - expected) * math.sqrt(d.n)))
+    p = float(2 * special.ndtr(-abs(d.lag1 - d._expected_lag1) * math.sqrt(d.n)))
     evidence = f"lag-1 correlation {d.lag1:.2f}, Durbin-Watson {d.durbin_watson:.2f}"
     fault = f"errors are correlated: {_use_robust(d)}"
     return _verdict("independence", p, evidence, "no clear sign of correlated errors", fault)
@@ -68,7 +68,8 @@ def _independence(d: "Diagnostics") -> Verdict:
 
 def _variance(d: "Diagnostics") -> Verdict:
     p = d.breusch_pagan.p
-    fault = f"the noise changes with x: {_use_robust(d)}, or give weights{_or_transform(d)}"
+    fault = f"the noise changes with x: give weights{_or_transform(d)}; "
+    fault += f"for all but prediction intervals, you can also {_use_robust(d)}"
     return _verdict(
         "equal variance", p, f"Breusch-Pagan {_p(p)}", "no clear sign of unequal noise", fault
     )
@@ -91,6 +92,11 @@ def _normality(d: "Diagnostics") -> Verdict:
 
 @np.errstate(all="ignore")
 def _influence(d: "Diagnostics") -> Verdict:
+    if d._outliers_unseen:
+        fault = (
+            "most of the error lies in rows outside the sample: look for spikes, and set y_range"
+        )
+        return Verdict("influence", False, fault)
     if math.isnan(d.jarque_bera.p) or not d.influential(1):
         return _verdict("influence", math.nan, "", "", "")
     [point] = d.influential(1)

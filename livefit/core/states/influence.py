@@ -8,11 +8,11 @@ from livefit.core.model import Model
 
 # Subtracting loses as many digits as the sums of squares shrink by. This leaves about five.
 _LEAST_SHARE = 1e-10
-_ROUNDING = 1e-14
+_ROUNDING = 5e-16
 
 
 @np.errstate(all="ignore")
-def remove_row(model: Model, summary: Floats, row: Floats) -> Floats:
+def remove_row(model: Model, summary: Floats, row: Floats, syy: float) -> Floats:
     """`row` is the summary of that row alone. Raises ValueError if no digit could be trusted."""
     p, m = model.p, model.k + 1
     if summary[COUNT] <= m:
@@ -26,10 +26,7 @@ def remove_row(model: Model, summary: Floats, row: Floats) -> Floats:
     *spreads, sse = kept = [WEIGHT, *pivots(m)]
     shares = rest[kept] / summary[kept]
     # With no residual before, or no degree of freedom after, SSE is zero whatever it rounds to.
-    rounding = (
-        summary[WEIGHT]
-        * (_ROUNDING * max(abs(summary[MEANS + m - 1]), abs(row[MEANS + m - 1]))) ** 2
-    )
+    rounding = _ROUNDING**2 * (syy + summary[WEIGHT] * summary[MEANS + m - 1] ** 2)
     exact = summary[sse] <= rounding and abs(rest[sse]) <= rounding
     if exact or (rest[COUNT] == m and abs(shares[-1]) < 1e-6):
         rest[sse], shares[-1] = 0.0, 1.0

@@ -137,7 +137,7 @@ class State:
         one = State(self.model)
         if one.learn(*self.model.conform(rows)):
             raise ValueError("that point is not in the fit: it would be skipped")
-        rest = remove_row(self.model, self.record, one.record)
+        rest = remove_row(self.model, self.record, one.record, float(self.snapshot()[1].syy))
         return State(self.model, rest, self.skipped).snapshot()
 
     def dump(self) -> Floats:
