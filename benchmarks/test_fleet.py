@@ -10,7 +10,7 @@ import pytest
 import livefit
 from benchmarks.conftest import RESULTS
 
-# The least from which n, the coefficients, their standard errors, R-squared and sigma follow.
+# Enough for n, the coefficients, R-squared, sigma and the slope's standard error.
 SAME_FIGURES = ["regr_slope", "regr_count", "regr_intercept", "regr_r2", "regr_sxx"]
 
 

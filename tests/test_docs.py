@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -24,7 +23,7 @@ def blocks(page, language, address):
 )
 def test_python_examples(address, capsys, page, printed):
     for code in blocks(page, "python", address):
-        exec(code, {"livefit": livefit, "datetime": datetime, "UTC": UTC})
+        exec(code, {})
     with livefit.connect(address) as client:
         client.delete("pumps" if "fleet" in page else "boiler")
     assert printed in capsys.readouterr().out

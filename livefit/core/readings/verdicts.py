@@ -124,6 +124,8 @@ def as_text(d: "Diagnostics") -> str:
         )
     if d.fit.status != "ok":
         lines.append(text.printable(f"Status: {d.fit.status}"))
-    if "linearity" in d.warnings and len(d.warnings) > 1:
+    if {"linearity", "independence"} <= set(d.warnings):
+        lines.append("A curve and slowly wandering errors can each pass for the other: see plot().")
+    elif "linearity" in d.warnings and len(d.warnings) > 1:
         lines.append("Mend the curvature first: it can cause the other warnings.")
     return "\n".join(lines)
