@@ -19,9 +19,7 @@ class Link:
 
     async def call(self, request: Any, stream: str = "", extra_time: float = 0.0) -> Any:
         """Call once every row so far is settled. Only this stream's failures are raised."""
-        outbox = self.outbox
-        if outbox.closed or outbox.failures or not outbox.idle:
-            await self.flush(stream)
+        await self.flush(stream)
         return await self.transport.call(request, extra_time)
 
     async def pages(self, request: Any, stream: str = "") -> list[Any]:

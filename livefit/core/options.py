@@ -32,10 +32,6 @@ def _flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if values.is_collection(value) else [value]
-
-
 def check_label(value: Any, name: str) -> str:
     if not isinstance(value, str):
         raise TypeError(f"{name} must be text, got {reprlib.repr(value)}")
@@ -45,7 +41,7 @@ def check_label(value: Any, name: str) -> str:
 
 
 def check_labels(value: Any, name: str) -> tuple[str, ...]:
-    labels = tuple(check_label(label, name) for label in _listed(value))
+    labels = tuple(check_label(label, name) for label in values.as_list(value))
     if len(set(labels)) < len(labels):
         raise ValueError(f"{name} must not repeat a name")
     return labels
@@ -59,7 +55,7 @@ def _transform(value: Any, name: str) -> str | None:
 
 
 def _transforms(value: Any, name: str) -> tuple[str | None, ...]:
-    chosen = tuple(_transform(each, name) for each in _listed(value))
+    chosen = tuple(_transform(each, name) for each in values.as_list(value))
     return () if chosen == (None,) else chosen
 
 
@@ -91,14 +87,14 @@ def _offset(value: Any, name: str) -> float:
 
 
 def _sentinels(value: Any, name: str) -> tuple[float, ...]:
-    numbers = {values.number(each, name) for each in _listed(value)}
+    numbers = {values.number(each, name) for each in values.as_list(value)}
     if len(numbers) > MAX_SENTINELS:
         raise ValueError(f"{name} takes at most {MAX_SENTINELS} values, got {len(numbers)}")
     return tuple(sorted(filter(math.isfinite, numbers)))
 
 
 def _range(value: Any, name: str) -> Range:
-    ends = [None, None] if value is None else _listed(value)
+    ends = [None, None] if value is None else values.as_list(value)
     if len(ends) == 2:
         low = -LARGEST if ends[0] is None else max(values.number(ends[0], name), -LARGEST)
         high = LARGEST if ends[1] is None else min(values.number(ends[1], name), LARGEST)
@@ -108,7 +104,7 @@ def _range(value: Any, name: str) -> Range:
 
 
 def _ranges(value: Any, name: str) -> tuple[Range, ...]:
-    items = _listed(value)
+    items = values.as_list(value)
     is_list = not items or any(map(values.is_collection, items))
     ranges = tuple(_range(each, name) for each in (items if is_list else [items]))
     return () if ranges == (UNBOUNDED,) else ranges

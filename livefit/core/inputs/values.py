@@ -30,11 +30,16 @@ def is_collection(value: Any) -> bool:
     return iterable and not isinstance(value, str | bytes)
 
 
+def as_list(value: Any) -> list[Any]:
+    """The items of a collection, or a lone value as one item."""
+    return list(value) if is_collection(value) else [value]
+
+
 def number(value: Any, argument: str) -> float:
     """One value as a float. Timestamps are seconds since 1970 UTC, and durations are seconds."""
     if isinstance(value, float):
         return float(value)
-    if type(value) is datetime:
+    if isinstance(value, datetime) and value == value:  # pandas' NaT is a datetime too.
         return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
     if isinstance(value, np.datetime64 | np.timedelta64):
         return float(_seconds(np.array([value]))[0])
@@ -45,8 +50,6 @@ def number(value: Any, argument: str) -> float:
             return sys.float_info.max
     if value is None or value is np.ma.masked or type(value).__name__ in ("NAType", "NaTType"):
         return math.nan
-    if isinstance(value, datetime):  # pandas' Timestamp, for one.
-        return (value if value.tzinfo else value.replace(tzinfo=UTC)).timestamp()
     if isinstance(value, date):
         return datetime(value.year, value.month, value.day, tzinfo=UTC).timestamp()
     if isinstance(value, timedelta):

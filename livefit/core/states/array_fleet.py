@@ -15,7 +15,7 @@ from livefit.core.layout import Floats, Ints
 from livefit.core.model import Model
 from livefit.core.states.fleet_state import FleetState, grouped
 from livefit.core.states.forgetting import Forgetting, learn_members
-from livefit.core.states.state import SHARE, State, empty_record, no_skips, raw
+from livefit.core.states.state import SHARE, State, empty_records, no_skips, raw
 from livefit.core.threads import in_threads
 
 # Sorting rows by member pays once a batch has this many, and this many for each member.
@@ -28,7 +28,7 @@ class ArrayFleet(FleetState):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self.records, self.skipped = _blank(model, 0)
+        self.records, self.skipped = empty_records(model, 0)
         self._slots: dict[str, int] = {}
         self._vacant: list[int] = []
         self._last_lookup: tuple[list[str], Ints] | None = None
@@ -43,7 +43,7 @@ class ArrayFleet(FleetState):
 
     def adopt(self, model: Model) -> None:
         if model.p != self.model.p:
-            self.records, self.skipped = _blank(model, len(self.records))
+            self.records, self.skipped = empty_records(model, len(self.records))
         self.model = model
 
     def _estimates(self, keys: list[str], inference: str) -> tuple[Estimate, Ints]:
@@ -59,7 +59,7 @@ class ArrayFleet(FleetState):
         slots += range(taken, taken + len(new) - len(slots))
         needed = len(self._slots) + len(new)
         if needed > len(self.records):
-            records, skipped = _blank(self.model, max(needed, len(self.records) * 9 // 8))
+            records, skipped = empty_records(self.model, max(needed, len(self.records) * 9 // 8))
             records[:taken], skipped[:taken] = self.records[:taken], self.skipped[:taken]
             self.records, self.skipped = records, skipped
         self._slots.update(zip(new, slots, strict=True))
@@ -94,7 +94,7 @@ class ArrayFleet(FleetState):
         model = self.model
 
         def summarise(start: int) -> tuple[Floats, Ints]:
-            part = _blank(model, len(names))
+            part = empty_records(model, len(names))
             ordered, starts = grouped(rows.cut(start, start + share))
             learn_groups(
                 *part, starts, model.rules, model.k + 1, model.is_plain_line, *raw(ordered)
@@ -121,7 +121,3 @@ class ArrayFleet(FleetState):
     def _merge_records(self, slots: Ints, records: Floats) -> None:
         sizes = self.model.p, self.model.k + 1
         members.merge_members(self.records, slots, records, *sizes, self.model.options.memory)
-
-
-def _blank(model: Model, size: int) -> tuple[Floats, Ints]:
-    return np.tile(empty_record(model), (size, 1)), no_skips(size)

@@ -35,7 +35,7 @@ class Sheet:
         }
         if columns is None:  # A line's are all flat, so that they make a data frame.
             columns = [name for name in self._figures if name != "coef" or model.k > 1]
-        self._names = list(columns) if values.is_collection(columns) else [columns]
+        self._names = values.as_list(columns)
         for name in self._names:
             check_choice(name, "columns", self._figures)
         self.wanted = sorted(

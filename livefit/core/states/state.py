@@ -50,6 +50,11 @@ def no_skips(*shape: int) -> Ints:
     return np.zeros((*shape, len(layout.SKIP_REASONS)), np.int64)
 
 
+def empty_records(model: Model, size: int) -> tuple[Floats, Ints]:
+    """So many records, and their counts of skipped rows."""
+    return np.tile(empty_record(model), (size, 1)), no_skips(size)
+
+
 def check_guarantee(options: Options, inference: str) -> None:
     """Refuse a mode of inference that would not keep its promise under these options."""
     if inference == "anytime" and options.memory:
@@ -189,10 +194,7 @@ class State:
         m, n = model.k + 1, len(rows.y)
         size, screening = SHARE // m // _TILES_IN_SHARE, (model.rules, m, model.is_plain_line)
         starts = np.append(np.arange(0, n, size), n)
-        tiles, skipped = (
-            np.tile(empty_record(model), (len(starts) - 1, 1)),
-            no_skips(len(starts) - 1),
-        )
+        tiles, skipped = empty_records(model, len(starts) - 1)
 
         def summarise(first: int) -> None:
             share = slice(first, first + _TILES_IN_SHARE)

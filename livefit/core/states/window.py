@@ -28,7 +28,7 @@ class Window(State):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self._start()
+        self._hold_nothing()
 
     @property
     def n(self) -> int:
@@ -41,7 +41,7 @@ class Window(State):
 
     def clear(self) -> None:
         super().clear()
-        self._start()
+        self._hold_nothing()
 
     def dump(self) -> Floats:
         return self.held.ravel()
@@ -93,6 +93,9 @@ class Window(State):
 
     def _start(self) -> None:
         super()._start()
+        self._hold_nothing()
+
+    def _hold_nothing(self) -> None:
         options = self.model.options
         self._extent = options.memory, options.by_time, most_window_rows(self.model.p)
         self._move(np.empty((self.model.p + HELD_COLUMNS, 0)), 0)
