@@ -65,6 +65,42 @@ def test_polars_online(measure, points):
     assert measure("half_life", "polars-online", slope, len(table)) == pytest.approx(2, 1e-2)
 
 
+SCORING = {
+    "scoring": {"alarm_level": 0.999},
+    "scoring_restarts": {"restart_after": 3},
+    "scoring_half_life": {"alarm_level": 0.999, "half_life": 200},
+}
+
+
+@pytest.mark.parametrize("work", SCORING)
+def test_scoring(measure, points, work):
+    def alarms():
+        regression = livefit.Regression(**SCORING[work])
+        regression.extend(*points)
+        return regression.fit().alarms / len(points[0])
+
+    assert measure(work, "livefit", alarms, len(points[0])) == pytest.approx(0.001, 0.1)
+
+
+def test_scoring_trace(measure, points):
+    def scores():
+        return livefit.Regression().trace(*points, columns=["predicted", "z"])["z"]
+
+    assert measure("scoring_trace", "livefit", scores, len(points[0]))[9:].std() < 1.01
+
+
+def test_polars_online_scoring(measure, points):
+    online = pytest.importorskip("polars_online", reason="polars-online needs Python 3.12")
+    table = frame(points, SLOW_PEER_ROWS)
+
+    def errors():  # With an infinite half-life it takes twice as long.
+        spec = online.spec.ewridge("fit", targets=["y"], features=["x"], half_life=200.0)
+        return online.ModelBank([spec]).fit_predict(table)["fit"].struct.field("resid_y")
+
+    work = " ".join([*SCORING, "scoring_trace"])
+    assert measure(work, "polars-online fit_predict", errors, len(table))[99:].std() < 1.1
+
+
 @pytest.mark.parametrize(("label", "size"), [("livefit", 10**6), ("livefit at window 100", 100)])
 def test_add_and_fit_in_a_window(measure, points, label, size):
     regression = livefit.Regression(window=size)

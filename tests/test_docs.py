@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import livefit
+from livefit.core.kernels import jit
 from tests.reference import require_program
 
 ROOT = Path(__file__).parent.parent
@@ -45,3 +46,9 @@ def test_links_lead_somewhere():
 
 def test_every_public_name_can_be_imported():
     assert all(getattr(livefit, name) for name in livefit.__all__)
+
+
+def test_the_cache_of_kernels_watches_all_that_they_import():
+    sources = "".join(path.read_text() for path in ROOT.glob("livefit/core/kernels/*.py"))
+    imported = re.findall(r"^from livefit\.core(?:\.| import )(\w+)", sources, re.MULTILINE)
+    assert set(imported) == {"kernels", *jit.SHARED_WITH_KERNELS}

@@ -13,6 +13,7 @@ import livefit
 from livefit.client.feed import Feed
 from livefit.client.link import Link
 from livefit.core.inputs.arguments import check_inference, summary_of
+from livefit.core.inputs.goal import Goal
 from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.rows import Rows, parse_keyed_rows, parse_one_row, parse_rows
 from livefit.core.layout import Floats, sample_width
@@ -21,7 +22,7 @@ from livefit.errors import DeliveryError, ServerError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.calls import DEFAULT_WATCH_INTERVAL, check_seconds
 from livefit.wire.estimate import estimate_from
-from livefit.wire.model import inference_to, model_from
+from livefit.wire.model import goal_to, inference_to, model_from
 from livefit.wire.rows import BATCH_BYTES, batches, rows_to
 from livefit.wire.table import table_from
 
@@ -116,7 +117,28 @@ class Stream(Remote):
     async def fit(self, inference: str = "classical") -> "Fit":
         """The fit, with everything that this client added before."""
         request = pb.GetEstimateRequest(stream=self.name, inference=inference_to(inference))
-        return _fit_from(await self._call(request), inference)
+        return _fit_from(await self._call(request), inference, self._checks)
+
+    async def trace(
+        self,
+        x: Any,
+        y: Any,
+        weight: Any = None,
+        at: Any = None,
+        *,
+        columns: Any = None,
+        level: float = 0.95,
+        learn: bool = True,
+    ) -> Columns:
+        """As `Regression.trace`, with `learn=False` only. The rows do not leave this process."""
+        from livefit.core.readings.frozen import frozen_trace
+
+        if learn:
+            raise ValueError(
+                "a stream on a server traces only with learn=False: use extend to learn"
+            )
+        rows = parse_rows(x, y, weight, at)
+        return frozen_trace(await self.fit(), rows, columns, level)
 
     async def without(self, x: Any, y: Any, weight: Any = None) -> "Fit":
         """As `Regression.without`."""
@@ -139,9 +161,12 @@ class Stream(Remote):
         request = pb.GetEstimateRequest(
             stream=self.name, inference=inference_to(inference), sample=True
         )
-        response = await self._call(request)
-        fit = _fit_from(response, inference)
-        return fit, np.asarray(response.sample).reshape(-1, sample_width(len(fit.x_names)))
+        return _evidence_from(await self._call(request), inference)
+
+    def _checks(self) -> "Diagnostics | None":
+        request = pb.GetEstimateRequest(stream=self.name, sample=True)
+        response = self._link.transport.call_now(request)
+        return livefit.Diagnostics(*_evidence_from(response, "classical")) if response else None
 
     def watch(
         self, interval: float = DEFAULT_WATCH_INTERVAL, inference: str = "classical"
@@ -167,7 +192,7 @@ class Stream(Remote):
             if response.version != request.known_version:
                 request.known_version = response.version
                 due = time.monotonic() + interval
-                yield _fit_from(response, inference)
+                yield _fit_from(response, inference, self._checks)
                 await transport.sleep(max(due - time.monotonic(), 0))
 
 
@@ -180,14 +205,14 @@ class RemoteFleet(Remote):
     async def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         await self._send(parse_keyed_rows(keys, x, y, weight, at))
 
-    async def table(self, inference: str = "classical") -> Columns:
+    async def table(
+        self, inference: str = "classical", time_to: Any = None, **forecast: Any
+    ) -> Columns:
         """As `Fleet.table`. It is read in pages, so rows may arrive between its first and last."""
-        return table_from(
-            await self._link.pages(
-                pb.GetFleetTableRequest(fleet=self.name, inference=inference_to(inference)),
-                self.name,
-            )
-        )
+        request = pb.GetFleetTableRequest(fleet=self.name, inference=inference_to(inference))
+        if goal := Goal.parse(time_to, forecast):
+            request.time_to.CopyFrom(goal_to(goal))
+        return table_from(await self._link.pages(request, self.name))
 
     async def keys(self) -> list[str]:
         await self._call(
@@ -217,5 +242,12 @@ class RemoteFleet(Remote):
         await self._call(pb.DeleteStreamRequest(stream=f"{self.name}/{parse_key(key)}"))
 
 
-def _fit_from(response: pb.GetEstimateResponse, inference: str = "classical") -> "Fit":
-    return livefit.Fit(*estimate_from(response, inference))  # The first use imports scipy.
+def _fit_from(
+    response: pb.GetEstimateResponse, inference: str = "classical", checks: Any = None
+) -> "Fit":
+    return livefit.Fit(*estimate_from(response, inference), checks)  # The first use imports scipy.
+
+
+def _evidence_from(response: pb.GetEstimateResponse, inference: str) -> tuple["Fit", Floats]:
+    fit = _fit_from(response, inference)
+    return fit, np.asarray(response.sample).reshape(-1, sample_width(len(fit.x_names)))

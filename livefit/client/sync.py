@@ -112,6 +112,9 @@ class Stream(_Remote[remote.Stream]):
     def fit(self, inference: str = "classical") -> "Fit":
         return _run(self._remote.fit(inference))
 
+    def trace(self, x: Any, y: Any, weight: Any = None, at: Any = None, **keywords: Any) -> Columns:
+        return _run(self._remote.trace(x, y, weight, at, **keywords))
+
     def without(self, x: Any, y: Any, weight: Any = None) -> "Fit":
         return _run(self._remote.without(x, y, weight))
 
@@ -142,8 +145,8 @@ class RemoteFleet(_Remote[remote.RemoteFleet]):
     def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         _run(self._remote.extend(keys, x, y, weight, at))
 
-    def table(self, inference: str = "classical") -> Columns:
-        return _run(self._remote.table(inference))
+    def table(self, inference: str = "classical", time_to: Any = None, **forecast: Any) -> Columns:
+        return _run(self._remote.table(inference, time_to, **forecast))
 
     def keys(self) -> list[str]:
         return _run(self._remote.keys())

@@ -44,8 +44,19 @@ class Transport(ABC):
         except grpc.RpcError as error:
             raise calls.error_of(error.code(), error.details(), self.address) from None
 
+    def call_now(self, request: Any) -> Any:
+        """For a caller that cannot await, such as `print`. None if the call fails."""
+        try:
+            return self._blocking[type(request)](request, self.timeout)
+        except grpc.RpcError:
+            return None
+
     async def close(self) -> None:
         self.channel.close()
+
+    @cached_property
+    def _blocking(self) -> dict[type, Any]:
+        return _methods_by_request(self.channel)
 
     def _open(self, flavour: ModuleType) -> Any:
         return flavour.insecure_channel(f"dns:///{self.address}", _CHANNEL_OPTIONS)
@@ -66,12 +77,8 @@ def _methods_by_request(channel: Any) -> dict[type, Any]:
 
 
 class Blocking(Transport):
-    @cached_property
-    def _methods(self) -> dict[type, Any]:
-        return _methods_by_request(self.channel)
-
     async def _invoke(self, kind: type, request: Any, timeout: float) -> Any:
-        return self._methods[kind](request, timeout)
+        return self._blocking[kind](request, timeout)
 
     async def wait(self, future: futures.Future[None]) -> None:
         future.result()

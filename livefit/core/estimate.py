@@ -95,7 +95,7 @@ class Estimate:
     the fitted value is v . [level, slopes] and its variance is mse * |root v|^2.
     """
 
-    __slots__ = ("blocks", "inference", "offsets", "values")
+    __slots__ = ("blocks", "inference", "offsets", "values", "watch")
 
     n = _Scalar()
     effective_n = _Scalar()  # Less than n under forgetting.
@@ -128,6 +128,12 @@ class Estimate:
         offsets: tuple[int, ...],
         inference: str = "classical",
         blocks: Any = 0,
+        watch: Floats | None = None,
     ) -> None:
         self.values, self.offsets = values, offsets
         self.inference, self.blocks = inference, blocks  # How many, in robust inference.
+        self.watch = watch  # With alarms: the figures of `layout`, up to RESTARTED_AT.
+
+    def as_one_of_many(self) -> "Estimate":
+        """With a leading axis of length 1."""
+        return Estimate(self.values[None], self.offsets, self.inference, self.blocks)

@@ -5,6 +5,7 @@ from typing import Any
 
 from livefit.core.holder import Holder
 from livefit.core.inputs.arguments import Summarised, check_inference, summary_of
+from livefit.core.inputs.goal import Goal
 from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.rows import parse_keyed_rows, parse_rows
 from livefit.core.readings.fit import Fit
@@ -34,11 +35,15 @@ class Fleet(Holder[FleetState]):
         """As `Regression.extend`, with a key for each row, in any order."""
         self._submit(parse_keyed_rows(keys, x, y, weight, at))
 
-    def table(self, inference: str = "classical") -> Columns:
-        """The figures of every member, in order of key, as columns for pandas or polars."""
+    def table(self, inference: str = "classical", time_to: Any = None, **forecast: Any) -> Columns:
+        """The figures of every member, in order of key, as columns for pandas or polars.
+
+        With `time_to`, also when each will reach that value; the keywords are `Fit.time_to`'s.
+        """
         check_inference(inference)
+        goal = Goal.parse(time_to, forecast)
         with self._current() as state:
-            return state.table(state.keys(), inference)
+            return state.table(state.keys(), inference, goal)
 
     def keys(self) -> list[str]:
         with self._current() as state:
@@ -85,7 +90,7 @@ class Member(Single):
     def fit(self, inference: str = "classical") -> Fit:
         check_inference(inference)
         with self._fleet._current() as state:
-            return Fit(*state.member(self.key).snapshot(inference))
+            return Fit(*state.member(self.key).snapshot(inference), self.diagnostics)
 
     def merge(self, other: Summarised) -> None:
         theirs = codec.decode_state(summary_of(other))

@@ -68,9 +68,18 @@ def sample_width(p: int) -> int:
     return 2 * (p + HELD_COLUMNS) + 1
 
 
-# The figures that a trace can record. From COEFFICIENTS on come each coefficient, intercept first,
-# and then the standard error of each.
-TRACE_N, R2, PREDICTED, PREDICTION_STDERR, PREDICTION_DF, Z, COEFFICIENTS = range(7)
+# A block of screened rows has the m columns of [terms, y], then these, counted from m. RAW_X is
+# the first of p.
+WEIGHTS, TIMES, REASONS, RAW_Y, RAW_X = range(5)
+
+# The watch that alarms keep. RUN is negative below the fit. From WAITING on come the rows of the
+# run while `restart_after` holds them back, as a block has them, with 1 in REASONS for a spike.
+ALARMS, LAST_SCORE, RUN, RESTARTS, RESTARTED_AT, SPIKE_SHARE, WAITING = range(7)
+
+# The figures that a trace can record: those from before a row, and from TRACE_N on, after it. From
+# COEFFICIENTS on come each coefficient, intercept first, and then the standard error of each.
+PREDICTED, PREDICTION_STDERR, PREDICTION_DF, Z, ALARM, TRACE_RESTARTS = range(6)
+TRACE_N, R2, COEFFICIENTS = range(6, 9)
 
 # Screening rules: a row for each predictor and one for y. The "no reading" values come last.
 TRANSFORM, OFFSET, LOW, HIGH, SENTINELS = range(5)
@@ -78,8 +87,8 @@ TRANSFORM, OFFSET, LOW, HIGH, SENTINELS = range(5)
 # Why a row is skipped.
 SKIP_REASONS = (
     *("missing", "infinite", "absurd", "out_of_range", "outside_domain", "zero_weight"),
-    *("future", "late", "window_full"),
+    *("future", "late", "window_full", "spike"),
 )
 MISSING, INFINITE, ABSURD, OUT_OF_RANGE, OUTSIDE_DOMAIN, ZERO_WEIGHT = range(6)
-FUTURE, LATE, WINDOW_FULL = range(6, len(SKIP_REASONS))
+FUTURE, LATE, WINDOW_FULL, SPIKE = range(6, len(SKIP_REASONS))
 USABLE = -1

@@ -13,7 +13,7 @@ from livefit.core.inputs.rows import UNLABELLED, Labels, Rows
 from livefit.core.layout import Floats
 from livefit.core.options import MAX_PREDICTORS, UNBOUNDED, Options, check_labels, most_window_rows
 
-_FREE_IN_A_MERGE = ("x_names", "y_name", "sample", "robust")
+_FREE_IN_A_MERGE = ("x_names", "y_name", "alarm_level", "restart_after", "sample", "robust")
 _NOTATION = {None: "{}", "square": "{}^2", "reciprocal": "1/{}"}
 
 
@@ -81,6 +81,8 @@ class Model:
         model, order = self.admit(rows.x.shape[1], rows.labels)
         if rows.at is None and rows.labels.time_column is None and self.options.by_time:
             raise ValueError("at is needed: the window or half-life is a time, and x is not")
+        if self.options.by_time and not rows.received:
+            rows = rows._replace(received=time.time())
         if order:
             rows = rows._replace(x=rows.x[:, order], labels=rows.labels.reordered(order))
         return model, rows
@@ -122,10 +124,11 @@ class Model:
         rules[:, layout.SENTINELS :] = list(sentinels)
         return rules
 
-    def horizon(self) -> float:
-        """The latest time that a row may have, now."""
-        options = self.options
-        return time.time() + options.max_lead.total_seconds() if options.by_time else layout.LARGEST
+    def horizon(self, rows: Rows) -> float:
+        """The latest time that these rows may have."""
+        if not self.options.by_time:
+            return layout.LARGEST
+        return rows.received + self.options.max_lead.total_seconds()
 
     @cached_property
     def is_plain_line(self) -> bool:

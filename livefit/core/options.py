@@ -5,7 +5,8 @@ import math
 import reprlib
 from collections.abc import Callable, Iterable
 from datetime import timedelta
-from numbers import Integral, Real
+from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ MAX_DEGREE = 5
 MAX_SENTINELS = 64
 MAX_SAMPLE = 100_000
 MAX_LABEL_LENGTH = 1000
+MAX_RUN = 100
+_DEFAULT_ALARM_LEVEL = 0.999
 _MAX_WINDOW_VALUES = 40_000_000
 
 Range = tuple[float, float]
@@ -59,24 +62,23 @@ def _transforms(value: Any, name: str) -> tuple[str | None, ...]:
     return () if chosen == (None,) else chosen
 
 
-def _degree(value: Any, name: str) -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not 1 <= int(value) <= MAX_DEGREE
-    ):
-        raise ValueError(
-            f"{name} must be a whole number from 1 to {MAX_DEGREE}, got {reprlib.repr(value)}"
-        )
-    return int(value)
+def _whole(least: int, most: int) -> Callable[[Any, str], int]:
+    def parse(value: Any, name: str) -> int:
+        if not _is_number(value) or not least <= value <= most or value != int(value):
+            raise ValueError(
+                f"{name} must be a whole number from {least} to {most:,}, got {reprlib.repr(value)}"
+            )
+        return int(value)
+
+    return parse
 
 
-def _sample(value: Any, name: str) -> int:
-    if not _is_number(value) or not 0 <= value <= MAX_SAMPLE or value != int(value):
+def _alarm_level(value: Any, name: str) -> float:
+    if not _is_number(value) or not 0.5 <= value < 1:
         raise ValueError(
-            f"{name} must be a whole number from 0 to {MAX_SAMPLE:,}, got {reprlib.repr(value)}"
+            f"{name} must be from 0.5 to below 1, such as 0.999; got {reprlib.repr(value)}"
         )
-    return int(value)
+    return float(value)
 
 
 def _offset(value: Any, name: str) -> float:
@@ -161,7 +163,7 @@ class Options:
     y_name: str | None = _option(None, check_label)
     x_transform: tuple[str | None, ...] = _option((), _transforms)
     y_transform: str | None = _option(None, _transform)
-    degree: int = _option(1, _degree)
+    degree: int = _option(1, _whole(1, MAX_DEGREE))
     x_offset: float = _option(0.0, _offset)
     missing: tuple[float, ...] = _option((), _sentinels)
     x_range: tuple[Range, ...] = _option((), _ranges)
@@ -169,7 +171,9 @@ class Options:
     window: int | timedelta | None = _option(None, _window)
     half_life: float | timedelta | None = _option(None, _half_life)
     max_lead: timedelta = _option(timedelta(hours=1), _lead)
-    sample: int = _option(1000, _sample)
+    alarm_level: float | None = _option(None, _alarm_level)
+    restart_after: int | None = _option(None, _whole(1, MAX_RUN))
+    sample: int = _option(1000, _whole(0, MAX_SAMPLE))
     robust: bool = _option(True, _flag)
 
     @classmethod
@@ -180,6 +184,8 @@ class Options:
                 f"{reprlib.repr(name)} is not an option; they are {', '.join(_PARSERS)}"
             )
         parsed = {k: _PARSERS[k](v, k) for k, v in given.items() if v is not None}
+        if "restart_after" in parsed:
+            parsed.setdefault("alarm_level", _DEFAULT_ALARM_LEVEL)
         options = cls(**(_FLEET_DEFAULTS | parsed if fleet else parsed))
         if options.window and options.half_life:
             raise ValueError("window and half_life are two ways to forget: choose one")
@@ -188,12 +194,12 @@ class Options:
         options._check_predictors()
         return options
 
-    @property
+    @cached_property
     def by_time(self) -> bool:
         """Whether the times of rows decide what is remembered."""
         return isinstance(self.window or self.half_life, timedelta)
 
-    @property
+    @cached_property
     def memory(self) -> float:
         """The window or the half-life, in points or seconds. 0 if there is neither."""
         length = self.window or self.half_life or 0

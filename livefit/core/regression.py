@@ -14,8 +14,8 @@ class Regression(Holder[State], PointIntake, Single):
     """Least squares over a stream of points, in constant time per point.
 
     The options are `intercept`, `x_names`, `y_name`, `x_transform`, `y_transform`, `degree`,
-    `x_offset`, `missing`, `x_range`, `y_range`, `window`, `half_life`, `max_lead`, `sample` and
-    `robust`. Any thread may add and read.
+    `x_offset`, `missing`, `x_range`, `y_range`, `window`, `half_life`, `max_lead`, `alarm_level`,
+    `restart_after`, `sample` and `robust`. Any thread may add and read.
 
     >>> reg = Regression()
     >>> reg.extend([1, 2, 3], [2.0, 4.5, 6.0])
@@ -43,7 +43,7 @@ class Regression(Holder[State], PointIntake, Single):
         with self._lock:  # `_current` would add a tenth to the cost of a read.
             self._drain()
             self._lend()
-            return Fit(*self._state.snapshot(inference))
+            return Fit(*self._state.snapshot(inference), self.diagnostics)
 
     def __repr__(self) -> str:
         return self._described(f"n={self.fit().n}")

@@ -7,8 +7,9 @@ from livefit.core.inputs.arguments import check_inference
 from livefit.core.inputs.rows import parse_one_row, parse_rows
 from livefit.core.layout import Floats
 from livefit.core.readings.fit import Fit
+from livefit.core.readings.frozen import frozen_trace
 from livefit.core.readings.results import Columns
-from livefit.core.states.sheet import Sheet
+from livefit.core.readings.sheet import Sheet
 from livefit.core.states.state import State
 
 if TYPE_CHECKING:
@@ -28,6 +29,9 @@ class Single:
         """This regression's part of the holder's state."""
         raise NotImplementedError
 
+    def fit(self, inference: str = "classical") -> Fit:
+        raise NotImplementedError
+
     def trace(
         self,
         x: Any,
@@ -37,13 +41,17 @@ class Single:
         *,
         columns: Any = None,
         level: float = 0.95,
+        learn: bool = True,
     ) -> Columns:
         """`extend`, and return the chosen columns, each with an entry for every row.
 
         After the row: `n`, `slope`, `intercept`, `coef`, `stderr` and `r2`. Before it: `predicted`,
         the prediction interval `lower` to `upper`, and `z`, the row's error in standard errors.
+        With `learn=False` the rows are only scored, against the fit as it stands.
         """
         rows, holder = parse_rows(x, y, weight, at), self._holder
+        if not learn:
+            return frozen_trace(self.fit(), rows, columns, level)
         with holder._current() as whole:
             model = whole.model
             if len(rows.y):

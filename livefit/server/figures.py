@@ -8,31 +8,21 @@ import numpy as np
 
 import livefit
 from livefit.core import transforms
+from livefit.core.inputs.goal import Goal
 from livefit.core.layout import Floats
 from livefit.core.readings.fit import Fit
-from livefit.core.readings.results import Prediction
+from livefit.core.readings.results import SOLUTIONS, Prediction, Solution
 from livefit.core.states.state import Snapshot
 from livefit.v1 import livefit_pb2 as pb
 
 _ALWAYS = (
-    *(
-        "df_resid",
-        "df",
-        "last_at",
-        "age",
-        "intercept",
-        "sse",
-        "mse",
-        "sigma",
-        "r2",
-        "adj_r2",
-        "f",
-        "f_p",
-    ),
-    *("loglik", "aic", "bic", "mean_y", "sd_y", "syy"),
+    *("df_resid", "df", "last_at", "age", "intercept", "sse", "mse", "sigma", "r2", "adj_r2"),
+    *("f", "f_p", "loglik", "aic", "bic", "mean_y", "sd_y", "syy"),
+    *("alarms", "alarm_run", "last_score", "restarts", "restarted_at"),
 )
 _CHECKS = ("reset", "breusch_pagan", "shapiro", "jarque_bera")
 _OF_A_POINT = ("row", "x", "y", "at", "fitted", "residual", "leverage", "cooks")
+_OF_A_FORECAST = ("remaining", "fitted", "extrapolated", "curvature")
 _OF_A_LINE = ("slope", "r", "sxx", "sxy")
 _OF_A_COEFFICIENT = ("term", "estimate", "stderr", "t", "p", "lower", "upper")
 
@@ -100,3 +90,24 @@ def diagnostics_message(fit: Fit, sample: Floats, with_points: bool) -> pb.Diagn
 def prediction_messages(many: Prediction) -> list[pb.Prediction]:
     rows = zip(*(column.tolist() for column in many), strict=True)
     return [pb.Prediction(**_existing(Prediction._fields, row)) for row in rows]
+
+
+def solution_messages(many: Solution) -> list[pb.Solution]:
+    codes = [SOLUTIONS.index(status) + 1 for status in many.status]
+    roots = [row[~np.isnan(row)] for row in many.roots]
+    columns = (*(end.tolist() for end in many[:3]), codes, many.extrapolated.tolist(), roots)
+    return [pb.Solution(**_existing(Solution._fields, row)) for row in zip(*columns, strict=True)]
+
+
+def forecast_message(fit: Fit, goal: Goal) -> pb.TimeToResponse:
+    forecast = fit.time_to(*goal)
+    one = forecast._outlook
+    figures = {
+        "status": one.status + 1,
+        "reaches_at": one.value,
+        "reaches_lower": one.lower,
+        "reaches_upper": one.upper,
+        "direction": one.falls + 1,
+        **{name: getattr(forecast, name) for name in _OF_A_FORECAST},
+    }
+    return pb.TimeToResponse(text=str(forecast), **_existing(figures, figures.values()))

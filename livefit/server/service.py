@@ -11,6 +11,7 @@ from itertools import islice
 
 import numpy as np
 
+import livefit
 from livefit.core.estimate import STATUS, F
 from livefit.core.inputs.arguments import check_level
 from livefit.core.inputs.keys import parse_key
@@ -23,12 +24,26 @@ from livefit.core.states.kinds import new_fleet, new_state
 from livefit.core.states.state import Snapshot, State
 from livefit.errors import OptionsConflictError, UnreachableError
 from livefit.server import warmup
-from livefit.server.figures import diagnostics_message, fit_message, prediction_messages
+from livefit.server.figures import (
+    diagnostics_message,
+    fit_message,
+    forecast_message,
+    prediction_messages,
+    solution_messages,
+)
 from livefit.server.streams import Streams
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire import calls
 from livefit.wire.estimate import estimate_to
-from livefit.wire.model import inference_from, model_to, optional, options_from
+from livefit.wire.model import (
+    DEFAULT_LEVEL,
+    choice_from,
+    goal_from,
+    inference_from,
+    model_to,
+    optional,
+    options_from,
+)
 from livefit.wire.rows import as_table, rows_from
 from livefit.wire.table import page_to
 
@@ -36,7 +51,6 @@ _MAX_PAGE = 1000
 _MAX_TABLE_PAGE = 2500  # With the longest keys, still under a client's default limit.
 _MAX_PREDICTIONS = 10_000
 _MAX_SUMMARY_BYTES = 2**30
-_DEFAULT_LEVEL = 0.95
 
 
 class Service:
@@ -133,7 +147,7 @@ class Service:
     async def get_fit(self, request: pb.GetFitRequest) -> pb.GetFitResponse:
         snapshot = self._read(request)
         return pb.GetFitResponse(
-            fit=fit_message(snapshot, optional(request, "level", _DEFAULT_LEVEL))
+            fit=fit_message(snapshot, optional(request, "level", DEFAULT_LEVEL))
         )
 
     async def get_diagnostics(self, request: pb.GetDiagnosticsRequest) -> pb.GetDiagnosticsResponse:
@@ -149,7 +163,8 @@ class Service:
         token, every = request.page_token, fleet.keys()
         start = bisect.bisect_right(every, token[1:]) if token else 0
         keys = every[start : start + min(request.page_size or most, most)]
-        page = page_to(fleet.table(keys, inference_from(request.inference)))
+        goal = goal_from(request.time_to) if request.HasField("time_to") else None
+        page = page_to(fleet.table(keys, inference_from(request.inference), goal))
         page.next_page_token = f"/{keys[-1]}" if start + len(keys) < len(every) else ""
         return page
 
@@ -158,18 +173,42 @@ class Service:
         x = as_table(np.asarray(request.x, np.float64), state.model.p)
         if len(x) > _MAX_PREDICTIONS:
             raise ValueError(f"x may hold at most {_MAX_PREDICTIONS:,} rows, got {len(x):,}")
-        kinds = dict(enumerate((INTERVALS[0], *INTERVALS)))
         many = Fit(*state.snapshot(inference_from(request.inference))).predict(
             x,
-            kinds.get(request.interval, f"number {request.interval}"),
-            optional(request, "level", _DEFAULT_LEVEL),
+            choice_from(request.interval, "interval", INTERVALS, "confidence"),
+            optional(request, "level", DEFAULT_LEVEL),
             optional(request, "weight", 1),
             request.original_scale,
         )
         return pb.PredictResponse(predictions=prediction_messages(many))
 
+    async def solve(self, request: pb.SolveRequest) -> pb.SolveResponse:
+        state = self._streams.stream(request.stream)
+        if len(request.y) > _MAX_PREDICTIONS:
+            raise ValueError(f"y may hold at most {_MAX_PREDICTIONS:,} readings")
+        given = {c.name: c.values[0] if len(c.values) == 1 else c.values[:] for c in request.given}
+        many = await asyncio.to_thread(
+            Fit(*state.snapshot(inference_from(request.inference))).solve,
+            np.asarray(request.y, np.float64),
+            choice_from(request.interval, "interval", INTERVALS, "prediction"),
+            optional(request, "level", DEFAULT_LEVEL),
+            given or None,
+            optional(request, "weight", 1),
+        )
+        return pb.SolveResponse(solutions=solution_messages(many))
+
+    async def time_to(self, request: pb.TimeToRequest) -> pb.TimeToResponse:
+        state, checks = self._streams.stream(request.stream), None
+        if not request.HasField("goal"):
+            raise ValueError("goal is needed")
+        with contextlib.suppress(ValueError):  # It keeps no sample.
+            evidence = Fit(*state.snapshot()), state.sampled()
+            checks = lambda: livefit.Diagnostics(*evidence)  # noqa: E731
+        fit = Fit(*state.snapshot(inference_from(request.inference)), checks)
+        return await asyncio.to_thread(forecast_message, fit, goal_from(request.goal))
+
     async def watch_fit(self, request: pb.WatchFitRequest) -> AsyncIterator[pb.WatchFitResponse]:
-        level = check_level(optional(request, "level", _DEFAULT_LEVEL))
+        level = check_level(optional(request, "level", DEFAULT_LEVEL))
         interval = optional(request, "interval", calls.DEFAULT_WATCH_INTERVAL)
         calls.check_seconds(interval, "interval")
         version, inference = 0, inference_from(request.inference)
@@ -203,7 +242,7 @@ class Service:
     async def _create(self, name: str, message: pb.Options, fleet: bool) -> None:
         if name not in self._streams.entries:
             options = options_from(message, fleet)
-            if fleet or options.memory:
+            if fleet or options.memory or options.alarm_level:
                 await asyncio.to_thread(warmup.load_for, options, fleet)
             if name not in self._streams.entries and not self._streams.fleet_of(name):
                 self._streams.add(name, (new_fleet if fleet else new_state)(Model.blank(options)))
@@ -254,4 +293,5 @@ def _version(snapshot: Snapshot) -> int:
     _, estimate, skipped = snapshot
     known = estimate.values[: estimate.offsets[1]].tobytes()
     parts = known[: 8 * STATUS], known[8 * STATUS + 8 : 8 * F], known[8 * F + 8 :]
-    return hash((*parts, *skipped)) % 2**64 or 1
+    watch = b"" if estimate.watch is None else estimate.watch.tobytes()
+    return hash((*parts, watch, *skipped)) % 2**64 or 1

@@ -1,6 +1,8 @@
 """Compile kernels before a call needs them, since that would stall the event loop for seconds."""
 
 from livefit.core.kernels import groups, jit, members, sample, solve, stream, summary, window
+from livefit.core.kernels.trace import record_tracer
+from livefit.core.kernels.window_trace import window_tracer
 from livefit.core.options import Options
 
 
@@ -17,3 +19,9 @@ def load_for(options: Options, fleet: bool) -> None:
     elif options.half_life or fleet:
         jit.load(members.learner(True), members.learner(False), sample.pick)
         jit.load(members.merge_members, members.solve_members)
+    for line in (True, False) if options.alarm_level else ():
+        jit.load(
+            window_tracer(line)
+            if options.window
+            else record_tracer(line, bool(options.half_life), False)
+        )

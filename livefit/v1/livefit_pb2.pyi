@@ -151,6 +151,91 @@ INTERVAL_BAND: Interval.ValueType  # 3
 """The true mean at every x at once: the Working-Hotelling band."""
 Global___Interval: _TypeAlias = Interval  # noqa: Y015
 
+class _SolutionStatus:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _SolutionStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SolutionStatus.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    SOLUTION_STATUS_UNSPECIFIED: _SolutionStatus.ValueType  # 0
+    SOLUTION_STATUS_OK: _SolutionStatus.ValueType  # 1
+    SOLUTION_STATUS_UNBOUNDED: _SolutionStatus.ValueType  # 2
+    """The slope is too uncertain for the interval to have two ends."""
+    SOLUTION_STATUS_TOO_FEW_POINTS: _SolutionStatus.ValueType  # 3
+    """There is a value but no interval."""
+    SOLUTION_STATUS_NO_ROOT: _SolutionStatus.ValueType  # 4
+    """No x gives this reading, though some may within the noise."""
+    SOLUTION_STATUS_TWO_ROOTS: _SolutionStatus.ValueType  # 5
+    """Several x within the data give it. There is no value, and the interval spans them."""
+    SOLUTION_STATUS_NO_FIT: _SolutionStatus.ValueType  # 6
+    SOLUTION_STATUS_NO_READING: _SolutionStatus.ValueType  # 7
+    """The reading, or a given value, is missing or outside its transform's domain."""
+
+class SolutionStatus(_SolutionStatus, metaclass=_SolutionStatusEnumTypeWrapper): ...
+
+SOLUTION_STATUS_UNSPECIFIED: SolutionStatus.ValueType  # 0
+SOLUTION_STATUS_OK: SolutionStatus.ValueType  # 1
+SOLUTION_STATUS_UNBOUNDED: SolutionStatus.ValueType  # 2
+"""The slope is too uncertain for the interval to have two ends."""
+SOLUTION_STATUS_TOO_FEW_POINTS: SolutionStatus.ValueType  # 3
+"""There is a value but no interval."""
+SOLUTION_STATUS_NO_ROOT: SolutionStatus.ValueType  # 4
+"""No x gives this reading, though some may within the noise."""
+SOLUTION_STATUS_TWO_ROOTS: SolutionStatus.ValueType  # 5
+"""Several x within the data give it. There is no value, and the interval spans them."""
+SOLUTION_STATUS_NO_FIT: SolutionStatus.ValueType  # 6
+SOLUTION_STATUS_NO_READING: SolutionStatus.ValueType  # 7
+"""The reading, or a given value, is missing or outside its transform's domain."""
+Global___SolutionStatus: _TypeAlias = SolutionStatus  # noqa: Y015
+
+class _Direction:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DirectionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Direction.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DIRECTION_UNSPECIFIED: _Direction.ValueType  # 0
+    """Up, unless the line began above the value and has surely fallen."""
+    DIRECTION_UP: _Direction.ValueType  # 1
+    """The value is a ceiling, reached at or above it."""
+    DIRECTION_DOWN: _Direction.ValueType  # 2
+
+class Direction(_Direction, metaclass=_DirectionEnumTypeWrapper): ...
+
+DIRECTION_UNSPECIFIED: Direction.ValueType  # 0
+"""Up, unless the line began above the value and has surely fallen."""
+DIRECTION_UP: Direction.ValueType  # 1
+"""The value is a ceiling, reached at or above it."""
+DIRECTION_DOWN: Direction.ValueType  # 2
+Global___Direction: _TypeAlias = Direction  # noqa: Y015
+
+class _ForecastStatus:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ForecastStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ForecastStatus.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    FORECAST_STATUS_UNSPECIFIED: _ForecastStatus.ValueType  # 0
+    FORECAST_STATUS_REACHED: _ForecastStatus.ValueType  # 1
+    """The line is at or past the value, or is flat and cannot be told from it. All times are now."""
+    FORECAST_STATUS_APPROACHING: _ForecastStatus.ValueType  # 2
+    FORECAST_STATUS_MOVING_AWAY: _ForecastStatus.ValueType  # 3
+    """There are no times."""
+    FORECAST_STATUS_NO_CLEAR_TREND: _ForecastStatus.ValueType  # 4
+    """`lower` is the earliest time that cannot be ruled out, and `upper` is infinite."""
+
+class ForecastStatus(_ForecastStatus, metaclass=_ForecastStatusEnumTypeWrapper): ...
+
+FORECAST_STATUS_UNSPECIFIED: ForecastStatus.ValueType  # 0
+FORECAST_STATUS_REACHED: ForecastStatus.ValueType  # 1
+"""The line is at or past the value, or is flat and cannot be told from it. All times are now."""
+FORECAST_STATUS_APPROACHING: ForecastStatus.ValueType  # 2
+FORECAST_STATUS_MOVING_AWAY: ForecastStatus.ValueType  # 3
+"""There are no times."""
+FORECAST_STATUS_NO_CLEAR_TREND: ForecastStatus.ValueType  # 4
+"""`lower` is the earliest time that cannot be ruled out, and `upper` is infinite."""
+Global___ForecastStatus: _TypeAlias = ForecastStatus  # noqa: Y015
+
 @_typing.final
 class Options(_message.Message):
     """How a stream fits its rows. Fixed when the stream is created."""
@@ -172,6 +257,8 @@ class Options(_message.Message):
     MAX_LEAD_FIELD_NUMBER: _builtins.int
     SAMPLE_FIELD_NUMBER: _builtins.int
     ROBUST_FIELD_NUMBER: _builtins.int
+    ALARM_LEVEL_FIELD_NUMBER: _builtins.int
+    RESTART_AFTER_FIELD_NUMBER: _builtins.int
     intercept: _builtins.bool
     """False fits through the origin, with R-squared and F measured about zero. Default true."""
     y_name: _builtins.str
@@ -188,6 +275,15 @@ class Options(_message.Message):
     """How many rows to keep for diagnostics, up to 100,000. Default 1,000; in a fleet 0."""
     robust: _builtins.bool
     """Keep what INFERENCE_ROBUST needs. Default true; in a fleet false."""
+    alarm_level: _builtins.float
+    """From 0.5 to below 1. A row outside the prediction interval of this level, by the fit from
+    before it, is an alarm.
+    """
+    restart_after: _builtins.int
+    """From 1 to 100. So many alarms in a row on one side restart the fit from the first of them.
+    Until their run ends they are held out of the fit; then those beyond the 99.99% interval are
+    skipped as "spike". `alarm_level` defaults to 0.999 with it.
+    """
     @_builtins.property
     def x_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """A label for each predictor."""
@@ -234,17 +330,23 @@ class Options(_message.Message):
         max_lead: _builtins.float | None = ...,
         sample: _builtins.int | None = ...,
         robust: _builtins.bool | None = ...,
+        alarm_level: _builtins.float | None = ...,
+        restart_after: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_degree", b"_degree", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "degree", b"degree", "half_life", b"half_life", "intercept", b"intercept", "max_lead", b"max_lead", "robust", b"robust", "sample", b"sample", "window", b"window", "y_name", b"y_name", "y_range", b"y_range"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level", "_degree", b"_degree", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_restart_after", b"_restart_after", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "alarm_level", b"alarm_level", "degree", b"degree", "half_life", b"half_life", "intercept", b"intercept", "max_lead", b"max_lead", "restart_after", b"restart_after", "robust", b"robust", "sample", b"sample", "window", b"window", "y_name", b"y_name", "y_range", b"y_range"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_degree", b"_degree", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "degree", b"degree", "half_life", b"half_life", "intercept", b"intercept", "max_lead", b"max_lead", "missing", b"missing", "robust", b"robust", "sample", b"sample", "window", b"window", "x_names", b"x_names", "x_offset", b"x_offset", "x_range", b"x_range", "x_transform", b"x_transform", "y_name", b"y_name", "y_range", b"y_range", "y_transform", b"y_transform"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level", "_degree", b"_degree", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_restart_after", b"_restart_after", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "alarm_level", b"alarm_level", "degree", b"degree", "half_life", b"half_life", "intercept", b"intercept", "max_lead", b"max_lead", "missing", b"missing", "restart_after", b"restart_after", "robust", b"robust", "sample", b"sample", "window", b"window", "x_names", b"x_names", "x_offset", b"x_offset", "x_range", b"x_range", "x_transform", b"x_transform", "y_name", b"y_name", "y_range", b"y_range", "y_transform", b"y_transform"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__alarm_level: _TypeAlias = _typing.Literal["alarm_level"]  # noqa: Y015
+    _WhichOneofArgType__alarm_level: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level"]  # noqa: Y015
     _WhichOneofReturnType__degree: _TypeAlias = _typing.Literal["degree"]  # noqa: Y015
     _WhichOneofArgType__degree: _TypeAlias = _typing.Literal["_degree", b"_degree"]  # noqa: Y015
     _WhichOneofReturnType__intercept: _TypeAlias = _typing.Literal["intercept"]  # noqa: Y015
     _WhichOneofArgType__intercept: _TypeAlias = _typing.Literal["_intercept", b"_intercept"]  # noqa: Y015
     _WhichOneofReturnType__max_lead: _TypeAlias = _typing.Literal["max_lead"]  # noqa: Y015
     _WhichOneofArgType__max_lead: _TypeAlias = _typing.Literal["_max_lead", b"_max_lead"]  # noqa: Y015
+    _WhichOneofReturnType__restart_after: _TypeAlias = _typing.Literal["restart_after"]  # noqa: Y015
+    _WhichOneofArgType__restart_after: _TypeAlias = _typing.Literal["_restart_after", b"_restart_after"]  # noqa: Y015
     _WhichOneofReturnType__robust: _TypeAlias = _typing.Literal["robust"]  # noqa: Y015
     _WhichOneofArgType__robust: _TypeAlias = _typing.Literal["_robust", b"_robust"]  # noqa: Y015
     _WhichOneofReturnType__sample: _TypeAlias = _typing.Literal["sample"]  # noqa: Y015
@@ -252,11 +354,15 @@ class Options(_message.Message):
     _WhichOneofReturnType__y_name: _TypeAlias = _typing.Literal["y_name"]  # noqa: Y015
     _WhichOneofArgType__y_name: _TypeAlias = _typing.Literal["_y_name", b"_y_name"]  # noqa: Y015
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__alarm_level) -> _WhichOneofReturnType__alarm_level | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__degree) -> _WhichOneofReturnType__degree | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__intercept) -> _WhichOneofReturnType__intercept | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_lead) -> _WhichOneofReturnType__max_lead | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__restart_after) -> _WhichOneofReturnType__restart_after | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__robust) -> _WhichOneofReturnType__robust | None: ...
     @_typing.overload
@@ -586,6 +692,11 @@ class Fit(_message.Message):
     ANOVA_FIELD_NUMBER: _builtins.int
     AGE_FIELD_NUMBER: _builtins.int
     DF_FIELD_NUMBER: _builtins.int
+    ALARMS_FIELD_NUMBER: _builtins.int
+    ALARM_RUN_FIELD_NUMBER: _builtins.int
+    LAST_SCORE_FIELD_NUMBER: _builtins.int
+    RESTARTS_FIELD_NUMBER: _builtins.int
+    RESTARTED_AT_FIELD_NUMBER: _builtins.int
     status: Global___Status.ValueType
     status_text: _builtins.str
     """The status in words, naming the terms at fault."""
@@ -624,10 +735,21 @@ class Fit(_message.Message):
     """Seconds from `last_at` to when the server answered."""
     df: _builtins.float
     """The degrees of freedom of tests and intervals: `df_resid`, unless inference is robust."""
+    alarms: _builtins.int
+    """With `alarm_level`: how many rows were alarms, how many of the latest were so on one side, and
+    the latest row's error in standard errors.
+    """
+    alarm_run: _builtins.int
+    last_score: _builtins.float
+    restarts: _builtins.int
+    """With `restart_after`: how often the fit began afresh, and the time of the row that it last
+    began from.
+    """
+    restarted_at: _builtins.float
     @_builtins.property
     def skipped(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """Rows left out since the last reset, by reason: "missing", "infinite", "absurd", "out_of_range",
-        "outside_domain", "zero_weight", "future", "late" or "window_full".
+        "outside_domain", "zero_weight", "future", "late", "window_full" or "spike".
         """
 
     @_builtins.property
@@ -677,10 +799,15 @@ class Fit(_message.Message):
         anova: _abc.Iterable[Global___AnovaRow] | None = ...,
         age: _builtins.float | None = ...,
         df: _builtins.float | None = ...,
+        alarms: _builtins.int | None = ...,
+        alarm_run: _builtins.int | None = ...,
+        last_score: _builtins.float | None = ...,
+        restarts: _builtins.int | None = ...,
+        restarted_at: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_bic", b"_bic", "_df", b"_df", "_df_resid", b"_df_resid", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "bic", b"bic", "df", b"df", "df_resid", b"df_resid", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "loglik", b"loglik", "mean_y", b"mean_y", "mse", b"mse", "r", b"r", "r2", b"r2", "sd_y", b"sd_y", "sigma", b"sigma", "slope", b"slope", "sse", b"sse", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_alarm_run", b"_alarm_run", "_alarms", b"_alarms", "_bic", b"_bic", "_df", b"_df", "_df_resid", b"_df_resid", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_last_score", b"_last_score", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_restarted_at", b"_restarted_at", "_restarts", b"_restarts", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "alarm_run", b"alarm_run", "alarms", b"alarms", "bic", b"bic", "df", b"df", "df_resid", b"df_resid", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "last_score", b"last_score", "loglik", b"loglik", "mean_y", b"mean_y", "mse", b"mse", "r", b"r", "r2", b"r2", "restarted_at", b"restarted_at", "restarts", b"restarts", "sd_y", b"sd_y", "sigma", b"sigma", "slope", b"slope", "sse", b"sse", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_bic", b"_bic", "_df", b"_df", "_df_resid", b"_df_resid", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "anova", b"anova", "bic", b"bic", "coefficients", b"coefficients", "df", b"df", "df_resid", b"df_resid", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "loglik", b"loglik", "mean_x", b"mean_x", "mean_y", b"mean_y", "mse", b"mse", "n", b"n", "r", b"r", "r2", b"r2", "sd_x", b"sd_x", "sd_y", b"sd_y", "sigma", b"sigma", "skipped", b"skipped", "slope", b"slope", "sse", b"sse", "status", b"status", "status_text", b"status_text", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_alarm_run", b"_alarm_run", "_alarms", b"_alarms", "_bic", b"_bic", "_df", b"_df", "_df_resid", b"_df_resid", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_last_score", b"_last_score", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_restarted_at", b"_restarted_at", "_restarts", b"_restarts", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "alarm_run", b"alarm_run", "alarms", b"alarms", "anova", b"anova", "bic", b"bic", "coefficients", b"coefficients", "df", b"df", "df_resid", b"df_resid", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "last_score", b"last_score", "loglik", b"loglik", "mean_x", b"mean_x", "mean_y", b"mean_y", "mse", b"mse", "n", b"n", "r", b"r", "r2", b"r2", "restarted_at", b"restarted_at", "restarts", b"restarts", "sd_x", b"sd_x", "sd_y", b"sd_y", "sigma", b"sigma", "skipped", b"skipped", "slope", b"slope", "sse", b"sse", "status", b"status", "status_text", b"status_text", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__adj_r2: _TypeAlias = _typing.Literal["adj_r2"]  # noqa: Y015
     _WhichOneofArgType__adj_r2: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2"]  # noqa: Y015
@@ -688,6 +815,10 @@ class Fit(_message.Message):
     _WhichOneofArgType__age: _TypeAlias = _typing.Literal["_age", b"_age"]  # noqa: Y015
     _WhichOneofReturnType__aic: _TypeAlias = _typing.Literal["aic"]  # noqa: Y015
     _WhichOneofArgType__aic: _TypeAlias = _typing.Literal["_aic", b"_aic"]  # noqa: Y015
+    _WhichOneofReturnType__alarm_run: _TypeAlias = _typing.Literal["alarm_run"]  # noqa: Y015
+    _WhichOneofArgType__alarm_run: _TypeAlias = _typing.Literal["_alarm_run", b"_alarm_run"]  # noqa: Y015
+    _WhichOneofReturnType__alarms: _TypeAlias = _typing.Literal["alarms"]  # noqa: Y015
+    _WhichOneofArgType__alarms: _TypeAlias = _typing.Literal["_alarms", b"_alarms"]  # noqa: Y015
     _WhichOneofReturnType__bic: _TypeAlias = _typing.Literal["bic"]  # noqa: Y015
     _WhichOneofArgType__bic: _TypeAlias = _typing.Literal["_bic", b"_bic"]  # noqa: Y015
     _WhichOneofReturnType__df: _TypeAlias = _typing.Literal["df"]  # noqa: Y015
@@ -702,6 +833,8 @@ class Fit(_message.Message):
     _WhichOneofArgType__intercept: _TypeAlias = _typing.Literal["_intercept", b"_intercept"]  # noqa: Y015
     _WhichOneofReturnType__last_at: _TypeAlias = _typing.Literal["last_at"]  # noqa: Y015
     _WhichOneofArgType__last_at: _TypeAlias = _typing.Literal["_last_at", b"_last_at"]  # noqa: Y015
+    _WhichOneofReturnType__last_score: _TypeAlias = _typing.Literal["last_score"]  # noqa: Y015
+    _WhichOneofArgType__last_score: _TypeAlias = _typing.Literal["_last_score", b"_last_score"]  # noqa: Y015
     _WhichOneofReturnType__loglik: _TypeAlias = _typing.Literal["loglik"]  # noqa: Y015
     _WhichOneofArgType__loglik: _TypeAlias = _typing.Literal["_loglik", b"_loglik"]  # noqa: Y015
     _WhichOneofReturnType__mean_y: _TypeAlias = _typing.Literal["mean_y"]  # noqa: Y015
@@ -712,6 +845,10 @@ class Fit(_message.Message):
     _WhichOneofArgType__r: _TypeAlias = _typing.Literal["_r", b"_r"]  # noqa: Y015
     _WhichOneofReturnType__r2: _TypeAlias = _typing.Literal["r2"]  # noqa: Y015
     _WhichOneofArgType__r2: _TypeAlias = _typing.Literal["_r2", b"_r2"]  # noqa: Y015
+    _WhichOneofReturnType__restarted_at: _TypeAlias = _typing.Literal["restarted_at"]  # noqa: Y015
+    _WhichOneofArgType__restarted_at: _TypeAlias = _typing.Literal["_restarted_at", b"_restarted_at"]  # noqa: Y015
+    _WhichOneofReturnType__restarts: _TypeAlias = _typing.Literal["restarts"]  # noqa: Y015
+    _WhichOneofArgType__restarts: _TypeAlias = _typing.Literal["_restarts", b"_restarts"]  # noqa: Y015
     _WhichOneofReturnType__sd_y: _TypeAlias = _typing.Literal["sd_y"]  # noqa: Y015
     _WhichOneofArgType__sd_y: _TypeAlias = _typing.Literal["_sd_y", b"_sd_y"]  # noqa: Y015
     _WhichOneofReturnType__sigma: _TypeAlias = _typing.Literal["sigma"]  # noqa: Y015
@@ -733,6 +870,10 @@ class Fit(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__aic) -> _WhichOneofReturnType__aic | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__alarm_run) -> _WhichOneofReturnType__alarm_run | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__alarms) -> _WhichOneofReturnType__alarms | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__bic) -> _WhichOneofReturnType__bic | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__df) -> _WhichOneofReturnType__df | None: ...
@@ -747,6 +888,8 @@ class Fit(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__last_at) -> _WhichOneofReturnType__last_at | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last_score) -> _WhichOneofReturnType__last_score | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__loglik) -> _WhichOneofReturnType__loglik | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__mean_y) -> _WhichOneofReturnType__mean_y | None: ...
@@ -756,6 +899,10 @@ class Fit(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__r) -> _WhichOneofReturnType__r | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__r2) -> _WhichOneofReturnType__r2 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__restarted_at) -> _WhichOneofReturnType__restarted_at | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__restarts) -> _WhichOneofReturnType__restarts | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__sd_y) -> _WhichOneofReturnType__sd_y | None: ...
     @_typing.overload
@@ -1712,12 +1859,17 @@ class GetFleetTableRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     INFERENCE_FIELD_NUMBER: _builtins.int
+    TIME_TO_FIELD_NUMBER: _builtins.int
     fleet: _builtins.str
     page_size: _builtins.int
     """The most members in a page, or 0 for the server's choice. A page may hold fewer."""
     page_token: _builtins.str
     """Empty for the first page, then the `next_page_token` of the page before."""
     inference: Global___Inference.ValueType
+    @_builtins.property
+    def time_to(self) -> Global___Goal:
+        """Also say when each member will reach a value."""
+
     def __init__(
         self,
         *,
@@ -1725,10 +1877,11 @@ class GetFleetTableRequest(_message.Message):
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         inference: Global___Inference.ValueType = ...,
+        time_to: Global___Goal | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["time_to", b"time_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fleet", b"fleet", "inference", b"inference", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fleet", b"fleet", "inference", b"inference", "page_size", b"page_size", "page_token", b"page_token", "time_to", b"time_to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1742,6 +1895,7 @@ class GetFleetTableResponse(_message.Message):
     COLUMNS_FIELD_NUMBER: _builtins.int
     STATUSES_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    FORECASTS_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
     @_builtins.property
@@ -1750,10 +1904,16 @@ class GetFleetTableResponse(_message.Message):
     def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
         """n; intercept, intercept_stderr and intercept_p, if there is one; slope, stderr and p, or for
         several terms coef_<term>, stderr_<term> and p_<term>; r2, sigma, last_at, age and skipped.
+        With alarms, their figures as in Fit. With `time_to`: fitted, reaches_at, reaches_lower,
+        reaches_upper and remaining, as in TimeToResponse.
         """
 
     @_builtins.property
     def statuses(self) -> _containers.RepeatedScalarFieldContainer[Global___Status.ValueType]: ...
+    @_builtins.property
+    def forecasts(self) -> _containers.RepeatedScalarFieldContainer[Global___ForecastStatus.ValueType]:
+        """With `time_to`, one for each key."""
+
     def __init__(
         self,
         *,
@@ -1761,10 +1921,11 @@ class GetFleetTableResponse(_message.Message):
         columns: _abc.Iterable[Global___Column] | None = ...,
         statuses: _abc.Iterable[Global___Status.ValueType] | None = ...,
         next_page_token: _builtins.str = ...,
+        forecasts: _abc.Iterable[Global___ForecastStatus.ValueType] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "keys", b"keys", "next_page_token", b"next_page_token", "statuses", b"statuses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "forecasts", b"forecasts", "keys", b"keys", "next_page_token", b"next_page_token", "statuses", b"statuses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1918,6 +2079,295 @@ class Prediction(_message.Message):
 Global___Prediction: _TypeAlias = Prediction  # noqa: Y015
 
 @_typing.final
+class SolveRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    Y_FIELD_NUMBER: _builtins.int
+    INTERVAL_FIELD_NUMBER: _builtins.int
+    LEVEL_FIELD_NUMBER: _builtins.int
+    WEIGHT_FIELD_NUMBER: _builtins.int
+    GIVEN_FIELD_NUMBER: _builtins.int
+    INFERENCE_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    interval: Global___Interval.ValueType
+    """Here the default is INTERVAL_PREDICTION, for readings that have noise. There is no band."""
+    level: _builtins.float
+    """Between 0 and 1. Default 0.95."""
+    weight: _builtins.float
+    """The weight of each reading. Default 1."""
+    inference: Global___Inference.ValueType
+    @_builtins.property
+    def y(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Up to 10,000 raw readings."""
+
+    @_builtins.property
+    def given(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
+        """The values of all predictors but one, by name: one value, or one for each reading."""
+
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        y: _abc.Iterable[_builtins.float] | None = ...,
+        interval: Global___Interval.ValueType = ...,
+        level: _builtins.float | None = ...,
+        weight: _builtins.float | None = ...,
+        given: _abc.Iterable[Global___Column] | None = ...,
+        inference: Global___Inference.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "_weight", b"_weight", "level", b"level", "weight", b"weight"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "_weight", b"_weight", "given", b"given", "inference", b"inference", "interval", b"interval", "level", b"level", "stream", b"stream", "weight", b"weight", "y", b"y"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__level: _TypeAlias = _typing.Literal["level"]  # noqa: Y015
+    _WhichOneofArgType__level: _TypeAlias = _typing.Literal["_level", b"_level"]  # noqa: Y015
+    _WhichOneofReturnType__weight: _TypeAlias = _typing.Literal["weight"]  # noqa: Y015
+    _WhichOneofArgType__weight: _TypeAlias = _typing.Literal["_weight", b"_weight"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__level) -> _WhichOneofReturnType__level | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__weight) -> _WhichOneofReturnType__weight | None: ...
+
+Global___SolveRequest: _TypeAlias = SolveRequest  # noqa: Y015
+
+@_typing.final
+class SolveResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOLUTIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def solutions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Solution]:
+        """One for each reading."""
+
+    def __init__(
+        self,
+        *,
+        solutions: _abc.Iterable[Global___Solution] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["solutions", b"solutions"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SolveResponse: _TypeAlias = SolveResponse  # noqa: Y015
+
+@_typing.final
+class Solution(_message.Message):
+    """Raw values of x. One that does not exist is absent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUE_FIELD_NUMBER: _builtins.int
+    LOWER_FIELD_NUMBER: _builtins.int
+    UPPER_FIELD_NUMBER: _builtins.int
+    STATUS_FIELD_NUMBER: _builtins.int
+    EXTRAPOLATED_FIELD_NUMBER: _builtins.int
+    ROOTS_FIELD_NUMBER: _builtins.int
+    value: _builtins.float
+    lower: _builtins.float
+    upper: _builtins.float
+    status: Global___SolutionStatus.ValueType
+    extrapolated: _builtins.bool
+    """The value, or one that was given, lies outside the range of the rows in the fit."""
+    @_builtins.property
+    def roots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Every x that gives the reading, within that range or not."""
+
+    def __init__(
+        self,
+        *,
+        value: _builtins.float | None = ...,
+        lower: _builtins.float | None = ...,
+        upper: _builtins.float | None = ...,
+        status: Global___SolutionStatus.ValueType = ...,
+        extrapolated: _builtins.bool = ...,
+        roots: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_lower", b"_lower", "_upper", b"_upper", "_value", b"_value", "lower", b"lower", "upper", b"upper", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_lower", b"_lower", "_upper", b"_upper", "_value", b"_value", "extrapolated", b"extrapolated", "lower", b"lower", "roots", b"roots", "status", b"status", "upper", b"upper", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__lower: _TypeAlias = _typing.Literal["lower"]  # noqa: Y015
+    _WhichOneofArgType__lower: _TypeAlias = _typing.Literal["_lower", b"_lower"]  # noqa: Y015
+    _WhichOneofReturnType__upper: _TypeAlias = _typing.Literal["upper"]  # noqa: Y015
+    _WhichOneofArgType__upper: _TypeAlias = _typing.Literal["_upper", b"_upper"]  # noqa: Y015
+    _WhichOneofReturnType__value: _TypeAlias = _typing.Literal["value"]  # noqa: Y015
+    _WhichOneofArgType__value: _TypeAlias = _typing.Literal["_value", b"_value"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lower) -> _WhichOneofReturnType__lower | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__upper) -> _WhichOneofReturnType__upper | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__value) -> _WhichOneofReturnType__value | None: ...
+
+Global___Solution: _TypeAlias = Solution  # noqa: Y015
+
+@_typing.final
+class Goal(_message.Message):
+    """A value that a line may reach."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class GivenEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    Y_FIELD_NUMBER: _builtins.int
+    DIRECTION_FIELD_NUMBER: _builtins.int
+    LEVEL_FIELD_NUMBER: _builtins.int
+    INTERVAL_FIELD_NUMBER: _builtins.int
+    GIVEN_FIELD_NUMBER: _builtins.int
+    y: _builtins.float
+    direction: Global___Direction.ValueType
+    level: _builtins.float
+    """Between 0 and 1. Default 0.95."""
+    interval: Global___Interval.ValueType
+    """INTERVAL_CONFIDENCE for when the line gets there, INTERVAL_PREDICTION for when a reading may."""
+    @_builtins.property
+    def given(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """The values of the predictors other than time, by name. The one other needs none: use ""."""
+
+    def __init__(
+        self,
+        *,
+        y: _builtins.float = ...,
+        direction: Global___Direction.ValueType = ...,
+        level: _builtins.float | None = ...,
+        interval: Global___Interval.ValueType = ...,
+        given: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "level", b"level"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "direction", b"direction", "given", b"given", "interval", b"interval", "level", b"level", "y", b"y"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__level: _TypeAlias = _typing.Literal["level"]  # noqa: Y015
+    _WhichOneofArgType__level: _TypeAlias = _typing.Literal["_level", b"_level"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__level) -> _WhichOneofReturnType__level | None: ...
+
+Global___Goal: _TypeAlias = Goal  # noqa: Y015
+
+@_typing.final
+class TimeToRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    GOAL_FIELD_NUMBER: _builtins.int
+    INFERENCE_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    inference: Global___Inference.ValueType
+    @_builtins.property
+    def goal(self) -> Global___Goal: ...
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        goal: Global___Goal | None = ...,
+        inference: Global___Inference.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["goal", b"goal"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["goal", b"goal", "inference", b"inference", "stream", b"stream"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TimeToRequest: _TypeAlias = TimeToRequest  # noqa: Y015
+
+@_typing.final
+class TimeToResponse(_message.Message):
+    """Times are raw values of x, and "now" is the newest. One that does not exist is absent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STATUS_FIELD_NUMBER: _builtins.int
+    REACHES_AT_FIELD_NUMBER: _builtins.int
+    REACHES_LOWER_FIELD_NUMBER: _builtins.int
+    REACHES_UPPER_FIELD_NUMBER: _builtins.int
+    REMAINING_FIELD_NUMBER: _builtins.int
+    FITTED_FIELD_NUMBER: _builtins.int
+    DIRECTION_FIELD_NUMBER: _builtins.int
+    EXTRAPOLATED_FIELD_NUMBER: _builtins.int
+    CURVATURE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    status: Global___ForecastStatus.ValueType
+    reaches_at: _builtins.float
+    reaches_lower: _builtins.float
+    reaches_upper: _builtins.float
+    remaining: _builtins.float
+    """From now to `reaches_at`."""
+    fitted: _builtins.float
+    """The line's value now."""
+    direction: Global___Direction.ValueType
+    extrapolated: _builtins.bool
+    curvature: _builtins.str
+    """What the model checks say against the line: empty if nothing, absent if they cannot tell.
+    Show it with the forecast.
+    """
+    text: _builtins.str
+    """All of this in words."""
+    def __init__(
+        self,
+        *,
+        status: Global___ForecastStatus.ValueType = ...,
+        reaches_at: _builtins.float | None = ...,
+        reaches_lower: _builtins.float | None = ...,
+        reaches_upper: _builtins.float | None = ...,
+        remaining: _builtins.float | None = ...,
+        fitted: _builtins.float | None = ...,
+        direction: Global___Direction.ValueType = ...,
+        extrapolated: _builtins.bool = ...,
+        curvature: _builtins.str | None = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_curvature", b"_curvature", "_fitted", b"_fitted", "_reaches_at", b"_reaches_at", "_reaches_lower", b"_reaches_lower", "_reaches_upper", b"_reaches_upper", "_remaining", b"_remaining", "curvature", b"curvature", "fitted", b"fitted", "reaches_at", b"reaches_at", "reaches_lower", b"reaches_lower", "reaches_upper", b"reaches_upper", "remaining", b"remaining"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_curvature", b"_curvature", "_fitted", b"_fitted", "_reaches_at", b"_reaches_at", "_reaches_lower", b"_reaches_lower", "_reaches_upper", b"_reaches_upper", "_remaining", b"_remaining", "curvature", b"curvature", "direction", b"direction", "extrapolated", b"extrapolated", "fitted", b"fitted", "reaches_at", b"reaches_at", "reaches_lower", b"reaches_lower", "reaches_upper", b"reaches_upper", "remaining", b"remaining", "status", b"status", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__curvature: _TypeAlias = _typing.Literal["curvature"]  # noqa: Y015
+    _WhichOneofArgType__curvature: _TypeAlias = _typing.Literal["_curvature", b"_curvature"]  # noqa: Y015
+    _WhichOneofReturnType__fitted: _TypeAlias = _typing.Literal["fitted"]  # noqa: Y015
+    _WhichOneofArgType__fitted: _TypeAlias = _typing.Literal["_fitted", b"_fitted"]  # noqa: Y015
+    _WhichOneofReturnType__reaches_at: _TypeAlias = _typing.Literal["reaches_at"]  # noqa: Y015
+    _WhichOneofArgType__reaches_at: _TypeAlias = _typing.Literal["_reaches_at", b"_reaches_at"]  # noqa: Y015
+    _WhichOneofReturnType__reaches_lower: _TypeAlias = _typing.Literal["reaches_lower"]  # noqa: Y015
+    _WhichOneofArgType__reaches_lower: _TypeAlias = _typing.Literal["_reaches_lower", b"_reaches_lower"]  # noqa: Y015
+    _WhichOneofReturnType__reaches_upper: _TypeAlias = _typing.Literal["reaches_upper"]  # noqa: Y015
+    _WhichOneofArgType__reaches_upper: _TypeAlias = _typing.Literal["_reaches_upper", b"_reaches_upper"]  # noqa: Y015
+    _WhichOneofReturnType__remaining: _TypeAlias = _typing.Literal["remaining"]  # noqa: Y015
+    _WhichOneofArgType__remaining: _TypeAlias = _typing.Literal["_remaining", b"_remaining"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__curvature) -> _WhichOneofReturnType__curvature | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fitted) -> _WhichOneofReturnType__fitted | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reaches_at) -> _WhichOneofReturnType__reaches_at | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reaches_lower) -> _WhichOneofReturnType__reaches_lower | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reaches_upper) -> _WhichOneofReturnType__reaches_upper | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__remaining) -> _WhichOneofReturnType__remaining | None: ...
+
+Global___TimeToResponse: _TypeAlias = TimeToResponse  # noqa: Y015
+
+@_typing.final
 class WatchFitRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -2042,8 +2492,9 @@ class GetEstimateResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     BLOCKS_FIELD_NUMBER: _builtins.int
     SAMPLE_FIELD_NUMBER: _builtins.int
+    ALARMS_FIELD_NUMBER: _builtins.int
     version: _builtins.int
-    """Differs whenever the estimate or `skipped` does. Never 0."""
+    """Differs whenever the estimate, `skipped` or `alarms` does. Never 0."""
     blocks: _builtins.int
     """In robust inference, the number of blocks: use it less 1 in place of df_resid for Student's t."""
     @_builtins.property
@@ -2072,6 +2523,12 @@ class GetEstimateResponse(_message.Message):
         before it (NaN if none), and its position as in Point.
         """
 
+    @_builtins.property
+    def alarms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """With alarms, as in Fit: alarms, last_score, alarm_run (negative below the fit), restarts and
+        restarted_at.
+        """
+
     def __init__(
         self,
         *,
@@ -2081,10 +2538,11 @@ class GetEstimateResponse(_message.Message):
         version: _builtins.int = ...,
         blocks: _builtins.int = ...,
         sample: _abc.Iterable[_builtins.float] | None = ...,
+        alarms: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocks", b"blocks", "estimate", b"estimate", "model", b"model", "sample", b"sample", "skipped", b"skipped", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alarms", b"alarms", "blocks", b"blocks", "estimate", b"estimate", "model", b"model", "sample", b"sample", "skipped", b"skipped", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -120,6 +120,16 @@ class RegressionServiceStub:
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.PredictRequest.SerializeToString,
                 response_deserializer=livefit_dot_v1_dot_livefit__pb2.PredictResponse.FromString,
                 _registered_method=True)
+        self.Solve = channel.unary_unary(
+                '/livefit.v1.RegressionService/Solve',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.SolveRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.SolveResponse.FromString,
+                _registered_method=True)
+        self.TimeTo = channel.unary_unary(
+                '/livefit.v1.RegressionService/TimeTo',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.TimeToRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.TimeToResponse.FromString,
+                _registered_method=True)
         self.WatchFit = channel.unary_stream(
                 '/livefit.v1.RegressionService/WatchFit',
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.WatchFitRequest.SerializeToString,
@@ -210,10 +220,10 @@ class RegressionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def MergeSummary(self, request_iterator, context):
-        """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The options
-        must be the same but for names, `sample` and `robust`,
-        and any window or half-life must be a time. The summary may come
-        in pieces, of at most 1 GiB in all, and is applied when the last has arrived.
+        """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
+        options must be the same but for names, alarms, `sample` and `robust`, and any window or
+        half-life must be a time. The summary may come in pieces, of at most 1 GiB in all, and is
+        applied when the last has arrived.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -250,6 +260,20 @@ class RegressionServiceServicer:
 
     def Predict(self, request, context):
         """Returns fitted values with their intervals.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Solve(self, request, context):
+        """Returns the x that gave each reading, with Fieller's interval.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def TimeTo(self, request, context):
+        """Returns when the line will reach a value.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -345,6 +369,16 @@ def add_RegressionServiceServicer_to_server(servicer, server):
                     servicer.Predict,
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.PredictRequest.FromString,
                     response_serializer=livefit_dot_v1_dot_livefit__pb2.PredictResponse.SerializeToString,
+            ),
+            'Solve': grpc.unary_unary_rpc_method_handler(
+                    servicer.Solve,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.SolveRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.SolveResponse.SerializeToString,
+            ),
+            'TimeTo': grpc.unary_unary_rpc_method_handler(
+                    servicer.TimeTo,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.TimeToRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.TimeToResponse.SerializeToString,
             ),
             'WatchFit': grpc.unary_stream_rpc_method_handler(
                     servicer.WatchFit,
@@ -751,6 +785,60 @@ class RegressionService:
             '/livefit.v1.RegressionService/Predict',
             livefit_dot_v1_dot_livefit__pb2.PredictRequest.SerializeToString,
             livefit_dot_v1_dot_livefit__pb2.PredictResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Solve(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/Solve',
+            livefit_dot_v1_dot_livefit__pb2.SolveRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.SolveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TimeTo(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/TimeTo',
+            livefit_dot_v1_dot_livefit__pb2.TimeToRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.TimeToResponse.FromString,
             options,
             channel_credentials,
             insecure,

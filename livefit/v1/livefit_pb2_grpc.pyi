@@ -70,10 +70,10 @@ class RegressionServiceStub:
     wait for it before sending more. A refused batch does not end the call.
     """
     MergeSummary: _grpc.StreamUnaryMultiCallable[_livefit_pb2.MergeSummaryRequest, _livefit_pb2.MergeSummaryResponse]
-    """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The options
-    must be the same but for names, `sample` and `robust`,
-    and any window or half-life must be a time. The summary may come
-    in pieces, of at most 1 GiB in all, and is applied when the last has arrived.
+    """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
+    options must be the same but for names, alarms, `sample` and `robust`, and any window or
+    half-life must be a time. The summary may come in pieces, of at most 1 GiB in all, and is
+    applied when the last has arrived.
     """
     ExportSummary: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.ExportSummaryRequest, _livefit_pb2.ExportSummaryResponse]
     """Returns the whole state of a stream or a fleet as a summary. That of a window or a fleet can be
@@ -87,6 +87,10 @@ class RegressionServiceStub:
     """Returns the model checks as plain figures."""
     Predict: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.PredictRequest, _livefit_pb2.PredictResponse]
     """Returns fitted values with their intervals."""
+    Solve: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.SolveRequest, _livefit_pb2.SolveResponse]
+    """Returns the x that gave each reading, with Fieller's interval."""
+    TimeTo: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.TimeToRequest, _livefit_pb2.TimeToResponse]
+    """Returns when the line will reach a value."""
     WatchFit: _grpc.UnaryStreamMultiCallable[_livefit_pb2.WatchFitRequest, _livefit_pb2.WatchFitResponse]
     """Sends the current fit at once, and then the latest whenever it has changed. A watcher never
     holds up a writer, and the server queues nothing for it: one that falls behind gets what its
@@ -140,10 +144,10 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     wait for it before sending more. A refused batch does not end the call.
     """
     MergeSummary: _aio.StreamUnaryMultiCallable[_livefit_pb2.MergeSummaryRequest, _livefit_pb2.MergeSummaryResponse]  # type: ignore[assignment]
-    """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The options
-    must be the same but for names, `sample` and `robust`,
-    and any window or half-life must be a time. The summary may come
-    in pieces, of at most 1 GiB in all, and is applied when the last has arrived.
+    """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
+    options must be the same but for names, alarms, `sample` and `robust`, and any window or
+    half-life must be a time. The summary may come in pieces, of at most 1 GiB in all, and is
+    applied when the last has arrived.
     """
     ExportSummary: _aio.UnaryUnaryMultiCallable[_livefit_pb2.ExportSummaryRequest, _livefit_pb2.ExportSummaryResponse]  # type: ignore[assignment]
     """Returns the whole state of a stream or a fleet as a summary. That of a window or a fleet can be
@@ -157,6 +161,10 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     """Returns the model checks as plain figures."""
     Predict: _aio.UnaryUnaryMultiCallable[_livefit_pb2.PredictRequest, _livefit_pb2.PredictResponse]  # type: ignore[assignment]
     """Returns fitted values with their intervals."""
+    Solve: _aio.UnaryUnaryMultiCallable[_livefit_pb2.SolveRequest, _livefit_pb2.SolveResponse]  # type: ignore[assignment]
+    """Returns the x that gave each reading, with Fieller's interval."""
+    TimeTo: _aio.UnaryUnaryMultiCallable[_livefit_pb2.TimeToRequest, _livefit_pb2.TimeToResponse]  # type: ignore[assignment]
+    """Returns when the line will reach a value."""
     WatchFit: _aio.UnaryStreamMultiCallable[_livefit_pb2.WatchFitRequest, _livefit_pb2.WatchFitResponse]  # type: ignore[assignment]
     """Sends the current fit at once, and then the latest whenever it has changed. A watcher never
     holds up a writer, and the server queues nothing for it: one that falls behind gets what its
@@ -261,10 +269,10 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_livefit_pb2.MergeSummaryRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_livefit_pb2.MergeSummaryResponse, _abc.Awaitable[_livefit_pb2.MergeSummaryResponse]]:
-        """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The options
-        must be the same but for names, `sample` and `robust`,
-        and any window or half-life must be a time. The summary may come
-        in pieces, of at most 1 GiB in all, and is applied when the last has arrived.
+        """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
+        options must be the same but for names, alarms, `sample` and `robust`, and any window or
+        half-life must be a time. The summary may come in pieces, of at most 1 GiB in all, and is
+        applied when the last has arrived.
         """
 
     @_abc_1.abstractmethod
@@ -308,6 +316,22 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_livefit_pb2.PredictResponse, _abc.Awaitable[_livefit_pb2.PredictResponse]]:
         """Returns fitted values with their intervals."""
+
+    @_abc_1.abstractmethod
+    def Solve(
+        self,
+        request: _livefit_pb2.SolveRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.SolveResponse, _abc.Awaitable[_livefit_pb2.SolveResponse]]:
+        """Returns the x that gave each reading, with Fieller's interval."""
+
+    @_abc_1.abstractmethod
+    def TimeTo(
+        self,
+        request: _livefit_pb2.TimeToRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.TimeToResponse, _abc.Awaitable[_livefit_pb2.TimeToResponse]]:
+        """Returns when the line will reach a value."""
 
     @_abc_1.abstractmethod
     def WatchFit(

@@ -7,11 +7,14 @@ from typing import Any
 
 from livefit.core import transforms
 from livefit.core.inputs.arguments import INFERENCES, check_inference
+from livefit.core.inputs.goal import DIRECTIONS, INTERVALS, Goal
 from livefit.core.inputs.rows import Labels
 from livefit.core.layout import LARGEST
 from livefit.core.model import Model
 from livefit.core.options import Options, Range
 from livefit.v1 import livefit_pb2 as pb
+
+DEFAULT_LEVEL = 0.95
 
 
 def _range_to(ends: Range) -> pb.Range:
@@ -76,10 +79,33 @@ def inference_to(inference: str) -> pb.Inference.ValueType:
     return pb.Inference.ValueType(INFERENCES.index(inference) + pb.INFERENCE_CLASSICAL)
 
 
+def choice_from(code: int, argument: str, choices: tuple[str, ...], default: Any) -> Any:
+    """An enum of the proto, whose values count `choices` from 1."""
+    if not 0 <= code <= len(choices):
+        raise ValueError(f"{argument} must be one of {', '.join(choices)}; got number {code}")
+    return choices[code - 1] if code else default
+
+
 def inference_from(code: int) -> str:
-    if not 0 <= code <= len(INFERENCES):
-        raise ValueError(f"inference must be one of {pb.Inference.keys()}, got number {code}")
-    return INFERENCES[max(code - pb.INFERENCE_CLASSICAL, 0)]
+    return str(choice_from(code, "inference", INFERENCES, INFERENCES[0]))
+
+
+def goal_to(goal: Goal) -> pb.Goal:
+    direction: Any = (None, *DIRECTIONS).index(goal.direction)
+    interval: Any = INTERVALS.index(goal.interval) + 1
+    given = {"": goal.given} if isinstance(goal.given, float) else goal.given
+    return pb.Goal(y=goal.y, direction=direction, level=goal.level, interval=interval, given=given)
+
+
+def goal_from(message: pb.Goal) -> Goal:
+    given = dict(message.given)
+    return Goal.of(
+        message.y,
+        choice_from(message.direction, "direction", DIRECTIONS, None),
+        optional(message, "level", DEFAULT_LEVEL),
+        choice_from(message.interval, "interval", INTERVALS, INTERVALS[0]),
+        given[""] if list(given) == [""] else given or None,
+    )
 
 
 def labels_to(labels: Labels) -> pb.Labels:

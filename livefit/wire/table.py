@@ -3,19 +3,23 @@
 import numpy as np
 
 from livefit.core.estimate import STATUSES
-from livefit.core.readings.results import Columns, status_column, text_column
+from livefit.core.readings.results import FORECASTS, Columns, named, text_column
 from livefit.errors import ServerError
 from livefit.v1 import livefit_pb2 as pb
 
-_STATUS_CODES = dict(zip(STATUSES, pb.Status.values()[1:], strict=True))
-_COUNTS = ("n", "skipped")
+# Columns of words: the field that holds each as an enum, and the words that this counts from 1.
+_WORDS = {"forecast": ("forecasts", FORECASTS), "status": ("statuses", STATUSES)}
+_COUNTS = ("n", "skipped", "alarms", "alarm_run", "restarts")
 
 
 def page_to(table: Columns) -> pb.GetFleetTableResponse:
-    statuses = [_STATUS_CODES[status] for status in table.status]
-    page = pb.GetFleetTableResponse(keys=table.key.tolist(), statuses=statuses)
+    page = pb.GetFleetTableResponse(keys=table.key.tolist())
     for name, column in table.items():
-        if name not in ("key", "status"):
+        if name in _WORDS:
+            field, words = _WORDS[name]
+            codes = {word: code for code, word in enumerate(words, 1)}
+            getattr(page, field).extend([codes[word] for word in column])
+        elif name != "key":
             page.columns.add(name=name, values=column.tolist())
     return page
 
@@ -27,6 +31,8 @@ def table_from(pages: list[pb.GetFleetTableResponse]) -> Columns:
     for parts in zip(*(page.columns for page in pages), strict=True):
         name, column = parts[0].name, np.concatenate([np.asarray(part.values) for part in parts])
         table[name] = column.astype(np.int64) if name in _COUNTS else column
-    codes = np.concatenate([np.asarray(page.statuses, int) for page in pages])
-    table["status"] = status_column(codes - pb.STATUS_OK)
+    for name, (field, words) in _WORDS.items():
+        if name == "status" or "reaches_at" in table:
+            codes = np.concatenate([np.asarray(getattr(page, field), int) for page in pages])
+            table[name] = named(codes - 1, words)
     return table

@@ -120,7 +120,7 @@ class Intake(ABC):
             weights[list(self._weights)] = list(self._weights.values())
             rows, self._weights = rows._replace(weight=weights), {}
         self._count = 0
-        self._deliver(model, rows)
+        self._deliver(model, rows._replace(received=time()) if model.options.by_time else rows)
 
     def _copy_points(self, n: int, x: Any, y: Any, at: Any) -> None:
         if x.size == 1:  # A read after every point.

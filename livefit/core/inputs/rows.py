@@ -41,9 +41,10 @@ class Rows(NamedTuple):
     at: Floats | None = None
     labels: Labels = UNLABELLED
     keys: Keys | None = None  # In a fleet.
+    received: float = 0.0  # The clock when they came, if time drives a window or a half-life.
 
     def cut(self, start: int, stop: int) -> "Rows":
-        x, y, weight, at, labels, keys = self
+        x, y, weight, at, labels, keys, received = self
         return Rows(
             x[start:stop],
             y[start:stop],
@@ -51,6 +52,7 @@ class Rows(NamedTuple):
             None if at is None else at[start:stop],
             labels,
             None if keys is None else keys._replace(codes=keys.codes[start:stop]),
+            received,
         )
 
     def under(self, key: str) -> "Rows":
@@ -148,8 +150,19 @@ def parse_column(column: Any, argument: str, n: int, may_be_scalar: bool = True)
     if floats.ndim != 1:
         raise ValueError(f"{argument} must be one column, got the shape {floats.shape}")
     if len(floats) != n:
-        raise ValueError(f"x and {argument} must have the same length, got {n} and {len(floats)}")
+        first = "y" if argument == "given" else "x"
+        raise ValueError(
+            f"{first} and {argument} must have the same length, got {n} and {len(floats)}"
+        )
     return floats
+
+
+def parse_weights(weight: Any, n: int) -> Floats:
+    """Those of observations yet to come, for which 0 makes no sense."""
+    weights = parse_column(weight, "weight", n)
+    if not (weights > 0).all():
+        raise ValueError("weight must be positive")
+    return weights
 
 
 def check_weight(weight: float) -> float:

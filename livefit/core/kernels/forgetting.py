@@ -12,7 +12,6 @@ import numpy as np
 
 from livefit.core import estimate as e
 from livefit.core.kernels.jit import allocating, inlined, inner
-from livefit.core.kernels.screen import TIMES, WEIGHTS
 from livefit.core.kernels.solve import element, offsets, solve_into
 from livefit.core.kernels.summary import (
     TINY,
@@ -25,7 +24,7 @@ from livefit.core.kernels.summary import (
     summary_size,
     tally,
 )
-from livefit.core.layout import COUNT, LAST_AT, MEANS, WEIGHT, Floats
+from livefit.core.layout import COUNT, LAST_AT, MEANS, TIMES, WEIGHT, WEIGHTS, Floats
 
 # Fewer degrees of freedom than this are the rounding of none.
 _LEAST_DF = 1e-6
@@ -174,12 +173,12 @@ def _widen_for_decay(
 
 @inlined
 def solve_record(
-    record: Floats, p: int, m: int, intercept: bool, scratch: Floats, out: Floats
+    record: Floats, p: int, m: int, intercept: bool, fades: bool, scratch: Floats, out: Floats
 ) -> None:
     """Write the estimate of a record, with forgetting or without."""
     size = summary_size(p, m)
     assign(scratch, record, p, m)
-    if len(record) > size:
+    if fades:
         # The second summary fades twice as fast. A spread that it has lost has no standard error.
         pivot = factor_start(m)
         for i in range(m - 1):
@@ -187,5 +186,5 @@ def solve_record(
                 scratch[pivot] = 0.0
             pivot += m - i
     solve_into(scratch, p, m, intercept, scratch[size:], out)
-    if len(record) > size and record[COUNT] > 0:
+    if fades and record[COUNT] > 0:
         _widen_for_decay(record, p, m, intercept, scratch, out)

@@ -8,6 +8,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 Args = ParamSpec("Args")
@@ -26,6 +27,9 @@ ROWS = (TABLE, COLUMN, COLUMN, COLUMN)
 NUMBER = types.float64
 INTEGER = types.int64
 FLAG = types.boolean
+
+# The modules of the core that kernels import, and so compile in.
+SHARED_WITH_KERNELS = ("estimate", "layout", "transforms")
 
 # "contract" allows fused multiply-adds. Any wider fastmath would drop NaN checks and TwoSum.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
@@ -94,8 +98,9 @@ def load(*entries: Any) -> None:
 
 @functools.cache
 def _source_checksum() -> int:
-    core = Path(__file__).parent.parent
-    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(core.rglob("*.py"))))
+    here = Path(__file__).parent
+    shared = (here.parent / f"{module}.py" for module in SHARED_WITH_KERNELS)
+    return zlib.crc32(b"".join(path.read_bytes() for path in [*sorted(here.glob("*.py")), *shared]))
 
 
 def _instruction(emit: Callable[[Any, Any], Any]) -> Callable[[float, float], float]:
@@ -136,6 +141,22 @@ def prefetch(context: Any, address: Any) -> Any:
         builder.call(function, [builder.inttoptr(args[0], pointer), *flags])
 
     return types.void(types.uintp), emit
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def on_stack(context: Any, size: Any) -> Any:
+    """A vector of constant size that lives as long as the function that makes it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, count = context.make_array(VECTOR)(context, builder), size.literal_value
+        data = cgutils.alloca_once(builder, ir.DoubleType(), size=count)
+        length, stride = (context.get_constant(types.intp, n) for n in (count, 8))
+        context.populate_array(
+            vector, data=data, shape=[length], strides=[stride], itemsize=stride, meminfo=None
+        )
+        return vector._getvalue()
+
+    return VECTOR(size), emit
 
 
 # A product that is never fused with a sum, and exactly what its rounding lost.

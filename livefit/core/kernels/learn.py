@@ -10,16 +10,7 @@ from livefit.core.kernels.jit import (
     inner,
     pasted,
 )
-from livefit.core.kernels.screen import (
-    BLOCK_ROWS,
-    RAW_X,
-    REASONS,
-    TIMES,
-    WEIGHTS,
-    RawRows,
-    new_block,
-    screen,
-)
+from livefit.core.kernels.screen import BLOCK_ROWS, RawRows, new_block, screen
 from livefit.core.kernels.summary import (
     add_row,
     factor_start,
@@ -27,7 +18,17 @@ from livefit.core.kernels.summary import (
     range_start,
     summary_size,
 )
-from livefit.core.layout import LARGEST, LAST_AT, USABLE, Floats, Ints
+from livefit.core.layout import (
+    LARGEST,
+    LAST_AT,
+    RAW_X,
+    REASONS,
+    TIMES,
+    USABLE,
+    WEIGHTS,
+    Floats,
+    Ints,
+)
 
 Space = tuple[Floats, Floats, Floats]
 

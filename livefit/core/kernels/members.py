@@ -17,9 +17,9 @@ from livefit.core.kernels.forgetting import (
     solve_record,
 )
 from livefit.core.kernels.jit import entry, inlined, inner, prefetch
-from livefit.core.kernels.screen import BLOCK_ROWS, REASONS, new_block, screen
-from livefit.core.kernels.summary import add_row, merge_into
-from livefit.core.layout import USABLE, Codes, Floats, Ints
+from livefit.core.kernels.screen import BLOCK_ROWS, new_block, screen
+from livefit.core.kernels.summary import add_row, merge_into, summary_size
+from livefit.core.layout import REASONS, USABLE, Codes, Floats, Ints
 
 _AHEAD = 4
 
@@ -36,11 +36,12 @@ def add_to_record(
     m: int,
     block: Floats,
     i: int,
+    fades: bool,
     half_life: float,
     step: float,
     row: Floats,
 ) -> None:
-    if half_life:
+    if fades:
         add_fading(record, p, m, block, i, half_life, step, row)
     else:
         add_row(record, p, m, block, i, row)
@@ -84,7 +85,9 @@ def learner(line: bool) -> Callable[..., int]:
                     prefetch(coming[-1:].ctypes.data)
                 slot = slots[codes[start + i] if len(codes) else 0]
                 if block[m + REASONS, i] == USABLE:
-                    add_to_record(records[slot], p, m, block, i, half_life, step, row)
+                    add_to_record(
+                        records[slot], p, m, block, i, half_life > 0, half_life, step, row
+                    )
                 else:
                     skipped[slot, int(block[m + REASONS, i])] += 1
                     skips += 1
@@ -110,6 +113,6 @@ def merge_members(
 def solve_members(
     records: Floats, slots: Ints, p: int, m: int, intercept: bool, out: Floats
 ) -> None:
-    scratch = new_scratch(p, m)
+    scratch, fades = new_scratch(p, m), records.shape[1] > summary_size(p, m)
     for i in range(len(slots)):
-        solve_record(records[slots[i]], p, m, intercept, scratch, out[i])
+        solve_record(records[slots[i]], p, m, intercept, fades, scratch, out[i])

@@ -12,7 +12,7 @@ import numpy as np
 
 from livefit.core.kernels import jit
 from livefit.core.kernels.jit import entry, inner
-from livefit.core.kernels.screen import REASONS, RawRows, new_block, screen
+from livefit.core.kernels.screen import RawRows, new_block, screen
 from livefit.core.layout import (
     CAPACITY,
     CHANCE,
@@ -24,6 +24,7 @@ from livefit.core.layout import (
     HELD_Y,
     LAST_ROW,
     OFFERED,
+    REASONS,
     SAMPLED,
     USABLE,
     Floats,

@@ -1,7 +1,6 @@
 """Turn raw rows into a block of columns, and decide which of them count.
 
-A block's columns are the m of [terms, y], then those named below, counted from m, and last the p
-raw predictors. The loops run down columns without branching, so that they vectorise.
+`layout` names a block's columns. The loops run down them without branching, so that they vectorise.
 """
 
 import math
@@ -22,14 +21,18 @@ from livefit.core.layout import (
     OFFSET,
     OUT_OF_RANGE,
     OUTSIDE_DOMAIN,
+    RAW_X,
+    RAW_Y,
+    REASONS,
     SENTINELS,
+    TIMES,
     TRANSFORM,
     USABLE,
+    WEIGHTS,
     ZERO_WEIGHT,
     Floats,
 )
 
-WEIGHTS, TIMES, REASONS, RAW_X = range(4)
 BLOCK_ROWS = 1024
 
 # x, y, weight and at. The last two are empty if the caller gave none.
@@ -41,9 +44,9 @@ _transform = inner(transforms.apply)
 
 
 @allocating
-def new_block(p: int, m: int, rows: int) -> Floats:
+def new_block(p: int, m: int, rows: int, spare: int = 0) -> Floats:
     # The extra width keeps the columns from sharing cache sets.
-    return np.empty((m + RAW_X + p, min(rows, BLOCK_ROWS) + 8))
+    return np.empty((m + RAW_X + p, min(rows, BLOCK_ROWS) + 8 + spare))
 
 
 @inner
@@ -103,7 +106,7 @@ def screen(
     """
     x, y, weight, at = rows
     p, stop = x.shape[1], start + n
-    reasons, spare = block[m + REASONS, :n], block[m + TIMES, :n]
+    reasons, raw_y = block[m + REASONS, :n], block[m + RAW_Y, :n]
     copy_column(y[:0], float(USABLE), reasons)
     for j in range(p):
         raw = block[m + RAW_X + j, :n]
@@ -113,8 +116,8 @@ def screen(
         for i in range(n):
             block[j, i] = block[j - 1, i] * block[0, i]
         _require_computed(block[j, :n], float(ABSURD), reasons)
-    copy_column(y[start:stop], 0.0, spare)
-    _screen_column(spare, rules[p], block[m - 1, :n], reasons)
+    copy_column(y[start:stop], 0.0, raw_y)
+    _screen_column(raw_y, rules[p], block[m - 1, :n], reasons)
 
     weights, times = block[m + WEIGHTS, :n], block[m + TIMES, :n]
     copy_column(weight[start:stop], 1.0, weights)

@@ -5,7 +5,16 @@ import math
 import numpy as np
 
 from livefit.core import estimate as e
-from livefit.core.kernels.jit import FLAG, INTEGER, VECTOR, entry, inner, product, product_error
+from livefit.core.kernels.jit import (
+    FLAG,
+    INTEGER,
+    VECTOR,
+    entry,
+    inlined,
+    inner,
+    product,
+    product_error,
+)
 from livefit.core.kernels.summary import TINY, factor_start, range_start, rotate_in, two_sum
 from livefit.core.layout import COUNT, LAST_AT, LOG_WEIGHT, MEANS, WEIGHT, Floats
 
@@ -17,13 +26,13 @@ _ROUNDING = 8 * 2.0**-52
 offsets = inner(e.offsets)
 
 
-@inner
+@inlined
 def element(summary: Floats, m: int, i: int, j: int) -> float:
     """D[i] if i == j, else U[i, j]."""
     return summary[factor_start(m) + i * m - i * (i - 1) // 2 + j - i]  # type: ignore[no-any-return]
 
 
-@inner
+@inlined
 def _sum_of_squares(summary: Floats, m: int, j: int) -> float:
     total = element(summary, m, j, j)
     for i in range(j):
@@ -31,7 +40,7 @@ def _sum_of_squares(summary: Floats, m: int, j: int) -> float:
     return total
 
 
-@inner
+@inlined
 def _describe(summary: Floats, p: int, m: int, out: Floats) -> None:
     """Fill in what exists whether or not there is a fit, and make the rest NaN."""
     _, mean_x, sxx, _, at_fault, _, low, _, size = offsets(p, m - 1)
@@ -51,7 +60,7 @@ def _describe(summary: Floats, p: int, m: int, out: Floats) -> None:
         out[low + j] = summary[range_start(m) + j]
 
 
-@inner
+@inlined
 def _express(summary: Floats, m: int, j: int, shares: Floats) -> None:
     """Back-substitute: the coefficients of column j on the columns before it."""
     for i in range(j - 1, -1, -1):
@@ -61,23 +70,23 @@ def _express(summary: Floats, m: int, j: int, shares: Floats) -> None:
         shares[i] = share
 
 
-@inner
+@inlined
 def _find_fault(summary: Floats, p: int, m: int, intercept: bool, row: Floats, out: Floats) -> int:
     """Mark the first term that adds nothing, and those that it repeats. Returns the status."""
     _, mean_x, sxx, _, at_fault, _, _, _, _ = offsets(p, m - 1)
     for j in range(m - 1):
         _express(summary, m, j, row)
         row[j] = 1.0
-        spread, rounding = math.sqrt(out[sxx + j]), 0.0
+        rounding = 0.0  # All in squares: roots would take a fifth of the time of scoring a row.
         for i in range(j + 1):
-            norm = math.sqrt(out[sxx + i] + out[e.WEIGHT] * out[mean_x + i] ** 2)
-            rounding += _ROUNDING * abs(row[i]) * norm
+            norm = out[sxx + i] + out[e.WEIGHT] * out[mean_x + i] ** 2
+            rounding += (j + 1) * _ROUNDING * row[i] * (_ROUNDING * row[i] * norm)
         left = element(summary, m, j, j)
-        if left >= TINY and math.sqrt(left) > max(_COLLINEAR * spread, rounding):
+        if left >= TINY and left > max(_COLLINEAR**2 * out[sxx + j], rounding):
             continue
         out[at_fault + j] = 1.0
-        size = spread if intercept else norm
-        if size * size < TINY or size <= _ROUNDING * norm or j == 0:
+        size = math.sqrt(out[sxx + j] if intercept else norm)
+        if size * size < TINY or size <= _ROUNDING * math.sqrt(norm) or j == 0:
             return e.CONSTANT_X
         for i in range(j):
             if abs(row[i]) * math.sqrt(_sum_of_squares(summary, m, i)) > 1e-6 * size:
@@ -86,7 +95,7 @@ def _find_fault(summary: Floats, p: int, m: int, intercept: bool, row: Floats, o
     return e.OK
 
 
-@inner
+@inlined
 def _place_line(summary: Floats, m: int, out: Floats) -> None:
     """The fitted value at the centre and at zero. The latter cancels, so it is compensated."""
     high, low = summary[MEANS + m - 1], summary[MEANS + 2 * m - 1]
@@ -100,7 +109,7 @@ def _place_line(summary: Floats, m: int, out: Floats) -> None:
     out[e.INTERCEPT] = high + low
 
 
-@inner
+@inlined
 def _fill_root(summary: Floats, m: int, intercept: bool, row: Floats, root: Floats) -> None:
     """A square root of the inverse of X'WX, for the columns [1, terms - centre]."""
     for i in range(m * m):
@@ -117,7 +126,7 @@ def _fill_root(summary: Floats, m: int, intercept: bool, row: Floats, root: Floa
                 root[(j + 1) * m] += row[i] * scale * summary[MEANS + m + i]
 
 
-@inner
+@inlined
 def solve_into(summary: Floats, p: int, m: int, intercept: bool, row: Floats, out: Floats) -> None:
     """Write the estimate to `out`. Without an intercept, `summary` is overwritten."""
     k = m - 1

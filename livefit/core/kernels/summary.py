@@ -12,8 +12,17 @@ import math
 
 from livefit.core import layout
 from livefit.core.kernels.jit import COLUMN, INTEGER, VECTOR, entry, inlined, inner
-from livefit.core.kernels.screen import RAW_X, TIMES, WEIGHTS
-from livefit.core.layout import COUNT, LAST_AT, LOG_WEIGHT, MEANS, WEIGHT, Floats
+from livefit.core.layout import (
+    COUNT,
+    LAST_AT,
+    LOG_WEIGHT,
+    MEANS,
+    RAW_X,
+    TIMES,
+    WEIGHT,
+    WEIGHTS,
+    Floats,
+)
 
 # A smaller sum of squares counts as zero: dividing by it could overflow.
 TINY = 1e-290

@@ -13,17 +13,7 @@ from livefit.core.kernels import jit
 from livefit.core.kernels.blocks import extremes
 from livefit.core.kernels.jit import allocating, entry, inlined, inner
 from livefit.core.kernels.learn import learn_rows, new_space
-from livefit.core.kernels.screen import (
-    BLOCK_ROWS,
-    RAW_X,
-    REASONS,
-    TIMES,
-    WEIGHTS,
-    RawRows,
-    copy_column,
-    new_block,
-    screen,
-)
+from livefit.core.kernels.screen import BLOCK_ROWS, RawRows, copy_column, new_block, screen
 from livefit.core.kernels.summary import assign, clear, merge_into
 from livefit.core.layout import (
     HEAD,
@@ -35,9 +25,14 @@ from livefit.core.layout import (
     LATE,
     PANE,
     PANES_DONE,
+    RAW_X,
+    RAW_Y,
+    REASONS,
     SKIP_REASONS,
     TAIL,
+    TIMES,
     USABLE,
+    WEIGHTS,
     WINDOW_FULL,
     Floats,
     Ints,
@@ -63,6 +58,31 @@ def _first_after(held: Floats, marks: Ints, edge: float) -> int:
 
 
 @inlined
+def head_after(
+    held: Floats, marks: Ints, extent: tuple[float, bool, int], newest: float, at: float
+) -> tuple[int, int]:
+    """USABLE or why a row of this time is skipped, and where the window starts once it is in."""
+    length, by_time, most = extent
+    head, tail = marks[HEAD], marks[TAIL]
+    if not by_time:
+        return USABLE, head + (tail - head >= length)
+    edge = cutoff(max(newest, at), length)
+    if at <= edge:
+        return LATE, head
+    head = _first_after(held, marks, edge)
+    return WINDOW_FULL if tail - head >= most else USABLE, head
+
+
+@inlined
+def copy_row(block: Floats, p: int, m: int, i: int, held: Floats, place: int) -> None:
+    for j in range(p):
+        held[j, place] = block[m + RAW_X + j, i]
+    held[p + HELD_Y, place] = block[m + RAW_Y, i]
+    held[p + HELD_WEIGHT, place] = block[m + WEIGHTS, i]
+    held[p + HELD_AT, place] = block[m + TIMES, i]
+
+
+@inlined
 def admit(
     held: Floats,
     marks: Ints,
@@ -72,28 +92,13 @@ def admit(
     m: int,
     block: Floats,
     i: int,
-    y: float,
 ) -> int:
     """Expire what row i of the block pushes out and append it, or return why it is skipped."""
-    length, by_time, most = extent
-    if block[m + REASONS, i] != USABLE:
-        return int(block[m + REASONS, i])
-    head, tail, at = marks[HEAD], marks[TAIL], block[m + TIMES, i]
-    if by_time:
-        edge = cutoff(max(newest, at), length)
-        if at <= edge:
-            return LATE
-        head = _first_after(held, marks, edge)
-        if tail - head >= most:
-            return WINDOW_FULL
-    elif tail - head >= length:
-        head += 1
-    for j in range(p):
-        held[j, tail] = block[m + RAW_X + j, i]
-    held[p + HELD_Y, tail], held[p + HELD_WEIGHT, tail] = y, block[m + WEIGHTS, i]
-    held[p + HELD_AT, tail] = at
-    marks[HEAD], marks[TAIL] = head, tail + 1
-    return USABLE
+    reason, head = head_after(held, marks, extent, newest, block[m + TIMES, i])
+    if reason == USABLE:
+        copy_row(block, p, m, i, held, marks[TAIL])
+        marks[HEAD], marks[TAIL] = head, marks[TAIL] + 1
+    return reason
 
 
 @inner
@@ -147,8 +152,9 @@ def keep(
             _append_block(held, marks, int(length), m, block, y[start : start + n])
             continue
         for i in range(n):
-            extent = length, by_time, most
-            reason = admit(held, marks, extent, newest, p, m, block, i, y[start + i])
+            reason = int(block[m + REASONS, i])
+            if reason == USABLE:
+                reason = admit(held, marks, (length, by_time, most), newest, p, m, block, i)
             if reason != USABLE:
                 skipped[reason] += 1
                 if len(passed_over):

@@ -27,6 +27,11 @@ def multiplier(variance: Floats, df: Floats, level: float) -> Floats:
     return np.where(df > 0, np.sqrt(squares.min(axis=-1)), np.nan)
 
 
+def widest(df: Floats, level: float) -> Floats:
+    """The largest multiplier at any variance. It repeats from one of the scales to the next."""
+    return np.max([multiplier(np.array(v), df, level) for v in np.logspace(0, 2, 24)], axis=0)  # type: ignore[no-any-return]
+
+
 @np.errstate(all="ignore")
 def p_value(t: Floats, variance: Floats, df: Floats) -> Floats:
     """Two-sided: the least error at which the interval leaves out the value tested."""

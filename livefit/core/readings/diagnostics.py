@@ -63,7 +63,8 @@ class Diagnostics:
 
     @np.errstate(all="ignore")
     def __init__(self, fit: Fit, sample: Floats) -> None:
-        self.fit, self.n, self.exact = fit, len(sample), len(sample) == fit.n
+        self.fit = Fit(fit._model, fit._estimate, fit._skipped, lambda: self)
+        self.n, self.exact = len(sample), len(sample) == fit.n
         now, before = (_Measured.of(fit, held) for held in np.split(sample[:, :-1], 2, axis=1))
         self.rows, self.y, self.weight, self.at = (
             sample[:, -1].astype(int),

@@ -59,6 +59,14 @@ def multiplier(e: Estimate, level: float, variance: Floats) -> Floats | float:
     return t_quantile(float(df(e)), level)
 
 
+def multipliers(e: Estimate, level: float, of_a_new_row: bool) -> Floats:
+    """One for each of many fits, wide enough for any variance."""
+    if e.inference != "anytime" or of_a_new_row:
+        return t_quantiles(df(e), level)
+    distinct, positions = np.unique(df(e), return_inverse=True)
+    return anytime.widest(distinct, level)[positions]
+
+
 def t_below(df: Floats, value: Floats) -> Floats:
     return np.asarray(special.stdtr(df, value))
 
@@ -70,7 +78,7 @@ def t_quantile(df: float, level: float) -> float:
 def t_quantiles(df: Floats, level: float) -> Floats:
     """`t_quantile` for millions of rows: once df is large, interpolate in 1 / df."""
     least = 30 + 10 * special.ndtri((1 - level) / 2) ** 2
-    small = df < least
+    small = ~(df >= least)
     distinct, positions = np.unique(df[small], return_inverse=True)
     quantiles = np.empty_like(df)
     if not small.all():

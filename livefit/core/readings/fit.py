@@ -3,21 +3,27 @@
 import math
 import reprlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from livefit.core import estimate
+from livefit.core import estimate, layout
 from livefit.core.estimate import Estimate
 from livefit.core.inputs import values
 from livefit.core.inputs.arguments import check_choice, check_level
+from livefit.core.inputs.goal import Goal
 from livefit.core.inputs.rows import parse_column
 from livefit.core.layout import SKIP_REASONS, Floats
 from livefit.core.model import Model
-from livefit.core.readings import figures, predict, report
-from livefit.core.readings.results import Anova, AnovaRow, Prediction, TTest
+from livefit.core.readings import calibration, figures, predict, report
+from livefit.core.readings.forecast import Forecast
+from livefit.core.readings.results import Anova, AnovaRow, Prediction, Solution, TTest
+
+if TYPE_CHECKING:
+    from livefit.core.readings.diagnostics import Diagnostics
+    from livefit.core.readings.verdicts import Verdict
 
 
 class Fit:
@@ -27,10 +33,17 @@ class Fit:
     scale, as in R.
     """
 
-    __slots__ = ("_estimate", "_model", "_skipped")
+    __slots__ = ("_checks", "_estimate", "_model", "_skipped")
 
-    def __init__(self, model: Model, estimate: Estimate, skipped: Sequence[int]) -> None:
+    def __init__(
+        self,
+        model: Model,
+        estimate: Estimate,
+        skipped: Sequence[int],
+        checks: Callable[[], "Diagnostics | None"] | None = None,
+    ) -> None:
         self._model, self._estimate, self._skipped = model, estimate, skipped
+        self._checks = checks  # Only a printed forecast runs them.
 
     @property
     def n(self) -> int:
@@ -72,6 +85,36 @@ class Fit:
     def age(self) -> float:
         """Seconds from `last_at` to now."""
         return time.time() - self.last_at
+
+    @property
+    def alarms(self) -> int | None:
+        """How many rows were alarms. This and `alarm_run` are None without `alarm_level`."""
+        watch = self._estimate.watch
+        return None if watch is None else int(watch[layout.ALARMS])
+
+    @property
+    def alarm_run(self) -> int | None:
+        """How many of the latest rows were alarms on the side of `last_score`."""
+        watch = self._estimate.watch
+        return None if watch is None else abs(int(watch[layout.RUN]))
+
+    @property
+    def last_score(self) -> float:
+        """The latest row's error against the fit from before it, in standard errors."""
+        watch = self._estimate.watch
+        return math.nan if watch is None else float(watch[layout.LAST_SCORE])
+
+    @property
+    def restarts(self) -> int | None:
+        """How often the fit began afresh. None without `restart_after`."""
+        watch = self._estimate.watch if self._model.options.restart_after else None
+        return None if watch is None else int(watch[layout.RESTARTS])
+
+    @property
+    def restarted_at(self) -> float:
+        """The time of the row from which the fit last began afresh, as in `last_at`."""
+        watch = self._estimate.watch
+        return math.nan if watch is None else float(watch[layout.RESTARTED_AT])
 
     @property
     def x_names(self) -> tuple[str, ...]:
@@ -214,6 +257,36 @@ class Fit:
             self._model, self._estimate, x, interval, level, weight, original_scale
         )
 
+    def solve(
+        self,
+        y: Any,
+        interval: str = "prediction",
+        level: float = 0.95,
+        given: Any = None,
+        weight: Any = 1,
+    ) -> Solution:
+        """The raw x that gave one raw reading or many, with Fieller's interval.
+
+        A "prediction" interval is for a reading of this `weight`, and a "confidence" interval for
+        a y that is known exactly. `given` maps the names of the other predictors to their values.
+        """
+        return calibration.solve(self._model, self._estimate, y, given, interval, level, weight)
+
+    def time_to(
+        self,
+        y: Any,
+        direction: str | None = None,
+        level: float = 0.95,
+        interval: str = "confidence",
+        given: Any = None,
+    ) -> Forecast:
+        """When the line will reach y, looking only forward from its newest x.
+
+        `direction` is "up" if y is a ceiling and "down" if it is a floor. By default it is a
+        ceiling, unless the line began above it and has surely fallen.
+        """
+        return Forecast.of(self, Goal.of(y, direction, level, interval, given))
+
     def residuals(self, x: Any, y: Any) -> Any:
         """The transformed y less its fitted value, unweighted, for one row or many."""
         table, single = predict.parse_x(self._model, x)
@@ -268,6 +341,16 @@ class Fit:
 
     def __repr__(self) -> str:
         return report.as_line(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (self._model, self._estimate, self._skipped)
+
+    def _linearity(self) -> "Verdict | None":
+        try:
+            checks = self._checks and self._checks()
+        except (ValueError, KeyError):  # It keeps no sample, or has left its fleet.
+            return None
+        return checks.verdicts[0] if checks else None
 
     @property
     def _has_intercept(self) -> bool:

@@ -9,7 +9,7 @@ from livefit.core import estimate, transforms
 from livefit.core.estimate import Estimate
 from livefit.core.inputs import values
 from livefit.core.inputs.arguments import check_choice, check_level
-from livefit.core.inputs.rows import parse_column, parse_point, parse_table
+from livefit.core.inputs.rows import parse_point, parse_table, parse_weights
 from livefit.core.layout import LARGEST, Floats
 from livefit.core.model import Model
 from livefit.core.readings import figures
@@ -79,9 +79,7 @@ def predict(
         return _on_line(model, e, float(x), level, noise)
 
     table, single = parse_x(model, x)
-    weights = parse_column(weight, "weight", len(table))
-    if not (weights > 0).all():
-        raise ValueError("weight must be positive")
+    weights = parse_weights(weight, len(table))
     with np.errstate(all="ignore"):
         rise, distances = fitted(model, e, table)
         variance = variance_at(e, distances)

@@ -1,19 +1,16 @@
 """A fit in words, laid out like R's summary(lm)."""
 
 import math
-from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from livefit.core.estimate import Estimate
 from livefit.core.model import Model
-from livefit.core.readings import figures, text
+from livefit.core.readings import figures, text, times
 from livefit.core.readings.text import figure
 
 if TYPE_CHECKING:
     from livefit.core.readings.fit import Fit
 
-_UNITS = {"year": 365.25 * 86400, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
 
@@ -38,7 +35,7 @@ def as_line(fit: "Fit") -> str:
 
 
 def last_row(fit: "Fit") -> str:
-    return f"{_moment(fit.last_at)} ({_age(fit.age)})"
+    return f"{times.moment(fit.last_at)} ({times.age(fit.age)})"
 
 
 def formula(model: Model) -> str:
@@ -49,15 +46,14 @@ def formula(model: Model) -> str:
 def _coefficients(fit: "Fit") -> list[list[str]]:
     rows = [["", "Estimate", "Std. Error", "t value", "Pr(>|t|)", ""]]
     for term, coef, stderr, t, p in zip(fit.terms, fit.coef, fit.stderr, fit.t, fit.p, strict=True):
-        cells = [figure(coef, _digits(coef, stderr)), figure(stderr), figure(t), text.p_value(p)]
+        cells = [
+            figure(coef, text.digits(coef, stderr)),
+            figure(stderr),
+            figure(t),
+            text.p_value(p),
+        ]
         rows.append([term, *cells, text.stars(p)])
     return rows
-
-
-def _digits(value: float, margin: float) -> int:
-    """Enough to show the value to a tenth of its margin, and at least six."""
-    ratio = abs(float(value)) / float(margin) if margin > 0 else 0
-    return min(max(6, int(math.log10(ratio)) + 2), 15) if 1 < ratio < math.inf else 6
 
 
 def _notes(fit: "Fit", model: Model, e: Estimate) -> list[str]:
@@ -77,6 +73,8 @@ def _notes(fit: "Fit", model: Model, e: Estimate) -> list[str]:
         )
     if model.labels.time_column is not None and not math.isnan(fit.intercept):
         notes += _time_axis(fit, model, e, model.labels.time_column)
+    if fit.alarms is not None:
+        notes.append(_alarms(fit, model))
     if not math.isnan(fit.last_at):
         notes.append(f"Last row: {last_row(fit)}")
     if fit.status != "ok":
@@ -94,6 +92,17 @@ def _memory(model: Model, e: Estimate) -> str:
     return ""
 
 
+def _alarms(fit: "Fit", model: Model) -> str:
+    note = f"Alarms at {model.options.alarm_level}: {fit.alarms:,}"
+    note += f", {fit.alarm_run:,} in a row now" if fit.alarm_run else ""
+    note += f"; last score {figure(fit.last_score, 3)}"
+    if fit.restarts is not None:
+        note += f"; restarts: {fit.restarts:,}"
+    if not math.isnan(fit.restarted_at):
+        note += f", the last from {times.moment(fit.restarted_at)}"
+    return note
+
+
 def _skipped(fit: "Fit") -> str:
     reasons = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in fit.skipped.items())
     return f", and {sum(fit.skipped.values()):,} skipped ({reasons})" if reasons else ""
@@ -103,35 +112,18 @@ def _time_axis(fit: "Fit", model: Model, e: Estimate, column: int) -> list[str]:
     notes = []
     newest = float(e.high[column])
     if model.options.degree == 1 and not model.x_transforms[column]:
-        unit, position = _unit(newest - float(e.low[column])), column + model.options.intercept
-        lower, upper = fit.confint()[position] * _UNITS[unit]
-        rate = _with_interval(fit.coef[position] * _UNITS[unit], lower, upper, f" per {unit}")
+        unit, position = times.unit(newest - float(e.low[column])), column + model.options.intercept
+        lower, upper = fit.confint()[position] * times.UNITS[unit]
+        rate = _with_interval(fit.coef[position] * times.UNITS[unit], lower, upper, f" per {unit}")
         notes.append(f"Trend of {model.response_name}: {rate}")
     if model.p == 1:
         now = fit.predict(newest, original_scale=True)
         value = _with_interval(now.value, now.lower, now.upper)
-        notes.append(f"Fitted {model.y_name} at {_moment(newest)}: {value}")
+        notes.append(f"Fitted {model.y_name} at {times.moment(newest)}: {value}")
     return notes
 
 
 def _with_interval(value: float, lower: float, upper: float, unit: str = "") -> str:
-    digits = _digits(value, upper - value)
+    digits = text.digits(value, upper - value)
     interval = f" (95% interval {figure(lower, digits)} to {figure(upper, digits)})"
     return figure(value, digits) + unit + ("" if math.isnan(lower) else interval)
-
-
-def _unit(seconds: float) -> str:
-    return next((unit for unit, length in _UNITS.items() if seconds >= length), "second")
-
-
-def _moment(seconds: float) -> str:
-    try:
-        return f"{_EPOCH + timedelta(seconds=seconds):%Y-%m-%d %H:%M:%S} UTC"
-    except OverflowError:
-        return f"{seconds:.15g} s"
-
-
-def _age(seconds: float) -> str:
-    unit = _unit(abs(seconds))
-    count = int(abs(seconds) / _UNITS[unit])
-    return f"{count:.6g} {unit}{'s' * (count != 1)} {'ago' if seconds > -1 else 'ahead'}"

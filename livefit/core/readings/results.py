@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livefit.core.estimate import STATUSES
 from livefit.core.readings import text
+
+FORECASTS = ("reached", "approaching", "moving away", "no clear trend")
+SOLUTIONS = ("ok", "unbounded", "too few points", "no root", "two roots", "no fit", "no reading")
 
 
 class Prediction(NamedTuple):
@@ -20,6 +22,23 @@ class Prediction(NamedTuple):
     upper: Any
     stderr: Any
     extrapolated: Any
+
+
+class Solution(NamedTuple):
+    """Numbers for one reading, arrays for many. x is raw: transforms are undone.
+
+    `status` is "ok"; "unbounded" if an end is infinite; "two roots" if several x within the data
+    give the reading, when `value` is NaN and the interval spans them; or why there is no value or
+    no interval: "no root", "no reading", "no fit" or "too few points". `roots` has every x that
+    gives the reading, within the data or not.
+    """
+
+    value: Any
+    lower: Any
+    upper: Any
+    status: Any
+    extrapolated: Any
+    roots: Any
 
 
 class Columns(dict[str, Any]):
@@ -37,8 +56,8 @@ def text_column(texts: Any) -> Any:
     return np.asarray(texts, object) if len(texts) else np.array([], str)
 
 
-def status_column(codes: Any) -> Any:
-    return text_column(np.array(STATUSES, object)[codes])
+def named(codes: Any, names: tuple[str, ...]) -> Any:
+    return text_column(np.array(names, object)[codes])
 
 
 class TTest(NamedTuple):

@@ -1,17 +1,19 @@
 """The figures of many members as columns."""
 
 import time
+from typing import Any
 
 import numpy as np
 
-from livefit.core.estimate import Estimate
+from livefit.core.estimate import STATUSES, Estimate
+from livefit.core.inputs.goal import Goal
 from livefit.core.layout import Ints
 from livefit.core.model import Model
-from livefit.core.readings import figures
-from livefit.core.readings.results import Columns, status_column, text_column
+from livefit.core.readings import figures, forecast
+from livefit.core.readings.results import FORECASTS, Columns, named, text_column
 
 
-def table(model: Model, keys: list[str], e: Estimate, skipped: Ints) -> Columns:
+def table(model: Model, keys: list[str], e: Estimate, skipped: Ints, goal: Goal | None) -> Columns:
     intercept = model.options.intercept
     coef, stderr, p = (make(e, intercept).T for make in (figures.coef, figures.stderr, figures.p))
     names = [("intercept", "intercept_stderr", "intercept_p")] if intercept else []
@@ -33,5 +35,33 @@ def table(model: Model, keys: list[str], e: Estimate, skipped: Ints) -> Columns:
         last_at=e.last_at.copy(),
         age=time.time() - e.last_at,
         skipped=skipped.sum(axis=1),
-        status=status_column(e.status.astype(int)),
+        **_alarms(model, e),
+        **(_forecasts(model, e, goal) if goal else {}),
+        status=named(e.status.astype(int), STATUSES),
     )
+
+
+def _alarms(model: Model, e: Estimate) -> dict[str, Any]:
+    if e.watch is None:
+        return {}
+    alarms, score, run, restarts, restarted_at = e.watch.T.copy()
+    columns = {
+        "alarms": alarms.astype(np.int64),
+        "alarm_run": abs(run).astype(np.int64),
+        "last_score": score,
+    }
+    if model.options.restart_after:
+        columns |= {"restarts": restarts.astype(np.int64), "restarted_at": restarted_at}
+    return columns
+
+
+def _forecasts(model: Model, e: Estimate, goal: Goal) -> dict[str, Any]:
+    each = forecast.outlook(model, e, goal)
+    return {
+        "fitted": each.fitted,
+        "reaches_at": each.value,
+        "reaches_lower": each.lower,
+        "reaches_upper": each.upper,
+        "remaining": each.value - each.now,
+        "forecast": named(each.status, FORECASTS),
+    }

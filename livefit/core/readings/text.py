@@ -11,6 +11,12 @@ def figure(value: float, digits: int = 4) -> str:
     return "NaN" if math.isnan(value) else f"{value:.{digits}g}"
 
 
+def digits(value: float, margin: float) -> int:
+    """Enough to show the value to a tenth of its margin, and at least six."""
+    ratio = abs(float(value)) / float(margin) if margin > 0 else 0
+    return min(max(6, int(math.log10(ratio)) + 2), 15) if 1 < ratio < math.inf else 6
+
+
 def p_value(p: float) -> str:
     return f"< {_SMALLEST_P}" if p < _SMALLEST_P else figure(p, 3)
 

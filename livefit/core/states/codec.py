@@ -17,10 +17,12 @@ from livefit.core.inputs.rows import Labels
 from livefit.core.layout import Floats
 from livefit.core.model import Model
 from livefit.core.options import Options
+from livefit.core.states.alarms import are_watches, empty_watch
 from livefit.core.states.array_fleet import ArrayFleet
+from livefit.core.states.bank import no_skips
 from livefit.core.states.fleet_state import FleetState
 from livefit.core.states.kinds import new_fleet, new_state
-from livefit.core.states.state import State, no_skips
+from livefit.core.states.state import State
 from livefit.core.states.validity import MOST_ROWS, are_counts, are_records, require
 
 MAGIC = b"LVFT"
@@ -40,11 +42,12 @@ def encode(state: State | FleetState) -> bytes:
     }
     if isinstance(state, ArrayFleet):
         slots = state.slots(state.keys())
-        arrays = [state.skipped[slots], state.records[slots]]
+        arrays = [state.skipped[slots], state.watches[slots], state.records[slots]]
     else:
         each = [state] if isinstance(state, State) else list(map(state.member, state.keys()))
         dumps = [one.dump() for one in each]
-        arrays, header["sizes"] = [*(one.skipped for one in each), *dumps], list(map(len, dumps))
+        arrays = [*(one.skipped for one in each), *(one.watch for one in each), *dumps]
+        header["sizes"] = list(map(len, dumps))
     text = json.dumps(header, separators=(",", ":")).encode()
     numbers = (np.ascontiguousarray(array, "<f8").tobytes() for array in arrays)
     body = b"".join([_PREFIX.pack(MAGIC, VERSION, len(text)), text, *numbers])
@@ -93,6 +96,9 @@ def _restore(header: dict[str, Any], numbers: Floats) -> State | FleetState:
     require(are_counts(counts) and (model.predictors or not counts.any()), "skipped rows")
     skipped, numbers = no_skips(size), numbers[counts.size :]
     skipped[:, [layout.SKIP_REASONS.index(reason) for reason in reasons]] = counts
+    watches, numbers = np.split(numbers, [size * len(empty_watch(model))])
+    watches = watches.reshape(size, len(empty_watch(model)))
+    require(are_watches(model, watches), "alarms")
 
     whole = new_state(model) if keys is None else new_fleet(model)
     if isinstance(whole, FleetState):
@@ -100,14 +106,17 @@ def _restore(header: dict[str, Any], numbers: Floats) -> State | FleetState:
         require(len(whole.members) == size, "keys")
     if isinstance(whole, ArrayFleet):
         whole.records[:], whole.skipped[:] = numbers.reshape(whole.records.shape), skipped
+        whole.watches[:] = watches
         require(are_records(model, whole.records), "summaries")
         return whole
     ends = list(accumulate(map(_whole, header["sizes"]), initial=0))
     require(ends[-1] == len(numbers), "sizes")
     each = [whole] if isinstance(whole, State) else map(whole.member, keys)
-    for one, (start, stop), skips in zip(each, pairwise(ends), skipped, strict=True):
+    for one, (start, stop), skips, watch in zip(
+        each, pairwise(ends), skipped, watches, strict=True
+    ):
         one.restore(numbers[start:stop])
-        one.skipped[:] = skips
+        one.skipped[:], one.watch[:] = skips, watch
     return whole
 
 

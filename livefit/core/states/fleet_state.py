@@ -8,6 +8,7 @@ from collections.abc import Collection
 import numpy as np
 
 from livefit.core.estimate import Estimate
+from livefit.core.inputs.goal import Goal
 from livefit.core.inputs.keys import Keys
 from livefit.core.inputs.rows import Rows
 from livefit.core.kernels.groups import group
@@ -15,7 +16,8 @@ from livefit.core.layout import Ints
 from livefit.core.model import Model
 from livefit.core.readings.results import Columns
 from livefit.core.readings.table import table
-from livefit.core.states.state import State, check_guarantee, raw
+from livefit.core.states.bank import raw
+from livefit.core.states.state import State, check_guarantee
 
 
 class FleetState(ABC):
@@ -85,9 +87,11 @@ class FleetState(ABC):
         if key not in self.members:
             raise KeyError(f"the fleet has no member {reprlib.repr(key)}")
 
-    def table(self, keys: list[str], inference: str = "classical") -> Columns:
+    def table(
+        self, keys: list[str], inference: str = "classical", goal: Goal | None = None
+    ) -> Columns:
         check_guarantee(self.model.options, inference)
-        return table(self.model, keys, *self._estimates(keys, inference))
+        return table(self.model, keys, *self._estimates(keys, inference), goal)
 
     @abstractmethod
     def _estimates(self, keys: list[str], inference: str) -> tuple[Estimate, Ints]:
@@ -105,16 +109,17 @@ class FleetState(ABC):
     @abstractmethod
     def _learn(self, rows: Rows, keys: Keys) -> int: ...
 
-    @abstractmethod
-    def _merge(self, other: "FleetState") -> None: ...
+    def _merge(self, other: "FleetState") -> None:
+        for key in other.keys():  # noqa: SIM118
+            self._member(key).merge(other.member(key))
 
 
 def grouped(rows: Rows) -> tuple[Rows, Ints]:
     """The rows in order of their keys' codes, and where each code starts."""
-    x, y, weight, at, labels, keys = rows
+    x, y, weight, at, labels, keys, received = rows
     assert keys
     p = x.shape[1]
     out = np.empty((len(y), p + 1 + (weight is not None) + (at is not None)))
     starts = group(keys.codes, len(keys.names), *raw(Rows(x, y, weight, at)), out)
     weight, at = None if weight is None else out[:, p + 1], None if at is None else out[:, -1]
-    return Rows(out[:, :p], out[:, p], weight, at, labels), starts
+    return Rows(out[:, :p], out[:, p], weight, at, labels, None, received), starts

@@ -8,12 +8,13 @@ import numpy as np
 from livefit.core.estimate import Estimate
 from livefit.core.inputs.keys import Keys, from_objects
 from livefit.core.inputs.rows import Rows
-from livefit.core.layout import Ints
+from livefit.core.layout import SPIKE_SHARE, Ints
 from livefit.core.model import Model
 from livefit.core.states.array_fleet import ArrayFleet
+from livefit.core.states.bank import no_skips
 from livefit.core.states.fleet_state import FleetState, grouped
 from livefit.core.states.forgetting import Forgetting
-from livefit.core.states.state import State, no_skips
+from livefit.core.states.state import State
 from livefit.core.states.window import Window
 
 
@@ -43,10 +44,13 @@ class ObjectFleet(FleetState):
     def _estimates(self, keys: list[str], inference: str) -> tuple[Estimate, Ints]:
         values, skipped = np.empty((len(keys), self.model.offsets[-1])), no_skips(len(keys))
         blocks = np.empty(len(keys))
+        watch = np.empty((len(keys), SPIKE_SHARE)) if self.model.options.alarm_level else None
         for i, key in enumerate(keys):
             _, estimate, skipped[i] = self._member(key).snapshot(inference)
             values[i], blocks[i] = estimate.values, estimate.blocks
-        return Estimate(values, self.model.offsets, inference, blocks), skipped
+            if watch is not None:
+                watch[i] = estimate.watch
+        return Estimate(values, self.model.offsets, inference, blocks, watch), skipped
 
     def _enrol(self, new: list[str]) -> None:
         self._states.update((key, new_state(self.model)) for key in new)
@@ -70,7 +74,3 @@ class ObjectFleet(FleetState):
             self._member(name).learn(self.model, rows.cut(start, stop))
             for name, (start, stop) in zip(distinct.names, pairwise(starts.tolist()), strict=True)
         )
-
-    def _merge(self, other: FleetState) -> None:
-        for key in other.keys():  # noqa: SIM118
-            self._member(key).merge(other.member(key))

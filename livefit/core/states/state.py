@@ -9,50 +9,39 @@ from livefit.core.estimate import Estimate
 from livefit.core.inputs.rows import Rows
 from livefit.core.kernels.groups import learn_groups
 from livefit.core.kernels.sample import pick
-from livefit.core.kernels.screen import RawRows
 from livefit.core.kernels.solve import solve
 from livefit.core.kernels.stream import file_tiles, learn
 from livefit.core.kernels.summary import merge
-from livefit.core.kernels.trace import record_tracer
 from livefit.core.layout import Floats, Ints
 from livefit.core.model import Model
 from livefit.core.options import Options
+from livefit.core.readings.sheet import Sheet
+from livefit.core.states import alarms
+from livefit.core.states.bank import (
+    ABSENT,
+    ONLY_SLOT,
+    empty_record,
+    empty_records,
+    held_as_rows,
+    no_skips,
+    raw,
+    trace_members,
+)
 from livefit.core.states.detail import Detail
 from livefit.core.states.influence import remove_row
 from livefit.core.states.robust import jackknife
-from livefit.core.states.sheet import Sheet
 from livefit.core.states.validity import are_records, require
 from livefit.core.threads import in_threads
 
 # What a `Fit` is made of.
 Snapshot: TypeAlias = tuple[Model, Estimate, list[int]]
 
-_ABSENT = np.empty(0)
 
 # A large batch is cut into shares of this many values, each summarised by some thread. The cuts do
 # not depend on the number of cores, and so neither do the figures.
 SHARE = 2**21
 _TILES_IN_SHARE = 32
-
-
-def raw(rows: Rows) -> RawRows:
-    x, y, weight, at, labels, _ = rows
-    if at is None:
-        at = _ABSENT if labels.time_column is None else x[:, labels.time_column]
-    return x, y, _ABSENT if weight is None else weight, at
-
-
-def empty_record(model: Model) -> Floats:
-    return layout.empty_record(model.p, model.k + 1, bool(model.options.half_life))
-
-
-def no_skips(*shape: int) -> Ints:
-    return np.zeros((*shape, len(layout.SKIP_REASONS)), np.int64)
-
-
-def empty_records(model: Model, size: int) -> tuple[Floats, Ints]:
-    """So many records, and their counts of skipped rows."""
-    return np.tile(empty_record(model), (size, 1)), no_skips(size)
+_TRACED_AT_ONCE = 2**16
 
 
 def check_guarantee(options: Options, inference: str) -> None:
@@ -72,10 +61,17 @@ def check_guarantee(options: Options, inference: str) -> None:
 class State:
     """Remembers every row alike. A fleet passes in the arrays of one of its members."""
 
-    def __init__(self, model: Model, record: Floats | None = None, skipped: Ints | None = None):
+    def __init__(
+        self,
+        model: Model,
+        record: Floats | None = None,
+        skipped: Ints | None = None,
+        watch: Floats | None = None,
+    ):
         self.model = model
         self.record = empty_record(model) if record is None else record
         self.skipped = no_skips() if skipped is None else skipped
+        self.watch = alarms.empty_watch(model) if watch is None else watch
         self.detail = Detail(model)
 
     @property
@@ -83,7 +79,7 @@ class State:
         return int(self.record[layout.COUNT])
 
     def load_kernels(self) -> None:
-        self._learn(Rows(np.empty((0, self.model.p)), _ABSENT))
+        self.learn(self.model, Rows(np.empty((0, self.model.p)), ABSENT))
         self.snapshot()
 
     def adopt(self, model: Model) -> None:
@@ -94,21 +90,51 @@ class State:
 
     def clear(self) -> None:
         self.record[:], self.skipped[:] = empty_record(self.model), 0
-        self.detail = Detail(self.model)
+        self.watch[:], self.detail = alarms.empty_watch(self.model), Detail(self.model)
 
     def learn(self, model: Model, rows: Rows) -> int:
         """Take what `self.model.conform` returned. Returns how many of the rows were skipped."""
         if model is not self.model:
             self.adopt(model)
-        return self._learn(rows)
+        return self.trace(rows, None) if model.options.alarm_level else self._learn(rows)
 
-    def trace(self, rows: Rows, sheet: Sheet) -> None:
-        self._trace(self.record.copy(), no_skips(), rows, sheet, layout.LARGEST)
-        self._learn(rows)  # Again, for the blocks and the sample: it costs a hundredth as much.
+    def trace(self, rows: Rows, sheet: Sheet | None) -> int:
+        """Learn row by row. Returns how many of the rows were not usable."""
+        if self.model.options.restart_after:
+            return self._sift(rows, sheet)
+        # Learning in bulk costs a fiftieth as much, and gives each share the fit to start from.
+        banks, starts = [], range(0, len(rows.y) or 1, _TRACED_AT_ONCE)
+        for start in starts:
+            banks.append((self.record[None].copy(), no_skips(1), self.watch[None].copy()))
+            self._learn(rows.cut(start, start + _TRACED_AT_ONCE))
+        if len(starts) == 1:
+            skips = trace_members(self.model, banks[0], ONLY_SLOT, rows, sheet)[0]
+            self.watch[:] = banks[0][2][0]
+            return skips
+
+        def score(i: int) -> int:
+            share = rows.cut(starts[i], starts[i] + _TRACED_AT_ONCE)
+            banks[i][2][:] = alarms.empty_watch(self.model)
+            return (
+                len(share.y)
+                - trace_members(self.model, banks[i], ONLY_SLOT, share, sheet, starts[i])[0]
+            )
+
+        scored = in_threads(score, range(len(starts)))
+        for (_, _, watches), count in zip(banks, scored, strict=True):
+            alarms.continue_watch(self.watch, watches[0], count)
+        return len(rows.y) - sum(scored)
 
     def merge(self, other: "State") -> None:
         self.adopt(self.model.merged(other.model))
         if other.model.predictors:
+            self.skipped[layout.SPIKE] += alarms.merge_watches(
+                self.model,
+                self.watch[None],
+                np.flatnonzero([not self.n]),
+                other.model,
+                other.watch[None],
+            )[0]
             self.detail.merge(other.detail, self.n, other.n)
             self._merge(other)
             self.skipped += other.skipped
@@ -122,6 +148,8 @@ class State:
             check_guarantee(self.model.options, inference)
         if inference == "robust":
             estimate = self._detailed()._jackknife(estimate)
+        if self.model.options.alarm_level:
+            estimate.watch = self.watch[: layout.SPIKE_SHARE].copy()
         return self.model, estimate, self.skipped.tolist()
 
     def sampled(self) -> Floats:
@@ -140,13 +168,13 @@ class State:
         if len(rows.y) != 1:
             raise ValueError(f"without takes one point, got {len(rows.y)}")
         one = State(self.model)
-        if one.learn(*self.model.conform(rows)):
+        if one._learn(self.model.conform(rows)[1]):
             raise ValueError("that point is not in the fit: it would be skipped")
         rest = remove_row(self.model, self.record, one.record, float(self.snapshot()[1].syy))
-        return State(self.model, rest, self.skipped).snapshot()
+        return State(self.model, rest, self.skipped, self.watch).snapshot()
 
     def dump(self) -> Floats:
-        """All but the skipped rows, as numbers."""
+        """All but the skipped rows and the watch, as numbers."""
         return np.concatenate(
             [self.record, self.detail.dump() if self.model.options.detailed else []]
         )
@@ -165,6 +193,7 @@ class State:
 
     def _start(self) -> None:
         self.record, self.detail = empty_record(self.model), Detail(self.model)
+        self.watch = alarms.empty_watch(self.model)
 
     def _detailed(self) -> "State":
         """A state that has the blocks and the sample of this one's rows."""
@@ -179,16 +208,19 @@ class State:
         return jackknife(self.model, self.record, blocks, classical)
 
     def _learn(self, rows: Rows) -> int:
+        return self._learn_into(self.record, self.skipped, rows)
+
+    def _learn_into(self, record: Floats, skipped: Ints, rows: Rows) -> int:
         model, detail = self.model, self.detail
         m = model.k + 1
         if detail.cramped:
             detail.make_room(len(rows.y))
         if len(rows.y) * m >= 2 * SHARE:
-            return self._learn_in_threads(rows)
-        kept = self.record, self.skipped, detail.ledger, detail.blocks, detail.sample
+            return self._learn_in_threads(record, skipped, rows)
+        kept = record, skipped, detail.ledger, detail.blocks, detail.sample
         return learn(*kept, model.rules, m, model.is_plain_line, *raw(rows))
 
-    def _learn_in_threads(self, rows: Rows) -> int:
+    def _learn_in_threads(self, record: Floats, counts: Ints, rows: Rows) -> int:
         """Summarise tiles side by side, then file them in order."""
         model, detail = self.model, self.detail
         m, n = model.k + 1, len(rows.y)
@@ -202,12 +234,12 @@ class State:
 
         in_threads(summarise, range(0, len(tiles), _TILES_IN_SHARE))
         i, kept = 0, (detail.ledger, detail.blocks)
-        while (i := i + file_tiles(self.record, *kept, tiles[i:], model.p, m)) < len(tiles):
+        while (i := i + file_tiles(record, *kept, tiles[i:], model.p, m)) < len(tiles):
             straddling = raw(rows.cut(starts[i], starts[i + 1]))
-            unsampled = self.record, no_skips(), *kept, detail.sample[:0]
+            unsampled = record, no_skips(), *kept, detail.sample[:0]
             learn(*unsampled, *screening, *straddling)
             i += 1
-        self.skipped += skipped.sum(axis=0)
+        counts += skipped.sum(axis=0)
         self._pick(rows, int(skipped.sum()), layout.LARGEST)
         return int(skipped.sum())
 
@@ -228,14 +260,26 @@ class State:
                 skips,
             )
 
-    def _trace(
-        self, record: Floats, skipped: Ints, rows: Rows, sheet: Sheet, horizon: float
-    ) -> None:
-        model, options = self.model, self.model.options
-        record_tracer(model.k == 1)(
-            *(record, skipped, model.rules, model.k + 1, options.intercept),
-            *(options.memory, options.by_time, horizon, *raw(rows), sheet.where, sheet.out, 0),
-        )
+    def _sift(self, rows: Rows, sheet: Sheet | None) -> int:
+        """`trace` with `restart_after`: only the kernel knows which rows are to be learned."""
+        model, n, skips = self.model, len(rows.y), 0
+        bank = self.record[None], self.skipped[None], self.watch[None]
+        room = min(n, _TRACED_AT_ONCE) + (model.options.restart_after or 0)
+        taken = np.empty(((model.p + layout.HELD_COLUMNS) * model.options.detailed, room))
+        for start in range(0, n or 1, _TRACED_AT_ONCE):
+            before, restarts = self.record.copy(), self.watch[layout.RESTARTS]
+            share = rows.cut(start, start + _TRACED_AT_ONCE)
+            more, count = trace_members(model, bank, ONLY_SLOT, share, sheet, start, taken)
+            skips += more
+            if self.watch[layout.RESTARTS] != restarts:
+                before, self.detail = empty_record(model), Detail(model)
+            if len(taken):
+                self._add_detail(before, held_as_rows(taken[:, :count]))
+        return skips
+
+    def _add_detail(self, before: Floats, rows: Rows) -> None:
+        """Give the blocks and the sample the rows that the record learned since it was `before`."""
+        self._learn_into(before, no_skips(), rows)
 
     def _merge(self, other: "State") -> None:
         merge(self.record, other.record, self.model.p, self.model.k + 1)

@@ -10,12 +10,14 @@ from livefit.core import layout
 from livefit.core.inputs.rows import Rows
 from livefit.core.kernels import window as kernels
 from livefit.core.kernels.slide import FIGURES, slide
-from livefit.core.kernels.trace import window_tracer
+from livefit.core.kernels.window_trace import window_tracer
 from livefit.core.layout import HEAD, HELD_COLUMNS, PANE, PANES_DONE, TAIL, Floats, Ints
 from livefit.core.model import Model
 from livefit.core.options import most_window_rows
-from livefit.core.states.sheet import Sheet
-from livefit.core.states.state import State, no_skips, raw
+from livefit.core.readings.sheet import Sheet
+from livefit.core.states import alarms
+from livefit.core.states.bank import held_as_rows, no_skips, raw, sheet_arguments
+from livefit.core.states.state import State
 from livefit.core.states.validity import require
 
 _CHUNK = 2**17  # Values taken in at once, so that a large batch needs little more than the window.
@@ -54,22 +56,28 @@ class Window(State):
         if not self.model.options.by_time:
             self.held[-1] = held[-1]
 
-    def trace(self, rows: Rows, sheet: Sheet) -> None:
-        model = self.model
-        for start, chunk in self._chunks(rows, self._lacks(sheet)):
-            if self._slide(chunk, sheet, start):
+    def trace(self, rows: Rows, sheet: Sheet | None) -> int:
+        model, options, skips = self.model, self.model.options, 0
+        for start, chunk in self._chunks(rows, self._lacks(sheet) if sheet else None):
+            if sheet and self._slide(chunk, sheet, start):
                 continue
-            window_tracer(model.k == 1)(
-                *(self._held, self._held, self._marks, self._tree, self.skipped, model.rules),
-                *(model.k + 1, model.is_plain_line, model.options.intercept, *self._extent),
-                *(model.horizon(), *raw(chunk), sheet.where, sheet.out, start),
+            skips += window_tracer(model.k == 1)(
+                *(self._held, self._held, self._marks, self._tree, self.skipped, self.watch),
+                *(model.rules, model.k + 1, model.is_plain_line, options.intercept, *self._extent),
+                *(
+                    model.horizon(rows),
+                    alarms.limits(options.alarm_level),
+                    options.restart_after or 0,
+                ),
+                *(*raw(chunk), *sheet_arguments(sheet, start)),
             )
+        return skips
 
     def _lacks(self, sheet: Sheet) -> int | None:
         """How many more rows `_slide` needs in the window, or None if it does not apply."""
         options = self.model.options
         plain = self.model.is_plain_line and options.intercept and set(sheet.wanted) <= FIGURES
-        size = options.window
+        size = None if options.alarm_level else options.window
         return size - self.n if plain and isinstance(size, int) and size > 2 else None
 
     def _slide(self, rows: Rows, sheet: Sheet, start: int) -> bool:
@@ -103,15 +111,14 @@ class Window(State):
     def _detailed(self) -> State:
         options = dataclasses.replace(self.model.options, window=None)
         state = State(dataclasses.replace(self.model, options=options))
-        y, weight, _ = self.held[-HELD_COLUMNS:]
-        state._learn(Rows(self.held[:-HELD_COLUMNS].T, y, weight if (weight != 1).any() else None))
+        state._learn(held_as_rows(self.held)._replace(at=None))
         sample = state.detail.sample[: min(self.n, options.sample)]
         sample[:, len(self._held) - 1] = self.held[-1, sample[:, -1].astype(int)]  # Their times.
         return state
 
     def _learn(self, rows: Rows) -> int:
         before = sum(self.skipped.tolist())
-        self._keep(rows, self.skipped, self.model.horizon())
+        self._keep(rows, self.skipped, self.model.horizon(rows))
         return sum(self.skipped.tolist()) - before
 
     def _merge(self, other: State) -> None:
@@ -158,15 +165,15 @@ class Window(State):
 
     def _chunks(self, rows: Rows, first: int | None = None) -> Iterator[tuple[int, Rows]]:
         """Each chunk and where it starts, once there is room for it. `first` sizes the first."""
-        start, total = 0, len(rows.y)
+        start, total, waiting = 0, len(rows.y), self.model.options.restart_after or 0
         while start < total or not start:
             size = min(total - start, first or max(self.n // 2, _CHUNK // len(self._held)))
             first = None
-            if self._marks.item(TAIL) + size > self._held.shape[1]:
-                self._move(self.held, size)
+            if self._marks.item(TAIL) + size + waiting > self._held.shape[1]:
+                self._move(self.held, size + waiting)
             yield start, rows if size == total else rows.cut(start, start + size)
             start += max(size, 1)
-        if self._held.shape[1] > 3 * self.n + 16:
+        if self._held.shape[1] > 3 * self.n + 16 + waiting:
             self._move(self.held, 0)
 
     def _move(self, held: Floats, more: int) -> None:

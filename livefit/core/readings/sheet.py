@@ -12,6 +12,7 @@ from livefit.core.readings import figures
 from livefit.core.readings.results import Columns
 
 _INTERVAL = (layout.PREDICTED, layout.PREDICTION_STDERR, layout.PREDICTION_DF)
+_TYPES = {"n": np.int64, "restarts": np.int64, "alarm": np.bool_}
 
 
 class Sheet:
@@ -32,6 +33,8 @@ class Sheet:
             "lower": _INTERVAL,
             "upper": _INTERVAL,
             "z": layout.Z,
+            **({"alarm": layout.ALARM} if model.options.alarm_level else {}),
+            **({"restarts": layout.TRACE_RESTARTS} if model.options.restart_after else {}),
         }
         if columns is None:  # A line's are all flat, so that they make a data frame.
             columns = [name for name in self._figures if name != "coef" or model.k > 1]
@@ -59,5 +62,5 @@ class Sheet:
                 made[name] = self.out[self.where[figure[0]] : self.where[figure[-1]] + 1].T
             elif isinstance(figure, int):
                 column = self.out[self.where[figure]]
-                made[name] = column.astype(np.int64) if name == "n" else column
+                made[name] = column.astype(_TYPES.get(name, float), copy=False)
         return Columns({name: made[name] for name in self._names})

@@ -1,0 +1,45 @@
+"""A trace against a fit that learns nothing."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from livefit.core import layout
+from livefit.core.inputs.rows import Rows
+from livefit.core.readings import figures, predict
+from livefit.core.readings.fit import Fit
+from livefit.core.readings.results import Columns
+from livefit.core.readings.sheet import Sheet
+
+
+@np.errstate(all="ignore")
+def frozen_trace(fit: Fit, rows: Rows, columns: Any, level: float) -> Columns:
+    model, e, n = fit._model, fit._estimate, len(rows.y)
+    order = model.admit(rows.x.shape[1], rows.labels)[1] if n else None
+    if not model.predictors:
+        raise ValueError("learn=False needs a fit to score against, and this one has no rows")
+    x = rows.x[:, order] if order else rows.x.reshape(n, model.p)
+    sheet = Sheet(model, n, columns, level)
+    weight = 1.0 if rows.weight is None else rows.weight
+    raw, ranges = np.column_stack([x, rows.y]), model.rules[:, layout.LOW : layout.HIGH + 1]
+    y, (rise, distances) = model.scaled(rows.y, -1), predict.fitted(model, e, x)
+    usable = ((ranges[:, 0] <= raw) & (raw <= ranges[:, 1])).all(axis=1) & ~np.isnan(y)
+    blank = np.where(usable & (weight > 0) & (weight <= layout.LARGEST), 0, math.nan)
+    stderr = np.sqrt(e.mse * (predict.variance_at(e, distances) + 1 / weight)) + blank
+    z, padding = ((y - e.level) - rise) / stderr, [0.0] * (not model.options.intercept)
+    limit = figures.t_quantile(fit.df, model.options.alarm_level or math.nan)
+    recorded: dict[int, Any] = {
+        layout.PREDICTED: e.level + rise + blank,
+        layout.PREDICTION_STDERR: stderr,
+        layout.PREDICTION_DF: e.df_resid,
+        layout.Z: z,
+        layout.ALARM: abs(z) > limit,
+        layout.TRACE_RESTARTS: fit.restarts,
+        layout.TRACE_N: e.n,
+        layout.R2: fit.r2,
+        **dict(enumerate([*padding, *fit.coef, *padding, *fit.stderr], layout.COEFFICIENTS)),
+    }
+    for figure in sheet.wanted:
+        sheet.out[sheet.where[figure]] = recorded[figure]
+    return sheet.columns()
