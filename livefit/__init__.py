@@ -10,17 +10,28 @@ if TYPE_CHECKING:
     from livefit.core.readings.diagnostics import Diagnostics
     from livefit.core.readings.fit import Fit
     from livefit.core.regression import Regression
-    from livefit.errors import DeliveryError, ServerError, StreamNotFoundError, UnreachableError
+    from livefit.errors import (
+        AccessError,
+        DeliveryError,
+        LimitError,
+        ServerError,
+        StorageError,
+        StreamNotFoundError,
+        UnreachableError,
+    )
 
 __all__ = [
+    "AccessError",
     "Client",
     "DeliveryError",
     "Diagnostics",
     "Fit",
     "Fleet",
+    "LimitError",
     "Regression",
     "RemoteFleet",
     "ServerError",
+    "StorageError",
     "Stream",
     "StreamNotFoundError",
     "UnreachableError",
@@ -35,7 +46,7 @@ _HOMES = {
     "core.readings.fit": ("Fit",),
     "core.fleet": ("Fleet",),
     "core.regression": ("Regression",),
-    "errors": ("DeliveryError", "ServerError", "StreamNotFoundError", "UnreachableError"),
+    "errors": tuple(name for name in __all__ if name.endswith("Error")),
 }
 
 

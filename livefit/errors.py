@@ -19,13 +19,44 @@ class OptionsConflictError(ValueError):
     """The name is taken by something of another kind, or with other options."""
 
 
-class DeliveryError(ServerError):
-    """The server did not acknowledge `rows` rows, and the client has dropped them."""
+class AccessError(ServerError, PermissionError):
+    """The token does not allow this."""
 
-    def __init__(self, rows: int, reason: str) -> None:
-        super().__init__(rows, reason)
-        self.rows, self.reason = rows, reason
+
+class UnauthenticatedError(AccessError):
+    """There was no token, or one that the server does not know."""
+
+
+class LimitError(ServerError):
+    """It would pass one of the server's limits. Nothing was changed."""
+
+
+class StorageError(ServerError):
+    """The server cannot use its disk, most often since it is full. Nothing was changed."""
+
+
+class DamagedError(ServerError):
+    """What the server stored is not as it was written."""
+
+
+class GapError(ServerError):
+    """The server lacks rows that this producer sent before."""
+
+
+class UnknownProducerError(ServerError):
+    """The server did not issue this producer, or has let it expire."""
+
+
+class DeliveryError(ServerError):
+    """The server has not acknowledged `rows` rows. The client goes on trying `queued` of them."""
+
+    def __init__(self, rows: int, reason: str, queued: int = 0) -> None:
+        super().__init__(rows, reason, queued)
+        self.rows, self.reason, self.queued = rows, reason, queued
 
     def __str__(self) -> str:
         rows = "1 row was" if self.rows == 1 else f"{self.rows:,} rows were"
-        return f"{rows} not acknowledged: {self.reason}"
+        queued = (
+            f" ({self.queued:,} still queued, so do not add those again)" if self.queued else ""
+        )
+        return f"{rows} not acknowledged{queued}: {self.reason}"

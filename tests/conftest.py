@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 import livefit
 from livefit.cli.demo import running_server
+from tests.faults import Server
 
 settings.register_profile(
     "seeded",
@@ -55,6 +56,13 @@ async def _next(generator):
 def address():
     with running_server() as (_, address):
         yield address
+
+
+@pytest.fixture
+def server(tmp_path):
+    """A durable one for this test alone."""
+    with Server(tmp_path / "data") as server:
+        yield server
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from livefit import Fleet, Regression
+from livefit.core.readings import predict
 from tests import reference, streams
 from tests.exact import assert_exact, close
 from tests.feeding import IN_ORDER
@@ -29,37 +30,54 @@ class Plainly:
         self.level, self.restart_after, self.reg = level, restart_after, Regression(**options)
         self.run, self.side, self.alarms, self.restarts, self.spikes = [], 0, 0, 0, 0
         self.score, self.restarted_at, self.share = math.nan, math.nan, 0
+        self.old_mse = None
 
     def add(self, row):
         fit, trial = self.reg.fit(), pickle.loads(pickle.dumps(self.reg))
         trial.add(*row)
         if trial.fit().skipped != fit.skipped:
             return
-        self.score = math.nan
-        if fit.df_resid >= (1 if fit.sigma > 1e-7 else 8):
-            guess = fit.predict([row[0]], "prediction", weight=row[2])
-            self.score = ((row[1] - guess.value) / guess.stderr).item()
-        p = 2 * scipy.stats.t.sf(abs(self.score), fit.df_resid)
+        self.score, mse, df = math.nan, fit.mse, fit.df_resid
+        if df < 8 and self.old_mse is not None:
+            mse, df = ((df and df * mse) + (8 - df) * self.old_mse) / 8, 8
+        if fit.n and df >= (1 if mse > 1e-14 else 8):
+            rise, terms = predict.fitted(fit._model, fit._estimate, np.array([row[0]]))
+            error = row[1] - (fit._estimate.level + rise).item()
+            stderr = np.sqrt(mse * (predict.variance_at(fit._estimate, terms).item() + 1 / row[2]))
+            with np.errstate(all="ignore"):
+                self.score = 0 * stderr if error == 0 else error / stderr
+        p = 2 * scipy.stats.t.sf(abs(self.score), df)
         side, spike = np.sign(self.score) if p < 1 - self.level else 0, p < 1e-4
         self.alarms += abs(side)
         self.share += 0.05 * (spike - self.share)
         if side != self.side:
-            for held, is_spike in self.run if self.restart_after else ():
+            for held, is_spike, _ in self.run if self.restart_after else ():
                 if is_spike and self.share <= 0.2:
                     self.spikes += 1
                 else:
                     self.reg.add(*held)
             self.run, self.side = [], side
         if side:
-            self.run.append((row, spike))
+            self.run.append((row, spike, error))
         if not (side and self.restart_after):
             self.reg.add(*row)
-        elif len(self.run) == self.restart_after:
+        elif len(self.run) == self.restart_after and not self.drop_stray(stderr):
+            self.old_mse = mse
             self.reg.reset()
-            for held, _ in self.run:
+            for held, *_ in self.run:
                 self.reg.add(*held)
             self.restarts, self.restarted_at = self.restarts + 1, self.run[0][0][3]
             self.run, self.side, self.share = [], 0, 0
+
+    def drop_stray(self, stderr):
+        errors = np.array([error for *_, error in self.run])
+        for i in range(len(errors) if len(errors) > 2 and self.share <= 0.2 else 0):
+            others = np.delete(errors, i)
+            if abs(others - errors[i]).min() > max(8 * stderr, 5 * np.ptp(others)):
+                del self.run[i]
+                self.spikes += 1
+                return True
+        return False
 
 
 @settings(max_examples=50)
@@ -150,6 +168,41 @@ def test_rounding_is_no_alarm_and_a_counter_reset_is(start, options):
     assert (reg.fit().alarms, reg.fit().last_score) == (0, 0)
     reg.extend(x[-1] + np.arange(1, 5), np.arange(4), at=x[-1] + np.arange(1, 5))
     assert (reg.fit().restarts, reg.fit().n, reg.fit().slope) == (1, 4, close(1))
+
+
+@pytest.mark.parametrize("place", [99, 100, 101, 102, 103])
+@pytest.mark.parametrize("spike", [800, 15])
+def test_a_spike_beside_a_jump_stays_out_of_the_new_fit(place, spike):
+    x, y = line(200)
+    y[100:] += 30
+    y[place] += spike
+    reg = Regression(restart_after=3)
+    reg.extend(x, y)
+    kept = np.setdiff1d(np.arange(100, 200), place)
+    assert_exact(reg.fit(), x[kept], y[kept])
+
+
+@pytest.mark.parametrize("length", [3, 4, 5])
+def test_a_quick_jump_back_is_a_jump(length):
+    x, y = line(200)
+    y[100 : 100 + length] += 40
+    reg = Regression(restart_after=3)
+    reg.extend(x, y)
+    assert reg.fit().restarts == 2
+    assert_exact(reg.fit(), x[100 + length :], y[100 + length :])
+
+
+def test_a_member_whose_rows_are_held_is_not_silent(make_fleet):
+    fleet, (x, y) = make_fleet(restart_after=3), line(50)
+    fleet.extend([1] * 50, x, y + 99 * (x > 47), at=x)
+    assert (fleet.table().last_at.tolist(), fleet[1].fit().last_at) == ([49], 49)
+    assert "last 2 of the rows are alarms" in str(fleet[1].fit().time_to(90))
+
+
+def test_rounding_is_no_alarm_against_a_frozen_fit():
+    reg, x = Regression(alarm_level=0.999), np.arange(400.0)
+    reg.extend(x[:200], 0.1 * x[:200] + 0.3)
+    assert not reg.trace(x, 0.1 * x + 0.3, learn=False).alarm.any()
 
 
 def test_equal_first_readings_do_not_make_the_rest_spikes():

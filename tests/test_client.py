@@ -4,10 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import pickle
-import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
 
@@ -15,18 +12,8 @@ import numpy as np
 import pytest
 
 import livefit
-from livefit.cli.demo import running_server
+from tests.commands import python
 from tests.exact import assert_exact, close, exact_fit
-
-
-def python(code):
-    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=60)
-
-
-@pytest.fixture
-def own_server():
-    with running_server() as server:
-        yield server
 
 
 def test_a_buffered_point_is_sent_without_a_flush(client, address, name):
@@ -162,21 +149,6 @@ def test_every_add_that_returns_during_a_close_counts(address, name):
         assert reader.stream(name).fit().n == next(accepted)
 
 
-def test_a_sender_that_only_adds_hears_of_a_dead_server(connect, own_server):
-    process, address = own_server
-    stream = connect(address, timeout=0.3).stream("s")
-    process.kill()
-    process.wait()
-
-    def keep_adding():
-        for _ in range(100):
-            stream.add(1.0, 2.0)
-            time.sleep(0.05)
-
-    with pytest.raises(livefit.DeliveryError, match=address):
-        keep_adding()
-
-
 def test_a_writer_follows_what_another_did_to_the_stream(connect, address, name):
     ours, theirs = connect(address).stream(name), connect(address).stream(name)
     theirs.add({"a": 1, "b": 2}, 3)
@@ -209,39 +181,6 @@ def test_an_unreachable_server(connect):
         with pytest.raises(ConnectionError) as caught:
             connect(address)
     assert str(caught.value) == f"cannot reach a livefit server at {address}"
-
-
-def test_a_server_that_dies_and_comes_back(connect, own_server):
-    process, address = own_server
-    client = connect(address, timeout=2)
-    stream = client.stream("s")
-    stream.add(1, 2)
-    stream.flush()
-    process.kill()
-    process.wait()
-    stream.extend([1, 2], [3, 4])
-    with pytest.raises(livefit.DeliveryError, match=f"2 rows .*{address}"):
-        stream.flush()
-    with running_server(int(address.split(":")[1])):
-        for _ in range(50):
-            with contextlib.suppress(livefit.UnreachableError):
-                client.stream("s")
-                break
-            time.sleep(0.1)
-        stream.add(1, 2)
-        assert stream.fit().n == 1
-
-
-def test_a_frozen_server_times_out_with_a_bounded_buffer(connect, own_server):
-    process, address = own_server
-    stream = connect(address, timeout=0.5).stream("s")
-    process.send_signal(signal.SIGSTOP)
-    try:
-        with pytest.raises(livefit.DeliveryError, match="did not answer in time") as caught:
-            stream.extend(np.zeros(10**7), np.zeros(10**7))
-    finally:
-        process.send_signal(signal.SIGCONT)
-    assert caught.value.rows == 10**7
 
 
 def test_a_slow_watcher_gets_the_latest(client, name):

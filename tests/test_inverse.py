@@ -106,7 +106,7 @@ def test_what_cannot_be_solved_says_so():
     assert fitted(x, 1 + 2 * x, degree=3).solve(5)[:3] == close([2, 2, 2])
     bare = fitted([1, 3], [10, 30]).solve(20)
     assert (bare[:3], bare.status) == (close((2, math.nan, math.nan)), "too few points")
-    assert fitted([1, 2, 3], [7, 7, 7]).solve(8).status == "no root"
+    assert fitted([1, 2, 3], [7, 7, 7]).solve(7).status == "no fit"
     assert Regression().fit().solve(1).status == "no fit"
     assert fitted(x, x).solve([]).value.shape == (0,)
 
@@ -120,7 +120,8 @@ def test_given_holds_other_predictors(make):
     assert gas.extrapolated.tolist() == [False, True]
     assert fit.predict([gas.lower[0], 5], "prediction").upper == close(10)
     assert fit.solve(10, given=5).value == close(gas.value[0])
-    assert fit.solve(10, given={"gas": 5}).value == close(5, 0.05)
+    for named in ({"gas": 5}, pd.Series({"gas": 5}), pd.Series([5], name="gas")):
+        assert fit.solve(10, given=named).value == close(5, 0.05)
     for mistake in (None, {"humidity": 1}, {"gas": 1, "celsius": 2}, {"celsius": [1, 2]}):
         with pytest.raises(ValueError, match="given"):
             fit.solve(10, given=mistake)
@@ -132,7 +133,7 @@ LINES = {
     "flat": (50 + 0 * HOURS, "no clear trend"),
     "just filled": (70 + 0.5 * HOURS, "reached"),
     "long full": (97 + 0 * HOURS, "reached"),
-    "level with it": (90 - NOISE.mean() - 0.01 + 0 * HOURS, "reached"),
+    "level with it": (89.9 + 0 * HOURS, "reached"),
     "past it and rising": (95 + 0.5 * HOURS, "reached"),
     "falling to it": (140 - 0.5 * HOURS, "approaching"),
     "fallen through it": (100 - 0.5 * HOURS, "reached"),
@@ -195,7 +196,7 @@ def test_time_to_with_another_predictor(make_fleet):
     fleet, load = make_fleet(), np.resize([1.0, 3.0, 2.0], 48)
     x = pd.DataFrame({"load": load, "time": TIMES})
     fleet.extend([7] * 48, x, HOURS + 10 * load)
-    for given in (2, {"load": 2}):
+    for given in (2, {"load": 2}, pd.DataFrame({"load": [2]})):
         assert fleet.table(time_to=120, given=given).remaining == close([53 * 3600])
     with pytest.raises(ValueError, match="given"):
         fleet.table(time_to=120)
@@ -211,6 +212,24 @@ def test_an_empty_fleet_has_the_columns(make_fleet):
 def test_mistakes_name_the_argument(mistake):
     with pytest.raises(ValueError, match=f"^{next(iter(mistake))}"):
         fitted(HOURS, NOISE).time_to(**{"y": 1} | mistake)
+
+
+def test_few_or_noisy_rows_short_of_the_value_have_not_reached_it():
+    assert fitted([0, 1, 2, 3], [10, 60, 20, 50]).time_to(85, "up").status == "no clear trend"
+    noisy = fitted(HOURS, 90 + 10 * NOISE).time_to(95, "up", interval="prediction")
+    assert noisy.status == "no clear trend"
+    assert "cannot be told from 90" in str(fitted(HOURS, 89.9 + NOISE).time_to(90))
+    broken = fitted(np.c_[HOURS, 0 * HOURS], HOURS).time_to(9, given=0)
+    assert (broken.status, math.isnan(broken.fitted)) == ("no clear trend", True)
+
+
+def test_checks_of_other_rows_are_not_passed_off_as_the_fits(make):
+    reg = make()
+    reg.extend(HOURS, HOURS**2 + NOISE)
+    fit = reg.fit()
+    reg.reset()
+    reg.extend(HOURS, HOURS + NOISE)
+    assert fit.time_to(1e5).curvature is None
 
 
 def test_a_printed_forecast_shows_curvature(make):

@@ -4,7 +4,6 @@ import json
 import math
 import signal
 import subprocess
-import sys
 
 import grpc
 import pytest
@@ -15,18 +14,10 @@ from livefit.cli.demo import running_server
 from livefit.v1 import livefit_pb2 as pb
 from livefit.v1.livefit_pb2_grpc import RegressionServiceStub
 from tests import reference
+from tests.commands import channel_to, livefit_command
 from tests.exact import close, exact_fit
 
 INVALID = grpc.StatusCode.INVALID_ARGUMENT
-
-
-def livefit_command(*arguments):
-    command = [sys.executable, "-m", "livefit", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120)
-
-
-def channel_to(address):
-    return grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
 
 
 @pytest.fixture
@@ -188,6 +179,20 @@ def test_inference_and_model_checks_as_plain_figures(stub, name):
     assert not any(verdict.HasField("holds") for verdict in empty.verdicts)
 
 
+def test_forecasts_and_solutions_as_plain_figures(stub, name):
+    x = list(range(20))
+    add(stub, name, x=x, y=[v * v + v % 3 for v in x])
+    local = livefit.Regression.from_bytes(
+        stub.ExportSummary(pb.ExportSummaryRequest(stream=name)).summary
+    ).fit()
+    got, wanted = stub.TimeTo(pb.TimeToRequest(stream=name, goal={"y": 900})), local.time_to(900)
+    assert (got.status, got.text) == (pb.FORECAST_STATUS_APPROACHING, str(wanted))
+    assert (got.reaches_upper, "curved" in got.curvature) == (close(wanted.upper), True)
+    found, missing = stub.Solve(pb.SolveRequest(stream=name, y=[99, math.nan])).solutions
+    assert (found.value, found.lower, found.upper) == close(local.solve(99)[:3])
+    assert missing == pb.Solution(status=pb.SOLUTION_STATUS_NO_READING)
+
+
 def test_a_fleet_as_plain_messages(stub, name):
     fleet = name + "s"
     stub.CreateFleet(pb.CreateFleetRequest(fleet=fleet))
@@ -232,17 +237,15 @@ def test_grpcurl_alone_can_send_points_and_read_an_interval(address, name):
 
 
 def test_a_taken_port_is_a_clear_failure(address):
-    done = livefit_command("serve", "--listen", address)
+    done = livefit_command("serve", "--memory", "--listen", address)
     assert done.returncode == 1
     reason = "Address already in use. Choose another with --listen."
     assert done.stderr == f"Error: cannot listen on {address}: {reason}\n"
 
 
-@pytest.mark.parametrize(
-    ("listen", "message"), [("0.0.0.0:0", "add --insecure"), ("127.0.0.1:port", "must look like")]
-)
+@pytest.mark.parametrize(("listen", "message"), [("127.0.0.1:port", "must look like")])
 def test_bad_addresses(listen, message):
-    done = livefit_command("serve", "--listen", listen)
+    done = livefit_command("serve", "--memory", "--listen", listen)
     assert done.returncode == 2
     assert message in done.stderr
 

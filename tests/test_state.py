@@ -1,6 +1,5 @@
 """Bytes, copies, resets, threads and memory."""
 
-import contextlib
 import copy
 import pickle
 import struct
@@ -13,8 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from livefit import Regression
 from tests import feeding
@@ -69,21 +66,6 @@ def test_damaged_bytes_are_refused(data):
 def test_bytes_of_a_later_format_say_so(data):
     with pytest.raises(ValueError, match=r"format 2.*upgrade"):
         Regression.from_bytes(sealed(data[:4] + b"\x02" + data[5:-4]))
-
-
-@settings(max_examples=400)
-@given(
-    st.integers(0, 5000),
-    st.binary(max_size=8) | st.sampled_from([b"9", b"64", b"null", b"[]"]),
-    st.integers(0, 8),
-)
-def test_forged_bytes_are_refused_or_harmless(data, position, patch, length):
-    position %= len(data) - 4
-    with contextlib.suppress(ValueError):
-        regression = Regression.from_bytes(
-            sealed(data[:position] + patch + data[position + length : -4])
-        )
-        assert regression.fit().n >= 0
 
 
 def test_a_reset_keeps_only_the_options(make):

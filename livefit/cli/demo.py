@@ -2,12 +2,15 @@
 
 import contextlib
 import csv
+import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from importlib import resources
+from typing import Any
 
 import click
 
@@ -18,18 +21,31 @@ _AXIS = (-1.0, 9.0, 41)  # The slopes at both ends of the bar, and its width.
 
 
 @contextlib.contextmanager
-def running_server(port: int = 0) -> Iterator[tuple[subprocess.Popen[str], str]]:
-    """A server in a process of its own, and its address."""
-    command = [sys.executable, "-m", "livefit", "serve", "--listen", f"127.0.0.1:{port}"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stdout
-            address = re.search(r"127\.0\.0\.1:\d+", process.stdout.readline())
-            if not address:
-                raise click.ClickException("the server did not start")
-            yield process, address[0]
-        finally:
-            process.terminate()
+def running_server(
+    *flags: object, port: int = 0, **popen: Any
+) -> Iterator[tuple[subprocess.Popen[str], str]]:
+    """A server in a process of its own, and its address. By default its data is temporary."""
+    command = [
+        sys.executable,
+        "-m",
+        "livefit",
+        "serve",
+        f"--listen=127.0.0.1:{port}",
+        *map(str, flags),
+    ]
+    popen.setdefault("env", {k: v for k, v in os.environ.items() if not k.startswith("LIVEFIT_")})
+    with tempfile.TemporaryDirectory() as folder:
+        if not {"--data", "--memory"} & set(command):
+            command += ["--data", folder]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **popen) as process:
+            try:
+                assert process.stdout
+                address = re.search(r"127\.0\.0\.1:\d+", process.stdout.readline())
+                if not address:
+                    raise click.ClickException("the server did not start")
+                yield process, address[0]
+            finally:
+                process.terminate()
 
 
 def _bar(lower: float, value: float, upper: float) -> str:

@@ -1,71 +1,140 @@
 """livefit serve"""
 
 import asyncio
-import ctypes
-import ipaddress
+import dataclasses
 import logging
-import platform
-import signal
+import os
+import re
+from pathlib import Path
+from typing import Any
 
 import click
+from click.core import ParameterSource
 
+from livefit.cli import flags
+from livefit.cli.flags import flag
+from livefit.errors import ServerError
+from livefit.server.access import Tls, Tokens
+from livefit.server.limits import Limits
 from livefit.wire import calls
 
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"
+_TOKENS = "LIVEFIT_TOKENS"
 
 
-def _keep_freed_memory() -> None:
-    """glibc gives each large message's memory back and faults it in again, a third of bulk time."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 64 * 2**20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 16 * 2**20)
+def _limit_flags(command: Any) -> Any:
+    for field in reversed(dataclasses.fields(Limits)):
+        command = flag(
+            f"--{field.name.replace('_', '-')}",
+            type=click.IntRange(*field.metadata["range"]),
+            default=field.default,
+            metavar="N",
+            help=f"The most {field.metadata['what']}.",
+        )(command)
+    return command
 
 
-@click.command()
-@click.option(
+@click.command(
+    epilog="\b\nExamples:\n  livefit serve\n  livefit serve --listen 0.0.0.0:7411 "
+    "--tls-cert cert.pem --tls-key key.pem --tokens-file tokens"
+)
+@flag(
     "--listen",
     default=calls.DEFAULT_ADDRESS,
-    show_default=True,
+    callback=flags.as_address,
     metavar="HOST:PORT",
     help="Where to serve gRPC. Port 0 takes any free one.",
 )
-@click.option(
-    "--insecure",
-    is_flag=True,
-    help="Allow an address other than loopback. Anyone who reaches it can read, write and delete.",
+@flags.data
+@flag("--memory", is_flag=True, help="Keep nothing on disk: the streams end with the process.")
+@flag("--tls-cert", type=flags.FILE, help="The server's certificate and its chain, in PEM.")
+@flag("--tls-key", type=flags.FILE, help="Its private key, in PEM.")
+@flag("--tls-client-ca", type=flags.FILE, help="Demand a client certificate that this CA signed.")
+@flag(
+    "--tokens-file",
+    type=flags.FILE,
+    help=f"A line 'TOKEN read|write|admin [PREFIX]' for each token. "
+    f"{_TOKENS} holds more, with ';' between.",
 )
-def serve(listen: str, insecure: bool) -> None:
-    """Run a server. Streams are held in memory until it stops."""
-    try:
-        host, port = calls.split_address(listen)
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="--listen") from None
-    if not (insecure or _is_loopback(host)):
+@flag(
+    "--insecure", is_flag=True, help="Allow an address other than loopback without TLS and tokens."
+)
+@flag(
+    "--producer-expiry",
+    default="7d",
+    callback=flags.as_seconds,
+    metavar="TIME",
+    help="Forget a producer that has been idle so long.",
+)
+@flag("--log-level", type=click.Choice(["info", "warning", "error"]), default="info")
+@_limit_flags
+def serve(
+    listen: tuple[str, int],
+    data: Path,
+    memory: bool,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    tls_client_ca: Path | None,
+    tokens_file: Path | None,
+    insecure: bool,
+    producer_expiry: float,
+    log_level: str,
+    **limits: int,
+) -> None:
+    """Run a server. What it acknowledges is on disk."""
+    tls, tokens = _tls(tls_cert, tls_key, tls_client_ca), _tokens(tokens_file)
+    if not (insecure or calls.is_loopback(listen[0]) or (tls and tokens)):
         raise click.UsageError(
-            f"{host} would be open to other machines: add --insecure to allow it"
+            f"{listen[0]} would be open to other machines: give --tls-cert, --tls-key and "
+            "--tokens-file, or add --insecure to let anyone who reaches it in"
         )
-    _keep_freed_memory()
+    if producer_expiry < 1:
+        raise click.BadParameter("it must be a second or more", param_hint="--producer-expiry")
+    folder = None if memory and _memory_wins() else data.absolute()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("livefit").setLevel(log_level.upper())
+
+    from livefit.server.run import Settings, run
+
     try:
-        asyncio.run(_serve(host, port))
+        asyncio.run(
+            run(
+                Settings(listen, folder, tls, tokens, Limits(**limits), producer_expiry), click.echo
+            )
+        )
+    except ServerError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _memory_wins() -> bool:
+    """Over --data. The command line overrules the environment."""
+    memory, data = map(click.get_current_context().get_parameter_source, ("memory", "data"))
+    if memory == data:
+        raise click.UsageError("--memory and --data contradict each other: choose one")
+    return data != ParameterSource.COMMANDLINE
+
+
+def _tls(certificate: Path | None, key: Path | None, client_ca: Path | None) -> Tls | None:
+    if not (certificate or key or client_ca):
+        return None
+    if not (certificate and key):
+        raise click.UsageError("TLS needs both --tls-cert and --tls-key")
+    tls = Tls(certificate, key, client_ca)
+    try:
+        tls.context()
     except OSError as error:
-        message = f"cannot listen on {host}:{port}: {error.strerror}. Choose another with --listen."
-        raise click.ClickException(message) from None
+        raise click.UsageError(
+            f"the TLS files must be PEM, with an unencrypted key that fits the certificate: {error}"
+        ) from None
+    return tls
 
 
-async def _serve(host: str, port: int) -> None:
-    from livefit.server.grpc_front import serving
-    from livefit.server.service import Service
-
-    async with serving(Service(), host, port) as bound:
-        loop, stop = asyncio.get_running_loop(), asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, stop.set)
-        click.echo(f"livefit is serving on {host}:{bound} (in memory)")
-        await stop.wait()
+def _tokens(file: Path | None) -> Tokens:
+    tokens = Tokens()
+    try:
+        if file:
+            tokens.read(file.read_text("utf-8-sig", "replace").splitlines(), str(file))
+        if _TOKENS in os.environ:
+            tokens.read(re.split("[;\n]", os.environ[_TOKENS]), _TOKENS)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    return tokens

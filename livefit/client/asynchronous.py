@@ -1,6 +1,5 @@
 """The asyncio client."""
 
-import weakref
 from collections.abc import Generator
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ from livefit.client.transport import Transport
 from livefit.core.inputs.values import check_unicode
 from livefit.core.options import Options
 from livefit.v1 import livefit_pb2 as pb
-from livefit.wire.calls import check_fleet_name, check_name
+from livefit.wire.calls import check_fleet_name, check_name, new_key
 from livefit.wire.model import model_from, options_to
 
 _COMPILE_SECONDS = 60.0  # A server's first window, half-life or fleet compiles its kernels.
@@ -22,23 +21,22 @@ class Client:
 
     def __init__(self, transport: Transport) -> None:
         self._link = Link(transport)
-        self._feeds: weakref.WeakValueDictionary[str, Feed] = weakref.WeakValueDictionary()
 
-    async def stream(self, name: str, **options: Any) -> Stream:
+    async def stream(self, name: str, *, producer: str | None = None, **options: Any) -> Stream:
         """Open a stream, creating it if need be. It takes the options of a `Regression`.
 
         With no options, an existing stream opens as it is; with any, they must be all of its own.
+        A job that names its `producer` can ask for its `position` after a restart.
         """
         response = await self._open(pb.CreateStreamRequest(stream=_sendable(name)), options)
         fleet, _, key = name.partition("/")
-        if response.member:
-            return Stream(self._link, name, self._feed(fleet, response), key)
-        return Stream(self._link, name, self._feed(name, response))
+        feed = self._feed(fleet if response.member else name, producer, response)
+        return await Stream(self._link, name, feed, key if response.member else None)._begin()
 
-    async def fleet(self, name: str, **options: Any) -> RemoteFleet:
+    async def fleet(self, name: str, *, producer: str | None = None, **options: Any) -> RemoteFleet:
         """As `stream`, for a fleet."""
         response = await self._open(pb.CreateFleetRequest(fleet=check_fleet_name(name)), options)
-        return RemoteFleet(self._link, name, self._feed(name, response))
+        return await RemoteFleet(self._link, name, self._feed(name, producer, response))._begin()
 
     async def streams(self, prefix: str = "") -> list[str]:
         """The names of the streams, members of fleets among them, sorted."""
@@ -49,7 +47,7 @@ class Client:
 
     async def delete(self, name: str) -> None:
         """Remove a stream, a member or a whole fleet."""
-        await self._link.call(pb.DeleteStreamRequest(stream=_sendable(name)))
+        await self._link.call(pb.DeleteStreamRequest(stream=_sendable(name), key=new_key()))
 
     async def flush(self) -> None:
         """Wait until the server has acknowledged every row so far, or raise DeliveryError."""
@@ -65,19 +63,20 @@ class Client:
             request.options.CopyFrom(options_to(Options.parse(options), given))
         return await self._link.call(request, extra_time=_COMPILE_SECONDS)
 
-    def _feed(self, name: str, response: Any) -> Feed:
-        """Handles of the same name share one, so that their rows keep their order."""
-        model = model_from(response.model)
-        feed = self._feeds.setdefault(name, Feed(name, model, self._link.outbox))
-        feed.follow(model)
-        return feed
+    def _feed(self, name: str, producer: str | None, response: Any) -> Feed:
+        if producer is not None:
+            check_name(producer, "producer")
+        return self._link.feed(name, producer, model_from(response.model))
 
     async def _names(self, request: pb.ListStreamsRequest) -> list[str]:
         return [stream.name for page in await self._link.pages(request) for stream in page.streams]
 
     async def __aenter__(self) -> Self:
         try:
-            await self._link.call(pb.ListStreamsRequest(page_size=1))
+            transport = self._link.transport  # A wrong address should fail at once.
+            await transport.call_once(
+                pb.ListStreamsRequest(page_size=1, fleets=True), transport.timeout
+            )
         except BaseException:
             await self.close()
             raise

@@ -10,9 +10,14 @@ from livefit.wire.rows import batches, request_head
 
 
 class Feed(PointIntake):
-    def __init__(self, name: str, model: Model, outbox: Outbox) -> None:
-        super().__init__(model)
-        self.name, self._outbox = name, outbox
+    def __init__(self, name: str, producer: str | None, model: Model, outbox: Outbox) -> None:
+        self.name, self._producer, self._model = name, producer, model
+        self.attach(outbox)
+
+    def attach(self, outbox: Outbox) -> None:
+        """Start with an empty buffer."""
+        super().__init__(self._model)
+        self._outbox, self.lane = outbox, outbox.lane(self.name, self._producer)
         self._expected = False
         self._head: tuple[Any, bytes] = None, b""
 
@@ -31,7 +36,15 @@ class Feed(PointIntake):
             self._drain()
             self._model = model
 
+    def require_position(self) -> None:
+        if self.lane.lost:
+            raise ValueError(
+                f"the producer {self._producer!r} has sent rows before: call position(), "
+                "and go on with the row of that number"
+            )
+
     def _accepting(self) -> None:
+        self.require_position()
         if not self._expected:
             self._outbox.expect(self)
             self._expected = True
@@ -41,4 +54,4 @@ class Feed(PointIntake):
             described = model.p, part.labels, part.keys and part.keys.names
             if described != self._head[0]:  # Encoding a fleet's names again would cost the most.
                 self._head = described, request_head(self.name, part)
-            self._outbox.put(self.name, self._head[1], part)
+            self._outbox.put(self.lane, self._head[1], part)

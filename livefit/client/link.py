@@ -1,21 +1,38 @@
 """A client's connection: its calls, and its waits for rows to be acknowledged."""
 
 import atexit
+import concurrent.futures
 import os
 import sys
+import time
+import weakref
 from typing import Any
 
-from livefit.client.outbox import Outbox
+import grpc
+
+from livefit.client.feed import Feed
+from livefit.client.sender import Sender
 from livefit.client.transport import Transport
+from livefit.core.model import Model
 from livefit.errors import DeliveryError
+from livefit.wire import calls
+
+_OPEN: "weakref.WeakSet[Link]" = weakref.WeakSet()
 
 
 class Link:
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
-        self.outbox = Outbox(transport.channel, transport.address, transport.timeout)
-        self._process = os.getpid()
+        self._feeds = weakref.WeakValueDictionary[tuple[str, str | None], Feed]()
+        self._start()
+        _OPEN.add(self)
         atexit.register(self._flush_at_exit)
+
+    def feed(self, name: str, producer: str | None, model: Model) -> Feed:
+        """Handles of the same name share one, so that their rows keep their order."""
+        feed = self._feeds.setdefault((name, producer), Feed(name, producer, model, self.outbox))
+        feed.follow(model)
+        return feed
 
     async def call(self, request: Any, stream: str = "", extra_time: float = 0.0) -> Any:
         """Call once every row so far is settled. Only this stream's failures are raised."""
@@ -32,34 +49,78 @@ class Link:
     async def flush(self, stream: str | None) -> None:
         """None stands for every stream."""
         self.outbox.require_open()
-        await self._settle(stream)
+        in_time = self.outbox.idle or await self._wait(self.outbox.flushed(stream))
+        if self.outbox.failures or not in_time:
+            self._raise(stream, not in_time and self.outbox.queued(stream) > 0)
 
-    async def make_room(self, stream: str) -> None:
-        if self.outbox.full:
-            await self.transport.wait(self.outbox.room())
-        self.outbox.raise_failures(stream)
+    async def make_room(self, stream: str, rows: int) -> None:
+        """If it raises, so many rows that were about to be added count as not acknowledged."""
+        in_time = not self.outbox.full or await self._wait(self.outbox.room())
+        self._raise(stream, not in_time, rows)
 
     async def close(self) -> None:
         if self.outbox.closed:
             return
         self.outbox.close()
-        try:
-            await self._settle(None)
-        finally:
-            if not self.outbox.failures and self.outbox.idle:  # Else the wait was interrupted.
-                atexit.unregister(self._flush_at_exit)
-                await self.transport.close()
+        if not (self.outbox.idle or await self._wait(self.outbox.flushed(None))):
+            self.outbox.abandon(self._trouble())
+        atexit.unregister(self._flush_at_exit)  # An interrupted wait leaves it to try again.
+        _OPEN.discard(self)
+        await self._sender.sign_off()
+        await self.transport.close()
+        self._raise(None, False)
 
-    async def _settle(self, stream: str | None) -> None:
-        if not self.outbox.idle:
-            await self.transport.wait(self.outbox.flushed())
-        if self.outbox.failures:
-            self.outbox.raise_failures(stream)
+    def _start(self) -> None:
+        self._sender = Sender(self.transport)
+        self.outbox = self._sender.outbox
+
+    def _after_fork(self) -> None:
+        """The parent will send what is buffered, and its producer's numbers are its own."""
+        self.transport.forget_channels()
+        self._start()
+        for feed in self._feeds.values():
+            feed.attach(self.outbox)
+
+    async def _wait(self, future: concurrent.futures.Future[None]) -> bool:
+        """False once the server has been silent for the timeout."""
+        start = time.monotonic()
+        try:
+            while not future.done() and (left := self._patience(start)) > 0:
+                await self.transport.wait(future, left)
+            return future.done()
+        finally:
+            self.outbox.stop_waiting(future)
+
+    def _patience(self, start: float) -> float:
+        return max(start, self.outbox.heard) + self.transport.timeout - time.monotonic()
+
+    def _trouble(self) -> Exception:
+        silence = grpc.StatusCode.DEADLINE_EXCEEDED
+        return self.outbox.trouble or calls.error_of(silence, None, self.transport.address)
+
+    def _raise(self, stream: str | None, timed_out: bool, untaken: int = 0) -> None:
+        dropped = self.outbox.take_failure(stream)
+        if dropped or timed_out:
+            cause = dropped.__cause__ if dropped else self._trouble()
+            queued = self.outbox.queued(stream) if timed_out else 0
+            rows = queued + untaken + (dropped.rows if dropped else 0)
+            raise DeliveryError(rows, str(cause), queued) from cause
 
     def _flush_at_exit(self) -> None:
-        if os.getpid() == self._process:
-            self.outbox.flushed().result()
-            try:
-                self.outbox.raise_failures(None)
-            except DeliveryError as error:
-                print(f"livefit: {error}", file=sys.stderr)
+        future, start = self.outbox.flushed(None), time.monotonic()
+        while not future.done() and (left := self._patience(start)) > 0:
+            concurrent.futures.wait([future], left)
+        self.outbox.abandon(self._trouble())
+        try:
+            self._raise(None, False)
+        except DeliveryError as error:
+            print(f"livefit: {error}", file=sys.stderr)
+
+
+def _after_fork() -> None:
+    for link in _OPEN:
+        link._after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

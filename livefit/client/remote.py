@@ -1,11 +1,12 @@
 """Streams and fleets that live on a server."""
 
 import contextlib
+import hashlib
 import inspect
 import time
 from collections.abc import AsyncIterator, Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -18,9 +19,9 @@ from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.rows import Rows, parse_keyed_rows, parse_one_row, parse_rows
 from livefit.core.layout import Floats, sample_width
 from livefit.core.readings.results import Columns
-from livefit.errors import DeliveryError, ServerError
+from livefit.errors import ServerError, UnreachableError
 from livefit.v1 import livefit_pb2 as pb
-from livefit.wire.calls import DEFAULT_WATCH_INTERVAL, check_seconds
+from livefit.wire.calls import DEFAULT_WATCH_INTERVAL, check_seconds, new_key
 from livefit.wire.estimate import estimate_from
 from livefit.wire.model import goal_to, inference_to, model_from
 from livefit.wire.rows import BATCH_BYTES, batches, rows_to
@@ -42,6 +43,7 @@ class Remote:
     def __init__(self, link: Link, name: str, feed: Feed) -> None:
         self.name = name
         self._link, self._feed = link, feed
+        self._failed_merges: dict[bytes, str] = {}  # A digest of each, and its key.
 
     async def flush(self) -> None:
         """Wait until the server has acknowledged every row so far, or raise DeliveryError."""
@@ -51,15 +53,48 @@ class Remote:
         """Add the rows of another of the same kind and options, here or on a server."""
         is_async = inspect.iscoroutinefunction(getattr(other, "to_bytes", None))
         summary = await other.to_bytes() if is_async else summary_of(other)
+        await self.flush()
+        self._feed.require_position()
+        lane, digest = self._feed.lane, hashlib.blake2b(summary).digest()
+        # The caller's own retry after an error must count once, too.
+        origin = pb.Origin(key=self._failed_merges.setdefault(digest, new_key()))
+        if lane.named:
+            origin, lane.lost = pb.Origin(named=lane.named, position=lane.position), True
         pieces = [
-            pb.MergeSummaryRequest(stream=self.name, summary=summary[start : start + BATCH_BYTES])
+            pb.MergeSummaryRequest(
+                stream=self.name, origin=origin, summary=summary[start : start + BATCH_BYTES]
+            )
             for start in range(0, len(summary), BATCH_BYTES)
         ]
-        self._follow(await self._call(pieces, _SUMMARY_SECONDS))
+        self._follow(await self._link.transport.call(pieces, _SUMMARY_SECONDS))
+        self._failed_merges.pop(digest, None)
+        if lane.named:
+            lane.position, lane.lost = lane.position + 1, False
+
+    async def position(self) -> int:
+        """How many rows and merges of this named producer the server has. Go on from there."""
+        return int((await self._mark()).position)
+
+    async def _mark(self, resume: bool = True) -> pb.GetPositionResponse:
+        lane = self._feed.lane
+        if not lane.named:
+            raise ValueError("position needs a name for the producer: open this with producer=")
+        await self.flush()
+        before, request = lane.position, pb.GetPositionRequest(stream=self.name, named=lane.named)
+        mark = await self._link.transport.call(request)
+        moved_meanwhile = lane.queued or lane.position != before
+        if lane.lost or not (moved_meanwhile or mark.position == before):
+            lane.position, lane.lost = mark.position, bool(mark.position and not resume)
+        return mark  # type: ignore[no-any-return]
+
+    async def _begin(self) -> Self:
+        if self._feed.lane.named:
+            await self._mark(resume=False)
+        return self
 
     async def reset(self) -> None:
         """Forget everything but the options."""
-        self._follow(await self._call(pb.ResetStreamRequest(stream=self.name)))
+        self._follow(await self._call(pb.ResetStreamRequest(stream=self.name, key=new_key())))
 
     async def to_bytes(self) -> bytes:
         """The whole state, for `from_bytes` in the core."""
@@ -70,27 +105,27 @@ class Remote:
         return await self._link.call(request, self._feed.name, extra_time)
 
     def _follow(self, response: Any) -> None:
-        self._feed.follow(model_from(response.model))
+        if response.HasField("model"):
+            self._feed.follow(model_from(response.model))
 
-    async def _write(self, write: Callable[..., None], *arguments: Any) -> None:
+    async def _write(self, write: Callable[..., None], *arguments: Any, left: int = 1) -> None:
         outbox = self._link.outbox
         if outbox.full or outbox.failures:
-            await self._link.make_room(self._feed.name)
+            await self._link.make_room(self._feed.name, left)
         try:
             write(*arguments)
         except ValueError:
             # Another writer may have changed the predictors since this client last heard.
             with contextlib.suppress(ServerError):
-                self._follow(await self._link.call(pb.GetModelRequest(stream=self._feed.name)))
+                await self._link.flush("")
+                request, transport = pb.GetModelRequest(stream=self.name), self._link.transport
+                self._follow(await transport.call_once(request, transport.timeout))
             write(*arguments)
 
     async def _send(self, rows: Rows) -> None:
         left = len(rows.y)
         for part in batches(rows):
-            try:
-                await self._write(self._feed.submit, part)
-            except DeliveryError as error:
-                raise DeliveryError(error.rows + left, error.reason) from error.__cause__
+            await self._write(self._feed.submit, part, left=left)
             left -= len(part.y)
 
     def __repr__(self) -> str:
@@ -165,8 +200,11 @@ class Stream(Remote):
 
     def _checks(self) -> "Diagnostics | None":
         request = pb.GetEstimateRequest(stream=self.name, sample=True)
-        response = self._link.transport.call_now(request)
-        return livefit.Diagnostics(*_evidence_from(response, "classical")) if response else None
+        try:
+            response = self._link.transport.call_now(request)
+        except ServerError:
+            return None
+        return livefit.Diagnostics(*_evidence_from(response, "classical"))
 
     def watch(
         self, interval: float = DEFAULT_WATCH_INTERVAL, inference: str = "classical"
@@ -185,9 +223,11 @@ class Stream(Remote):
         while not outbox.closed:
             try:
                 response = await transport.call(request, _POLL_SECONDS)
-            except Exception:
+            except Exception as error:
                 if outbox.closed:
                     return
+                if isinstance(error, UnreachableError):
+                    continue
                 raise
             if response.version != request.known_version:
                 request.known_version = response.version
@@ -239,7 +279,9 @@ class RemoteFleet(Remote):
         return sum(fleet.n for fleet in page.streams)
 
     async def remove(self, key: str | int) -> None:
-        await self._call(pb.DeleteStreamRequest(stream=f"{self.name}/{parse_key(key)}"))
+        await self._call(
+            pb.DeleteStreamRequest(stream=f"{self.name}/{parse_key(key)}", key=new_key())
+        )
 
 
 def _fit_from(

@@ -1,10 +1,10 @@
 """The blocking client. Each method is that of the asyncio one, run to its end."""
 
 from collections.abc import Coroutine, Iterator
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 
 from livefit.client import asynchronous, remote
-from livefit.client.transport import DEFAULT_TIMEOUT, Blocking
+from livefit.client.transport import DEFAULT_TIMEOUT, Blocking, Security
 from livefit.core.readings.results import Columns
 from livefit.wire.calls import DEFAULT_ADDRESS, DEFAULT_WATCH_INTERVAL
 
@@ -26,9 +26,15 @@ def _run(coroutine: Coroutine[Any, Any, Result]) -> Result:
     raise TypeError("a blocking client cannot wait for an asyncio one")
 
 
-def connect(address: str = DEFAULT_ADDRESS, timeout: float = DEFAULT_TIMEOUT) -> "Client":
-    """Connect to a server. `timeout` is how many seconds it may stay silent on any call."""
-    return Client(_run(asynchronous.Client(Blocking(address, timeout)).__aenter__()))
+def connect(
+    address: str = DEFAULT_ADDRESS, timeout: float = DEFAULT_TIMEOUT, **security: Unpack[Security]
+) -> "Client":
+    """Connect to a server. `timeout` is how many seconds it may stay silent on any call.
+
+    `token` is for a server that has tokens. `tls=True` turns TLS on, and so do the PEM files `ca`,
+    `cert` and `key`, or a token for another machine.
+    """
+    return Client(_run(asynchronous.Client(Blocking(address, timeout, **security)).__aenter__()))
 
 
 class Client:
@@ -81,6 +87,10 @@ class _Remote(Generic[Handle]):
     def merge(self, other: Any) -> None:
         _run(self._remote.merge(other))
 
+    def position(self) -> int:
+        """How many rows and merges of this named producer the server has. Go on from there."""
+        return _run(self._remote.position())
+
     def reset(self) -> None:
         _run(self._remote.reset())
 
@@ -96,10 +106,11 @@ class Stream(_Remote[remote.Stream]):
 
     def __init__(self, stream: remote.Stream) -> None:
         super().__init__(stream)
-        self._outbox, self._add = stream._link.outbox, stream._add
+        self._link, self._add = stream._link, stream._add
 
     def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
-        if not (self._outbox.full or self._outbox.failures):
+        outbox = self._link.outbox
+        if not (outbox.full or outbox.failures):
             try:  # A coroutine would cost more than the point.
                 return self._add(x, y, weight, at)
             except ValueError:

@@ -1,71 +1,146 @@
 """How the client calls and waits: by blocking its thread, or by suspending its task."""
 
 import asyncio
+import contextlib
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from concurrent import futures
 from functools import cached_property
+from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import grpc
 from google.protobuf.message_factory import GetMessageClass
 
+from livefit.errors import UnreachableError
 from livefit.v1.livefit_pb2_grpc import RegressionServiceStub
 from livefit.wire import SERVICE, calls
 
 DEFAULT_TIMEOUT = 10.0
+_RETRY_SECONDS = 0.05
 
 _CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),  # It would apply even to loopback.
+    ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),  # A restarted server may have moved.
     ("grpc.max_receive_message_length", -1),  # The summary of a window or a fleet can be large.
     ("grpc.use_local_subchannel_pool", 1),  # A new client does not inherit another's back-off.
+    # Without pings, a connection that a network has silently dropped would never be replaced.
+    ("grpc.keepalive_time_ms", 1000 * calls.PING_SECONDS),
+    ("grpc.http2.ping_timeout_ms", 2000 * calls.PING_SECONDS),
+    ("grpc.http2.max_pings_without_data", 0),
 ]
 
 
+class Security(TypedDict, total=False):
+    token: str | None
+    tls: bool | None  # By default on with any of the files, or a token for another machine.
+    ca: str | Path | None  # To check the server by. By default the public authorities.
+    cert: str | Path | None  # With `key`, for a server that demands a client certificate.
+    key: str | Path | None
+
+
+def _credentials(host: str, security: Security) -> grpc.ChannelCredentials | None:
+    for name in security.keys() - Security.__annotations__.keys():
+        raise TypeError(f"connect takes no {name!r}")
+    paths = security.get("ca"), security.get("key"), security.get("cert")
+    if (paths[1] is None) != (paths[2] is None):
+        raise ValueError("cert and key must be given together")
+    tls = security.get("tls")
+    if tls is None:
+        tls = any(paths) or bool(security.get("token") and not calls.is_loopback(host))
+    if any(paths) and not tls:
+        raise ValueError("ca, cert and key need TLS, and tls is False")
+    files = (Path(path).read_bytes() if path else None for path in paths)
+    return grpc.ssl_channel_credentials(*files) if tls else None
+
+
 class Transport(ABC):
-    def __init__(self, address: str, timeout: float) -> None:
+    def __init__(self, address: str, timeout: float, **security: Unpack[Security]) -> None:
         host, port = calls.split_address(address)
         self.address = f"{host}:{port}"
         self.timeout = calls.check_seconds(timeout, "timeout")
         if not self.timeout:
             raise ValueError("timeout must be more than 0 seconds")
-        # Rows always leave from a thread, so that a busy event loop does not hold them back.
-        self.channel = self._open(grpc)
+        token = security.get("token")
+        if token and not (
+            isinstance(token, str) and token.isascii() and token.strip().isprintable()
+        ):
+            raise ValueError("token must be printable ASCII text")
+        self.metadata = (("authorization", f"Bearer {token.strip()}"),) if token else None
+        self._credentials = _credentials(host, security)
+        self._inherited: list[Any] = []
+        self._closed = False
+
+    @cached_property
+    def channel(self) -> grpc.Channel:
+        """Rows always leave from a thread, so that a busy event loop does not hold them back."""
+        return self._open(grpc)  # type: ignore[no-any-return]
 
     async def call(self, request: Any, extra_time: float = 0.0) -> Any:
-        """Call the method that takes this kind of request, or a list of them."""
+        """Call the method that takes this kind of request, or a list of them, until it answers.
+
+        So every request must be safe to repeat.
+        """
+        start, give_up = time.monotonic(), None
+        while True:
+            try:
+                return await self.call_once(request, self.timeout + extra_time)
+            except UnreachableError:
+                now = time.monotonic()
+                give_up = give_up or min(now, start + extra_time) + self.timeout
+                if now + _RETRY_SECONDS > give_up or self._closed:
+                    raise
+            await self.sleep(_RETRY_SECONDS)
+
+    async def call_once(self, request: Any, timeout: float) -> Any:
         kind = type(request)
         if isinstance(request, list):
             kind, request = type(request[0]), iter(request)
         try:
-            return await self._invoke(kind, request, self.timeout + extra_time)
+            return await self._invoke(kind, request, timeout)
         except grpc.RpcError as error:
             raise calls.error_of(error.code(), error.details(), self.address) from None
 
     def call_now(self, request: Any) -> Any:
-        """For a caller that cannot await, such as `print`. None if the call fails."""
+        """Once, for a caller that cannot await."""
+        with self.translating():
+            return self._blocking[type(request)](request, self.timeout, self.metadata)
+
+    @contextlib.contextmanager
+    def translating(self) -> Iterator[None]:
         try:
-            return self._blocking[type(request)](request, self.timeout)
-        except grpc.RpcError:
-            return None
+            yield
+        except grpc.RpcError as error:
+            raise calls.error_of(error.code(), error.details(), self.address) from None
 
     async def close(self) -> None:
+        self._closed = True
         self.channel.close()
+
+    def forget_channels(self) -> None:
+        """In a forked child. They stay referenced, since closing them would touch the parent's."""
+        names = ("channel", "_blocking", "_loop_channel", "_methods")
+        self._inherited += [vars(self).pop(name, None) for name in names]
 
     @cached_property
     def _blocking(self) -> dict[type, Any]:
         return _methods_by_request(self.channel)
 
     def _open(self, flavour: ModuleType) -> Any:
-        return flavour.insecure_channel(f"dns:///{self.address}", _CHANNEL_OPTIONS)
+        target = f"dns:///{self.address}"
+        if self._credentials:
+            return flavour.secure_channel(target, self._credentials, _CHANNEL_OPTIONS)
+        return flavour.insecure_channel(target, _CHANNEL_OPTIONS)
 
     @abstractmethod
     async def _invoke(self, kind: type, request: Any, timeout: float) -> Any: ...
 
     @abstractmethod
-    async def wait(self, future: futures.Future[None]) -> None: ...
+    async def wait(self, future: futures.Future[None], seconds: float) -> None: ...
 
     @abstractmethod
     async def sleep(self, seconds: float) -> None: ...
@@ -78,10 +153,11 @@ def _methods_by_request(channel: Any) -> dict[type, Any]:
 
 class Blocking(Transport):
     async def _invoke(self, kind: type, request: Any, timeout: float) -> Any:
-        return self._blocking[kind](request, timeout)
+        return self._blocking[kind](request, timeout, self.metadata)
 
-    async def wait(self, future: futures.Future[None]) -> None:
-        future.result()
+    async def wait(self, future: futures.Future[None], seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            future.result(seconds)
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -94,15 +170,16 @@ class Suspending(Transport):
         if self._loop_channel is None:
             self._loop_channel = self._open(grpc.aio)
             self._methods = _methods_by_request(self._loop_channel)
-        return await self._methods[kind](request, timeout=timeout)
+        return await self._methods[kind](request, timeout=timeout, metadata=self.metadata)
 
     async def close(self) -> None:
         await super().close()
         if self._loop_channel is not None:
             await self._loop_channel.close()
 
-    async def wait(self, future: futures.Future[None]) -> None:
-        await asyncio.wrap_future(future)
+    async def wait(self, future: futures.Future[None], seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.wrap_future(future), seconds)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

@@ -132,7 +132,7 @@ class Estimate:
     ) -> None:
         self.values, self.offsets = values, offsets
         self.inference, self.blocks = inference, blocks  # How many, in robust inference.
-        self.watch = watch  # With alarms: the figures of `layout`, up to RESTARTED_AT.
+        self.watch = watch  # With alarms: the figures of `layout`, up to HEARD_AT.
 
     def as_one_of_many(self) -> "Estimate":
         """With a leading axis of length 1."""

@@ -72,9 +72,10 @@ def sample_width(p: int) -> int:
 # the first of p.
 WEIGHTS, TIMES, REASONS, RAW_Y, RAW_X = range(5)
 
-# The watch that alarms keep. RUN is negative below the fit. From WAITING on come the rows of the
-# run while `restart_after` holds them back, as a block has them, with 1 in REASONS for a spike.
-ALARMS, LAST_SCORE, RUN, RESTARTS, RESTARTED_AT, SPIKE_SHARE, WAITING = range(7)
+# The watch that alarms keep; a fit gets the figures before SPIKE_SHARE. RUN is negative below the
+# fit, and HEARD_AT is the newest time of a row that was held out. From WAITING on come the rows
+# that are held now: each as a block has it, with 1 in REASONS for a spike, and then its error.
+ALARMS, LAST_SCORE, RUN, RESTARTS, RESTARTED_AT, HEARD_AT, SPIKE_SHARE, OLD_MSE, WAITING = range(9)
 
 # The figures that a trace can record: those from before a row, and from TRACE_N on, after it. From
 # COEFFICIENTS on come each coefficient, intercept first, and then the standard error of each.

@@ -11,10 +11,14 @@ from livefit.core import transforms
 from livefit.core.inputs.goal import Goal
 from livefit.core.layout import Floats
 from livefit.core.readings.fit import Fit
-from livefit.core.readings.results import SOLUTIONS, Prediction, Solution
+from livefit.core.readings.predict import INTERVALS
+from livefit.core.readings.results import SOLUTIONS
 from livefit.core.states.state import Snapshot
 from livefit.v1 import livefit_pb2 as pb
+from livefit.wire.model import DEFAULT_LEVEL, choice_from, optional
+from livefit.wire.rows import as_table
 
+_MOST_ROWS = 10_000
 _ALWAYS = (
     *("df_resid", "df", "last_at", "age", "intercept", "sse", "mse", "sigma", "r2", "adj_r2"),
     *("f", "f_p", "loglik", "aic", "bic", "mean_y", "sd_y", "syy"),
@@ -87,20 +91,48 @@ def diagnostics_message(fit: Fit, sample: Floats, with_points: bool) -> pb.Diagn
     )
 
 
-def prediction_messages(many: Prediction) -> list[pb.Prediction]:
+def predictions(fit: Fit, request: pb.PredictRequest) -> pb.PredictResponse:
+    x = as_table(np.asarray(request.x, np.float64), len(fit.x_names))
+    many = fit.predict(
+        _at_most(x, "x"),
+        choice_from(request.interval, "interval", INTERVALS, "confidence"),
+        optional(request, "level", DEFAULT_LEVEL),
+        optional(request, "weight", 1),
+        request.original_scale,
+    )
     rows = zip(*(column.tolist() for column in many), strict=True)
-    return [pb.Prediction(**_existing(Prediction._fields, row)) for row in rows]
+    return pb.PredictResponse(
+        predictions=[pb.Prediction(**_existing(many._fields, row)) for row in rows]
+    )
 
 
-def solution_messages(many: Solution) -> list[pb.Solution]:
+def solutions(fit: Fit, request: pb.SolveRequest) -> pb.SolveResponse:
+    given = {c.name: c.values[0] if len(c.values) == 1 else c.values[:] for c in request.given}
+    many = fit.solve(
+        _at_most(np.asarray(request.y, np.float64), "y"),
+        choice_from(request.interval, "interval", INTERVALS, "prediction"),
+        optional(request, "level", DEFAULT_LEVEL),
+        given or None,
+        optional(request, "weight", 1),
+    )
     codes = [SOLUTIONS.index(status) + 1 for status in many.status]
     roots = [row[~np.isnan(row)] for row in many.roots]
     columns = (*(end.tolist() for end in many[:3]), codes, many.extrapolated.tolist(), roots)
-    return [pb.Solution(**_existing(Solution._fields, row)) for row in zip(*columns, strict=True)]
+    rows = zip(*columns, strict=True)
+    return pb.SolveResponse(solutions=[pb.Solution(**_existing(many._fields, row)) for row in rows])
 
 
-def forecast_message(fit: Fit, goal: Goal) -> pb.TimeToResponse:
-    forecast = fit.time_to(*goal)
+def _at_most(rows: Floats, argument: str) -> Floats:
+    if len(rows) > _MOST_ROWS:
+        raise ValueError(f"{argument} may hold at most {_MOST_ROWS:,} rows, got {len(rows):,}")
+    return rows
+
+
+def forecast_message(
+    snapshot: Snapshot, evidence: tuple[Snapshot, Floats] | None, goal: Goal
+) -> pb.TimeToResponse:
+    checks = livefit.Diagnostics(Fit(*evidence[0]), evidence[1]) if evidence else None
+    forecast = Fit(*snapshot, lambda: checks).time_to(*goal)
     one = forecast._outlook
     figures = {
         "status": one.status + 1,

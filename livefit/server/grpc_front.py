@@ -1,13 +1,10 @@
 """Serve a `Service` over gRPC, with the standard health and reflection services."""
 
-import asyncio
 import contextlib
 import errno
-import logging
 import os
-import re
 import socket
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import Any
 
 import grpc
@@ -15,38 +12,48 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from livefit.server.access import Grant, Tls
+from livefit.server.limits import MIB
+from livefit.server.logs import refusal
 from livefit.server.service import Service
 from livefit.wire import SERVICE, calls
 
 _GRACE_SECONDS = 1.0
-
-_log = logging.getLogger(__name__)
-
-
-async def _abort(context: Any, error: Exception) -> None:
-    if isinstance(error, calls.EXPECTED_ERRORS):
-        await context.abort(*calls.status_of(error))
-    _log.error("a call failed", exc_info=error)
-    await context.abort(grpc.StatusCode.INTERNAL, "an internal error; see the server's log")
+_OPTIONS = [
+    ("grpc.so_reuseport", 0),  # By default a second server would silently share the port.
+    ("grpc.keepalive_time_ms", 60_000),  # A sensor that loses power does not say goodbye.
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.min_ping_interval_without_data_ms", 500 * calls.PING_SECONDS),
+    ("grpc.http2.max_pings_without_data", 0),
+    # A thousand sensors reconnect in the same second after a restart.
+    ("grpc.server.max_pending_requests", 50_000),
+    ("grpc.server.max_pending_requests_hard_limit", 100_000),
+]
 
 
 def _handler(service: Service, method: Any) -> Any:
-    act: Callable[[Any], Any] = getattr(
-        service, re.sub("(?<=.)([A-Z])", r"_\1", method.name).lower()
-    )
+    act = service.method(method.name)
+
+    def grant(context: Any) -> Grant:
+        headers = dict(context.invocation_metadata()) if service.tokens else {}
+        return service.tokens.grant(headers.get("authorization", ""))
 
     async def one(request: Any, context: Any) -> Any:
         try:
-            return await act(request)
+            return await act(request, grant(context))
         except Exception as error:
-            await _abort(context, error)
+            await context.abort(*refusal(error))
 
-    async def many(request: Any, context: Any) -> AsyncIterator[Any]:
+    async def many(request: Any, context: Any) -> None:
         try:
-            async for response in act(request):
-                yield response
+            async with contextlib.aclosing(act(request, grant(context))) as responses:
+                async for response in responses:
+                    try:
+                        await context.write(response)
+                    except Exception:  # The caller has gone.
+                        return
         except Exception as error:
-            await _abort(context, error)
+            await context.abort(*refusal(error))
 
     shape = "_".join(
         "stream" if s else "unary" for s in (method.client_streaming, method.server_streaming)
@@ -58,7 +65,7 @@ def _handler(service: Service, method: Any) -> Any:
     )
 
 
-def _require_free(host: str, port: int) -> None:
+def require_free(host: str, port: int) -> None:
     """gRPC gives no reason when it cannot bind, and is content with one address of several."""
     found = socket.getaddrinfo(
         host.strip("[]"), port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
@@ -75,11 +82,11 @@ def _require_free(host: str, port: int) -> None:
 
 
 @contextlib.asynccontextmanager
-async def serving(service: Service, host: str, port: int) -> AsyncIterator[int]:
+async def serving(service: Service, host: str, port: int, tls: Tls | None) -> AsyncIterator[int]:
     """Serve until the block ends, and yield the port. Raises OSError if it cannot listen."""
-    _require_free(host, port)
-    # By default a second server would silently share the port, and the rows.
-    server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
+    # gRPC's own refusal cannot name our flag, so it is kept for messages far past the limit.
+    most = ("grpc.max_receive_message_length", 4 * service.limits.max_message * MIB)
+    server = grpc.aio.server(options=[*_OPTIONS, most])
     handlers = {method.name: _handler(service, method) for method in SERVICE.methods}
     server.add_generic_rpc_handlers(
         [grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)]
@@ -90,10 +97,15 @@ async def serving(service: Service, host: str, port: int) -> AsyncIterator[int]:
     names = [SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
     reflection.enable_server_reflection(names, server)
     try:
-        port = server.add_insecure_port(f"{host}:{port}")
+        if tls:
+            pair = tls.key.read_bytes(), tls.certificate.read_bytes()
+            clients = tls.client_ca.read_bytes() if tls.client_ca else None
+            credentials = grpc.ssl_server_credentials([pair], clients, bool(clients))
+            port = server.add_secure_port(f"{host}:{port}", credentials)
+        else:
+            port = server.add_insecure_port(f"{host}:{port}")
     except RuntimeError as error:
         raise OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE)) from error
-    service.start()
     await server.start()
     try:
         yield port
@@ -101,6 +113,3 @@ async def serving(service: Service, host: str, port: int) -> AsyncIterator[int]:
         await checker.enter_graceful_shutdown()
         service.stop()
         await server.stop(_GRACE_SECONDS)
-        # gRPC logs a traceback for each call that the closing loop has to cancel.
-        if ending := asyncio.all_tasks() - {asyncio.current_task()}:
-            await asyncio.wait(ending, timeout=_GRACE_SECONDS)

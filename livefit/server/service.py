@@ -1,282 +1,416 @@
 """What the server does, whatever the transport. The proto file documents each method.
 
-Everything runs on one event loop, and no write awaits half-way, so each is atomic.
+Each takes a request and the caller's grant, which `_look` and `_submit` check.
 """
 
 import asyncio
 import bisect
 import contextlib
-from collections.abc import AsyncIterator
-from itertools import islice
+import logging
+import re
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from typing import Any, TypeVar
 
-import numpy as np
-
-import livefit
 from livefit.core.estimate import STATUS, F
 from livefit.core.inputs.arguments import check_level
 from livefit.core.inputs.keys import parse_key
+from livefit.core.layout import Floats
 from livefit.core.model import Model
 from livefit.core.readings.fit import Fit
-from livefit.core.readings.predict import INTERVALS
 from livefit.core.states import codec
 from livefit.core.states.fleet_state import FleetState
-from livefit.core.states.kinds import new_fleet, new_state
 from livefit.core.states.state import Snapshot, State
-from livefit.errors import OptionsConflictError, UnreachableError
-from livefit.server import warmup
-from livefit.server.figures import (
-    diagnostics_message,
-    fit_message,
-    forecast_message,
-    prediction_messages,
-    solution_messages,
-)
-from livefit.server.streams import Streams
+from livefit.errors import OptionsConflictError, StreamNotFoundError, UnreachableError
+from livefit.server import figures, warmup
+from livefit.server.access import ADMIN, READ, WRITE, Grant, Tokens
+from livefit.server.limits import MIB, Limits
+from livefit.server.listing import list_fleets, list_streams
+from livefit.server.logs import refusal
+from livefit.server.pipeline import in_order
+from livefit.server.producers import source_of
+from livefit.server.store import Store
+from livefit.server.streams import Outcome, Streams
+from livefit.server.writes import Action, Held, Write
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire import calls
 from livefit.wire.estimate import estimate_to
 from livefit.wire.model import (
     DEFAULT_LEVEL,
-    choice_from,
     goal_from,
     inference_from,
     model_to,
     optional,
     options_from,
 )
-from livefit.wire.rows import as_table, rows_from
+from livefit.wire.rows import rows_from
 from livefit.wire.table import page_to
 
-_MAX_PAGE = 1000
+Result = TypeVar("Result")
+
 _MAX_TABLE_PAGE = 2500  # With the longest keys, still under a client's default limit.
-_MAX_PREDICTIONS = 10_000
-_MAX_SUMMARY_BYTES = 2**30
+_QUICK_BYTES = 4 * MIB  # A larger window is read in a thread.
+_RECHECK_SECONDS = 0.05  # For the watchers of a member, whom the whole fleet's rows would wake.
+_NO_ORIGIN = pb.Origin()
+
+_log = logging.getLogger(__name__)
 
 
 class Service:
-    def __init__(self) -> None:
-        self._streams = Streams()
+    def __init__(
+        self, store: Store | None, limits: Limits, tokens: Tokens, producer_expiry: float
+    ) -> None:
+        """Checks the whole store, and loads the commonest kernels so that no call waits."""
+        self.limits, self.tokens = limits, tokens
+        self.streams = Streams(store, limits, producer_expiry)
+        self.watchers = 0
+        self._arriving = 0  # Bytes of summaries on their way in.
         self._stopping = False
-
-    def start(self) -> None:
-        """Load the commonest kernels, so that no call waits for them."""
         warmup.load_common()
+
+    def method(self, name: str) -> Callable[[Any, Grant], Any]:
+        """The one that serves the proto's method of this name."""
+        return getattr(self, re.sub("(?<=.)([A-Z])", r"_\1", name).lower())  # type: ignore[no-any-return]
 
     def stop(self) -> None:
         """End every wait for a change."""
         self._stopping = True
-        for entry in self._streams.entries.values():
+        for entry in self.streams.catalogue.entries.values():
             entry.changed()
 
-    async def create_stream(self, request: pb.CreateStreamRequest) -> pb.CreateStreamResponse:
+    async def create_stream(
+        self, request: pb.CreateStreamRequest, grant: Grant
+    ) -> pb.CreateStreamResponse:
         name = request.stream
-        if not self._streams.fleet_of(name):
-            await self._create(calls.check_name(name), request.options, False)
-        if member := self._streams.fleet_of(name):
-            _require_options(name, member[0].model, request, True)
-            member[0].enrol([parse_key(member[1])])
-        return pb.CreateStreamResponse(
-            model=self._opened(name, State, request), member=bool(member)
-        )
+        grant.require(READ, name)
+        key = self.streams.catalogue.locate(name)[1]
+        if key is None:
+            calls.check_name(name)
+        else:
+            fleet = name.partition("/")[0]
+            _require_options(name, await self.streams.read(fleet, lambda s: s.model), request, True)
+            parse_key(key)
+        model = await self._open(name, False, request, grant)
+        return pb.CreateStreamResponse(model=model, member=self._is_member(name))
 
-    async def create_fleet(self, request: pb.CreateFleetRequest) -> pb.CreateFleetResponse:
-        await self._create(calls.check_fleet_name(request.fleet), request.options, True)
-        return pb.CreateFleetResponse(model=self._opened(request.fleet, FleetState, request))
+    async def create_fleet(
+        self, request: pb.CreateFleetRequest, grant: Grant
+    ) -> pb.CreateFleetResponse:
+        name = calls.check_fleet_name(request.fleet)
+        return pb.CreateFleetResponse(model=await self._open(name, True, request, grant))
 
-    async def get_model(self, request: pb.GetModelRequest) -> pb.GetModelResponse:
-        return pb.GetModelResponse(model=model_to(self._streams.any(request.stream).model))
+    async def get_model(self, request: pb.GetModelRequest, grant: Grant) -> pb.GetModelResponse:
+        model = await self._look(grant, request.stream, lambda state: state.model)
+        return pb.GetModelResponse(model=model_to(model))
 
-    async def list_streams(self, request: pb.ListStreamsRequest) -> pb.ListStreamsResponse:
-        size, streams = min(request.page_size or _MAX_PAGE, _MAX_PAGE), self._streams
-        find = streams.fleet_names if request.fleets else streams.names
-        names = list(islice(find(request.prefix, request.page_token), size + 1))
-        page = [pb.StreamInfo(name=name, n=streams.any(name).n) for name in names[:size]]
-        token = names[size - 1] if len(names) > size else ""
-        return pb.ListStreamsResponse(streams=page, next_page_token=token)
+    async def list_streams(
+        self, request: pb.ListStreamsRequest, grant: Grant
+    ) -> pb.ListStreamsResponse:
+        if request.fleets:
+            return list_fleets(self.streams, request, grant)
+        return await list_streams(self.streams, request, grant)
 
-    async def delete_stream(self, request: pb.DeleteStreamRequest) -> pb.DeleteStreamResponse:
-        self._streams.remove(request.stream)
+    async def delete_stream(
+        self, request: pb.DeleteStreamRequest, grant: Grant
+    ) -> pb.DeleteStreamResponse:
+        await self._wipe(Action.DELETE, request, grant)
         return pb.DeleteStreamResponse()
 
-    async def reset_stream(self, request: pb.ResetStreamRequest) -> pb.ResetStreamResponse:
-        entry, key = self._streams.find(request.stream)
-        if key is None:
-            entry.state = type(entry.state)(Model.blank(entry.state.model.options))
-        else:
-            self._streams.stream(request.stream).clear()
-        entry.changed()
-        return pb.ResetStreamResponse(model=model_to(entry.state.model))
+    async def reset_stream(
+        self, request: pb.ResetStreamRequest, grant: Grant
+    ) -> pb.ResetStreamResponse:
+        return pb.ResetStreamResponse(model=await self._wipe(Action.RESET, request, grant))
 
-    async def add_rows(self, request: pb.AddRowsRequest) -> pb.AddRowsResponse:
-        return pb.AddRowsResponse(receipt=self._add(request.stream, request.rows))
+    async def open_producer(
+        self, request: pb.OpenProducerRequest, grant: Grant
+    ) -> pb.OpenProducerResponse:
+        grant.require(WRITE)
+        return pb.OpenProducerResponse(producer=await self.streams.producers.issue())
+
+    async def close_producer(
+        self, request: pb.CloseProducerRequest, grant: Grant
+    ) -> pb.CloseProducerResponse:
+        grant.require(WRITE)
+        self.streams.producers.release(request.producer)
+        return pb.CloseProducerResponse()
+
+    async def get_position(
+        self, request: pb.GetPositionRequest, grant: Grant
+    ) -> pb.GetPositionResponse:
+        name = request.stream
+        source = source_of(pb.Origin(named=request.named), name)
+        await self._look(grant, name, lambda _: None)  # It waits for a commit that is under way.
+        mark = self.streams.producers.mark(
+            source, name.partition("/")[0] if self._is_member(name) else name
+        )
+        return pb.GetPositionResponse(position=mark.position, checksum=mark.checksum)
+
+    async def add_rows(self, request: pb.AddRowsRequest, grant: Grant) -> pb.AddRowsResponse:
+        return pb.AddRowsResponse(receipt=(await _outcome(self._add(request, grant)[0])).receipt)
 
     async def stream_rows(
-        self, requests: AsyncIterator[pb.StreamRowsRequest]
+        self, requests: AsyncIterator[pb.StreamRowsRequest], grant: Grant
     ) -> AsyncIterator[pb.StreamRowsResponse]:
-        async for request in requests:
-            try:
-                response = pb.StreamRowsResponse(receipt=self._add(request.stream, request.rows))
-            except calls.EXPECTED_ERRORS as error:
-                code, message = calls.status_of(error)
-                refusal = pb.Refusal(code=code.value[0], message=message)
-                response = pb.StreamRowsResponse(refusal=refusal)
-            yield response
+        grant.require(WRITE)
+        async with contextlib.aclosing(
+            in_order(requests, lambda r: self._add(r, grant))
+        ) as results:
+            async for result in results:
+                if isinstance(result, Outcome):
+                    yield pb.StreamRowsResponse(receipt=result.receipt)
+                else:
+                    code, message = refusal(result)
+                    yield pb.StreamRowsResponse(
+                        refusal=pb.Refusal(code=code.value[0], message=message)
+                    )
 
     async def merge_summary(
-        self, requests: AsyncIterator[pb.MergeSummaryRequest]
+        self, requests: AsyncIterator[pb.MergeSummaryRequest], grant: Grant
     ) -> pb.MergeSummaryResponse:
-        name, summary = "", bytearray()
-        async for request in requests:
-            name = name or request.stream
-            summary += request.summary
-            if len(summary) > _MAX_SUMMARY_BYTES:
-                raise ValueError("summary may have at most 1 GiB")
-        entry, key = self._streams.find(name)
-        if isinstance(entry.state, State):
-            entry.state.merge(codec.decode_state(summary))
-        elif key is None:
-            entry.state.merge(codec.decode_fleet(summary))
-        else:
-            entry.state.merge_member(key, codec.decode_state(summary))
-        entry.changed()
-        return pb.MergeSummaryResponse(model=model_to(entry.state.model))
+        grant.require(WRITE)
+        first, summary = None, bytearray()
+        try:
+            async for request in requests:
+                first = first or request
+                summary += request.summary
+                self._arriving += len(request.summary)
+                self._require(grant, WRITE, first.stream)
+                self.limits.check("max_message", len(request.summary) / MIB)
+                self.limits.check("max_summary", len(summary) / MIB)
+                self.limits.check("max_memory", self._arriving / MIB)
+            if first is None:
+                raise ValueError("summary is needed")
+            write = Write(Action.MERGE, payload=summary)
+            _, model = await _outcome(self._submit(grant, WRITE, first.stream, write, first.origin))
+        finally:
+            self._arriving -= len(summary)
+        return pb.MergeSummaryResponse(model=model_to(model) if model else None)
 
-    async def export_summary(self, request: pb.ExportSummaryRequest) -> pb.ExportSummaryResponse:
-        return pb.ExportSummaryResponse(summary=codec.encode(self._streams.any(request.stream)))
-
-    async def get_fit(self, request: pb.GetFitRequest) -> pb.GetFitResponse:
-        snapshot = self._read(request)
-        return pb.GetFitResponse(
-            fit=fit_message(snapshot, optional(request, "level", DEFAULT_LEVEL))
+    async def export_summary(
+        self, request: pb.ExportSummaryRequest, grant: Grant
+    ) -> pb.ExportSummaryResponse:
+        return pb.ExportSummaryResponse(
+            summary=await self._look(grant, request.stream, codec.encode, True)
         )
 
-    async def get_diagnostics(self, request: pb.GetDiagnosticsRequest) -> pb.GetDiagnosticsResponse:
-        state = self._streams.stream(request.stream)
-        evidence = Fit(*state.snapshot()), state.sampled()
-        checked = await asyncio.to_thread(diagnostics_message, *evidence, request.points)
+    async def get_fit(self, request: pb.GetFitRequest, grant: Grant) -> pb.GetFitResponse:
+        snapshot, _ = await self._evidence(request, grant)
+        return pb.GetFitResponse(
+            fit=figures.fit_message(snapshot, optional(request, "level", DEFAULT_LEVEL))
+        )
+
+    async def get_diagnostics(
+        self, request: pb.GetDiagnosticsRequest, grant: Grant
+    ) -> pb.GetDiagnosticsResponse:
+        snapshot, sample = await self._evidence(
+            pb.GetEstimateRequest(stream=request.stream), grant, True
+        )
+        checked = await asyncio.to_thread(
+            figures.diagnostics_message, Fit(*snapshot), sample, request.points
+        )
         return pb.GetDiagnosticsResponse(diagnostics=checked)
 
-    async def get_fleet_table(self, request: pb.GetFleetTableRequest) -> pb.GetFleetTableResponse:
-        fleet = self._streams.fleet(request.fleet)
-        most = _MAX_TABLE_PAGE // (1 + fleet.model.k // 8)
-        # A token is "/<last key>", since a key may be empty.
-        token, every = request.page_token, fleet.keys()
-        start = bisect.bisect_right(every, token[1:]) if token else 0
-        keys = every[start : start + min(request.page_size or most, most)]
-        goal = goal_from(request.time_to) if request.HasField("time_to") else None
-        page = page_to(fleet.table(keys, inference_from(request.inference), goal))
-        page.next_page_token = f"/{keys[-1]}" if start + len(keys) < len(every) else ""
-        return page
+    async def get_fleet_table(
+        self, request: pb.GetFleetTableRequest, grant: Grant
+    ) -> pb.GetFleetTableResponse:
+        def read_page(fleet: Held) -> pb.GetFleetTableResponse:
+            if not isinstance(fleet, FleetState):
+                raise ValueError(f"{request.fleet!r} is a stream, not a fleet")
+            most = _MAX_TABLE_PAGE // (1 + fleet.model.k // 8)
+            # A token is "/<last key>", since a key may be empty.
+            token, every = request.page_token, fleet.keys()
+            start = bisect.bisect_right(every, token[1:]) if token else 0
+            keys = every[start : start + min(request.page_size or most, most)]
+            goal = goal_from(request.time_to) if request.HasField("time_to") else None
+            page = page_to(fleet.table(keys, inference_from(request.inference), goal))
+            page.next_page_token = f"/{keys[-1]}" if start + len(keys) < len(every) else ""
+            return page
 
-    async def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
-        state = self._streams.stream(request.stream)
-        x = as_table(np.asarray(request.x, np.float64), state.model.p)
-        if len(x) > _MAX_PREDICTIONS:
-            raise ValueError(f"x may hold at most {_MAX_PREDICTIONS:,} rows, got {len(x):,}")
-        many = Fit(*state.snapshot(inference_from(request.inference))).predict(
-            x,
-            choice_from(request.interval, "interval", INTERVALS, "confidence"),
-            optional(request, "level", DEFAULT_LEVEL),
-            optional(request, "weight", 1),
-            request.original_scale,
-        )
-        return pb.PredictResponse(predictions=prediction_messages(many))
+        return await self._look(grant, request.fleet, read_page, True)
 
-    async def solve(self, request: pb.SolveRequest) -> pb.SolveResponse:
-        state = self._streams.stream(request.stream)
-        if len(request.y) > _MAX_PREDICTIONS:
-            raise ValueError(f"y may hold at most {_MAX_PREDICTIONS:,} readings")
-        given = {c.name: c.values[0] if len(c.values) == 1 else c.values[:] for c in request.given}
-        many = await asyncio.to_thread(
-            Fit(*state.snapshot(inference_from(request.inference))).solve,
-            np.asarray(request.y, np.float64),
-            choice_from(request.interval, "interval", INTERVALS, "prediction"),
-            optional(request, "level", DEFAULT_LEVEL),
-            given or None,
-            optional(request, "weight", 1),
-        )
-        return pb.SolveResponse(solutions=solution_messages(many))
+    async def predict(self, request: pb.PredictRequest, grant: Grant) -> pb.PredictResponse:
+        fit = Fit(*(await self._evidence(request, grant))[0])
+        return await asyncio.to_thread(figures.predictions, fit, request)
 
-    async def time_to(self, request: pb.TimeToRequest) -> pb.TimeToResponse:
-        state, checks = self._streams.stream(request.stream), None
+    async def solve(self, request: pb.SolveRequest, grant: Grant) -> pb.SolveResponse:
+        fit = Fit(*(await self._evidence(request, grant))[0])
+        return await asyncio.to_thread(figures.solutions, fit, request)
+
+    async def time_to(self, request: pb.TimeToRequest, grant: Grant) -> pb.TimeToResponse:
+        snapshot, _ = await self._evidence(request, grant)
         if not request.HasField("goal"):
             raise ValueError("goal is needed")
+        evidence = None
         with contextlib.suppress(ValueError):  # It keeps no sample.
-            evidence = Fit(*state.snapshot()), state.sampled()
-            checks = lambda: livefit.Diagnostics(*evidence)  # noqa: E731
-        fit = Fit(*state.snapshot(inference_from(request.inference)), checks)
-        return await asyncio.to_thread(forecast_message, fit, goal_from(request.goal))
+            evidence = await self._evidence(
+                pb.GetEstimateRequest(stream=request.stream), grant, True
+            )
+        return await asyncio.to_thread(
+            figures.forecast_message, snapshot, evidence, goal_from(request.goal)
+        )
 
-    async def watch_fit(self, request: pb.WatchFitRequest) -> AsyncIterator[pb.WatchFitResponse]:
+    async def watch_fit(
+        self, request: pb.WatchFitRequest, grant: Grant
+    ) -> AsyncIterator[pb.WatchFitResponse]:
         level = check_level(optional(request, "level", DEFAULT_LEVEL))
         interval = optional(request, "interval", calls.DEFAULT_WATCH_INTERVAL)
         calls.check_seconds(interval, "interval")
-        version, inference = 0, inference_from(request.inference)
-        while True:
-            await self._change_from(request.stream, version)
-            snapshot = self._streams.stream(request.stream).snapshot(inference)
-            version = _version(snapshot)
-            yield pb.WatchFitResponse(fit=fit_message(snapshot, level))
-            await asyncio.sleep(interval)
+        version = 0
+        with self._watching(grant, request.stream):
+            while True:
+                await self._change_from(grant, request.stream, version)
+                snapshot, _ = await self._evidence(request, grant)
+                version = _version(snapshot)
+                yield pb.WatchFitResponse(fit=figures.fit_message(snapshot, level))
+                await asyncio.sleep(interval)
 
-    async def get_estimate(self, request: pb.GetEstimateRequest) -> pb.GetEstimateResponse:
+    async def get_estimate(
+        self, request: pb.GetEstimateRequest, grant: Grant
+    ) -> pb.GetEstimateResponse:
         if request.known_version:
-            with contextlib.suppress(TimeoutError):
+            with self._watching(grant, request.stream), contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(calls.check_seconds(request.wait, "wait")):
-                    await self._change_from(request.stream, request.known_version)
-        snapshot = self._read(request)
+                    await self._change_from(grant, request.stream, request.known_version)
+        snapshot, sample = await self._evidence(request, grant, request.sample)
         response = estimate_to(*snapshot)
         response.version = _version(snapshot)
         if request.sample:
-            response.sample.extend(self._streams.stream(request.stream).sampled().ravel().tolist())
+            response.sample.extend(sample.ravel().tolist())
         return response
 
-    def _read(self, request: pb.GetFitRequest | pb.GetEstimateRequest) -> Snapshot:
-        state, inference = self._streams.stream(request.stream), inference_from(request.inference)
-        if not request.HasField("without"):
-            return state.snapshot(inference)
-        if inference != "classical":
-            raise ValueError("without gives only classical inference")
-        return state.without(rows_from(request.without))
+    def _is_member(self, name: str) -> bool:
+        return self.streams.catalogue.locate(name)[1] is not None
 
-    async def _create(self, name: str, message: pb.Options, fleet: bool) -> None:
-        if name not in self._streams.entries:
-            options = options_from(message, fleet)
-            if fleet or options.memory or options.alarm_level:
-                await asyncio.to_thread(warmup.load_for, options, fleet)
-            if name not in self._streams.entries and not self._streams.fleet_of(name):
-                self._streams.add(name, (new_fleet if fleet else new_state)(Model.blank(options)))
+    def _require(self, grant: Grant, scope: int, name: str, fleet: bool = False) -> None:
+        """A fleet stands for all its members."""
+        grant.require(scope, f"{name}/" if fleet or name in self.streams.catalogue.fleets else name)
 
-    def _opened(
-        self, name: str, kind: type, request: pb.CreateStreamRequest | pb.CreateFleetRequest
-    ) -> pb.Model:
-        state = self._streams.any(name)
-        if not isinstance(state, kind):
-            other = "stream" if isinstance(state, State) else "fleet"
-            raise OptionsConflictError(f"{name!r} exists as a {other}")
-        _require_options(
-            name, state.model, request, kind is FleetState or bool(self._streams.fleet_of(name))
+    def _look(
+        self, grant: Grant, name: str, look: Callable[[Held], Result], slow: bool = False
+    ) -> Awaitable[Result]:
+        self._require(grant, READ, name)
+        return self.streams.read(name, look, slow)
+
+    def _submit(
+        self,
+        grant: Grant,
+        scope: int,
+        name: str,
+        write: Write,
+        origin: pb.Origin,
+        fleet: bool = False,
+    ) -> "asyncio.Future[Outcome | Exception]":
+        keys = write.rows and write.rows.keys
+        if keys and not grant.covers(f"{name}/"):  # A token may be for some members only.
+            for key in keys.names or [""]:
+                grant.require(scope, f"{name}/{key}")
+        else:
+            self._require(grant, scope, name, fleet)
+        return self.streams.write(name, write, origin, fleet)
+
+    def _add(
+        self, request: pb.AddRowsRequest | pb.StreamRowsRequest, grant: Grant
+    ) -> tuple["asyncio.Future[Outcome | Exception]", int]:
+        """The answer to come, and the size of the batch."""
+        grant.require(WRITE)
+        payload = request.rows.SerializeToString()
+        self.limits.check("max_message", len(payload) / MIB)
+        rows = rows_from(request.rows)._replace(received=time.time())
+        write = Write(Action.ADD, None, payload, rows)
+        return self._submit(grant, WRITE, request.stream, write, request.origin), len(payload)
+
+    async def _wipe(
+        self, action: Action, request: pb.DeleteStreamRequest | pb.ResetStreamRequest, grant: Grant
+    ) -> pb.Model | None:
+        origin = pb.Origin(key=request.key) if request.key else _NO_ORIGIN
+        receipt, model = await _outcome(
+            self._submit(grant, ADMIN, request.stream, Write(action), origin)
         )
-        return model_to(state.model)
+        if not receipt.duplicates:
+            _log.info("%s %r", action.name.lower(), request.stream)
+        return model_to(model) if model else None
 
-    def _add(self, name: str, message: pb.Rows) -> pb.Receipt:
-        (entry, key), rows = self._streams.find(name), rows_from(message)
-        if not len(rows.y):
-            return pb.Receipt()
-        if bool(rows.keys) != (isinstance(entry.state, FleetState) and key is None):
-            raise ValueError("keys must be given for a fleet, and only for one")
-        state = entry.state
-        skipped = state.learn(*state.model.conform(rows if key is None else rows.under(key)))
-        entry.changed()
-        return pb.Receipt(used=len(rows.y) - skipped, skipped=skipped)
+    async def _open(
+        self,
+        name: str,
+        fleet: bool,
+        request: pb.CreateStreamRequest | pb.CreateFleetRequest,
+        grant: Grant,
+    ) -> pb.Model:
+        def describe(state: Held) -> tuple[Model, bool]:
+            return state.model, isinstance(state, FleetState)
 
-    async def _change_from(self, name: str, version: int) -> None:
+        self._require(grant, READ, name, fleet)
+        try:
+            model, is_fleet = await self.streams.read(name, describe)
+        except StreamNotFoundError:
+            options = options_from(request.options, fleet)
+            self.limits.check("max_name", 0 if self._is_member(name) else len(name))
+            self.limits.check("max_sample", options.sample)
+            self.limits.check(
+                "max_window", options.window if isinstance(options.window, int) else 0
+            )
+            write = Write(Action.CREATE, blank=Model.blank(options))
+            await _outcome(self._submit(grant, WRITE, name, write, _NO_ORIGIN, fleet))
+            model, is_fleet = await self.streams.read(name, describe)
+        if is_fleet != fleet:
+            raise OptionsConflictError(f"{name!r} exists as a {'fleet' if is_fleet else 'stream'}")
+        _require_options(name, model, request, fleet or self._is_member(name))
+        return model_to(model)
+
+    async def _evidence(
+        self, request: Any, grant: Grant, sampled: bool = False
+    ) -> tuple[Snapshot, Any]:
+        """The snapshot that a request asks for, and the sampled rows if those are wanted."""
+        name, inference = request.stream, inference_from(request.inference)
+        without = (
+            rows_from(request.without)
+            if hasattr(request, "without") and request.HasField("without")
+            else None
+        )
+        if without and inference != "classical":
+            raise ValueError("without gives only classical inference")
+
+        def look(state: Held) -> tuple[Snapshot, Floats | None]:
+            if not isinstance(state, State):
+                raise ValueError(f"{name!r} is a fleet: name a member, as in '{name}/<key>'")
+            snapshot = state.without(without) if without else state.snapshot(inference)
+            return snapshot, state.sampled() if sampled else None
+
+        entry = self.streams.catalogue.locate(name)[0]
+        large = bool(
+            entry and entry.size > _QUICK_BYTES and entry.state and entry.state.model.options.window
+        )
+        return await self._look(grant, name, look, large or sampled or inference == "robust")
+
+    @contextlib.contextmanager
+    def _watching(self, grant: Grant, name: str) -> Iterator[None]:
+        self._require(grant, READ, name)
+        self.limits.check("max_watchers", self.watchers + 1)
+        self.watchers += 1
+        try:
+            yield
+        finally:
+            self.watchers -= 1
+
+    async def _change_from(self, grant: Grant, name: str, version: int) -> None:
         """Wait until the stream has another version. Other members' rows give it none."""
+        request = pb.GetEstimateRequest(stream=name)
         while not self._stopping:
-            if _version(self._streams.stream(name).snapshot()) != version:
+            entry, key = self.streams.catalogue.locate(name)
+            change = entry.change() if entry else None
+            if _version((await self._evidence(request, grant))[0]) != version or not change:
                 return
-            await self._streams.find(name)[0].next_change()
+            if key is not None:
+                await asyncio.sleep(_RECHECK_SECONDS)
+            await change.wait()
         raise UnreachableError("the server is stopping")
+
+
+async def _outcome(answer: "asyncio.Future[Outcome | Exception]") -> Outcome:
+    if isinstance(result := await answer, Exception):
+        raise result
+    return result
 
 
 def _require_options(

@@ -1,110 +1,229 @@
-"""The named streams and fleets that a server holds."""
+"""Read and write streams, so that nobody sees what is not committed.
+
+A stream's waiting writes are applied in one turn, under its lock and in a task that no cancelled
+call can interrupt. The lock is held until they are committed, or else undone by a reload.
+"""
 
 import asyncio
-import bisect
-import reprlib
-from collections.abc import Iterator
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Coroutine
+from typing import Any, NamedTuple, TypeVar
 
+from livefit.core.model import Model
 from livefit.core.states.fleet_state import FleetState
-from livefit.core.states.state import State
-from livefit.errors import OptionsConflictError, StreamNotFoundError
+from livefit.errors import StorageError, UnreachableError
+from livefit.server import writes
+from livefit.server.catalogue import Catalogue, Entry, not_found
+from livefit.server.journal import Journal
+from livefit.server.limits import MIB, Limits
+from livefit.server.producers import Producers, Tally, source_of, span
+from livefit.server.store import Store
+from livefit.server.writes import Action, Held, Write
+from livefit.v1 import livefit_pb2 as pb
+from livefit.wire.calls import EXPECTED_ERRORS
+
+Result = TypeVar("Result")
+
+_TIDY_SECONDS = 1.0
+_EXPIRE_SECONDS = 600.0
+_COMPACT_SECONDS = 5.0  # At shutdown. What is left stays in the log.
 
 
-class Entry:
-    """A stream that is no member, or a fleet."""
+class Outcome(NamedTuple):
+    receipt: pb.Receipt
+    model: Model | None  # None if there is no stream afterwards.
 
-    def __init__(self, state: State | FleetState) -> None:
-        self.state = state
-        self._change: asyncio.Event | None = None
 
-    def changed(self) -> None:
-        if self._change:
-            self._change.set()
-            self._change = None
+@dataclasses.dataclass(slots=True)
+class _Job:
+    name: str
+    write: Write
+    origin: pb.Origin
+    source: str
+    fleet: bool  # For CREATE.
+    answer: "asyncio.Future[Outcome | Exception]"
 
-    async def next_change(self) -> None:
-        self._change = self._change or asyncio.Event()
-        await self._change.wait()
+    def finish(self, result: Outcome | Exception) -> None:
+        if not self.answer.done():
+            self.answer.set_result(result)
 
 
 class Streams:
-    def __init__(self) -> None:
-        self.entries: dict[str, Entry] = {}
-        # Sorted, so that a page costs no more than its length. A fleet stands there as "<fleet>/",
-        # which is where its members belong.
-        self._listed: list[str] = []
+    def __init__(self, store: Store | None, limits: Limits, producer_expiry: float) -> None:
+        self._journal, self._limits = Journal(store), limits
+        self.producers = Producers(self._journal, limits, producer_expiry)
+        self.catalogue = Catalogue(self._journal.recover(self.producers.restore))
+        self.size = sum(entry.size for entry in self.catalogue.entries.values())
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._closing = asyncio.Event()
 
-    def fleet_of(self, name: str) -> tuple[FleetState, str] | None:
-        """The fleet and the key, if this is the name of a member, whether or not it exists."""
-        fleet, slash, key = name.partition("/")
-        entry = self.entries.get(fleet) if slash else None
-        return (entry.state, key) if entry and isinstance(entry.state, FleetState) else None
+    def start(self) -> None:
+        self._spawn(self._keep_house())
 
-    def find(self, name: str) -> tuple[Entry, str | None]:
-        """The entry of that name; or for a member, its fleet's and the key."""
-        if name in self.entries:
-            return self.entries[name], None
-        member = self.fleet_of(name)
-        if member and member[1] in member[0].members:
-            return self.entries[name.partition("/")[0]], member[1]
-        raise StreamNotFoundError(f"there is no stream or fleet {_quoted(name)}")
+    async def close(self) -> None:
+        self._closing.set()
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+        loaded = [(e.stored, e.state) for e in self.catalogue.entries.values() if e.state]
+        loaded.sort(key=lambda pair: pair[0].logged)
+        deadline = time.monotonic() + _COMPACT_SECONDS
+        while loaded and loaded[-1][0].logged and time.monotonic() < deadline:
+            some, loaded = loaded[-100:], loaded[:-100]
+            await asyncio.gather(*(self._journal.compact(*p) for p in some), return_exceptions=True)
+        await self._journal.tidy()
+        await self._journal.close()
 
-    def any(self, name: str) -> State | FleetState:
-        entry, key = self.find(name)
-        if isinstance(entry.state, FleetState) and key is not None:
-            return entry.state.member(key)
-        return entry.state
+    async def read(self, name: str, look: Callable[[Held], Result], slow: bool = False) -> Result:
+        """Look at a stream, a member or a fleet. If that is `slow`, it happens in a thread."""
+        entry, key = self.catalogue.locate(name)
+        if entry is None:
+            raise not_found(name)
 
-    def stream(self, name: str) -> State:
-        state = self.any(name)
-        if isinstance(state, FleetState):
-            raise ValueError(f"{name!r} is a fleet: name a member, as in '{name}/<key>'")
-        return state
+        def find() -> Result:
+            state = entry.state
+            if isinstance(state, FleetState) and key is not None:
+                state = state.member(key) if key in state.members else None
+            if state is None:
+                raise not_found(name)
+            return look(state)
 
-    def fleet(self, name: str) -> FleetState:
-        state = self.any(name)
-        if not isinstance(state, FleetState):
-            raise ValueError(f"{name!r} is a stream, not a fleet")
-        return state
+        async def wait() -> Result:
+            async with entry.lock:
+                await self._load(entry)
+                return await asyncio.to_thread(find) if slow else find()
 
-    def add(self, name: str, state: State | FleetState) -> None:
-        if isinstance(state, FleetState) and (taken := next(self.names(f"{name}/", ""), None)):
-            raise OptionsConflictError(f"the stream {taken!r} is in the way of a fleet {name!r}")
-        self.entries[name] = Entry(state)
-        bisect.insort(self._listed, self._listing(name))
+        if entry.state and not (slow or entry.lock.locked()):
+            return find()
+        return await asyncio.shield(self._spawn(wait()))
 
-    def remove(self, name: str) -> None:
-        entry, key = self.find(name)
-        entry.changed()
-        if isinstance(entry.state, FleetState) and key is not None:
-            entry.state.remove(key)
-        else:
-            del self._listed[bisect.bisect_left(self._listed, self._listing(name))]
-            del self.entries[name]
+    def write(
+        self, name: str, write: Write, origin: pb.Origin, fleet: bool = False
+    ) -> "asyncio.Future[Outcome | Exception]":
+        """Queue it at once, so that writes keep their order. A refusal is the future's result."""
+        if self._closing.is_set():
+            raise UnreachableError("the server is stopping")
+        answer = asyncio.get_running_loop().create_future()
+        self._route(_Job(name, write, origin, source_of(origin, name), fleet, answer))
+        return answer
 
-    def names(self, prefix: str, after: str) -> Iterator[str]:
-        """Those of streams and members, in order."""
-        lowest = max(prefix, after + "\0")
-        member = self.fleet_of(lowest)
-        start = bisect.bisect_left(
-            self._listed, lowest.removesuffix(member[1]) if member else lowest
-        )
-        for position in range(start, len(self._listed)):
-            listed = self._listed[position]
-            fleet = self.fleet_of(listed)
-            keys = fleet[0].keys() if fleet else [""]
-            for i in range(bisect.bisect_left(keys, lowest, key=listed.__add__), len(keys)):
-                if not (listed + keys[i]).startswith(prefix):
-                    return
-                yield listed + keys[i]
+    def _route(self, job: _Job) -> None:
+        entry, key = self.catalogue.locate(job.name)
+        try:
+            if entry is None and self.producers.was_done(job.source, job.write):
+                return job.finish(Outcome(pb.Receipt(duplicates=span(job.write)), None))
+            if entry is None and job.write.blank is None:
+                raise not_found(job.name)
+            if entry is None:
+                self._limits.check("max_streams", len(self.catalogue.entries) + 1)
+                entry = self.catalogue.claim(job.name, job.fleet)
+        except EXPECTED_ERRORS as error:
+            return job.finish(error)
+        if key != job.write.key:
+            job.write = job.write._replace(key=key)
+        entry.queue.append(job)
+        entry.writer = entry.writer or self._spawn(self._take_turns(entry))
+        return None
 
-    def fleet_names(self, prefix: str, after: str) -> list[str]:
-        fleets = (name for name, e in self.entries.items() if isinstance(e.state, FleetState))
-        return sorted(name for name in fleets if name.startswith(prefix) and name > after)
+    async def _take_turns(self, entry: Entry) -> None:
+        while entry.queue:
+            async with entry.lock:
+                await self._turn(entry)
+            if not entry.exists:
+                self.catalogue.remove(entry)
+                for job in entry.queue:
+                    self._route(job)
+                break
+        entry.writer = None
 
-    def _listing(self, name: str) -> str:
-        return f"{name}/" if isinstance(self.entries[name].state, FleetState) else name
+    async def _turn(self, entry: Entry) -> None:
+        # Creating or deleting the entry ends a turn: what follows may be for another.
+        ends = (i for i, job in enumerate(entry.queue, 1) if _ends_turn(entry, job.write))
+        count = next(ends, len(entry.queue))
+        jobs, entry.queue = entry.queue[:count], entry.queue[count:]
+        tally, done = Tally(self.producers, self._journal, entry.stored.name), list[Write]()
+        results: list[Outcome | Exception]
+        try:
+            if jobs[-1].write.action != Action.DELETE:
+                self._journal.require_writable()
+            await self._load(entry)
+            results = [await self._attempt(entry, job, tally, done) for job in jobs]
+            if done:
+                gone = entry.state is None
+                await self._journal.save(entry.stored, entry.state, done, *tally.records(gone))
+                tally.publish(gone)
+                entry.exists = not gone
+                entry.changed()
+        except Exception as error:
+            results = [error] * len(jobs)
+            if done or not isinstance(error, StorageError):
+                entry.state = None
+        self._resize(entry, entry.stored.size)
+        for job, result in zip(jobs, results, strict=True):
+            job.finish(result)
+
+    async def _attempt(
+        self, entry: Entry, job: _Job, tally: Tally, done: list[Write]
+    ) -> Outcome | Exception:
+        """Apply one write, and add it to `done` if it changed anything."""
+
+        def room(model: Model, size: int) -> None:
+            self._limits.check("max_predictors", model.predictors)
+            if size > entry.size:
+                self._limits.check("max_memory", (self.size - entry.size + size) / MIB)
+
+        write, state, skipped = job.write, entry.state, 0
+        try:
+            first = tally.repeated(job.source, job.origin, write)
+            if state is None:
+                if write.blank is None or write.key is not None:
+                    raise not_found(job.name)
+                state = await asyncio.to_thread(writes.create, write.blank, job.fleet, room)
+            elif first == span(write) or (write.blank and write.key is None):
+                return Outcome(pb.Receipt(duplicates=first), state.model)
+            else:
+                write = write._replace(first=first) if first else write
+                if write.is_quick(state):
+                    state, skipped = writes.apply(state, write, room)
+                else:
+                    state, skipped = await asyncio.to_thread(writes.apply, state, write, room)
+        except Exception as error:
+            if self._journal.durable and not isinstance(error, EXPECTED_ERRORS):
+                raise  # It may be half applied, and only a reload can tell.
+            return error
+        entry.state = state
+        self._resize(entry, writes.size_of(state) if state else 0)
+        tally.move(job.source, job.origin, write)
+        done.append(write)
+        receipt = pb.Receipt(used=span(write) - first - skipped, skipped=skipped, duplicates=first)
+        return Outcome(receipt, state.model if state else None)
+
+    async def _load(self, entry: Entry) -> None:
+        if entry.exists and entry.state is None:
+            entry.state = await asyncio.to_thread(self._journal.load, entry.stored)
+
+    def _resize(self, entry: Entry, size: int) -> None:
+        self.size, entry.size = self.size - entry.size + size, size
+
+    async def _keep_house(self) -> None:
+        # After a long stop, producers get some time to come back before any expires.
+        period = min(self.producers.expiry / 2, _EXPIRE_SECONDS)
+        due = time.monotonic() + period
+        while not self._closing.is_set():
+            if time.monotonic() > due:
+                self.producers.expire(self.catalogue.entries)
+                due = time.monotonic() + period
+            await self._journal.tidy()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._closing.wait(), min(period, _TIDY_SECONDS))
+
+    def _spawn(self, work: Coroutine[Any, Any, Result]) -> "asyncio.Task[Result]":
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
 
 
-def _quoted(name: str) -> str:
-    return repr(name) if len(name) < 100 else reprlib.repr(name)
+def _ends_turn(entry: Entry, write: Write) -> bool:
+    return not entry.exists or (write.action == Action.DELETE and write.key is None)

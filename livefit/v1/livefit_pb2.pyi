@@ -195,7 +195,7 @@ class _Direction:
 class _DirectionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Direction.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     DIRECTION_UNSPECIFIED: _Direction.ValueType  # 0
-    """Up, unless the line began above the value and has surely fallen."""
+    """Up, unless the line began above the value and has clearly fallen."""
     DIRECTION_UP: _Direction.ValueType  # 1
     """The value is a ceiling, reached at or above it."""
     DIRECTION_DOWN: _Direction.ValueType  # 2
@@ -203,7 +203,7 @@ class _DirectionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Direction.V
 class Direction(_Direction, metaclass=_DirectionEnumTypeWrapper): ...
 
 DIRECTION_UNSPECIFIED: Direction.ValueType  # 0
-"""Up, unless the line began above the value and has surely fallen."""
+"""Up, unless the line began above the value and has clearly fallen."""
 DIRECTION_UP: Direction.ValueType  # 1
 """The value is a ceiling, reached at or above it."""
 DIRECTION_DOWN: Direction.ValueType  # 2
@@ -586,6 +586,175 @@ class Keys(_message.Message):
 Global___Keys: _TypeAlias = Keys  # noqa: Y015
 
 @_typing.final
+class Origin(_message.Message):
+    """Where a write comes from, so that it counts once however often it is sent.
+
+    A producer numbers its rows from 0, apart for each stream or fleet; members share their fleet's
+    numbers. A merge takes one number. The server commits each producer's next number with its rows.
+    Rows before that are duplicates and are passed over, so a replay may be cut differently. A write
+    that starts after it is refused with OUT_OF_RANGE: an earlier one was refused, or the server was
+    restored from a backup. A reset leaves the numbers as they are.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRODUCER_FIELD_NUMBER: _builtins.int
+    NAMED_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    POSITION_FIELD_NUMBER: _builtins.int
+    AFTER_GAP_FIELD_NUMBER: _builtins.int
+    producer: _builtins.str
+    """From OpenProducer. After FAILED_PRECONDITION open another, but do not send under it what had
+    gone unanswered before: that may have counted.
+    """
+    named: _builtins.str
+    """A name of the caller's choice, of up to 255 printable characters. It lasts as long as the
+    stream, so a job can ask GetPosition where to resume.
+    """
+    key: _builtins.str
+    """Or no producer, but a key of up to 255 printable characters that is unique to this write, such
+    as a UUID. The server remembers keys for a day, up to the latest 200,000.
+    """
+    position: _builtins.int
+    """The number of the first row."""
+    after_gap: _builtins.bool
+    """The producer has given up on any numbers that the server lacks before this."""
+    def __init__(
+        self,
+        *,
+        producer: _builtins.str = ...,
+        named: _builtins.str = ...,
+        key: _builtins.str = ...,
+        position: _builtins.int = ...,
+        after_gap: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "named", b"named", "producer", b"producer", "source", b"source"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_gap", b"after_gap", "key", b"key", "named", b"named", "position", b"position", "producer", b"producer", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_source: _TypeAlias = _typing.Literal["producer", "named", "key"]  # noqa: Y015
+    _WhichOneofArgType_source: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_source) -> _WhichOneofReturnType_source | None: ...
+
+Global___Origin: _TypeAlias = Origin  # noqa: Y015
+
+@_typing.final
+class OpenProducerRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OpenProducerRequest: _TypeAlias = OpenProducerRequest  # noqa: Y015
+
+@_typing.final
+class OpenProducerResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRODUCER_FIELD_NUMBER: _builtins.int
+    producer: _builtins.str
+    def __init__(
+        self,
+        *,
+        producer: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["producer", b"producer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OpenProducerResponse: _TypeAlias = OpenProducerResponse  # noqa: Y015
+
+@_typing.final
+class CloseProducerRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRODUCER_FIELD_NUMBER: _builtins.int
+    producer: _builtins.str
+    def __init__(
+        self,
+        *,
+        producer: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["producer", b"producer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CloseProducerRequest: _TypeAlias = CloseProducerRequest  # noqa: Y015
+
+@_typing.final
+class CloseProducerResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CloseProducerResponse: _TypeAlias = CloseProducerResponse  # noqa: Y015
+
+@_typing.final
+class GetPositionRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    NAMED_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    named: _builtins.str
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        named: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["named", b"named", "stream", b"stream"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetPositionRequest: _TypeAlias = GetPositionRequest  # noqa: Y015
+
+@_typing.final
+class GetPositionResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POSITION_FIELD_NUMBER: _builtins.int
+    CHECKSUM_FIELD_NUMBER: _builtins.int
+    position: _builtins.int
+    """The number of the producer's next row: 0 if it has sent none."""
+    checksum: _builtins.int
+    """The CRC-32 of its rows since any merge. Each is its x, y, any weight, any time and the CRC-32 of
+    any key, as little-endian doubles, with every NaN as 0x7FF8000000000000.
+    """
+    def __init__(
+        self,
+        *,
+        position: _builtins.int = ...,
+        checksum: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checksum", b"checksum", "position", b"position"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetPositionResponse: _TypeAlias = GetPositionResponse  # noqa: Y015
+
+@_typing.final
 class Receipt(_message.Message):
     """What became of the rows of a batch."""
 
@@ -593,17 +762,21 @@ class Receipt(_message.Message):
 
     USED_FIELD_NUMBER: _builtins.int
     SKIPPED_FIELD_NUMBER: _builtins.int
+    DUPLICATES_FIELD_NUMBER: _builtins.int
     used: _builtins.int
     skipped: _builtins.int
+    duplicates: _builtins.int
+    """Those that had been counted before."""
     def __init__(
         self,
         *,
         used: _builtins.int = ...,
         skipped: _builtins.int = ...,
+        duplicates: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["skipped", b"skipped", "used", b"used"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["duplicates", b"duplicates", "skipped", b"skipped", "used", b"used"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -611,7 +784,7 @@ Global___Receipt: _TypeAlias = Receipt  # noqa: Y015
 
 @_typing.final
 class Refusal(_message.Message):
-    """Why a batch was refused whole. Sending it again unchanged will not help."""
+    """Why a batch was refused whole. Only after ABORTED can it help to send it again unchanged."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1508,15 +1681,19 @@ class DeleteStreamRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     STREAM_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
+    key: _builtins.str
+    """As in Origin. With it, a retry does not delete a stream that was made since."""
     def __init__(
         self,
         *,
         stream: _builtins.str = ...,
+        key: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1542,15 +1719,19 @@ class ResetStreamRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     STREAM_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
+    key: _builtins.str
+    """As in Origin. With it, a retry does not wipe the rows that came since."""
     def __init__(
         self,
         *,
         stream: _builtins.str = ...,
+        key: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1582,19 +1763,23 @@ class AddRowsRequest(_message.Message):
 
     STREAM_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     """A stream or a fleet."""
     @_builtins.property
     def rows(self) -> Global___Rows: ...
+    @_builtins.property
+    def origin(self) -> Global___Origin: ...
     def __init__(
         self,
         *,
         stream: _builtins.str = ...,
         rows: Global___Rows | None = ...,
+        origin: Global___Origin | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin", "rows", b"rows"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin", "rows", b"rows", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1626,19 +1811,23 @@ class StreamRowsRequest(_message.Message):
 
     STREAM_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     """A stream or a fleet."""
     @_builtins.property
     def rows(self) -> Global___Rows: ...
+    @_builtins.property
+    def origin(self) -> Global___Origin: ...
     def __init__(
         self,
         *,
         stream: _builtins.str = ...,
         rows: Global___Rows | None = ...,
+        origin: Global___Origin | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin", "rows", b"rows"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin", "rows", b"rows", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1676,19 +1865,25 @@ class MergeSummaryRequest(_message.Message):
 
     STREAM_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     """Read from the first piece."""
     summary: _builtins.bytes
     """From ExportSummary, or from `to_bytes` in Python. The pieces are joined."""
+    @_builtins.property
+    def origin(self) -> Global___Origin:
+        """Read from the first piece."""
+
     def __init__(
         self,
         *,
         stream: _builtins.str = ...,
         summary: _builtins.bytes = ...,
+        origin: Global___Origin | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["stream", b"stream", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin", "stream", b"stream", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1896,6 +2091,7 @@ class GetFleetTableResponse(_message.Message):
     STATUSES_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     FORECASTS_FIELD_NUMBER: _builtins.int
+    DIRECTIONS_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
     @_builtins.property
@@ -1914,6 +2110,8 @@ class GetFleetTableResponse(_message.Message):
     def forecasts(self) -> _containers.RepeatedScalarFieldContainer[Global___ForecastStatus.ValueType]:
         """With `time_to`, one for each key."""
 
+    @_builtins.property
+    def directions(self) -> _containers.RepeatedScalarFieldContainer[Global___Direction.ValueType]: ...
     def __init__(
         self,
         *,
@@ -1922,10 +2120,11 @@ class GetFleetTableResponse(_message.Message):
         statuses: _abc.Iterable[Global___Status.ValueType] | None = ...,
         next_page_token: _builtins.str = ...,
         forecasts: _abc.Iterable[Global___ForecastStatus.ValueType] | None = ...,
+        directions: _abc.Iterable[Global___Direction.ValueType] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "forecasts", b"forecasts", "keys", b"keys", "next_page_token", b"next_page_token", "statuses", b"statuses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "directions", b"directions", "forecasts", b"forecasts", "keys", b"keys", "next_page_token", b"next_page_token", "statuses", b"statuses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2525,8 +2724,8 @@ class GetEstimateResponse(_message.Message):
 
     @_builtins.property
     def alarms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """With alarms, as in Fit: alarms, last_score, alarm_run (negative below the fit), restarts and
-        restarted_at.
+        """With alarms, as in Fit: alarms, last_score, alarm_run (negative below the fit), restarts,
+        restarted_at, and the newest time of a row that was held out (-inf if none).
         """
 
     def __init__(

@@ -29,19 +29,28 @@ class RegressionServiceStub:
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
-    acknowledged before it. Times are seconds since 1970 UTC. A message may be at most 4 MiB.
+    acknowledged before it. Times are seconds since 1970 UTC. By default a message may have 4 MiB.
 
     A fleet is many streams with the same options, whose rows travel together. Its members are the
     streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
     a call also takes the name of a fleet.
 
+    A write is on the server's disk when it is acknowledged. If the server has tokens, every call needs
+    the metadata "authorization: Bearer <token>".
+
     A call that fails with one of these codes has changed nothing:
-    INVALID_ARGUMENT    The request is malformed. The message names the field.
-    NOT_FOUND           There is no such stream. Only CreateStream makes one, or a fleet's rows.
-    ALREADY_EXISTS      The name is taken by something of another kind, or with other options.
-    RESOURCE_EXHAUSTED  The message is too large.
-    After UNAVAILABLE or DEADLINE_EXCEEDED a write may or may not have been applied. Sending rows or
-    a summary again can then count them twice.
+    INVALID_ARGUMENT     The request is malformed. The message names the field.
+    NOT_FOUND            There is no such stream. Only CreateStream makes one, or a fleet's rows.
+    ALREADY_EXISTS       The name is taken by something of another kind, or with other options.
+    UNAUTHENTICATED      The token is missing or unknown.
+    PERMISSION_DENIED    The token's scope or prefix does not allow it.
+    RESOURCE_EXHAUSTED   It would pass a limit of the server, which the message names.
+    ABORTED              The server cannot write to its disk. Send the same again later.
+    DATA_LOSS            What the server stored of this stream is damaged.
+    OUT_OF_RANGE         The position leaves a gap. See Origin.
+    FAILED_PRECONDITION  The producer is unknown. See Origin.
+    After any other, such as UNAVAILABLE or DEADLINE_EXCEEDED, a write may or may not have been
+    applied. If it has an `origin` or a `key`, send it again unchanged: it counts once.
     """
 
     def __init__(self, channel):
@@ -79,6 +88,21 @@ class RegressionServiceStub:
                 '/livefit.v1.RegressionService/ResetStream',
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.ResetStreamRequest.SerializeToString,
                 response_deserializer=livefit_dot_v1_dot_livefit__pb2.ResetStreamResponse.FromString,
+                _registered_method=True)
+        self.OpenProducer = channel.unary_unary(
+                '/livefit.v1.RegressionService/OpenProducer',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.OpenProducerRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.OpenProducerResponse.FromString,
+                _registered_method=True)
+        self.CloseProducer = channel.unary_unary(
+                '/livefit.v1.RegressionService/CloseProducer',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.CloseProducerRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.CloseProducerResponse.FromString,
+                _registered_method=True)
+        self.GetPosition = channel.unary_unary(
+                '/livefit.v1.RegressionService/GetPosition',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.GetPositionRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.GetPositionResponse.FromString,
                 _registered_method=True)
         self.AddRows = channel.unary_unary(
                 '/livefit.v1.RegressionService/AddRows',
@@ -146,19 +170,28 @@ class RegressionServiceServicer:
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
-    acknowledged before it. Times are seconds since 1970 UTC. A message may be at most 4 MiB.
+    acknowledged before it. Times are seconds since 1970 UTC. By default a message may have 4 MiB.
 
     A fleet is many streams with the same options, whose rows travel together. Its members are the
     streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
     a call also takes the name of a fleet.
 
+    A write is on the server's disk when it is acknowledged. If the server has tokens, every call needs
+    the metadata "authorization: Bearer <token>".
+
     A call that fails with one of these codes has changed nothing:
-    INVALID_ARGUMENT    The request is malformed. The message names the field.
-    NOT_FOUND           There is no such stream. Only CreateStream makes one, or a fleet's rows.
-    ALREADY_EXISTS      The name is taken by something of another kind, or with other options.
-    RESOURCE_EXHAUSTED  The message is too large.
-    After UNAVAILABLE or DEADLINE_EXCEEDED a write may or may not have been applied. Sending rows or
-    a summary again can then count them twice.
+    INVALID_ARGUMENT     The request is malformed. The message names the field.
+    NOT_FOUND            There is no such stream. Only CreateStream makes one, or a fleet's rows.
+    ALREADY_EXISTS       The name is taken by something of another kind, or with other options.
+    UNAUTHENTICATED      The token is missing or unknown.
+    PERMISSION_DENIED    The token's scope or prefix does not allow it.
+    RESOURCE_EXHAUSTED   It would pass a limit of the server, which the message names.
+    ABORTED              The server cannot write to its disk. Send the same again later.
+    DATA_LOSS            What the server stored of this stream is damaged.
+    OUT_OF_RANGE         The position leaves a gap. See Origin.
+    FAILED_PRECONDITION  The producer is unknown. See Origin.
+    After any other, such as UNAVAILABLE or DEADLINE_EXCEEDED, a write may or may not have been
+    applied. If it has an `origin` or a `key`, send it again unchanged: it counts once.
     """
 
     def CreateStream(self, request, context):
@@ -204,6 +237,27 @@ class RegressionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def OpenProducer(self, request, context):
+        """Issues a producer for Origin. It expires when it has been idle, by default for a week.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CloseProducer(self, request, context):
+        """Ends an issued producer. Safe to repeat.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetPosition(self, request, context):
+        """Returns how far a named producer has got in a stream or a fleet.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def AddRows(self, request, context):
         """Adds one batch of rows. A call costs about the same for one row as for a thousand.
         """
@@ -222,8 +276,8 @@ class RegressionServiceServicer:
     def MergeSummary(self, request_iterator, context):
         """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
         options must be the same but for names, alarms, `sample` and `robust`, and any window or
-        half-life must be a time. The summary may come in pieces, of at most 1 GiB in all, and is
-        applied when the last has arrived.
+        half-life must be a time. The summary may come in pieces, and is applied when
+        the last has arrived.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -330,6 +384,21 @@ def add_RegressionServiceServicer_to_server(servicer, server):
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.ResetStreamRequest.FromString,
                     response_serializer=livefit_dot_v1_dot_livefit__pb2.ResetStreamResponse.SerializeToString,
             ),
+            'OpenProducer': grpc.unary_unary_rpc_method_handler(
+                    servicer.OpenProducer,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.OpenProducerRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.OpenProducerResponse.SerializeToString,
+            ),
+            'CloseProducer': grpc.unary_unary_rpc_method_handler(
+                    servicer.CloseProducer,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.CloseProducerRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.CloseProducerResponse.SerializeToString,
+            ),
+            'GetPosition': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetPosition,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.GetPositionRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.GetPositionResponse.SerializeToString,
+            ),
             'AddRows': grpc.unary_unary_rpc_method_handler(
                     servicer.AddRows,
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.AddRowsRequest.FromString,
@@ -402,19 +471,28 @@ class RegressionService:
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
-    acknowledged before it. Times are seconds since 1970 UTC. A message may be at most 4 MiB.
+    acknowledged before it. Times are seconds since 1970 UTC. By default a message may have 4 MiB.
 
     A fleet is many streams with the same options, whose rows travel together. Its members are the
     streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
     a call also takes the name of a fleet.
 
+    A write is on the server's disk when it is acknowledged. If the server has tokens, every call needs
+    the metadata "authorization: Bearer <token>".
+
     A call that fails with one of these codes has changed nothing:
-    INVALID_ARGUMENT    The request is malformed. The message names the field.
-    NOT_FOUND           There is no such stream. Only CreateStream makes one, or a fleet's rows.
-    ALREADY_EXISTS      The name is taken by something of another kind, or with other options.
-    RESOURCE_EXHAUSTED  The message is too large.
-    After UNAVAILABLE or DEADLINE_EXCEEDED a write may or may not have been applied. Sending rows or
-    a summary again can then count them twice.
+    INVALID_ARGUMENT     The request is malformed. The message names the field.
+    NOT_FOUND            There is no such stream. Only CreateStream makes one, or a fleet's rows.
+    ALREADY_EXISTS       The name is taken by something of another kind, or with other options.
+    UNAUTHENTICATED      The token is missing or unknown.
+    PERMISSION_DENIED    The token's scope or prefix does not allow it.
+    RESOURCE_EXHAUSTED   It would pass a limit of the server, which the message names.
+    ABORTED              The server cannot write to its disk. Send the same again later.
+    DATA_LOSS            What the server stored of this stream is damaged.
+    OUT_OF_RANGE         The position leaves a gap. See Origin.
+    FAILED_PRECONDITION  The producer is unknown. See Origin.
+    After any other, such as UNAVAILABLE or DEADLINE_EXCEEDED, a write may or may not have been
+    applied. If it has an `origin` or a `key`, send it again unchanged: it counts once.
     """
 
     @staticmethod
@@ -569,6 +647,87 @@ class RegressionService:
             '/livefit.v1.RegressionService/ResetStream',
             livefit_dot_v1_dot_livefit__pb2.ResetStreamRequest.SerializeToString,
             livefit_dot_v1_dot_livefit__pb2.ResetStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def OpenProducer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/OpenProducer',
+            livefit_dot_v1_dot_livefit__pb2.OpenProducerRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.OpenProducerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CloseProducer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/CloseProducer',
+            livefit_dot_v1_dot_livefit__pb2.CloseProducerRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.CloseProducerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetPosition(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/GetPosition',
+            livefit_dot_v1_dot_livefit__pb2.GetPositionRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.GetPositionResponse.FromString,
             options,
             channel_credentials,
             insecure,

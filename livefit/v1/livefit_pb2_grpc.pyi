@@ -30,19 +30,28 @@ class RegressionServiceStub:
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
-    acknowledged before it. Times are seconds since 1970 UTC. A message may be at most 4 MiB.
+    acknowledged before it. Times are seconds since 1970 UTC. By default a message may have 4 MiB.
 
     A fleet is many streams with the same options, whose rows travel together. Its members are the
     streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
     a call also takes the name of a fleet.
 
+    A write is on the server's disk when it is acknowledged. If the server has tokens, every call needs
+    the metadata "authorization: Bearer <token>".
+
     A call that fails with one of these codes has changed nothing:
-      INVALID_ARGUMENT    The request is malformed. The message names the field.
-      NOT_FOUND           There is no such stream. Only CreateStream makes one, or a fleet's rows.
-      ALREADY_EXISTS      The name is taken by something of another kind, or with other options.
-      RESOURCE_EXHAUSTED  The message is too large.
-    After UNAVAILABLE or DEADLINE_EXCEEDED a write may or may not have been applied. Sending rows or
-    a summary again can then count them twice.
+      INVALID_ARGUMENT     The request is malformed. The message names the field.
+      NOT_FOUND            There is no such stream. Only CreateStream makes one, or a fleet's rows.
+      ALREADY_EXISTS       The name is taken by something of another kind, or with other options.
+      UNAUTHENTICATED      The token is missing or unknown.
+      PERMISSION_DENIED    The token's scope or prefix does not allow it.
+      RESOURCE_EXHAUSTED   It would pass a limit of the server, which the message names.
+      ABORTED              The server cannot write to its disk. Send the same again later.
+      DATA_LOSS            What the server stored of this stream is damaged.
+      OUT_OF_RANGE         The position leaves a gap. See Origin.
+      FAILED_PRECONDITION  The producer is unknown. See Origin.
+    After any other, such as UNAVAILABLE or DEADLINE_EXCEEDED, a write may or may not have been
+    applied. If it has an `origin` or a `key`, send it again unchanged: it counts once.
     """
 
     @_typing.overload
@@ -63,6 +72,12 @@ class RegressionServiceStub:
     """Forgets a stream's rows and all that it learned from them, and keeps its options. Of a
     fleet it removes every member.
     """
+    OpenProducer: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.OpenProducerRequest, _livefit_pb2.OpenProducerResponse]
+    """Issues a producer for Origin. It expires when it has been idle, by default for a week."""
+    CloseProducer: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.CloseProducerRequest, _livefit_pb2.CloseProducerResponse]
+    """Ends an issued producer. Safe to repeat."""
+    GetPosition: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.GetPositionRequest, _livefit_pb2.GetPositionResponse]
+    """Returns how far a named producer has got in a stream or a fleet."""
     AddRows: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.AddRowsRequest, _livefit_pb2.AddRowsResponse]
     """Adds one batch of rows. A call costs about the same for one row as for a thousand."""
     StreamRows: _grpc.StreamStreamMultiCallable[_livefit_pb2.StreamRowsRequest, _livefit_pb2.StreamRowsResponse]
@@ -72,8 +87,8 @@ class RegressionServiceStub:
     MergeSummary: _grpc.StreamUnaryMultiCallable[_livefit_pb2.MergeSummaryRequest, _livefit_pb2.MergeSummaryResponse]
     """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
     options must be the same but for names, alarms, `sample` and `robust`, and any window or
-    half-life must be a time. The summary may come in pieces, of at most 1 GiB in all, and is
-    applied when the last has arrived.
+    half-life must be a time. The summary may come in pieces, and is applied when
+    the last has arrived.
     """
     ExportSummary: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.ExportSummaryRequest, _livefit_pb2.ExportSummaryResponse]
     """Returns the whole state of a stream or a fleet as a summary. That of a window or a fleet can be
@@ -107,19 +122,28 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
-    acknowledged before it. Times are seconds since 1970 UTC. A message may be at most 4 MiB.
+    acknowledged before it. Times are seconds since 1970 UTC. By default a message may have 4 MiB.
 
     A fleet is many streams with the same options, whose rows travel together. Its members are the
     streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
     a call also takes the name of a fleet.
 
+    A write is on the server's disk when it is acknowledged. If the server has tokens, every call needs
+    the metadata "authorization: Bearer <token>".
+
     A call that fails with one of these codes has changed nothing:
-      INVALID_ARGUMENT    The request is malformed. The message names the field.
-      NOT_FOUND           There is no such stream. Only CreateStream makes one, or a fleet's rows.
-      ALREADY_EXISTS      The name is taken by something of another kind, or with other options.
-      RESOURCE_EXHAUSTED  The message is too large.
-    After UNAVAILABLE or DEADLINE_EXCEEDED a write may or may not have been applied. Sending rows or
-    a summary again can then count them twice.
+      INVALID_ARGUMENT     The request is malformed. The message names the field.
+      NOT_FOUND            There is no such stream. Only CreateStream makes one, or a fleet's rows.
+      ALREADY_EXISTS       The name is taken by something of another kind, or with other options.
+      UNAUTHENTICATED      The token is missing or unknown.
+      PERMISSION_DENIED    The token's scope or prefix does not allow it.
+      RESOURCE_EXHAUSTED   It would pass a limit of the server, which the message names.
+      ABORTED              The server cannot write to its disk. Send the same again later.
+      DATA_LOSS            What the server stored of this stream is damaged.
+      OUT_OF_RANGE         The position leaves a gap. See Origin.
+      FAILED_PRECONDITION  The producer is unknown. See Origin.
+    After any other, such as UNAVAILABLE or DEADLINE_EXCEEDED, a write may or may not have been
+    applied. If it has an `origin` or a `key`, send it again unchanged: it counts once.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -137,6 +161,12 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     """Forgets a stream's rows and all that it learned from them, and keeps its options. Of a
     fleet it removes every member.
     """
+    OpenProducer: _aio.UnaryUnaryMultiCallable[_livefit_pb2.OpenProducerRequest, _livefit_pb2.OpenProducerResponse]  # type: ignore[assignment]
+    """Issues a producer for Origin. It expires when it has been idle, by default for a week."""
+    CloseProducer: _aio.UnaryUnaryMultiCallable[_livefit_pb2.CloseProducerRequest, _livefit_pb2.CloseProducerResponse]  # type: ignore[assignment]
+    """Ends an issued producer. Safe to repeat."""
+    GetPosition: _aio.UnaryUnaryMultiCallable[_livefit_pb2.GetPositionRequest, _livefit_pb2.GetPositionResponse]  # type: ignore[assignment]
+    """Returns how far a named producer has got in a stream or a fleet."""
     AddRows: _aio.UnaryUnaryMultiCallable[_livefit_pb2.AddRowsRequest, _livefit_pb2.AddRowsResponse]  # type: ignore[assignment]
     """Adds one batch of rows. A call costs about the same for one row as for a thousand."""
     StreamRows: _aio.StreamStreamMultiCallable[_livefit_pb2.StreamRowsRequest, _livefit_pb2.StreamRowsResponse]  # type: ignore[assignment]
@@ -146,8 +176,8 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     MergeSummary: _aio.StreamUnaryMultiCallable[_livefit_pb2.MergeSummaryRequest, _livefit_pb2.MergeSummaryResponse]  # type: ignore[assignment]
     """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
     options must be the same but for names, alarms, `sample` and `robust`, and any window or
-    half-life must be a time. The summary may come in pieces, of at most 1 GiB in all, and is
-    applied when the last has arrived.
+    half-life must be a time. The summary may come in pieces, and is applied when
+    the last has arrived.
     """
     ExportSummary: _aio.UnaryUnaryMultiCallable[_livefit_pb2.ExportSummaryRequest, _livefit_pb2.ExportSummaryResponse]  # type: ignore[assignment]
     """Returns the whole state of a stream or a fleet as a summary. That of a window or a fleet can be
@@ -180,19 +210,28 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
-    acknowledged before it. Times are seconds since 1970 UTC. A message may be at most 4 MiB.
+    acknowledged before it. Times are seconds since 1970 UTC. By default a message may have 4 MiB.
 
     A fleet is many streams with the same options, whose rows travel together. Its members are the
     streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
     a call also takes the name of a fleet.
 
+    A write is on the server's disk when it is acknowledged. If the server has tokens, every call needs
+    the metadata "authorization: Bearer <token>".
+
     A call that fails with one of these codes has changed nothing:
-      INVALID_ARGUMENT    The request is malformed. The message names the field.
-      NOT_FOUND           There is no such stream. Only CreateStream makes one, or a fleet's rows.
-      ALREADY_EXISTS      The name is taken by something of another kind, or with other options.
-      RESOURCE_EXHAUSTED  The message is too large.
-    After UNAVAILABLE or DEADLINE_EXCEEDED a write may or may not have been applied. Sending rows or
-    a summary again can then count them twice.
+      INVALID_ARGUMENT     The request is malformed. The message names the field.
+      NOT_FOUND            There is no such stream. Only CreateStream makes one, or a fleet's rows.
+      ALREADY_EXISTS       The name is taken by something of another kind, or with other options.
+      UNAUTHENTICATED      The token is missing or unknown.
+      PERMISSION_DENIED    The token's scope or prefix does not allow it.
+      RESOURCE_EXHAUSTED   It would pass a limit of the server, which the message names.
+      ABORTED              The server cannot write to its disk. Send the same again later.
+      DATA_LOSS            What the server stored of this stream is damaged.
+      OUT_OF_RANGE         The position leaves a gap. See Origin.
+      FAILED_PRECONDITION  The producer is unknown. See Origin.
+    After any other, such as UNAVAILABLE or DEADLINE_EXCEEDED, a write may or may not have been
+    applied. If it has an `origin` or a `key`, send it again unchanged: it counts once.
     """
 
     @_abc_1.abstractmethod
@@ -246,6 +285,30 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def OpenProducer(
+        self,
+        request: _livefit_pb2.OpenProducerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.OpenProducerResponse, _abc.Awaitable[_livefit_pb2.OpenProducerResponse]]:
+        """Issues a producer for Origin. It expires when it has been idle, by default for a week."""
+
+    @_abc_1.abstractmethod
+    def CloseProducer(
+        self,
+        request: _livefit_pb2.CloseProducerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.CloseProducerResponse, _abc.Awaitable[_livefit_pb2.CloseProducerResponse]]:
+        """Ends an issued producer. Safe to repeat."""
+
+    @_abc_1.abstractmethod
+    def GetPosition(
+        self,
+        request: _livefit_pb2.GetPositionRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.GetPositionResponse, _abc.Awaitable[_livefit_pb2.GetPositionResponse]]:
+        """Returns how far a named producer has got in a stream or a fleet."""
+
+    @_abc_1.abstractmethod
     def AddRows(
         self,
         request: _livefit_pb2.AddRowsRequest,
@@ -271,8 +334,8 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_livefit_pb2.MergeSummaryResponse, _abc.Awaitable[_livefit_pb2.MergeSummaryResponse]]:
         """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
         options must be the same but for names, alarms, `sample` and `robust`, and any window or
-        half-life must be a time. The summary may come in pieces, of at most 1 GiB in all, and is
-        applied when the last has arrived.
+        half-life must be a time. The summary may come in pieces, and is applied when
+        the last has arrived.
         """
 
     @_abc_1.abstractmethod

@@ -1,30 +1,42 @@
 """What both ends agree on about a call: addresses, names, pauses and status codes."""
 
+import ipaddress
+import re
 import reprlib
+import secrets
 from numbers import Real
 from typing import Any
 
 import grpc
 
-from livefit.errors import OptionsConflictError, ServerError, StreamNotFoundError, UnreachableError
+from livefit import errors
 
 DEFAULT_PORT = 7411
 DEFAULT_ADDRESS = f"127.0.0.1:{DEFAULT_PORT}"
 DEFAULT_WATCH_INTERVAL = 0.1
 MAX_NAME_LENGTH = 255
+PING_SECONDS = 10  # How often a client may check that a quiet connection is alive.
 _MAX_SECONDS = 86_400
 
 # The first that matches an exception gives its code.
 _ERRORS: dict[grpc.StatusCode, type[Exception]] = {
-    grpc.StatusCode.NOT_FOUND: StreamNotFoundError,
-    grpc.StatusCode.ALREADY_EXISTS: OptionsConflictError,
-    grpc.StatusCode.UNAVAILABLE: UnreachableError,
+    grpc.StatusCode.NOT_FOUND: errors.StreamNotFoundError,
+    grpc.StatusCode.ALREADY_EXISTS: errors.OptionsConflictError,
+    grpc.StatusCode.UNAVAILABLE: errors.UnreachableError,
+    grpc.StatusCode.UNAUTHENTICATED: errors.UnauthenticatedError,
+    grpc.StatusCode.PERMISSION_DENIED: errors.AccessError,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: errors.LimitError,
+    grpc.StatusCode.ABORTED: errors.StorageError,
+    grpc.StatusCode.DATA_LOSS: errors.DamagedError,
+    grpc.StatusCode.OUT_OF_RANGE: errors.GapError,
+    grpc.StatusCode.FAILED_PRECONDITION: errors.UnknownProducerError,
     grpc.StatusCode.INVALID_ARGUMENT: ValueError,
 }
 EXPECTED_ERRORS = tuple(_ERRORS.values())
 
 # Longer text can make gRPC replace the status with one of its own.
 _MAX_ERROR_LENGTH = 500
+_ABOUT_TLS = re.compile(r"(?i)\bssl|\btls|certificate|peer name|hostname verif")
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -38,13 +50,19 @@ def split_address(address: str) -> tuple[str, int]:
     return host, int(port)
 
 
-def check_name(name: Any) -> str:
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def check_name(name: Any, what: str = "a stream's name") -> str:
     if not isinstance(name, str):
-        raise TypeError(f"a stream's name must be text, got {reprlib.repr(name)}")
+        raise TypeError(f"{what} must be text, got {reprlib.repr(name)}")
     if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
         raise ValueError(
-            f"a stream's name must be 1 to {MAX_NAME_LENGTH} printable characters, "
-            f"got {reprlib.repr(name)}"
+            f"{what} must be 1 to {MAX_NAME_LENGTH} printable characters, got {reprlib.repr(name)}"
         )
     return name
 
@@ -53,6 +71,11 @@ def check_fleet_name(name: Any) -> str:
     if "/" in check_name(name):
         raise ValueError(f"a fleet's name must not contain '/', got {reprlib.repr(name)}")
     return str(name)
+
+
+def new_key() -> str:
+    """For one write, which can then be sent again."""
+    return secrets.token_urlsafe(12)
 
 
 def check_seconds(seconds: Any, argument: str) -> float:
@@ -70,10 +93,12 @@ def status_of(error: Exception) -> tuple[grpc.StatusCode, str]:
 
 
 def error_of(code: grpc.StatusCode, details: str | None, address: str) -> Exception:
-    if code == grpc.StatusCode.UNAVAILABLE:
-        return UnreachableError(f"cannot reach a livefit server at {address}")
+    # A server that stops cancels the calls that outlast its grace.
+    if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
+        hint = ": check both ends' TLS settings" if _ABOUT_TLS.search(details or "") else ""
+        return errors.UnreachableError(f"cannot reach a livefit server at {address}{hint}")
     if code == grpc.StatusCode.DEADLINE_EXCEEDED:
-        return UnreachableError(f"the livefit server at {address} did not answer in time")
+        return errors.UnreachableError(f"the livefit server at {address} did not answer in time")
     if code in _ERRORS:
         return _ERRORS[code](details)
-    return ServerError(f"the server at {address} answered {code.name}: {details}")
+    return errors.ServerError(f"the server at {address} answered {code.name}: {details}")

@@ -3,12 +3,17 @@
 import numpy as np
 
 from livefit.core.estimate import STATUSES
+from livefit.core.inputs.goal import DIRECTIONS
 from livefit.core.readings.results import FORECASTS, Columns, named, text_column
 from livefit.errors import ServerError
 from livefit.v1 import livefit_pb2 as pb
 
 # Columns of words: the field that holds each as an enum, and the words that this counts from 1.
-_WORDS = {"forecast": ("forecasts", FORECASTS), "status": ("statuses", STATUSES)}
+_WORDS = {
+    "forecast": ("forecasts", FORECASTS),
+    "direction": ("directions", DIRECTIONS),
+    "status": ("statuses", STATUSES),
+}
 _COUNTS = ("n", "skipped", "alarms", "alarm_run", "restarts")
 
 

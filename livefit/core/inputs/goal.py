@@ -9,6 +9,12 @@ DIRECTIONS = ("up", "down")
 INTERVALS = ("confidence", "prediction")
 
 
+def by_name(given: Any) -> Any:
+    """A row of a pandas table as a dict. Anything else stays as it is."""
+    is_row = hasattr(given, "keys") and values.column_names(given) is None and len(given)
+    return dict(given) if is_row and isinstance(given.keys()[0], str) else given
+
+
 class Goal(NamedTuple):
     y: float
     direction: str | None
@@ -28,8 +34,8 @@ class Goal(NamedTuple):
         if direction is not None:
             check_choice(direction, "direction", DIRECTIONS)
         check_choice(interval, "interval", INTERVALS)
-        if (names := values.column_names(given)) is not None:
-            given = {str(name): values.number(given[name], "given") for name in names}
+        if (names := values.column_names(given := by_name(given))) is not None:
+            given = {str(name): _one(given[name]) for name in names}
         elif given is not None:
             given = values.number(given, "given")
         return cls(values.number(y, "y"), direction, check_level(level), interval, given)
@@ -37,6 +43,15 @@ class Goal(NamedTuple):
     @classmethod
     def parse(cls, time_to: Any, keywords: dict[str, Any]) -> "Goal | None":
         """The arguments of a fleet's table."""
+        for name in keywords.keys() - cls._fields[1:]:
+            raise TypeError(f"table takes no {name!r}")
         if time_to is None and keywords:
             raise TypeError(f"{', '.join(keywords)} needs time_to")
         return None if time_to is None else cls.of(time_to, **keywords)
+
+
+def _one(value: Any) -> float:
+    cells = values.as_list(value)
+    if len(cells) != 1:
+        raise ValueError(f"given must hold one value for each predictor, got {len(cells)}")
+    return values.number(cells[0], "given")

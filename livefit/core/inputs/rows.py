@@ -1,5 +1,6 @@
 """A batch of observations, and the one validator that builds it for core, client and server."""
 
+import zlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -184,3 +185,14 @@ def _names(names: list[Any]) -> tuple[str, ...] | None:
     ):
         return None
     return tuple(map(str, names))
+
+
+def fingerprint(rows: Rows, before: int = 0) -> int:
+    """A checksum of these rows after those that had the one `before`, however they were cut."""
+    columns = [column for column in rows[:4] if column is not None]
+    if rows.keys:
+        names = np.array([zlib.crc32(name.encode()) for name in rows.keys.names], float)
+        columns.append(names[rows.keys.codes])
+    table = np.ascontiguousarray(np.column_stack(columns), "<f8")
+    table[np.isnan(table)] = np.nan  # It has many forms.
+    return zlib.crc32(table.data, before) if table.size else before

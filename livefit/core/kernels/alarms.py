@@ -8,15 +8,19 @@ row of a jump would widen the interval that the next must fall outside, and so w
 import math
 
 from livefit.core import estimate as e
+from livefit.core import scoring
 from livefit.core.kernels.jit import inlined, inner
 from livefit.core.kernels.solve import offsets
 from livefit.core.layout import (
     ALARMS,
+    HEARD_AT,
     LAST_SCORE,
+    OLD_MSE,
     REASONS,
     RESTARTED_AT,
     RESTARTS,
     RUN,
+    SPIKE,
     SPIKE_SHARE,
     TIMES,
     WAITING,
@@ -24,14 +28,19 @@ from livefit.core.layout import (
     Floats,
     Ints,
 )
+from livefit.core.scoring import ROUNDING, SETTLED_DF
 
-# An error below this share of the values that made it is their rounding.
-_ROUNDING = 2e-15
-# Rounded readings often lie on a line by chance, but seldom with so many to spare.
-_FEWEST_FOR_EXACT = 8
 # Spikes that make up more of the last twenty rows or so are the new noise.
 _RECENT, _MOST_SPIKES = 0.05, 0.2
+# A row of a run stands apart if it is so many standard errors, and so many times the others' range,
+# from them.
+_APART, _RANGES = 8, 5
 _ALARM_LIMIT, _SPIKE_LIMIT = range(2)
+
+# A row's error, its variance in units of mse, and the error that rounding alone can make.
+Miss = tuple[float, float, float]
+
+_can_judge = inlined(scoring.can_judge)
 
 
 @inlined
@@ -49,25 +58,26 @@ def spread(estimate: Floats, p: int, m: int, v: Floats) -> float:
 @inlined
 def foresee(
     estimate: Floats, p: int, m: int, intercept: bool, block: Floats, i: int, v: Floats
-) -> tuple[float, float, float, float]:
-    """Row i's predicted value, the standard error of that, its error and what rounding can make."""
+) -> tuple[float, Miss]:
+    """Row i's predicted value, and how it misses that."""
     mean_x, rise, size = offsets(p, m - 1)[1], 0.0, abs(estimate[e.LEVEL])
     v[0] = 1.0
     for j in range(m - 1):
         v[j + 1] = block[j, i] - (estimate[mean_x + j] if intercept else 0.0)
         rise += estimate[e.SLOPES + j] * v[j + 1]
         size += abs(estimate[e.SLOPES + j]) * (abs(block[j, i]) + abs(v[j + 1]))
-    stderr = math.sqrt(estimate[e.MSE] * (spread(estimate, p, m, v) + 1 / block[m + WEIGHTS, i]))
+    variance = spread(estimate, p, m, v) + 1 / block[m + WEIGHTS, i]
     error = (block[m - 1, i] - estimate[e.LEVEL]) - rise
-    return estimate[e.LEVEL] + rise, stderr, error, _ROUNDING * size
+    return estimate[e.LEVEL] + rise, (error, variance, ROUNDING * size)
 
 
 @inlined
-def score(stderr: float, error: float, rounding: float, df: float) -> float:
-    """The error in standard errors, or NaN if the fit cannot judge it."""
-    if not (df >= 1 and stderr >= 0) or (stderr <= rounding and df < _FEWEST_FOR_EXACT):
-        return math.nan
-    return error / stderr if abs(error) > rounding else 0.0
+def _noise(watch: Floats, mse: float, df: float) -> tuple[float, float]:
+    """Just after a restart, the old fit's mse makes up the degrees of freedom that this lacks."""
+    if df < SETTLED_DF and watch[OLD_MSE] >= 0:
+        own = df * mse if df > 0 else 0.0
+        return (own + (SETTLED_DF - df) * watch[OLD_MSE]) / SETTLED_DF, SETTLED_DF
+    return mse, df
 
 
 @inner
@@ -84,42 +94,59 @@ def _exceeds(limits: Floats, which: int, z: float, df: float) -> bool:
     return bool(abs(z) > limits[which, 0] and abs(z) > _limit(limits[which], df))
 
 
+@inlined
+def _held(block: Floats, row: int) -> int:
+    """Where a held row starts in the watch. Its error stands just before the next."""
+    return WAITING + row * (len(block) + 1)
+
+
 @inner
 def _release(
-    watch: Floats, held: int, skipped_as_spikes: Ints, block: Floats, m: int, to: int
+    watch: Floats, held: int, sift: bool, skipped: Ints, block: Floats, m: int, to: int
 ) -> int:
-    """Copy the held rows to the block from column `to` on, and return where they stop.
-
-    Spikes are left out and counted, unless there is nowhere to count them.
-    """
+    """Copy the held rows to the block from column `to` on, and return where they stop."""
     for row in range(held):
-        start = WAITING + row * len(block)
-        if len(skipped_as_spikes) and watch[start + m + REASONS]:
-            skipped_as_spikes[0] += 1
+        if sift and watch[_held(block, row) + m + REASONS]:
+            skipped[SPIKE] += 1
             continue
         for j in range(len(block)):
-            block[j, to] = watch[start + j]
+            block[j, to] = watch[_held(block, row) + j]
         to += 1
     return to
 
 
+@inner
+def _drop_stray(watch: Floats, held: int, block: Floats, least: float) -> bool:
+    """Drop a held row whose error is far from all the others', which agree. False if none is."""
+    for row in range(held if held > 2 else 0):
+        low, high, own = math.inf, -math.inf, watch[_held(block, row + 1) - 1]
+        for other in range(held):
+            if other != row:
+                error = watch[_held(block, other + 1) - 1]
+                low, high = min(low, error), max(high, error)
+        if max(low - own, own - high) > max(least, _RANGES * (high - low)):
+            for j in range(_held(block, row), _held(block, held - 1)):
+                watch[j] = watch[j + len(block) + 1]
+            return True
+    return False
+
+
 @inlined
 def judge(
-    watch: Floats,
-    limits: Floats,
-    restart_after: int,
-    z: float,
-    df: float,
-    spikes: Ints,
-    block: Floats,
+    alarms: tuple[Floats, Floats, int],
+    estimate: Floats,
+    miss: Miss,
+    skipped: Ints,
     m: int,
-    i: int,
-    spare: int,
+    row: tuple[Floats, int, int],
 ) -> tuple[bool, bool, int, int]:
-    """Returns whether row i is an alarm and whether to restart, and the columns to learn then.
-
-    The block needs `restart_after` free columns from `spare` on.
-    """
+    """Returns whether the row is an alarm and whether to restart, and the columns to learn then."""
+    (watch, limits, restart_after), (error, variance, rounding) = alarms, miss
+    block, i, spare = row
+    mse, df = _noise(watch, estimate[e.MSE], max(estimate[e.DF_RESID], 0.0))
+    stderr, z = math.sqrt(mse * variance), math.nan
+    if _can_judge(stderr, rounding, df):
+        z = error / stderr if abs(error) > rounding else 0.0
     side = (1 if z > 0 else -1) if _exceeds(limits, _ALARM_LIMIT, z, df) else 0
     before = int(watch[RUN])
     run = before + side if before * side > 0 else side
@@ -129,25 +156,31 @@ def judge(
         return side != 0, False, i, i + 1
 
     is_spike = side != 0 and _exceeds(limits, _SPIKE_LIMIT, z, df)
-    share = watch[SPIKE_SHARE] = watch[SPIKE_SHARE] + _RECENT * (is_spike - watch[SPIKE_SHARE])
-    if share < 1e-9:  # It would fade into the slow numbers near zero.
-        watch[SPIKE_SHARE] = 0.0
+    share = watch[SPIKE_SHARE] + _RECENT * (is_spike - watch[SPIKE_SHARE])
+    watch[SPIKE_SHARE] = share if share > 1e-9 else 0.0  # Numbers near zero are slow.
     if not (side or before):
         return False, False, i, i + 1
-    stop = spare
+    stop, sift = spare, share <= _MOST_SPIKES
     if before * side <= 0:
-        stop = _release(watch, abs(before), spikes[: share <= _MOST_SPIKES], block, m, spare)
+        stop = _release(watch, abs(before), sift, skipped, block, m, spare)
     if not side:
         for j in range(len(block)):
             block[j, stop] = block[j, i]
         return False, False, spare, stop + 1
-    start = WAITING + (abs(run) - 1) * len(block)
+
+    start = _held(block, abs(run) - 1)
     for j in range(len(block)):
         watch[start + j] = block[j, i]
-    watch[start + m + REASONS] = is_spike
+    watch[start + m + REASONS], watch[start + len(block)] = is_spike, error
+    watch[HEARD_AT] = max(watch[HEARD_AT], block[m + TIMES, i])
     if abs(run) < restart_after:
+        return True, False, spare, stop
+    if sift and _drop_stray(watch, restart_after, block, _APART * max(stderr, rounding)):
+        watch[RUN] -= side
+        skipped[SPIKE] += 1
         return True, False, spare, stop
     at = watch[WAITING + m + TIMES]
     watch[RESTARTS] += 1
-    watch[RESTARTED_AT], watch[RUN], watch[SPIKE_SHARE] = at if at > -math.inf else math.nan, 0, 0
-    return True, True, spare, _release(watch, restart_after, spikes[:0], block, m, spare)
+    watch[RESTARTED_AT], watch[OLD_MSE] = at if at > -math.inf else math.nan, mse
+    watch[RUN] = watch[SPIKE_SHARE] = 0
+    return True, True, spare, _release(watch, restart_after, False, skipped, block, m, spare)

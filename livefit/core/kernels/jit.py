@@ -29,7 +29,7 @@ INTEGER = types.int64
 FLAG = types.boolean
 
 # The modules of the core that kernels import, and so compile in.
-SHARED_WITH_KERNELS = ("estimate", "layout", "transforms")
+SHARED_WITH_KERNELS = ("estimate", "layout", "scoring", "transforms")
 
 # "contract" allows fused multiply-adds. Any wider fastmath would drop NaN checks and TwoSum.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
@@ -79,7 +79,7 @@ def entry(*signature: Any) -> Callable[[Callable[Args, Result]], Callable[Args, 
         def load() -> Any:
             try:
                 compiled = compiler(cache=True)(function)
-            except RuntimeError:  # No writable folder for the cache.
+            except (RuntimeError, OSError):  # No folder for the cache, or no room in it.
                 compiled = compiler()(function)
             kernel.__setstate__((compiled, (), None, vars(kernel)))  # type: ignore[attr-defined]
             return compiled

@@ -7,7 +7,7 @@ import math
 
 from livefit.core import estimate as e
 from livefit.core.kernels import jit
-from livefit.core.kernels.alarms import foresee, judge, score, spread
+from livefit.core.kernels.alarms import foresee, judge, spread
 from livefit.core.kernels.jit import inlined
 from livefit.core.kernels.solve import offsets
 from livefit.core.layout import (
@@ -18,7 +18,6 @@ from livefit.core.layout import (
     PREDICTION_STDERR,
     R2,
     RESTARTS,
-    SPIKE,
     TRACE_N,
     TRACE_RESTARTS,
     USABLE,
@@ -53,25 +52,22 @@ def meet(
 
     `row` is a block, the row's column in it, and the first of its free columns.
     """
-    (sheet, column), (estimate, p, m, intercept), (block, i, spare) = place, fit, row
-    watch, limits, restart_after = alarms
-    predicted = stderr = error = math.nan
-    df, alarm, restart, first, stop = estimate[e.DF_RESID], False, False, i, i + 1
+    (sheet, column), (estimate, p, m, intercept), (block, i, _) = place, fit, row
+    watch, predicted, miss = alarms[0], math.nan, (math.nan, math.nan, math.nan)
+    alarm, restart, first, stop = False, False, i, i + 1
     if reason != USABLE:
         skipped[reason] += 1
         stop = i
     else:
-        predicted, stderr, error, rounding = foresee(estimate, p, m, intercept, block, i, v)
+        predicted, miss = foresee(estimate, p, m, intercept, block, i, v)
         if len(watch):
-            z, spikes = score(stderr, error, rounding, df), skipped[SPIKE:]
-            alarm, restart, first, stop = judge(
-                watch, limits, restart_after, z, df, spikes, block, m, i, spare
-            )
+            alarm, restart, first, stop = judge(alarms, estimate, miss, skipped, m, row)
     if len(sheet[1]):
+        stderr = math.sqrt(estimate[e.MSE] * miss[1])
         _note(sheet, PREDICTED, column, predicted)
         _note(sheet, PREDICTION_STDERR, column, stderr)
-        _note(sheet, PREDICTION_DF, column, df)
-        _note(sheet, Z, column, error / stderr)
+        _note(sheet, PREDICTION_DF, column, estimate[e.DF_RESID])
+        _note(sheet, Z, column, miss[0] / stderr)
         if len(watch):
             _note(sheet, ALARM, column, alarm)
             _note(sheet, TRACE_RESTARTS, column, watch[RESTARTS])

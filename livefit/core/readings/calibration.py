@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from livefit.core import transforms
-from livefit.core.estimate import Estimate
+from livefit.core.estimate import CONSTANT_Y, Estimate
 from livefit.core.inputs import values
 from livefit.core.inputs.rows import parse_column, parse_weights
 from livefit.core.layout import Floats
@@ -58,9 +58,8 @@ def _solve(model: Model, e: Estimate, crossing: Crossing) -> tuple[Any, ...]:
     lower, upper = _hull(
         model, crossing, np.where(np.isnan(origin), e.mean_x[0, 0], origin), origin
     )
-    if e.mse[0] == 0:
-        lower = np.fmin(origin, np.where(within, scaled, math.inf).min(axis=1)) + 0 * origin
-        upper = np.fmax(origin, np.where(within, scaled, -math.inf).max(axis=1)) + 0 * origin
+    for root in np.where(within, scaled, math.nan).T:
+        lower, upper = crossing.holding(root, lower, upper)
     unbounded = np.isinf(lower) | np.isinf(upper)
     value, lower, upper = crossing.raw(origin, lower, upper)
     if crossing.code == transforms.RECIPROCAL:
@@ -71,15 +70,15 @@ def _solve(model: Model, e: Estimate, crossing: Crossing) -> tuple[Any, ...]:
             np.where(negative | several, 2 * offset - upper, lower),
             np.where(negative & ~several, 2 * offset - lower, upper),
         )
-    faults = (  # Those of SOLUTIONS, from the last.
-        ~crossing.usable,
-        np.isnan(e.level),
-        several,
-        np.isnan(value),
-        np.isnan(e.mse) | np.isnan(lower),
-        unbounded | np.isinf(lower) | np.isinf(upper),
-    )
-    codes = np.select(np.broadcast_arrays(*faults), range(len(faults), 0, -1))
+    faults = {
+        "no reading": ~crossing.usable,
+        "no fit": np.isnan(e.level) | (e.status == CONSTANT_Y),
+        "two roots": several,
+        "no root": np.isnan(value),
+        "too few points": np.isnan(e.mse) | np.isnan(lower),
+        "unbounded": unbounded | np.isinf(lower) | np.isinf(upper),
+    }
+    codes = np.select(np.broadcast_arrays(*faults.values()), list(map(SOLUTIONS.index, faults)))
     outside = (~within.any(axis=1) | crossing.given_outside) & crossing.usable
     return np.where(several, math.nan, value), lower, upper, codes, outside, np.sort(roots)
 

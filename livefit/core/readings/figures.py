@@ -7,7 +7,7 @@ from scipy import special
 from scipy.special import cython_special
 
 from livefit.core.estimate import Estimate
-from livefit.core.layout import Floats
+from livefit.core.layout import HEARD_AT, Floats
 from livefit.core.readings import anytime
 
 # A figure that does not exist comes out of these formulas as NaN, with no warning.
@@ -16,6 +16,14 @@ _quietly = np.errstate(all="ignore")
 
 def coef(e: Estimate, intercept: bool) -> Floats:
     return np.concatenate([e.intercept[..., None], e.slopes], axis=-1)[..., 1 - intercept :]
+
+
+def last_at(e: Estimate) -> Floats:
+    """A row that is held out as an alarm still shows that its sensor is alive."""
+    if e.watch is None:
+        return e.last_at.copy()
+    heard = e.watch[..., HEARD_AT]
+    return np.fmax(e.last_at, np.where(heard > -math.inf, heard, math.nan))
 
 
 def root(e: Estimate) -> Floats:

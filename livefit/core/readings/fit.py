@@ -79,7 +79,7 @@ class Fit:
     @property
     def last_at(self) -> float:
         """The time of the newest row, in seconds since 1970 UTC. NaN if no row had a time."""
-        return float(self._estimate.last_at)
+        return float(figures.last_at(self._estimate))
 
     @property
     def age(self) -> float:
@@ -283,7 +283,7 @@ class Fit:
         """When the line will reach y, looking only forward from its newest x.
 
         `direction` is "up" if y is a ceiling and "down" if it is a floor. By default it is a
-        ceiling, unless the line began above it and has surely fallen.
+        ceiling, unless the line began above it and has clearly fallen.
         """
         return Forecast.of(self, Goal.of(y, direction, level, interval, given))
 
@@ -350,7 +350,15 @@ class Fit:
             checks = self._checks and self._checks()
         except (ValueError, KeyError):  # It keeps no sample, or has left its fleet.
             return None
-        return checks.verdicts[0] if checks else None
+        return checks.verdicts[0] if checks and self._resembles(checks.fit) else None
+
+    def _resembles(self, later: "Fit") -> bool:
+        """Whether a later fit of the same regression still rests on much the same rows."""
+        ours, theirs = self._estimate, later._estimate
+        if ours.offsets != theirs.offsets:
+            return False
+        moved = abs(theirs.high - ours.high) > (ours.high - ours.low) / 4
+        return not moved.any() and later.sse / 2 <= self.sse <= 2 * later.sse
 
     @property
     def _has_intercept(self) -> bool:

@@ -15,13 +15,13 @@ from livefit.core.model import Model
 from livefit.core.readings import figures, text, times
 from livefit.core.readings.inverse import Crossing, parse_given
 from livefit.core.readings.results import FORECASTS
+from livefit.core.scoring import SETTLED_DF
 
 if TYPE_CHECKING:
     from livefit.core.readings.fit import Fit
 
 REACHED, APPROACHING, MOVING_AWAY, NO_CLEAR_TREND = range(len(FORECASTS))
-# A full disk that is flat must not pass for a draining battery, even one in thousands.
-_SURELY = 1 - 1e-5
+_CLEARLY = 0.999  # Of a thousand full disks that are flat, few may pass for a draining battery.
 
 
 class Outlook(NamedTuple):
@@ -41,47 +41,60 @@ class Outlook(NamedTuple):
 def outlook(model: Model, e: Estimate, goal: Goal) -> Outlook:
     """`e` has a leading axis."""
     crossing, j = _crossing(model, e, goal)
-    first, now = crossing.scaled(crossing.low), crossing.scaled(crossing.high)
+    now = crossing.scaled(crossing.high)
     gap, variance = (part[:, 0] for part in crossing.about(now))
-    gap = np.where(np.isnan(gap), e.mean_y - crossing.y, gap)  # One row is already a reading.
+    only_now = (crossing.low == crossing.high) & np.isnan(gap)  # No line, but a reading.
+    gap = np.where(only_now, e.mean_y - crossing.y, gap)
     turned = -1 if model.options.y_transform == "reciprocal" else 1
+    falls = np.full(len(gap), goal.direction == "down")
     if goal.direction is None:
-        start, start_variance = (part[:, 0] for part in crossing.about(first))
-        noise = np.sqrt(e.mse) * figures.t_quantiles(figures.df(e), _SURELY)
-        change = np.sqrt(figures.variances(e, False)[:, j]) * (now - first)
-        if model.options.degree > 1:
-            change = np.sqrt(variance) + np.sqrt(start_variance)
-        falls = (turned * start > 0) & (turned * (start - gap) > noise * change)
-    else:
-        falls = np.full(len(gap), goal.direction == "down")
-    beyond = gap * np.where(falls, -turned, turned)
+        falls = _has_fallen(model, e, crossing, j, turned)
 
-    roots = crossing.roots()
-    value = np.fmin.reduce(np.where(roots > now[:, None], roots, math.nan), axis=1)
-    starts, stops, endless = crossing.stretches(np.where(np.isnan(value), now, value))
-    lower = np.maximum(np.fmin.reduce(np.where(stops >= now[:, None], starts, math.nan), 1), now)
-    upper = np.fmin.reduce(np.where(stops >= value[:, None], stops, math.nan), axis=1)
-    lower, upper = crossing.holding(value, lower, upper)
-    approaching, away = upper < math.inf, np.isnan(value) & ~endless
+    ends, never = _ahead(crossing, now)
+    approaching = ends[2] < math.inf
     # A flat line that cannot be told from y, such as a full disk, is there.
-    level_with = ~approaching & ~away & (gap * gap <= 4 * e.mse * variance)
-    status = np.select([(beyond >= 0) | level_with, approaching, away], range(3), NO_CLEAR_TREND)
-    unclear = np.where(np.isnan(e.mse), math.nan, math.inf)
-    ends = crossing.raw(value, lower, upper)
-    others = math.nan, np.where(np.isnan(lower), unclear, ends[1]), unclear
-    value, lower, upper = (
-        np.choose(status, [crossing.high, end, math.nan, other])
-        for end, other in zip(ends, others, strict=True)
+    close = (gap * gap <= 4 * e.mse * variance) & (e.df_resid >= SETTLED_DF)
+    reached = (gap * np.where(falls, -turned, turned) >= 0) | (close & ~approaching & ~never)
+    status = np.select(
+        [reached, approaching, never], [REACHED, APPROACHING, MOVING_AWAY], NO_CLEAR_TREND
     )
-    fitted = gap + crossing.y
-    fitted = transforms.undo(transforms.NAMES.index(model.options.y_transform), *[fitted] * 3)[0]
-    span = crossing.high - crossing.low
+    open_end = np.where(np.isnan(e.mse), math.nan, math.inf)
+    unclear: tuple[Any, ...] = math.nan, np.where(np.isnan(ends[1]), open_end, ends[1]), open_end
+    value, lower, upper = (
+        np.select([reached, approaching, never], [crossing.high, end, math.nan], otherwise)
+        for end, otherwise in zip(ends, unclear, strict=True)
+    )
+    code, scaled = transforms.NAMES.index(model.options.y_transform), gap + crossing.y
+    fitted, span = transforms.undo(code, scaled, scaled, scaled)[0], crossing.high - crossing.low
     return Outlook(status, value, lower, upper, crossing.high, span, fitted, falls)
+
+
+def _has_fallen(model: Model, e: Estimate, crossing: Crossing, j: int, turned: int) -> Any:
+    """Whether the line began above y and has clearly fallen since."""
+    first, now = crossing.scaled(crossing.low), crossing.scaled(crossing.high)
+    (start, start_variance), (end, end_variance) = map(crossing.about, (first, now))
+    spread = np.sqrt(figures.variances(e, False)[:, j]) * (now - first)
+    if model.options.degree > 1:
+        spread = np.sqrt(start_variance[:, 0]) + np.sqrt(end_variance[:, 0])
+    margin = np.sqrt(e.mse) * spread * figures.t_quantiles(figures.df(e), _CLEARLY)
+    return (turned * start[:, 0] > 0) & (turned * (start - end)[:, 0] > margin)
+
+
+def _ahead(crossing: Crossing, now: Floats) -> tuple[list[Floats], Any]:
+    """The next crossing with its interval, as raw x, and whether there is surely none."""
+    roots = crossing.roots()
+    root = np.fmin.reduce(np.where(roots > now[:, None], roots, math.nan), axis=1)
+    starts, stops, endless = crossing.stretches(np.where(np.isnan(root), now, root))
+    earliest = np.fmin.reduce(np.where(stops >= now[:, None], starts, math.nan), axis=1)
+    latest = np.fmin.reduce(np.where(stops >= root[:, None], stops, math.nan), axis=1)
+    ends = crossing.holding(root, np.maximum(earliest, now), latest)
+    return crossing.raw(root, *ends), np.isnan(root) & ~endless
 
 
 def _crossing(model: Model, e: Estimate, goal: Goal) -> tuple[Crossing, int]:
     y, clock = np.full(len(e.n), goal.y), model.labels.time_column
-    if np.isnan(model.scaled(np.array([goal.y]), -1)):
+    folds = model.options.y_transform in ("square", "reciprocal")
+    if np.isnan(model.scaled(np.array([goal.y]), -1)) or (folds and goal.y < 0):
         raise ValueError(f"y must be a value that the fit could take, got {goal.y}")
     given = goal.given if model.predictors else None
     table, j = parse_given(model, given, len(y), clock or 0)
@@ -131,6 +144,7 @@ class Forecast:
         """What the model checks say against the line, "" if nothing, and None if they cannot tell.
 
         They run when this is first read, on the rows that the regression has sampled by then.
+        If those are no longer much like the rows of the fit, they cannot tell.
         """
         verdict = self._fit._linearity()
         if verdict is None or verdict.holds is None:
@@ -138,39 +152,44 @@ class Forecast:
         return "" if verdict.holds else f"{verdict.text} ({verdict.evidence})"
 
     def __repr__(self) -> str:
-        one: Any = self._outlook
-        name, y = self._fit.y_name, text.figure(self._goal.y, 10)
-        sure = f"{100 * self._goal.level:g}%"
-        stands = f"{name} is {text.figure(self.fitted, 6)} at {self._when(one.now)}"
-        if self.status == "reached":
-            side = "below" if one.falls else "above"
-            hint = (
-                ""
-                if self._goal.direction or one.falls
-                else " (for a floor, set direction to 'down')"
+        lines = self._finding()
+        if self._goal.direction is None and self.status != "approaching":
+            kind, other = ("floor", "up") if self.direction == "down" else ("ceiling", "down")
+            lines.append(
+                f"The value was taken as a {kind}; if it is not, set direction to {other!r}."
             )
-            lines = [f"reached: {stands}, at or {side} {y}{hint}"]
-        elif self.status == "approaching":
-            lines = [
-                f"approaching: {name} reaches {y} at {self._when(one.value)} "
-                f"({sure} interval {self._when(one.lower)} to {self._when(one.upper)})",
-                f"This extrapolates {self._length(self.remaining)} past the newest row, "
-                f"from rows that span {self._length(one.span)}.",
-            ]
-        elif self.status == "moving away":
-            lines = [f"moving away: {stands}, and is not heading for {y}"]
-        elif math.isfinite(one.lower):
-            lines = [
-                f"no clear trend: {stands}",
-                f"By extrapolation, it may reach {y} from {self._when(one.lower)} on.",
-            ]
-        else:
-            lines = [f"no clear trend: {stands if self._fit.n else name} ({self._fit.status})"]
+        if self._fit.restarts is not None and self._fit.alarm_run:
+            lines.append(
+                f"The last {self._fit.alarm_run} of the rows are alarms, and not in the fit."
+            )
         if self.curvature:
             lines.append(f"Distrust it: {self.curvature}")
         elif self.curvature is None and self.status == "approaching":
             lines.append("The rows were not checked for curvature.")
-        return "\n".join(map(text.printable, lines))
+        return "\n".join(map(text.printable, [f"{self.status}: {lines[0]}", *lines[1:]]))
+
+    def _finding(self) -> list[str]:
+        one: Any = self._outlook
+        name, y = self._fit.y_name, text.figure(self._goal.y, 10)
+        if math.isnan(self.fitted):
+            return [f"{name} has no fit ({self._fit.status})"]
+        stands = f"{name} is {text.figure(self.fitted, 6)} at {self._when(one.now)}"
+        if self.status == "reached":
+            past = self.fitted <= self._goal.y if one.falls else self.fitted >= self._goal.y
+            side = "at or below" if one.falls else "at or above"
+            return [f"{stands}, {side if past else 'which cannot be told from'} {y}"]
+        if self.status == "approaching":
+            return [
+                f"{name} reaches {y} at {self._when(one.value)} ({100 * self._goal.level:g}% "
+                f"interval {self._when(one.lower)} to {self._when(one.upper)})",
+                f"This extrapolates {self._length(self.remaining)} past the newest row, "
+                f"from rows that span {self._length(one.span)}.",
+            ]
+        if self.status == "moving away":
+            return [f"{stands}, and is not heading for {y}"]
+        if math.isfinite(one.lower):
+            return [stands, f"By extrapolation, it may reach {y} from {self._when(one.lower)} on."]
+        return [stands]
 
     def _when(self, x: float) -> str:
         dated = self._fit._model.labels.time_column is not None

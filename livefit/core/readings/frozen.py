@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core import layout
+from livefit.core import layout, scoring
 from livefit.core.inputs.rows import Rows
 from livefit.core.readings import figures, predict
 from livefit.core.readings.fit import Fit
@@ -27,14 +27,17 @@ def frozen_trace(fit: Fit, rows: Rows, columns: Any, level: float) -> Columns:
     usable = ((ranges[:, 0] <= raw) & (raw <= ranges[:, 1])).all(axis=1) & ~np.isnan(y)
     blank = np.where(usable & (weight > 0) & (weight <= layout.LARGEST), 0, math.nan)
     stderr = np.sqrt(e.mse * (predict.variance_at(e, distances) + 1 / weight)) + blank
-    z, padding = ((y - e.level) - rise) / stderr, [0.0] * (not model.options.intercept)
+    error, size = (y - e.level) - rise, (abs(model.terms(x)) + abs(distances)) @ abs(e.slopes)
+    rounding = scoring.ROUNDING * (abs(e.level) + size)
+    judged = scoring.can_judge(stderr, rounding, e.df_resid) & (abs(error) > rounding)
+    z, padding = error / stderr, [0.0] * (not model.options.intercept)
     limit = figures.t_quantile(fit.df, model.options.alarm_level or math.nan)
     recorded: dict[int, Any] = {
         layout.PREDICTED: e.level + rise + blank,
         layout.PREDICTION_STDERR: stderr,
         layout.PREDICTION_DF: e.df_resid,
         layout.Z: z,
-        layout.ALARM: abs(z) > limit,
+        layout.ALARM: judged & (abs(z) > limit),
         layout.TRACE_RESTARTS: fit.restarts,
         layout.TRACE_N: e.n,
         layout.R2: fit.r2,

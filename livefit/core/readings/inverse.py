@@ -14,7 +14,7 @@ from livefit.core import transforms
 from livefit.core.estimate import Estimate
 from livefit.core.inputs import values
 from livefit.core.inputs.arguments import check_choice, check_level
-from livefit.core.inputs.goal import INTERVALS
+from livefit.core.inputs.goal import INTERVALS, by_name
 from livefit.core.inputs.rows import parse_column
 from livefit.core.layout import Floats
 from livefit.core.model import Model
@@ -23,7 +23,10 @@ from livefit.core.readings import figures, polynomials
 
 def parse_given(model: Model, given: Any, n: int, default: int) -> tuple[Floats, int]:
     """n rows of raw predictors, and which of them is unknown. That one holds NaN."""
-    known, names = model.x_names, values.column_names(given)
+    known, given = model.x_names, by_name(given)
+    if getattr(given, "name", None) in known:
+        given = {given.name: given}
+    names = values.column_names(given)
     if names is not None:
         columns = {str(name): given[name] for name in names}
     elif given is not None and model.p == 2:
@@ -97,6 +100,7 @@ class Crossing:
         About a root as the `origin`, their ends do not cancel.
         """
         gap, variance = self.about(origin)
+        variance[:, 0] += self._noise
         excess = polynomials.square(gap) - self._margin[:, None] * variance
         excess[np.isinf(self._margin) & self.usable] = -np.eye(excess.shape[1])[0]
         starts, stops = polynomials.not_positive(excess)
@@ -108,7 +112,7 @@ class Crossing:
         return np.fmin(lower, root), np.fmax(upper, root)
 
     def about(self, origin: Floats) -> tuple[Floats, Floats]:
-        """The fit less y, and its variance in units of mse, in spreads of x from `origin`."""
+        """The fit less y, and the fit's variance over mse, in spreads of x from `origin`."""
         e, options = self._e, self._model.options
         v = np.zeros((len(self.y), self._model.k + 1, options.degree + 1))
         v[:, 0, 0], v[:, 1:, 0] = 1, self._terms
@@ -120,9 +124,7 @@ class Crossing:
             v[:, 1:, 0] -= e.mean_x
         gap = np.einsum("...k,...kd->...d", e.slopes, v[:, 1:])
         gap[:, 0] += e.level - self.y
-        variance = polynomials.square(figures.root(e) @ v).sum(axis=1)
-        variance[:, 0] += self._noise
-        return gap, variance
+        return gap, polynomials.square(figures.root(e) @ v).sum(axis=1)
 
     def _placed(self, steps: Floats, origin: Floats) -> Floats:
         return origin[:, None] + steps * self._unit[:, None]

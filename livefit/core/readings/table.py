@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from livefit.core.estimate import STATUSES, Estimate
-from livefit.core.inputs.goal import Goal
+from livefit.core.inputs.goal import DIRECTIONS, Goal
 from livefit.core.layout import Ints
 from livefit.core.model import Model
 from livefit.core.readings import figures, forecast
@@ -32,8 +32,8 @@ def table(model: Model, keys: list[str], e: Estimate, skipped: Ints, goal: Goal 
         **coefficients,
         r2=figures.r2(e),
         sigma=np.sqrt(e.mse),
-        last_at=e.last_at.copy(),
-        age=time.time() - e.last_at,
+        last_at=figures.last_at(e),
+        age=time.time() - figures.last_at(e),
         skipped=skipped.sum(axis=1),
         **_alarms(model, e),
         **(_forecasts(model, e, goal) if goal else {}),
@@ -44,7 +44,7 @@ def table(model: Model, keys: list[str], e: Estimate, skipped: Ints, goal: Goal 
 def _alarms(model: Model, e: Estimate) -> dict[str, Any]:
     if e.watch is None:
         return {}
-    alarms, score, run, restarts, restarted_at = e.watch.T.copy()
+    alarms, score, run, restarts, restarted_at, _ = e.watch.T.copy()
     columns = {
         "alarms": alarms.astype(np.int64),
         "alarm_run": abs(run).astype(np.int64),
@@ -64,4 +64,5 @@ def _forecasts(model: Model, e: Estimate, goal: Goal) -> dict[str, Any]:
         "reaches_upper": each.upper,
         "remaining": each.value - each.now,
         "forecast": named(each.status, FORECASTS),
+        "direction": named(each.falls.astype(int), DIRECTIONS),
     }

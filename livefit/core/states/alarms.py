@@ -28,16 +28,19 @@ _NONE = np.empty((0, 0))
 
 
 def _width(model: Model) -> int:
-    return model.k + 1 + layout.RAW_X + model.p
+    return model.k + 1 + layout.RAW_X + model.p + 1
+
+
+def watch_size(model: Model) -> int:
+    options = model.options
+    return WAITING + (options.restart_after or 0) * _width(model) if options.alarm_level else 0
 
 
 def empty_watch(model: Model) -> Floats:
-    """Of no length if there are no alarms."""
-    options = model.options
-    if not options.alarm_level:
-        return _NONE.ravel()
-    watch = np.zeros(WAITING + (options.restart_after or 0) * _width(model))
-    watch[LAST_SCORE] = watch[RESTARTED_AT] = math.nan
+    watch = np.zeros(watch_size(model))
+    if len(watch):
+        watch[LAST_SCORE] = watch[RESTARTED_AT] = watch[layout.OLD_MSE] = math.nan
+        watch[layout.HEARD_AT] = -math.inf
     return watch
 
 
@@ -89,13 +92,14 @@ def are_watches(model: Model, watches: Floats) -> bool:
         return True
     runs, most = abs(watches[:, RUN]), model.options.restart_after or 0
     m, rows = model.k + 1, watches[:, WAITING:].reshape(len(watches), most, _width(model))
-    held = rows[np.arange(most) < runs[:, None]]
+    held = rows[np.arange(most) < runs[:, None], :-1]
     times, shares = held[:, m + layout.TIMES], watches[:, layout.SPIKE_SHARE]
     return bool(
         are_counts(watches[:, [ALARMS, RESTARTS]])
         and are_counts(runs)
         and (model.predictors or not runs.any())
         and (not most or (runs < most).all())
+        and (watches[:, layout.HEARD_AT] <= layout.LARGEST).all()
         and ((shares >= 0) & (shares <= 1)).all()
         and not (abs(watches[:, RESTARTED_AT]) > layout.LARGEST).any()
         and (abs(np.delete(held, m + layout.TIMES, axis=1)) <= layout.LARGEST).all()

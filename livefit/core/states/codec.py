@@ -17,10 +17,11 @@ from livefit.core.inputs.rows import Labels
 from livefit.core.layout import Floats
 from livefit.core.model import Model
 from livefit.core.options import Options
-from livefit.core.states.alarms import are_watches, empty_watch
+from livefit.core.states.alarms import are_watches, watch_size
 from livefit.core.states.array_fleet import ArrayFleet
 from livefit.core.states.bank import no_skips
 from livefit.core.states.fleet_state import FleetState
+from livefit.core.states.footprint import Room, footprint
 from livefit.core.states.kinds import new_fleet, new_state
 from livefit.core.states.state import State
 from livefit.core.states.validity import MOST_ROWS, are_counts, are_records, require
@@ -55,20 +56,24 @@ def encode(state: State | FleetState) -> bytes:
 
 
 def decode_state(data: bytes | bytearray) -> State:
-    state = _decode(data)
-    if not isinstance(state, State):
-        raise ValueError("expected one regression, got a fleet")
+    state = _decode(data, _no_fleet)
+    assert isinstance(state, State)
     return state
 
 
-def decode_fleet(data: bytes | bytearray) -> FleetState:
-    state = _decode(data)
+def _no_fleet(model: Model, size: int) -> None:
+    raise ValueError("expected one regression, got a fleet")
+
+
+def decode_fleet(data: bytes | bytearray, room: Room | None = None) -> FleetState:
+    """Before any member is made, `room` gets the model and their bytes, and may raise."""
+    state = _decode(data, room)
     if isinstance(state, State):
         raise ValueError("expected a fleet, got one regression")
     return state
 
 
-def _decode(data: bytes | bytearray) -> State | FleetState:
+def _decode(data: bytes | bytearray, room: Room | None) -> State | FleetState:
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TypeError(f"data must be bytes, got {type(data).__name__}")
     data = bytes(data)
@@ -84,21 +89,34 @@ def _decode(data: bytes | bytearray) -> State | FleetState:
         raise ValueError("data is damaged or cut short: its checksum does not match")
     try:
         header = json.loads(data[_PREFIX.size : _PREFIX.size + length])
-        return _restore(header, np.frombuffer(body[_PREFIX.size + length :], "<f8").astype(float))
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        return _restore(
+            header, np.frombuffer(body[_PREFIX.size + length :], "<f8").astype(float), room
+        )
+    except (
+        ValueError,
+        TypeError,
+        LookupError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         raise ValueError(f"data is not a valid livefit summary: {error}") from None
 
 
-def _restore(header: dict[str, Any], numbers: Floats) -> State | FleetState:
+def _restore(header: dict[str, Any], numbers: Floats, room: Room | None) -> State | FleetState:
     model, keys = _model(header), header["keys"]
     size, reasons = 1 if keys is None else len(keys), header["reasons"]
     counts = numbers[: size * len(reasons)].reshape(size, len(reasons))
     require(are_counts(counts) and (model.predictors or not counts.any()), "skipped rows")
     skipped, numbers = no_skips(size), numbers[counts.size :]
     skipped[:, [layout.SKIP_REASONS.index(reason) for reason in reasons]] = counts
-    watches, numbers = np.split(numbers, [size * len(empty_watch(model))])
-    watches = watches.reshape(size, len(empty_watch(model)))
+    watches, numbers = np.split(numbers, [size * watch_size(model)])
+    watches = watches.reshape(size, watch_size(model))
     require(are_watches(model, watches), "alarms")
+    least = 0 if model.options.window else layout.summary_size(model.p, model.k + 1)
+    require(len(numbers) >= size * least, "sizes")
+    if room and keys is not None:
+        room(model, footprint(model, size, 0, True))
 
     whole = new_state(model) if keys is None else new_fleet(model)
     if isinstance(whole, FleetState):

@@ -34,6 +34,11 @@ class FleetState(ABC):
     def n(self) -> int:
         return len(self.members)
 
+    @property
+    def kept(self) -> int:
+        """How many raw rows its members hold."""
+        return 0
+
     def keys(self) -> list[str]:
         """Sorted. The list is the fleet's own."""
         if self._unsorted:

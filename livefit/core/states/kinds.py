@@ -36,10 +36,18 @@ class ObjectFleet(FleetState):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._states: dict[str, State] = {}
+        self._kept = 0
+        self._lent: dict[str, int] = {}  # The members that may have changed, and what each kept.
 
     @property
     def members(self) -> Collection[str]:
         return self._states
+
+    @property
+    def kept(self) -> int:
+        self._kept += sum(self._states[key].kept - before for key, before in self._lent.items())
+        self._lent.clear()
+        return self._kept
 
     def _estimates(self, keys: list[str], inference: str) -> tuple[Estimate, Ints]:
         values, skipped = np.empty((len(keys), self.model.offsets[-1])), no_skips(len(keys))
@@ -56,11 +64,14 @@ class ObjectFleet(FleetState):
         self._states.update((key, new_state(self.model)) for key in new)
 
     def _member(self, key: str) -> State:
-        self._states[key].adopt(self.model)
-        return self._states[key]
+        state = self._states[key]
+        state.adopt(self.model)
+        if key not in self._lent:
+            self._lent[key] = state.kept
+        return state
 
     def _remove(self, key: str) -> None:
-        del self._states[key]
+        self._kept -= self._lent.pop(key, self._states.pop(key).kept)
 
     def _learn(self, rows: Rows, keys: Keys) -> int:
         # 7 and "7" are one member, whose rows must keep their order.

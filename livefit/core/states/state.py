@@ -78,6 +78,11 @@ class State:
     def n(self) -> int:
         return int(self.record[layout.COUNT])
 
+    @property
+    def kept(self) -> int:
+        """How many raw rows it holds."""
+        return self.n if self.model.options.window else min(self.n, self.model.options.sample)
+
     def load_kernels(self) -> None:
         self.learn(self.model, Rows(np.empty((0, self.model.p)), ABSENT))
         self.snapshot()

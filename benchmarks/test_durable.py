@@ -1,0 +1,132 @@
+"""With every write on disk, beside a PostgreSQL that this starts with its default settings."""
+
+import asyncio
+import glob
+import itertools
+import os
+import shutil
+import subprocess
+import tempfile
+
+import numpy as np
+import psycopg
+import pytest
+
+import livefit
+from livefit.cli.demo import running_server
+from tests import load
+from tests.reference import require
+
+ROWS = 10**6
+WRITERS, POINTS_EACH = 100, 30
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    path = os.pathsep.join([os.environ["PATH"], *glob.glob("/usr/lib/postgresql/*/bin")])
+    require(control := shutil.which("pg_ctl", path=path), "PostgreSQL's pg_ctl")
+    user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.chown(folder, user or os.geteuid())
+
+        def run(*arguments):
+            command = [control, "-s", "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, check=True, user=user, cwd=folder)
+
+        run("init", "-o", "-U bench -A trust")
+        run("start", "-l", f"{folder}/log", "-o", f"-h '' -k {folder}")
+        try:
+            with psycopg.connect(
+                host=folder, user="bench", dbname="postgres", autocommit=True
+            ) as c:
+                yield c
+        finally:
+            run("stop", "-m", "immediate")
+
+
+@pytest.fixture(scope="module")
+def client():
+    with running_server() as (_, address), livefit.connect(address) as client:
+        yield client
+
+
+def copy_into(postgres, table, data):
+    with postgres.cursor().copy(f"COPY {table} FROM STDIN (FORMAT BINARY)") as copy:
+        for start in range(0, len(data), 2**17):
+            copy.write(data[start : start + 2**17])
+
+
+@pytest.fixture(scope="module")
+def binary(points):
+    rows = np.zeros(ROWS, ">i2,>i4,>f8,>i4,>f8")
+    rows["f0"], rows["f1"], rows["f3"] = 2, 8, 8
+    rows["f2"], rows["f4"] = (column[:ROWS] for column in points)
+    return memoryview(b"PGCOPY\n\xff\r\n\0" + bytes(8) + rows.tobytes() + b"\xff\xff")
+
+
+def test_durable_bulk(measure, client, points):
+    stream = client.stream("bulk")
+
+    def send():
+        stream.extend(points[0][:ROWS], points[1][:ROWS])
+        stream.flush()
+
+    measure("durable_bulk", "livefit", send, ROWS)
+    assert stream.fit().n % ROWS == 0
+
+
+def test_durable_copy(measure, postgres, binary):
+    postgres.execute("CREATE TABLE bulk (x float8, y float8)")
+    measure(
+        "durable_bulk", "PostgreSQL binary COPY", lambda: copy_into(postgres, "bulk", binary), ROWS
+    )
+    assert postgres.execute("SELECT count(*) FROM bulk").fetchone()[0] % ROWS == 0
+    postgres.execute("DROP TABLE bulk")
+
+
+def test_durable_fit(measure, client, points):
+    stream = client.stream("read")
+    stream.extend(points[0][:ROWS], points[1][:ROWS])
+    assert measure("durable_fit", "livefit", stream.fit).slope == pytest.approx(2, 1e-3)
+
+
+def test_durable_query(measure, postgres, binary):
+    postgres.execute("CREATE TABLE points (x float8, y float8)")
+    copy_into(postgres, "points", binary)
+    postgres.execute("VACUUM ANALYZE points")
+    figures = ", ".join(
+        f"regr_{name}(y, x)" for name in ("slope", "intercept", "r2", "count", "sxx")
+    )
+
+    def query():
+        return postgres.execute(f"SELECT {figures} FROM points").fetchone()[0]
+
+    assert measure("durable_fit", "PostgreSQL regr_*", query) == pytest.approx(2, 1e-3)
+
+
+@pytest.mark.parametrize(("label", "flags"), [("livefit", []), ("livefit --memory", ["--memory"])])
+def test_durable_waiting_writers(measure, label, flags):
+    """Bare gRPC, since a lighter client leaves more of the cost to the server."""
+    with running_server(*flags) as (_, address), asyncio.Runner() as runner:
+        turns = [asyncio.Queue() for _ in range(WRITERS)]
+
+        async def pace(queue):
+            while await queue.get():
+                yield
+                queue.task_done()
+
+        async def start():
+            return asyncio.gather(
+                *(load.sense(address, f"w{i}", pace(q)) for i, q in enumerate(turns))
+            )
+
+        async def write():
+            for queue, _ in itertools.product(turns, range(POINTS_EACH)):
+                queue.put_nowait(True)
+            await asyncio.gather(*(queue.join() for queue in turns))
+
+        writers = runner.run(start())
+        measure("durable_writers", label, lambda: runner.run(write()), WRITERS * POINTS_EACH)
+        for queue in turns:
+            queue.put_nowait(False)
+        assert sum(runner.get_loop().run_until_complete(writers)) % (WRITERS * POINTS_EACH) == 0

@@ -1,0 +1,25 @@
+"""livefit backup"""
+
+from pathlib import Path
+
+import click
+
+from livefit.cli import flags
+from livefit.errors import ServerError
+
+
+@click.command(epilog="Example: livefit backup /backups/monday --data /var/lib/livefit")
+@click.argument("target", type=click.Path(file_okay=False, path_type=Path))
+@flags.data
+def backup(target: Path, data: Path) -> None:
+    """Copy a server's data, as of one moment, into the new folder TARGET.
+
+    Run it on the server's machine, at any time. To restore, serve the copy with --data.
+    """
+    from livefit.server.store import back_up
+
+    try:
+        back_up(data, target)
+    except ServerError as error:
+        raise click.ClickException(str(error)) from None
+    click.echo(f"Copied {data} to {target}, and checked the copy.")

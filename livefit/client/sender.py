@@ -1,0 +1,79 @@
+"""Carry an outbox's batches over one StreamRows call, and over another whenever that breaks."""
+
+import contextlib
+import logging
+import threading
+import time
+from typing import Any
+
+import grpc
+
+from livefit.client.outbox import Outbox
+from livefit.client.transport import Transport
+from livefit.errors import ServerError, StorageError, UnknownProducerError, UnreachableError
+from livefit.v1 import livefit_pb2 as pb
+from livefit.wire import SERVICE, calls
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
+_GOODBYE_SECONDS = 1.0
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
+
+_log = logging.getLogger("livefit")
+
+
+class Sender:
+    """gRPC's own thread draws the requests, and one of ours reads the answers."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+        self._producer = ""
+        self.outbox = Outbox(lambda: threading.Thread(target=self._run, daemon=True).start())
+
+    async def sign_off(self) -> None:
+        """Free the server of our producer. It would expire by itself."""
+        if self._producer and not self.outbox.trouble:
+            with contextlib.suppress(ServerError):
+                request = pb.CloseProducerRequest(producer=self._producer)
+                await self._transport.call_once(request, _GOODBYE_SECONDS)
+
+    def _run(self) -> None:
+        outbox, pause, since, warned = self.outbox, 0.0, time.monotonic(), False
+        while not outbox.rest():
+            time.sleep(pause)
+            heard, over = outbox.heard, threading.Event()
+            try:
+                cause, refused = self._converse(over), True
+            except Exception as error:  # Whatever it is, the rows must be accounted for.
+                cause, refused = error, False
+            passing = isinstance(cause, UnreachableError | StorageError)
+            outbox.interrupt(over, cause, refused and not passing)
+            if isinstance(cause, UnknownProducerError):
+                self._producer = ""
+            elif not (passing or refused):
+                outbox.abandon(cause)
+            if outbox.heard != heard:
+                pause, since, warned = 0.0, time.monotonic(), False
+            if passing:
+                pause = min(max(2 * pause, _FIRST_PAUSE), _LONGEST_PAUSE)
+            if time.monotonic() - since > 2 * self._transport.timeout and not (
+                warned or outbox.closed
+            ):
+                warned = True
+                _log.warning("livefit keeps its rows and goes on trying: %s", cause)
+
+    def _converse(self, over: threading.Event) -> Exception:
+        """Send until a batch is refused, and return why. Raises if the call itself ends."""
+        transport = self._transport
+        self._producer = self._producer or transport.call_now(pb.OpenProducerRequest()).producer
+        method: Any = transport.channel.stream_stream(
+            f"/{SERVICE.full_name}/StreamRows", None, pb.StreamRowsResponse.FromString
+        )
+        call = method(self.outbox.requests(self._producer, over), metadata=transport.metadata)
+        with transport.translating():
+            for response in call:
+                if response.HasField("refusal"):
+                    call.cancel()
+                    refusal = response.refusal
+                    return calls.error_of(_CODES[refusal.code], refusal.message, transport.address)
+                self.outbox.acknowledge()
+        raise calls.error_of(grpc.StatusCode.UNAVAILABLE, None, transport.address)

@@ -1,0 +1,12 @@
+"""When a row's error can be an alarm. Like `transforms`, it serves arrays and the kernels alike."""
+
+from typing import Any
+
+# An error below this share of the values that made it is their rounding.
+ROUNDING = 2e-15
+# Fewer degrees of freedom say little of the noise: rounded readings often lie on a line by chance.
+SETTLED_DF = 8
+
+
+def can_judge(stderr: Any, rounding: Any, df: Any) -> Any:
+    return (df >= 1) & (stderr >= 0) & ((stderr > rounding) | (df >= SETTLED_DF))

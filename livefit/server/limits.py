@@ -1,0 +1,52 @@
+"""How much a server takes on. Each limit is a flag of `livefit serve`."""
+
+import dataclasses
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from livefit.core import options
+from livefit.errors import LimitError
+from livefit.wire.calls import MAX_NAME_LENGTH
+
+MIB = 2**20
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def _half_the_memory() -> int:
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if _CONTAINER_LIMIT.exists() and (allowed := _CONTAINER_LIMIT.read_text().strip()).isdecimal():
+        total = min(total, int(allowed))
+    return total // 2 // MIB
+
+
+def _limit(default: int, what: str, least: int = 1, most: int | None = None) -> Any:
+    return dataclasses.field(default=default, metadata={"what": what, "range": (least, most)})
+
+
+def _up_to(most: int, what: str) -> Any:
+    """A limit of the core, which a server can only lower."""
+    return _limit(most, what, most=most)
+
+
+@dataclasses.dataclass(frozen=True)
+class Limits:
+    max_message: int = _limit(4, "MiB in a message", 4, 256)
+    max_summary: int = _limit(1024, "MiB in a summary to merge", 1, 2000)
+    max_memory: int = _limit(_half_the_memory(), "MiB in all streams together")
+    max_streams: int = _limit(1_000_000, "streams and fleets")
+    max_name: int = _up_to(MAX_NAME_LENGTH, "characters in a name")
+    max_predictors: int = _up_to(options.MAX_PREDICTORS, "predictors")
+    max_window: int = _up_to(options.most_window_rows(1), "points in a window")
+    max_sample: int = _up_to(options.MAX_SAMPLE, "rows in a sample")
+    max_watchers: int = _limit(10_000, "watchers")
+    max_producers: int = _limit(100_000, "producers")
+
+    def check(self, limit: str, wanted: float) -> None:
+        if wanted > (most := getattr(self, limit)):
+            what = self.__dataclass_fields__[limit].metadata["what"]
+            raise LimitError(
+                f"the server allows at most {most:,} {what}, and this needs {math.ceil(wanted):,}: "
+                f"see its --{limit.replace('_', '-')}"
+            )

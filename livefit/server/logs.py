@@ -1,0 +1,35 @@
+"""What the log says of things that can happen a thousand times a second."""
+
+import logging
+import math
+import time
+
+import grpc
+
+from livefit.errors import AccessError, DamagedError, LimitError
+from livefit.wire import calls
+
+_SECONDS_APART = 60.0
+_last: dict[str, float] = {}
+
+_log = logging.getLogger(__name__)
+
+
+def seldom(topic: str, message: str, *arguments: object) -> None:
+    """Warn, unless this topic came up within the last minute."""
+    if time.monotonic() - _last.get(topic, -math.inf) >= _SECONDS_APART:
+        _last[topic] = time.monotonic()
+        _log.warning(message, *arguments)
+
+
+def refusal(error: Exception) -> tuple[grpc.StatusCode, str]:
+    """What the caller is told of an error. The operator hears of those that are theirs to mend."""
+    if not isinstance(error, calls.EXPECTED_ERRORS):
+        _log.error("a call failed", exc_info=error)
+        return grpc.StatusCode.INTERNAL, "an internal error; see the server's log"
+    if isinstance(error, AccessError | DamagedError | LimitError):
+        topic = (
+            str(error).rpartition(" ")[2] if isinstance(error, LimitError) else type(error).__name__
+        )
+        seldom(topic, "refused a call: %s", error)
+    return calls.status_of(error)

@@ -1,0 +1,150 @@
+"""The changes that calls make to a state. The log replays them with the same code."""
+
+import enum
+import struct
+from typing import NamedTuple, TypeAlias
+
+from livefit.core.inputs.keys import parse_key
+from livefit.core.inputs.rows import Rows
+from livefit.core.model import Model
+from livefit.core.states import codec
+from livefit.core.states.fleet_state import FleetState
+from livefit.core.states.footprint import Room, footprint
+from livefit.core.states.kinds import ObjectFleet, new_fleet, new_state
+from livefit.core.states.state import State
+from livefit.errors import LimitError, StreamNotFoundError
+from livefit.server import warmup
+from livefit.v1 import livefit_pb2 as pb
+from livefit.wire.rows import rows_from
+
+Held: TypeAlias = State | FleetState
+
+_LOGGED = struct.Struct("<BdIi")  # The action, the clock, the rows to pass over, the key's length.
+_QUICK_STEPS = 2**19  # About a millisecond.
+
+
+class Action(enum.IntEnum):
+    ADD = 1
+    MERGE = 2
+    CREATE = 3
+    RESET = 4
+    DELETE = 5
+
+
+class Write(NamedTuple):
+    action: Action
+    key: str | None = None  # Of the member that it is for.
+    payload: bytes | bytearray = b""  # The Rows message, or the summary.
+    rows: Rows | None = None  # The payload, read and dated.
+    first: int = 0  # The rows before this one were counted earlier.
+    blank: Model | None = None  # For a new stream or fleet.
+
+    def encode(self) -> bytes:
+        key, received = (self.key or "").encode(), self.rows.received if self.rows else 0
+        head = _LOGGED.pack(self.action, received, self.first, -1 if self.key is None else len(key))
+        return b"".join([head, key, self.payload])
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Write":
+        action, received, first, length = _LOGGED.unpack_from(data)
+        end = _LOGGED.size + max(length, 0)
+        key, payload, rows = (
+            data[_LOGGED.size : end].decode() if length >= 0 else None,
+            data[end:],
+            None,
+        )
+        if action == Action.ADD:
+            rows = rows_from(pb.Rows.FromString(payload))._replace(received=received)
+        return cls(Action(action), key, payload, rows, first)
+
+    def is_quick(self, state: Held | None) -> bool:
+        """Whether the event loop can afford it."""
+        if state is None or self.action == Action.MERGE:
+            return False
+        if self.rows is None:
+            return self.key is not None or isinstance(state, State)
+        options, width = state.model.options, max(state.model.k, self.rows.x.shape[1]) + 1
+        steps = len(self.rows.y) * width**2
+        if options.alarm_level:  # A late row is sorted into a time window at once.
+            steps *= 16 * width + (state.kept if options.window and options.by_time else 0)
+        elif options.memory or isinstance(state, FleetState):
+            steps *= 16
+        if self.rows.keys:
+            steps += len(self.rows.keys.names) * (2**14 if isinstance(state, ObjectFleet) else 2**6)
+        return steps <= _QUICK_STEPS
+
+
+def size_of(state: Held, model: Model | None = None, members: int = 0, rows: int = 0) -> int:
+    """Its bytes, or what they would be under that model with so many more members and rows."""
+    fleet = isinstance(state, FleetState)
+    return footprint(
+        model or state.model, (state.n if fleet else 1) + members, state.kept + rows, fleet
+    )
+
+
+def create(blank: Model, fleet: bool, room: Room) -> Held:
+    room(blank, footprint(blank, not fleet, 0, fleet))
+    warmup.load_for(blank.options, fleet)
+    return new_fleet(blank) if fleet else new_state(blank)
+
+
+def apply(state: Held, write: Write, room: Room) -> tuple[Held | None, int]:
+    """The state afterwards, and how many rows were skipped. If it refuses, nothing has changed."""
+    action, key = write.action, write.key
+    if key is not None:
+        assert isinstance(state, FleetState)
+        if action != Action.CREATE and key not in state.members:
+            raise StreamNotFoundError(f"the fleet has no member {key[:100]!r}")
+    if write.rows is not None:
+        return state, _add(state, write, write.rows, room)
+    if action == Action.MERGE:
+        _merge(state, key, write.payload, room)
+    elif isinstance(state, FleetState) and key is not None:
+        if action == Action.CREATE:
+            room(state.model, size_of(state, members=1))
+            state.enrol([parse_key(key)])
+        elif action == Action.RESET:
+            state.member(key).clear()
+        else:
+            state.remove(key)
+    elif action == Action.RESET:
+        return type(state)(Model.blank(state.model.options)), 0
+    return None if action == Action.DELETE and key is None else state, 0
+
+
+def _add(state: Held, write: Write, rows: Rows, room: Room) -> int:
+    if bool(rows.keys) != (isinstance(state, FleetState) and write.key is None):
+        raise ValueError("keys must be given for a fleet, and only for one")
+    if write.first:
+        rows = rows.cut(write.first, len(rows.y))
+    model, rows = state.model.conform(rows if write.key is None else rows.under(write.key))
+    try:
+        room(model, size_of(state, model, len(rows.keys.names) if rows.keys else 0, len(rows.y)))
+    except LimitError:  # Only near the limit is it worth finding which keys are new.
+        if not (rows.keys and isinstance(state, FleetState)):
+            raise
+        new = {name for name in rows.keys.compact().names if name not in state.members}
+        room(model, size_of(state, model, len(new), len(rows.y)))
+    return state.learn(model, rows)
+
+
+def _merge(state: Held, key: str | None, summary: bytes | bytearray, room: Room) -> None:
+    def check(model: Model, size: int) -> None:
+        room(model, size)
+
+    if isinstance(state, FleetState) and key is None:
+        fleet = codec.decode_fleet(summary, check)
+        model, new = (
+            state.model.merged(fleet.model),
+            sum(k not in state.members for k in fleet.members),
+        )
+        room(model, size_of(state, model, new, fleet.kept))
+        state.merge(fleet)
+        return
+    other = codec.decode_state(summary)
+    model = state.model.merged(other.model)
+    room(model, size_of(state, model, 0, other.kept))
+    if isinstance(state, State):
+        state.merge(other)
+    else:
+        state.merge_member(key or "", other)

@@ -1,0 +1,62 @@
+"""What the fixtures of stored formats hold. Run this module once, when a new format is made."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import livefit
+from livefit.core.states import codec
+from livefit.server import store
+from tests.faults import Server
+
+DATA = Path(__file__).parent / "data"
+X = [float(i) for i in range(20)]
+Y = [3 + x / 2 + (x * x % 7 - 2) / 4 for x in X]
+AT = [1.7e9 + x for x in X]
+KINDS = {
+    "plain": {},
+    "window": {"window": "12s"},
+    "fading": {"half_life": 1e100},
+    "watched": {"restart_after": 3, "y_name": "level"},
+}
+
+
+def feed(stream, fleet, watched, start, stop):
+    cut = slice(start, stop)
+    stream.extend(X[cut], Y[cut], at=AT[cut])
+    fleet.extend(["a"] * (stop - start), X[cut], Y[cut], at=AT[cut])
+    if watched and stop == len(X):
+        stream.add(20, 900, at=AT[-1] + 1)
+
+
+def main():
+    folder = DATA / f"format-{max(codec.VERSION, store.VERSION)}"
+    with tempfile.TemporaryDirectory() as data, Server(data) as server:
+        with livefit.connect(server.address, timeout=120) as client:
+            pairs = {
+                name: (client.stream(name, producer="job", **o), client.fleet(f"{name}s", **o))
+                for name, o in KINDS.items()
+            }
+            for start, stop in ((0, 10), (10, 20)):  # The first half ends in a snapshot.
+                server.stop()
+                server.start()
+                for name, pair in pairs.items():
+                    feed(*pair, name == "watched", start, stop)
+                client.flush()
+            shard = livefit.Regression()
+            shard.extend(X, Y)
+            client.stream("merged").merge(shard)
+            client.stream("plains/b").add(1, 2)
+            client.stream("plains/b").reset()
+            client.stream("plains/c")
+            client.delete("plains/c")
+            for name, pair in pairs.items():
+                for suffix, handle in zip(("", "s"), pair, strict=True):
+                    (folder / f"{name}{suffix}.bin").write_bytes(handle.to_bytes())
+            server.kill()
+        store.back_up(Path(data), Path(data) / "copy")
+        shutil.copy(Path(data) / "copy" / store.FILE, folder)
+
+
+if __name__ == "__main__":
+    main()

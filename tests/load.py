@@ -1,0 +1,117 @@
+"""Many connections to a server of our own, and a large store. Sizes and times are the caller's."""
+
+import asyncio
+import contextlib
+import multiprocessing
+import re
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import grpc
+import numpy as np
+
+import livefit
+from livefit.v1 import livefit_pb2 as pb
+from livefit.v1.livefit_pb2_grpc import RegressionServiceStub
+from tests.faults import Server
+
+FULL = np.arange(1000.0)  # Rows that fill a stream's sample.
+OWN_CONNECTION = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+
+
+async def sense(address, name, pace):
+    """Over its own connection, send a reading whenever `pace` yields, and wait for its answer."""
+    async with grpc.aio.insecure_channel(address, OWN_CONNECTION) as channel:
+        stub, sent = RegressionServiceStub(channel), 0
+        await stub.CreateStream(pb.CreateStreamRequest(stream=name))
+        producer = (await stub.OpenProducer(pb.OpenProducerRequest())).producer
+        call = stub.StreamRows()
+        async for _ in pace:
+            rows, origin = {"x": [sent], "y": [sent % 7]}, {"producer": producer, "position": sent}
+            await call.write(pb.StreamRowsRequest(stream=name, rows=rows, origin=origin))
+            sent += (await call.read()).receipt.used
+        await call.done_writing()
+        await stub.CloseProducer(pb.CloseProducerRequest(producer=producer))
+        return sent
+
+
+def _crowd(address, sensors, watchers, start, seconds):
+    async def each_second(phase):
+        for second in range(seconds):
+            await asyncio.sleep(start + second + phase - time.time())
+            yield
+
+    async def watch(name):
+        async with livefit.aio.connect(address) as client:
+            async for fit in (await client.stream(name)).watch():
+                if fit.n == len(FULL) + seconds:
+                    return 1
+        return 0
+
+    async def main():
+        names = [f"sensor-{i}" for i in range(sensors)]
+        writing = (sense(address, name, each_second(i / sensors)) for i, name in enumerate(names))
+        watched = names[:: sensors // watchers]
+        async with asyncio.timeout(seconds + 120):
+            done = await asyncio.gather(*writing, *map(watch, watched))
+        return sum(done[:sensors]), sum(done[sensors:])
+
+    return asyncio.run(main())
+
+
+def resident_mib(process):
+    return (
+        int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+    )
+
+
+def fill_streams(client, count):
+    for i in range(count):
+        client.stream(f"sensor-{i}").extend(FULL, FULL % 7)
+
+
+def soak(folder, sensors, watchers, seconds):
+    """Returns the readings counted, the watchers that saw the last, and samples of two figures.
+
+    Those are the seconds that a `fit` took, and the server's MiB.
+    """
+    context = multiprocessing.get_context("spawn")
+    with Server(folder) as server, livefit.connect(server.address) as client:
+        fill_streams(client, sensors)
+        streams = [client.stream(f"sensor-{i}") for i in range(sensors)]
+        start, times, memory = time.time() + 2 + sensors / 200, [], []
+        with ProcessPoolExecutor(1, context) as pool:
+            crowd = pool.submit(_crowd, server.address, sensors, watchers, start, seconds)
+            streams[0].fit()
+            time.sleep(max(start - time.time(), 0))
+            while time.time() < start + seconds:
+                before = time.perf_counter()
+                streams[len(times) * 7 % sensors].fit()
+                times.append(time.perf_counter() - before)
+                memory.append(resident_mib(server.process))
+                time.sleep(0.02)
+            acknowledged, watched = crowd.result()
+        counted = sum(stream.fit().n - len(FULL) for stream in streams)
+    assert counted == acknowledged
+    return counted, watched, np.array(times), np.array(memory)
+
+
+def restart(folder, members, streams):
+    """Kill a server with a full store. Returns the seconds from its start to each first fit."""
+    keys, seconds = np.tile(np.arange(members), 3), {}
+    with contextlib.ExitStack() as stack:
+        server = stack.enter_context(Server(folder))
+        client = stack.enter_context(livefit.connect(server.address, timeout=120))
+        fill_streams(client, streams)
+        fleet = client.fleet("fleet")
+        fleet.extend(keys, np.arange(len(keys)), keys)
+        firsts = {"a stream": (client.stream("sensor-1"), len(FULL)), "a member": (fleet[1], 3)}
+        for kind, (stream, n) in firsts.items():
+            server.kill()
+            start = time.perf_counter()
+            server.start()
+            assert stream.fit().n == n
+            seconds[kind] = time.perf_counter() - start
+        assert len(fleet) == members
+    return seconds
