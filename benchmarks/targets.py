@@ -21,6 +21,8 @@ TARGETS = {
     "durable_bulk": Target("durable bulk ingest, 1 million rows", 3),
     "durable_fit": Target("`stream.fit()` on 1 million points", 30),
     "durable_writers": Target("100 writers that wait for every point", 0.8),
+    "command_large": Target("`livefit fit`, a CSV of 10 million rows, whole process", 3),
+    "command_small": Target("the same for 100 rows", 1),
     "fleet_integers": Target("`Fleet.extend` and `table`, 10,000 integer keys", 2),
     "fleet_integers_slope": Target("the same, against the slope alone", None),
     "fleet_strings": Target("`Fleet.extend` and `table`, 10,000 string keys", 2),

@@ -1,3 +1,39 @@
-from livefit.cli import main
+"""The `livefit` process. What is set here would be rude in a library, and saves a second."""
 
-main(prog_name="livefit")
+import contextlib
+import io
+import os
+import sys
+from importlib.abc import MetaPathFinder
+from typing import Any
+
+
+class _NoPandas(MetaPathFinder):
+    """pyarrow imports pandas wherever it is installed, and no command needs it."""
+
+    def find_spec(self, name: str, *_: Any) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def run() -> None:
+    sys.meta_path.insert(0, _NoPandas())
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        from livefit.cli import main
+
+        main(prog_name="livefit")
+    except KeyboardInterrupt:
+        os._exit(130)
+    except SystemExit as ending:
+        # Every command has closed what it opened, and a thread may still be reading a pipe.
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(int(ending.code or 0))
+
+
+if __name__ == "__main__":
+    run()

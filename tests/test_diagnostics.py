@@ -12,6 +12,7 @@ from matplotlib import pyplot
 
 from examples.interval_coverage import autoregressive
 from livefit import Regression
+from livefit.core.readings.normality import shapiro_wilk
 from tests import feeding, reference
 from tests.exact import close, exact_fit
 from tests.test_reference import options_of
@@ -268,3 +269,9 @@ def test_plots_of_time_and_of_several_predictors(make):
         "Leverage",
         "Box-Cox",
     ]
+
+
+@pytest.mark.parametrize("n", [*range(3, 14), 100, 5000])
+def test_shapiro_wilk_at_every_size_that_has_its_own_formula(n):
+    for values in np.random.default_rng(n).gamma([[0.5], [90]], size=(2, n)):
+        assert shapiro_wilk(values) == close(tuple(scipy.stats.shapiro(values)), 1e-4)

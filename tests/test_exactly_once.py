@@ -4,6 +4,8 @@ import contextlib
 import pickle
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -287,3 +289,54 @@ sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])) if child else os._e
 """)
     fit = client.stream(name).fit()
     assert (done.returncode, fit.n, fit.n * fit.mean_y) == (0, 4, pytest.approx(1111))
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_worker_of_multiprocessing_flushes_as_it_ends(client, address, name, method, tmp_path):
+    (tmp_path / "job.py").write_text(f"""
+import multiprocessing, livefit
+def work():
+    livefit.connect({address!r}).stream({name!r}).add(1, 2)
+if __name__ == "__main__":
+    worker = multiprocessing.get_context({method!r}).Process(target=work)
+    worker.start(), worker.join()
+""")
+    subprocess.run([sys.executable, tmp_path / "job.py"], check=True, timeout=60)
+    assert client.stream(name).fit().n == 1
+
+
+def test_a_delete_does_not_overtake_the_clients_own_rows(server):
+    with livefit.connect(server.address) as client:
+        stream = client.stream("s")
+        server.kill()
+        stream.add(1, 2)
+        server.start()
+        client.delete("s")
+        assert client.stream("s").fit().n == 0
+
+
+def test_each_threads_flush_hears_of_dropped_rows(address, name):
+    with livefit.connect(address) as client, ThreadPoolExecutor(1) as pool:
+        stream = client.stream(name)
+        client.delete(name)
+        stream.add(1, 2)
+        assert isinstance(pool.submit(client.flush).exception(), livefit.DeliveryError)
+        with pytest.raises(livefit.DeliveryError, match="1 row"):
+            stream.flush()
+
+
+def test_equal_merges_at_the_same_time_all_count(address, name):
+    shard = livefit.Regression()
+    shard.add(1, 2)
+    with livefit.connect(address) as client, ThreadPoolExecutor(4) as pool:
+        stream = client.stream(name)
+        list(pool.map(stream.merge, [shard] * 20))
+        assert stream.fit().n == 20
+
+
+def test_a_members_named_producer_is_its_own(client, name):
+    client.fleet(name)
+    for key in "ab":
+        client.stream(f"{name}/{key}", producer="job").extend([1, 2], [1, 2])
+    client.delete(f"{name}/a")
+    assert [client.stream(f"{name}/{key}", producer="job").position() for key in "ab"] == [0, 2]

@@ -1,5 +1,6 @@
 """Past a limit, the refusal names its flag and nothing is applied."""
 
+import contextlib
 import threading
 import time
 
@@ -87,6 +88,17 @@ def test_memory(client):
     client.delete("full")
     growing.extend(np.zeros(40_000), np.zeros(40_000))
     assert growing.fit().n == 40_000
+
+
+def test_a_time_window_at_the_limit_moves_on(client):
+    stream = client.stream("s", window="1h")
+    with contextlib.suppress(livefit.DeliveryError):
+        for size in [100_000, *[1000] * 40]:
+            stream.extend(np.zeros(size), np.zeros(size), at=0)
+            stream.flush()
+    assert 100_000 < stream.fit().n < 140_000
+    stream.extend(np.zeros(1000), np.zeros(1000), at=7200)
+    assert stream.fit().n == 1000
 
 
 def test_watchers_and_producers(client, limited):

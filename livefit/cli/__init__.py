@@ -1,13 +1,78 @@
-"""The command line. Each command imports what it needs when it runs, so that --help is quick."""
+"""The command line. Each command is imported only when it is needed, so that all start quickly."""
+
+import importlib
+import os
+import sys
+from typing import Any
 
 import click
 
-from livefit.cli.backup import backup
-from livefit.cli.demo import demo
-from livefit.cli.serve import serve
+from livefit.core.readings.text import printable
+from livefit.errors import DeliveryError, ServerError, UnreachableError
+from livefit.files.problems import ColumnError
+
+_HOMES = {"fit": "fit", "apply": "apply", "push": "push"}
+_HOMES |= dict.fromkeys(("show", "watch", "streams", "delete"), "remote")
+_HOMES |= {"serve": "serve", "backup": "backup", "demo": "demo"}
+_EPILOG = """\b
+Examples:
+  livefit fit readings.csv -x time -y level --time-to 95
+  livefit serve &
+  tail -f boiler.log | livefit push boiler -y 2
+  livefit watch boiler
+
+\b
+Exit codes: 1 bad data, 2 bad arguments, 3 the server was not reached,
+4 the server refused, 130 interrupted."""
 
 
-@click.group(commands=[serve, backup, demo])
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_HOMES)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return (
+            getattr(importlib.import_module(f"livefit.cli.{_HOMES[name]}"), name)
+            if name in _HOMES
+            else None
+        )
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        except BrokenPipeError:  # As after `| head`.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(141)
+        except (ServerError, ValueError, OSError, ImportError) as error:
+            click.echo(f"Error: {printable(_message(error))}", err=True)
+            ctx.exit(_exit_code(error))
+        return result
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, UnreachableError) and "TLS" not in str(error):
+        return f"{error}. Start one with `livefit serve`, or name another with --server."
+    return str(error)
+
+
+def _exit_code(error: BaseException) -> int:
+    if isinstance(error, DeliveryError) and error.__cause__:
+        error = error.__cause__
+        return 3 if isinstance(error, UnreachableError) else 4
+    kinds = {UnreachableError: 3, ServerError: 4, ColumnError: 2}
+    return next((code for kind, code in kinds.items() if isinstance(error, kind)), 1)
+
+
+@click.group(
+    cls=_Commands,
+    epilog=_EPILOG,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="livefit")
 def main() -> None:
     """Linear regression on data that never stops."""

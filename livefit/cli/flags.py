@@ -1,4 +1,4 @@
-"""Flags that several commands share, and that also come from the environment."""
+"""The flags of a server and of its clients, which also come from the environment."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,6 +7,8 @@ from typing import Any
 import click
 import platformdirs
 
+import livefit
+from livefit.cli.arguments import checked, group
 from livefit.core.inputs import durations
 from livefit.wire import calls
 
@@ -15,21 +17,9 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 def flag(name: str, *more: str, **settings: Any) -> Callable[[Any], Any]:
     """--max-memory is also LIVEFIT_MAX_MEMORY."""
-    variable = "LIVEFIT_" + name.removeprefix("--").replace("-", "_").upper()
+    variable = "LIVEFIT_" + name.partition("/")[0].removeprefix("--").replace("-", "_").upper()
     settings.setdefault("show_default", True)
     return click.option(name, *more, envvar=variable, show_envvar=True, **settings)
-
-
-def checked(parse: Callable[[str], Any]) -> Callable[[Any, Any, Any], Any]:
-    """A callback for a flag, from a function that raises ValueError."""
-
-    def callback(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
-        try:
-            return None if value is None else parse(value)
-        except ValueError as error:
-            raise click.BadParameter(str(error)) from None
-
-    return callback
 
 
 as_address = checked(calls.split_address)
@@ -43,3 +33,20 @@ data = flag(
     metavar="DIR",
     help="Where the server keeps its streams.",
 )
+
+connection = group(
+    "server",
+    ("server", "token", "tls", "ca", "cert", "key", "timeout"),
+    flag("--server", default=calls.DEFAULT_ADDRESS, callback=as_address, metavar="HOST:PORT"),
+    flag("--token", help="For a server that has tokens. The variable keeps it out of `ps`."),
+    flag("--tls/--no-tls", default=None, help="By default on with a token for another machine."),
+    flag("--ca", type=FILE, help="Check the server by this CA, in PEM."),
+    flag("--cert", type=FILE, help="A client certificate, in PEM."),
+    flag("--key", type=FILE, help="Its private key."),
+    flag("--timeout", default=10.0, metavar="SECONDS", help="How long the server may stay silent."),
+)
+
+
+def connect(settings: dict[str, Any]) -> "livefit.Client":
+    host, port = settings.pop("server")
+    return livefit.connect(f"{host}:{port}", **settings)

@@ -17,7 +17,7 @@ _COMPILE_SECONDS = 60.0  # A server's first window, half-life or fleet compiles 
 
 
 class Client:
-    """A connection to a server. Every call first waits for the rows added through it."""
+    """A connection to a server. A read includes the rows added through it before."""
 
     def __init__(self, transport: Transport) -> None:
         self._link = Link(transport)
@@ -30,28 +30,40 @@ class Client:
         """
         response = await self._open(pb.CreateStreamRequest(stream=_sendable(name)), options)
         fleet, _, key = name.partition("/")
-        feed = self._feed(fleet if response.member else name, producer, response)
-        return await Stream(self._link, name, feed, key if response.member else None)._begin()
+        shared = response.member and producer is None  # Members' rows then travel together.
+        feed = self._feed(fleet if shared else name, producer, response)
+        return await Stream(self._link, name, feed, key if shared else None)._begin()
 
     async def fleet(self, name: str, *, producer: str | None = None, **options: Any) -> RemoteFleet:
         """As `stream`, for a fleet."""
         response = await self._open(pb.CreateFleetRequest(fleet=check_fleet_name(name)), options)
         return await RemoteFleet(self._link, name, self._feed(name, producer, response))._begin()
 
+    async def get(self, name: str) -> Stream | RemoteFleet:
+        """Open a stream or a fleet that exists, or raise StreamNotFoundError."""
+        await self._link.call(pb.GetModelRequest(stream=_sendable(name)))
+        return await (self.fleet if name in await self.fleets(name) else self.stream)(name)
+
     async def streams(self, prefix: str = "") -> list[str]:
         """The names of the streams, members of fleets among them, sorted."""
-        return await self._names(pb.ListStreamsRequest(prefix=prefix))
+        return list(await self.counts(prefix))
+
+    async def counts(self, prefix: str = "") -> dict[str, int]:
+        """The same names, each with its n."""
+        return await self._listed(pb.ListStreamsRequest(prefix=prefix))
 
     async def fleets(self, prefix: str = "") -> list[str]:
-        return await self._names(pb.ListStreamsRequest(prefix=prefix, fleets=True))
+        return list(await self._listed(pb.ListStreamsRequest(prefix=prefix, fleets=True)))
 
     async def delete(self, name: str) -> None:
         """Remove a stream, a member or a whole fleet."""
-        await self._link.call(pb.DeleteStreamRequest(stream=_sendable(name), key=new_key()))
+        for stream in {_sendable(name), name.partition("/")[0]}:
+            await self._link.settle(stream)  # Else its rows could land in a new one of that name.
+        await self._link.call(pb.DeleteStreamRequest(stream=name, key=new_key()))
 
     async def flush(self) -> None:
         """Wait until the server has acknowledged every row so far, or raise DeliveryError."""
-        await self._link.flush(None)
+        await self._link.promise(None)
 
     async def close(self) -> None:
         """Flush, then disconnect."""
@@ -68,8 +80,9 @@ class Client:
             check_name(producer, "producer")
         return self._link.feed(name, producer, model_from(response.model))
 
-    async def _names(self, request: pb.ListStreamsRequest) -> list[str]:
-        return [stream.name for page in await self._link.pages(request) for stream in page.streams]
+    async def _listed(self, request: pb.ListStreamsRequest) -> dict[str, int]:
+        pages = await self._link.pages(request)
+        return {stream.name: stream.n for page in pages for stream in page.streams}
 
     async def __aenter__(self) -> Self:
         try:

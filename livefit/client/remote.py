@@ -47,17 +47,18 @@ class Remote:
 
     async def flush(self) -> None:
         """Wait until the server has acknowledged every row so far, or raise DeliveryError."""
-        await self._link.flush(self._feed.name)
+        await self._link.promise(self._feed.name)
 
     async def merge(self, other: Any) -> None:
         """Add the rows of another of the same kind and options, here or on a server."""
         is_async = inspect.iscoroutinefunction(getattr(other, "to_bytes", None))
         summary = await other.to_bytes() if is_async else summary_of(other)
-        await self.flush()
+        await self._link.flush(self._feed.name)
         self._feed.require_position()
         lane, digest = self._feed.lane, hashlib.blake2b(summary).digest()
         # The caller's own retry after an error must count once, too.
-        origin = pb.Origin(key=self._failed_merges.setdefault(digest, new_key()))
+        key = self._failed_merges.pop(digest, None) or new_key()
+        origin = pb.Origin(key=key)
         if lane.named:
             origin, lane.lost = pb.Origin(named=lane.named, position=lane.position), True
         pieces = [
@@ -66,8 +67,11 @@ class Remote:
             )
             for start in range(0, len(summary), BATCH_BYTES)
         ]
-        self._follow(await self._link.transport.call(pieces, _SUMMARY_SECONDS))
-        self._failed_merges.pop(digest, None)
+        try:
+            self._follow(await self._link.transport.call(pieces, _SUMMARY_SECONDS))
+        except BaseException:
+            self._failed_merges[digest] = key
+            raise
         if lane.named:
             lane.position, lane.lost = lane.position + 1, False
 
@@ -79,7 +83,7 @@ class Remote:
         lane = self._feed.lane
         if not lane.named:
             raise ValueError("position needs a name for the producer: open this with producer=")
-        await self.flush()
+        await self._link.flush(self._feed.name)
         before, request = lane.position, pb.GetPositionRequest(stream=self.name, named=lane.named)
         mark = await self._link.transport.call(request)
         moved_meanwhile = lane.queued or lane.position != before
@@ -122,9 +126,12 @@ class Remote:
                 self._follow(await transport.call_once(request, transport.timeout))
             write(*arguments)
 
+    def _keyed(self, rows: Rows) -> Rows:
+        return rows
+
     async def _send(self, rows: Rows) -> None:
         left = len(rows.y)
-        for part in batches(rows):
+        for part in batches(self._keyed(rows)):
             await self._write(self._feed.submit, part, left=left)
             left -= len(part.y)
 
@@ -146,8 +153,10 @@ class Stream(Remote):
 
     async def extend(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         """As `Regression.extend`. Returns once the last rows are buffered."""
-        rows = parse_rows(x, y, weight, at)
-        await self._send(rows if self._key is None else rows.under(self._key))
+        await self._send(parse_rows(x, y, weight, at))
+
+    def _keyed(self, rows: Rows) -> Rows:
+        return rows if self._key is None else rows.under(self._key)
 
     async def fit(self, inference: str = "classical") -> "Fit":
         """The fit, with everything that this client added before."""
@@ -214,7 +223,7 @@ class Stream(Remote):
         return self._watch(check_seconds(interval, "interval"), inference)
 
     async def _watch(self, interval: float, inference: str) -> AsyncIterator["Fit"]:
-        await self.flush()
+        await self._link.flush(self._feed.name)
         transport, outbox = self._link.transport, self._link.outbox
         request = pb.GetEstimateRequest(
             stream=self.name, wait=_POLL_SECONDS, inference=inference_to(inference)

@@ -1,6 +1,5 @@
 """Carry an outbox's batches over one StreamRows call, and over another whenever that breaks."""
 
-import contextlib
 import logging
 import threading
 import time
@@ -10,12 +9,11 @@ import grpc
 
 from livefit.client.outbox import Outbox
 from livefit.client.transport import Transport
-from livefit.errors import ServerError, StorageError, UnknownProducerError, UnreachableError
+from livefit.errors import StorageError, UnknownProducerError, UnreachableError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire import SERVICE, calls
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
-_GOODBYE_SECONDS = 1.0
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 _log = logging.getLogger("livefit")
@@ -29,12 +27,10 @@ class Sender:
         self._producer = ""
         self.outbox = Outbox(lambda: threading.Thread(target=self._run, daemon=True).start())
 
-    async def sign_off(self) -> None:
-        """Free the server of our producer. It would expire by itself."""
-        if self._producer and not self.outbox.trouble:
-            with contextlib.suppress(ServerError):
-                request = pb.CloseProducerRequest(producer=self._producer)
-                await self._transport.call_once(request, _GOODBYE_SECONDS)
+    def goodbye(self) -> pb.CloseProducerRequest | None:
+        """The request that frees the server of our producer, if it is worth sending."""
+        worth = self._producer and not self.outbox.trouble
+        return pb.CloseProducerRequest(producer=self._producer) if worth else None
 
     def _run(self) -> None:
         outbox, pause, since, warned = self.outbox, 0.0, time.monotonic(), False
@@ -49,6 +45,9 @@ class Sender:
             outbox.interrupt(over, cause, refused and not passing)
             if isinstance(cause, UnknownProducerError):
                 self._producer = ""
+                _log.warning(
+                    "the livefit server let this client expire, or was restored from a backup"
+                )
             elif not (passing or refused):
                 outbox.abandon(cause)
             if outbox.heard != heard:

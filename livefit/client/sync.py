@@ -1,10 +1,13 @@
 """The blocking client. Each method is that of the asyncio one, run to its end."""
 
 from collections.abc import Coroutine, Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 
 from livefit.client import asynchronous, remote
 from livefit.client.transport import DEFAULT_TIMEOUT, Blocking, Security
+from livefit.core.inputs.rows import Rows, fingerprint
+from livefit.core.model import Model
 from livefit.core.readings.results import Columns
 from livefit.wire.calls import DEFAULT_ADDRESS, DEFAULT_WATCH_INTERVAL
 
@@ -38,7 +41,7 @@ def connect(
 
 
 class Client:
-    """A connection to a server. Every call first waits for the rows added through it."""
+    """A connection to a server. A read includes the rows added through it before."""
 
     def __init__(self, client: asynchronous.Client) -> None:
         self._client = client
@@ -49,6 +52,14 @@ class Client:
 
     def fleet(self, name: str, **options: Any) -> "RemoteFleet":
         return RemoteFleet(_run(self._client.fleet(name, **options)))
+
+    def get(self, name: str) -> "Stream | RemoteFleet":
+        """Open a stream or a fleet that exists, or raise StreamNotFoundError."""
+        found = _run(self._client.get(name))
+        return Stream(found) if isinstance(found, remote.Stream) else RemoteFleet(found)
+
+    def counts(self, prefix: str = "") -> dict[str, int]:
+        return _run(self._client.counts(prefix))
 
     def fleets(self, prefix: str = "") -> list[str]:
         return _run(self._client.fleets(prefix))
@@ -96,6 +107,30 @@ class _Remote(Generic[Handle]):
 
     def to_bytes(self) -> bytes:
         return _run(self._remote.to_bytes())
+
+    @property
+    def _model(self) -> Model:
+        return self._remote._feed._model
+
+    def _send(self, rows: Rows) -> None:
+        _run(self._remote._send(rows))
+
+    def _beyond_position(self, batches: Iterator[Rows]) -> Iterator[Rows]:
+        """Of all a named producer's rows, those that the server lacks. It must have the rest."""
+        mark = _run(self._remote._mark())
+        left, checksum = mark.position, 0
+        while left and (rows := next(batches, None)):
+            old = self._model.conform(self._remote._keyed(rows.cut(0, left)))[1]
+            left, checksum = left - len(old.y), fingerprint(old, checksum)
+            if len(old.y) < len(rows.y):
+                batches = chain([rows.cut(len(old.y), len(rows.y))], batches)
+        if left or checksum != mark.checksum:
+            raise ValueError(
+                f"the {mark.position:,} rows that were sent before have changed, or other "
+                "columns were chosen, so nothing was sent. Delete the stream to start over, or "
+                "if this is another file, give it a name of its own with --producer"
+            )
+        return batches
 
     def __repr__(self) -> str:
         return repr(self._remote)

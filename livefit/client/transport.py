@@ -105,10 +105,10 @@ class Transport(ABC):
         except grpc.RpcError as error:
             raise calls.error_of(error.code(), error.details(), self.address) from None
 
-    def call_now(self, request: Any) -> Any:
+    def call_now(self, request: Any, timeout: float | None = None) -> Any:
         """Once, for a caller that cannot await."""
         with self.translating():
-            return self._blocking[type(request)](request, self.timeout, self.metadata)
+            return self._blocking[type(request)](request, timeout or self.timeout, self.metadata)
 
     @contextlib.contextmanager
     def translating(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ from typing import Any, Generic, Self, TypeVar
 from livefit.core.inputs.arguments import Summarised, summary_of
 from livefit.core.inputs.intake import Intake
 from livefit.core.inputs.rows import Rows
+from livefit.core.layout import SKIP_REASONS
 from livefit.core.model import Model
 from livefit.core.options import Options
 from livefit.core.states import codec
@@ -73,6 +74,11 @@ class Holder(Intake, Generic[Held]):
                 yield self._state
             finally:
                 self._model = self._state.model
+
+    def _skipped(self) -> dict[str, int]:
+        with self._current() as state:
+            counts = state.all_skipped().tolist()
+        return {reason: n for reason, n in zip(SKIP_REASONS, counts, strict=True) if n}
 
     def _described(self, size: str) -> str:
         options = "".join(

@@ -145,6 +145,12 @@ class Model:
             usable &= raw != sentinel
         return np.where(usable, fitted, math.nan)
 
+    def readable(self, raw: Floats, column: int) -> Floats:
+        """Raw values as they are, but NaN where a fit would skip them."""
+        low, high = self.rules[column, layout.LOW : layout.HIGH + 1]
+        usable = (low <= raw) & (raw <= high) & ~np.isnan(self.scaled(raw, column))
+        return np.where(usable, raw, math.nan)
+
     @np.errstate(all="ignore")
     def terms(self, x: Floats) -> Floats:
         """The (n, k) terms of (n, p) raw predictors."""

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 from livefit.core.holder import Holder
 from livefit.core.inputs.arguments import check_inference
-from livefit.core.inputs.rows import parse_one_row, parse_rows
+from livefit.core.inputs.rows import Rows, parse_one_row, parse_rows
 from livefit.core.layout import Floats
+from livefit.core.readings.diagnostics import Diagnostics
 from livefit.core.readings.fit import Fit
 from livefit.core.readings.frozen import frozen_trace
 from livefit.core.readings.results import Columns
@@ -14,8 +15,6 @@ from livefit.core.states.state import State
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from livefit.core.readings.diagnostics import Diagnostics
 
 
 class Single:
@@ -49,10 +48,13 @@ class Single:
         the prediction interval `lower` to `upper`, and `z`, the row's error in standard errors.
         With `learn=False` the rows are only scored, against the fit as it stands.
         """
-        rows, holder = parse_rows(x, y, weight, at), self._holder
-        if not learn:
-            return frozen_trace(self.fit(), rows, columns, level)
-        with holder._current() as whole:
+        rows = parse_rows(x, y, weight, at)
+        if learn:
+            return self._trace(rows, columns, level)
+        return frozen_trace(self.fit(), rows, columns, level)
+
+    def _trace(self, rows: Rows, columns: Any, level: float) -> Columns:
+        with self._holder._current() as whole:
             model = whole.model
             if len(rows.y):
                 model, rows = model.conform(rows)
@@ -62,12 +64,8 @@ class Single:
                 self._own(whole, create=True).trace(rows, sheet)
         return sheet.columns()
 
-    def diagnostics(self) -> "Diagnostics":
+    def diagnostics(self) -> Diagnostics:
         """Checks of the model's assumptions, from the sampled rows."""
-        from livefit.core.readings.diagnostics import (
-            Diagnostics,  # scipy.stats takes a second to import.
-        )
-
         return Diagnostics(*self._evidence("classical"))
 
     def without(self, x: Any, y: Any, weight: Any = None) -> Fit:

@@ -59,7 +59,7 @@ def fit_message(snapshot: Snapshot, level: float) -> pb.Fit:
 
 
 def diagnostics_message(fit: Fit, sample: Floats, with_points: bool) -> pb.Diagnostics:
-    d = livefit.Diagnostics(fit, sample)  # The first use imports scipy.stats.
+    d = livefit.Diagnostics(fit, sample)
     columns = (
         d.rows,
         d.x.reshape(d.n, len(fit.x_names)),

@@ -41,19 +41,30 @@ class _Issued:
     marks: dict[str, Mark] = dataclasses.field(default_factory=dict)  # By stream.
 
 
-def source_of(origin: pb.Origin, name: str) -> str:
-    """Empty if the write has no origin. A key holds for one stream or member, whatever it is."""
+def source_of(origin: pb.Origin, name: str, member: str | None) -> str:
+    """What a write's mark is filed under. Empty if it has no origin."""
     match origin.WhichOneof("source"):
         case "producer":
             return _ISSUED + origin.producer
         case "named":
-            return _NAMED + check_name(origin.named, "a producer")
+            return _NAMED + check_name(origin.named, "a producer") + _of_member(member)
         case "key":
             key = check_name(origin.key, "an idempotency key")
             return _KEY + hashlib.blake2b(f"{key}\n{name}".encode(), digest_size=16).hexdigest()
     if origin.position or origin.after_gap:
         raise ValueError("origin needs a producer for its position")
     return ""
+
+
+def _of_member(key: str | None) -> str:
+    return "" if key is None else f"\n{key}"
+
+
+def _ends_with(source: str, deletion: Write | None) -> bool:
+    """Whether this is a named producer of what the write deletes."""
+    if deletion is None or source[0] != _NAMED:
+        return False
+    return deletion.key is None or source.partition("\n")[1:] == ("\n", deletion.key)
 
 
 class Producers:
@@ -95,8 +106,8 @@ class Producers:
             # The producer goes first: without its marks it would take duplicates for new rows.
             self._journal.discard([issued.record, *(m.record for m in issued.marks.values())])
 
-    def require_room(self) -> None:
-        self._limits.check("max_producers", self.count + 1)
+    def require_room(self, more: int = 1) -> None:
+        self._limits.check("max_producers", self.count + more)
 
     def mark(self, source: str, stream: str) -> Mark:
         if source[0] == _KEY:
@@ -114,11 +125,16 @@ class Producers:
         """Whether a write with this key was committed. It may have deleted its stream."""
         return source[:1] == _KEY and _repeats(self._keys.get(source, _NO_MARK), write)
 
-    def named_records(self, stream: str) -> list[int]:
-        return [mark.record for mark in self._named.get(stream, {}).values()]
+    def ended_by(self, deletion: Write | None, stream: str) -> dict[str, Mark]:
+        marks = self._named.get(stream, {}) if deletion else {}
+        return {source: mark for source, mark in marks.items() if _ends_with(source, deletion)}
 
-    def forget_named(self, stream: str) -> None:
-        self.count -= len(self._named.pop(stream, ()))
+    def forget(self, deletion: Write | None, stream: str) -> None:
+        for source in self.ended_by(deletion, stream):
+            del self._named[stream][source]
+            self.count -= 1
+        if not self._named.get(stream):
+            self._named.pop(stream, None)
 
     def publish(self, source: str, stream: str, mark: Mark) -> None:
         if source[0] == _KEY:
@@ -171,7 +187,7 @@ class Tally:
         if origin.position + span(write) >= 2**63:
             raise ValueError("position must be below 2^63")
         if source[0] == _NAMED and not mark.record:
-            self._producers.require_room()
+            self._producers.require_room(1 + sum(s[0] == _NAMED for s in self._moved))
         return min(max(mark.position - origin.position, 0), span(write))
 
     def move(self, source: str, origin: pb.Origin, write: Write) -> None:
@@ -184,19 +200,17 @@ class Tally:
             record = mark.record or self._journal.new_id()
             self._moved[source] = Mark(record, origin.position + span(write), checksum, time.time())
 
-    def records(self, deleted: bool) -> tuple[list[Record], list[int]]:
+    def records(self, deletion: Write | None) -> tuple[list[Record], list[int]]:
         """Those to put and to drop. A stream's named producers go with it."""
-        if deleted:
-            self._moved = {s: mark for s, mark in self._moved.items() if s[0] != _NAMED}
+        self._moved = {s: mark for s, mark in self._moved.items() if not _ends_with(s, deletion)}
         puts = [
             Record(mark.record, Kind.MARK, self._stream, _MARK.pack(*mark[1:]) + source.encode())
             for source, mark in self._moved.items()
         ]
-        return puts, self._producers.named_records(self._stream) if deleted else []
+        return puts, [m.record for m in self._producers.ended_by(deletion, self._stream).values()]
 
-    def publish(self, deleted: bool) -> None:
-        if deleted:
-            self._producers.forget_named(self._stream)
+    def publish(self, deletion: Write | None) -> None:
+        self._producers.forget(deletion, self._stream)
         for source, mark in self._moved.items():
             self._producers.publish(source, self._stream, mark)
 

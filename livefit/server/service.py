@@ -138,11 +138,10 @@ class Service:
         self, request: pb.GetPositionRequest, grant: Grant
     ) -> pb.GetPositionResponse:
         name = request.stream
-        source = source_of(pb.Origin(named=request.named), name)
         await self._look(grant, name, lambda _: None)  # It waits for a commit that is under way.
-        mark = self.streams.producers.mark(
-            source, name.partition("/")[0] if self._is_member(name) else name
-        )
+        key = self.streams.catalogue.locate(name)[1]
+        source = source_of(pb.Origin(named=request.named), name, key)
+        mark = self.streams.producers.mark(source, name if key is None else name.partition("/")[0])
         return pb.GetPositionResponse(position=mark.position, checksum=mark.checksum)
 
     async def add_rows(self, request: pb.AddRowsRequest, grant: Grant) -> pb.AddRowsResponse:
@@ -301,7 +300,8 @@ class Service:
         fleet: bool = False,
     ) -> "asyncio.Future[Outcome | Exception]":
         keys = write.rows and write.rows.keys
-        if keys and not grant.covers(f"{name}/"):  # A token may be for some members only.
+        # A token may be for some members only, and then not for the fleet's named producers.
+        if keys and not (grant.covers(f"{name}/") or origin.named):
             for key in keys.names or [""]:
                 grant.require(scope, f"{name}/{key}")
         else:

@@ -41,9 +41,9 @@ class _Job:
     name: str
     write: Write
     origin: pb.Origin
-    source: str
     fleet: bool  # For CREATE.
     answer: "asyncio.Future[Outcome | Exception]"
+    source: str = ""
 
     def finish(self, result: Outcome | Exception) -> None:
         if not self.answer.done():
@@ -105,12 +105,13 @@ class Streams:
         if self._closing.is_set():
             raise UnreachableError("the server is stopping")
         answer = asyncio.get_running_loop().create_future()
-        self._route(_Job(name, write, origin, source_of(origin, name), fleet, answer))
+        self._route(_Job(name, write, origin, fleet, answer))
         return answer
 
     def _route(self, job: _Job) -> None:
         entry, key = self.catalogue.locate(job.name)
         try:
+            job.source = source_of(job.origin, job.name, key)
             if entry is None and self.producers.was_done(job.source, job.write):
                 return job.finish(Outcome(pb.Receipt(duplicates=span(job.write)), None))
             if entry is None and job.write.blank is None:
@@ -138,7 +139,7 @@ class Streams:
         entry.writer = None
 
     async def _turn(self, entry: Entry) -> None:
-        # Creating or deleting the entry ends a turn: what follows may be for another.
+        # A creation or a deletion ends a turn: what follows may be for something else.
         ends = (i for i, job in enumerate(entry.queue, 1) if _ends_turn(entry, job.write))
         count = next(ends, len(entry.queue))
         jobs, entry.queue = entry.queue[:count], entry.queue[count:]
@@ -150,10 +151,10 @@ class Streams:
             await self._load(entry)
             results = [await self._attempt(entry, job, tally, done) for job in jobs]
             if done:
-                gone = entry.state is None
-                await self._journal.save(entry.stored, entry.state, done, *tally.records(gone))
-                tally.publish(gone)
-                entry.exists = not gone
+                deletion = done[-1] if done[-1].action == Action.DELETE else None
+                await self._journal.save(entry.stored, entry.state, done, *tally.records(deletion))
+                tally.publish(deletion)
+                entry.exists = entry.state is not None
                 entry.changed()
         except Exception as error:
             results = [error] * len(jobs)
@@ -226,4 +227,4 @@ class Streams:
 
 
 def _ends_turn(entry: Entry, write: Write) -> bool:
-    return not entry.exists or (write.action == Action.DELETE and write.key is None)
+    return not entry.exists or write.action == Action.DELETE

@@ -4,10 +4,13 @@ import enum
 import struct
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.rows import Rows
 from livefit.core.model import Model
 from livefit.core.states import codec
+from livefit.core.states.bank import raw
 from livefit.core.states.fleet_state import FleetState
 from livefit.core.states.footprint import Room, footprint
 from livefit.core.states.kinds import ObjectFleet, new_fleet, new_state
@@ -120,12 +123,25 @@ def _add(state: Held, write: Write, rows: Rows, room: Room) -> int:
     model, rows = state.model.conform(rows if write.key is None else rows.under(write.key))
     try:
         room(model, size_of(state, model, len(rows.keys.names) if rows.keys else 0, len(rows.y)))
-    except LimitError:  # Only near the limit is it worth finding which keys are new.
-        if not (rows.keys and isinstance(state, FleetState)):
-            raise
-        new = {name for name in rows.keys.compact().names if name not in state.members}
-        room(model, size_of(state, model, len(new), len(rows.y)))
+    except LimitError:  # Only near the limit is it worth a closer look.
+        room(model, size_of(state, model, *_growth(state, rows)))
     return state.learn(model, rows)
+
+
+def _growth(state: Held, rows: Rows) -> tuple[int, int]:
+    """How many members these rows add, and how many rows at most, once older ones have expired."""
+    at = raw(rows)[3] if state.model.options.by_time else np.zeros(len(rows.y))
+    at = np.where(np.isfinite(rows.y) & (at <= state.model.horizon(rows)), at, -np.inf)
+    if not (rows.keys and isinstance(state, FleetState)):
+        assert isinstance(state, State)
+        return 0, len(at) - state.expiring(at.max())
+    keys = rows.keys.compact()
+    newest = np.full(len(keys.names), -np.inf)
+    np.maximum.at(newest, keys.codes, at)
+    latest = dict(zip(keys.names, newest.tolist(), strict=True))
+    old = [name for name in latest if name in state.members]
+    expiring = sum(state.member(name).expiring(latest[name]) for name in old if state.kept)
+    return len(latest) - len(old), len(at) - expiring
 
 
 def _merge(state: Held, key: str | None, summary: bytes | bytearray, room: Room) -> None:

@@ -589,8 +589,9 @@ Global___Keys: _TypeAlias = Keys  # noqa: Y015
 class Origin(_message.Message):
     """Where a write comes from, so that it counts once however often it is sent.
 
-    A producer numbers its rows from 0, apart for each stream or fleet; members share their fleet's
-    numbers. A merge takes one number. The server commits each producer's next number with its rows.
+    A producer numbers its rows from 0, apart for each stream or fleet. Writes to a member by its own
+    name share the fleet's numbers if the producer is issued, and have their own if it is named. A
+    merge takes one number. The server commits each producer's next number with its rows.
     Rows before that are duplicates and are passed over, so a replay may be cut differently. A write
     that starts after it is refused with OUT_OF_RANGE: an earlier one was refused, or the server was
     restored from a backup. A reset leaves the numbers as they are.

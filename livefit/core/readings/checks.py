@@ -7,9 +7,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, special, stats
+from scipy import special
 
 from livefit.core.layout import Floats
+from livefit.core.readings.normality import shapiro_wilk
 
 FULL_LEVERAGE = 1 - 1e-10  # From here on, the fit passes through the row.
 _MOST_FOR_SHAPIRO = 5000
@@ -85,7 +86,7 @@ def breusch_pagan(terms: Floats, errors: Floats) -> Check:
 def shapiro(errors: Floats) -> Check:
     if not 3 <= len(errors) <= _MOST_FOR_SHAPIRO or not np.ptp(errors) > 1e-12:
         return Check()
-    return Check(*map(float, stats.shapiro(errors)))
+    return Check(*shapiro_wilk(errors))
 
 
 def jarque_bera(errors: Floats) -> Check:
@@ -117,6 +118,8 @@ class PowerProfile:
         return float(-len(errors) / 2 * np.log(errors @ errors + 1e-300))
 
     def best(self) -> BoxCox:
+        from scipy import optimize  # It takes half a second to import.
+
         grid = np.sinh(np.linspace(-1, 1, 41) * np.arcsinh(self._widest))
         peak = int(np.argmax([self(power) for power in grid]))
         around = grid[max(peak - 1, 0)], grid[min(peak + 1, len(grid) - 1)]

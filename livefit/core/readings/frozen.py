@@ -22,9 +22,9 @@ def frozen_trace(fit: Fit, rows: Rows, columns: Any, level: float) -> Columns:
     x = rows.x[:, order] if order else rows.x.reshape(n, model.p)
     sheet = Sheet(model, n, columns, level)
     weight = 1.0 if rows.weight is None else rows.weight
-    raw, ranges = np.column_stack([x, rows.y]), model.rules[:, layout.LOW : layout.HIGH + 1]
     y, (rise, distances) = model.scaled(rows.y, -1), predict.fitted(model, e, x)
-    usable = ((ranges[:, 0] <= raw) & (raw <= ranges[:, 1])).all(axis=1) & ~np.isnan(y)
+    raw = (model.readable(column, j) for j, column in enumerate([rows.y, *x.T], -1))
+    usable = ~np.isnan(sum(raw))
     blank = np.where(usable & (weight > 0) & (weight <= layout.LARGEST), 0, math.nan)
     stderr = np.sqrt(e.mse * (predict.variance_at(e, distances) + 1 / weight)) + blank
     error, size = (y - e.level) - rise, (abs(model.terms(x)) + abs(distances)) @ abs(e.slopes)

@@ -39,8 +39,10 @@ def _p(p: float) -> str:
     return f"p {shown}" if shown.startswith("<") else f"p = {shown}"
 
 
-def _or_transform(d: "Diagnostics") -> str:
-    """Advice, if the rows call for another scale than the one in use."""
+def _or_transform(d: "Diagnostics", p: float) -> str:
+    """Advice, if a check failed and the rows call for another scale than the one in use."""
+    if not p < _ALARMING:
+        return ""
     box, used = d.boxcox, d.fit._model.options.y_transform
     differs = box.transform != used and (used or not box.lower <= 1 <= box.upper)
     near = box.lower <= 2 and box.upper >= -1
@@ -55,7 +57,7 @@ def _linearity(d: "Diagnostics") -> Verdict:
     remedy = (
         f"try degree={degree}" if model.p == 1 and degree <= MAX_DEGREE else "transform a predictor"
     )
-    fault = f"the relation is curved: {remedy}{_or_transform(d)}"
+    fault = f"the relation is curved: {remedy}{_or_transform(d, p)}"
     return _verdict("linearity", p, f"{name} {_p(p)}", "no clear sign of curvature", fault)
 
 
@@ -68,7 +70,7 @@ def _independence(d: "Diagnostics") -> Verdict:
 
 def _variance(d: "Diagnostics") -> Verdict:
     p = d.breusch_pagan.p
-    fault = f"the noise changes with x: give weights{_or_transform(d)}; "
+    fault = f"the noise changes with x: give weights{_or_transform(d, p)}; "
     fault += f"for all but prediction intervals, you can also {_use_robust(d)}"
     return _verdict(
         "equal variance", p, f"Breusch-Pagan {_p(p)}", "no clear sign of unequal noise", fault
@@ -84,7 +86,7 @@ def _normality(d: "Diagnostics") -> Verdict:
     if math.isnan(p):
         name, p = "Jarque-Bera", d.jarque_bera.p
     fault = "errors are not normal, so distrust prediction intervals: look for outliers"
-    fault += _or_transform(d)
+    fault += _or_transform(d, p)
     return _verdict(
         "normality", p, f"{name} {_p(p)}", "no clear sign of skew or heavy tails", fault
     )

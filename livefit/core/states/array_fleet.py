@@ -59,6 +59,9 @@ class ArrayFleet(FleetState):
     def bank(self) -> Bank:
         return self.records, self.skipped, self.watches
 
+    def all_skipped(self) -> Ints:
+        return self.skipped.sum(axis=0)  # type: ignore[no-any-return]
+
     def _allot(self, model: Model, size: int, kept: int) -> None:
         """Make arrays for so many members, with the first `kept` as they were."""
         bank = *empty_records(model, size), np.tile(alarms.empty_watch(model), (size, 1))

@@ -99,6 +99,10 @@ class FleetState(ABC):
         return table(self.model, keys, *self._estimates(keys, inference), goal)
 
     @abstractmethod
+    def all_skipped(self) -> Ints:
+        """The rows that its members skipped, by reason."""
+
+    @abstractmethod
     def _estimates(self, keys: list[str], inference: str) -> tuple[Estimate, Ints]:
         """These members' estimates along a leading axis, and their skipped rows."""
 

@@ -49,6 +49,9 @@ class ObjectFleet(FleetState):
         self._lent.clear()
         return self._kept
 
+    def all_skipped(self) -> Ints:
+        return sum((state.skipped for state in self._states.values()), no_skips())
+
     def _estimates(self, keys: list[str], inference: str) -> tuple[Estimate, Ints]:
         values, skipped = np.empty((len(keys), self.model.offsets[-1])), no_skips(len(keys))
         blocks = np.empty(len(keys))

@@ -83,6 +83,13 @@ class State:
         """How many raw rows it holds."""
         return self.n if self.model.options.window else min(self.n, self.model.options.sample)
 
+    def expiring(self, newest: float) -> int:
+        """How many of those a row of this time would push out of a time window."""
+        return 0
+
+    def all_skipped(self) -> Ints:
+        return self.skipped
+
     def load_kernels(self) -> None:
         self.learn(self.model, Rows(np.empty((0, self.model.p)), ABSENT))
         self.snapshot()

@@ -41,6 +41,10 @@ class Window(State):
         """The columns [x, y, weight, at] of the rows in the window."""
         return self._held[:, self._marks[HEAD] : self._marks[TAIL]]
 
+    def expiring(self, newest: float) -> int:
+        options = self.model.options
+        return int(self.held[-1].searchsorted(newest - options.memory, "right")) * options.by_time
+
     def clear(self) -> None:
         super().clear()
         self._hold_nothing()

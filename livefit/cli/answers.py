@@ -1,0 +1,207 @@
+"""Print a fit or a fleet's table, with the answers to the questions asked of it."""
+
+import json
+import math
+from datetime import datetime
+from typing import Any
+
+import click
+import numpy as np
+
+from livefit.cli.arguments import Questions
+from livefit.core.inputs import values
+from livefit.core.readings import text, times
+from livefit.core.readings.fit import Fit
+from livefit.core.readings.results import Columns
+from livefit.files.cells import folded
+from livefit.files.problems import LeftOut
+
+_OF_A_FIT = (
+    *(
+        "n",
+        "df_resid",
+        "df",
+        "inference",
+        "status",
+        "skipped",
+        "last_at",
+        "x_names",
+        "y_name",
+        "terms",
+    ),
+    *("coef", "stderr", "t", "p", "intercept", "sse", "mse", "sigma", "r2", "adj_r2", "f", "f_p"),
+    *("loglik", "aic", "bic", "mean_x", "mean_y", "sd_x", "sd_y", "syy"),
+    *("alarms", "alarm_run", "last_score", "restarts", "restarted_at"),
+)
+_OF_A_LINE = ("slope", "r", "sxx", "sxy")
+_OF_A_FORECAST = ("status", "value", "lower", "upper", "remaining", "fitted", "direction")
+_TIMES = ("last_at", "restarted_at")
+_TIMES_OF_X = ("reaches_at", "reaches_lower", "reaches_upper")
+_ONLY_IN_JSON = ("intercept_stderr", "intercept_p", "age", "remaining", "last_score")
+
+
+def as_json(anything: Any) -> str:
+    return json.dumps(_plain(anything), allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return value.isoformat() if isinstance(value, datetime) else value
+
+
+def describe_fit(fit: Fit, asked: Questions) -> tuple[list[str], dict[str, Any]]:
+    """Paragraphs for a person, and the same for JSON."""
+    names = _OF_A_FIT + _OF_A_LINE * (fit._model.k == 1)
+    facts: dict[str, Any] = {name: getattr(fit, name) for name in names}
+    facts |= {"confint": fit.confint(asked.level)}
+    lines = []
+    for x in asked.predict or ():
+        kind, found = asked.interval or "confidence", _predict(fit, x, asked)
+        facts.setdefault("predict", []).append({"x": x, "interval": kind, **found._asdict()})
+        at = ", ".join(
+            f"{name} = {_x(fit, j, values.number(v, 'x'))}"
+            for j, (name, v) in enumerate(zip(fit.x_names, x, strict=True))
+        )
+        ends = [
+            text.figure(end, text.digits(found.value, found.upper - found.value))
+            for end in found[:3]
+        ]
+        lines.append(f"{fit.y_name} at {at}: {_interval(ends, kind, asked, found.extrapolated)}")
+    for y in asked.solve or ():
+        kind, solved = asked.interval or "prediction", _solve(fit, y, asked)
+        facts.setdefault("solve", []).append({"y": y, "interval": kind, **solved._asdict()})
+        j = next(j for j, name in enumerate(fit.x_names) if name not in (_given(fit, asked) or ()))
+        answer = _interval(
+            [_x(fit, j, end) for end in solved[:3]], kind, asked, solved.extrapolated
+        )
+        roots = f" ({', '.join(_x(fit, j, root) for root in solved.roots)})" * (
+            solved.status == "two roots"
+        )
+        status = f"; {solved.status}{roots}" * (solved.status != "ok")
+        lines.append(f"{fit.x_names[j]} for {fit.y_name} = {y:.10g}: {answer}{status}")
+    paragraphs = ["\n".join(map(text.printable, lines))]
+    if asked.time_to is not None:
+        forecast = fit.time_to(asked.time_to, **_goal(fit, asked))
+        facts["time_to"] = {
+            name: getattr(forecast, name) for name in (*_OF_A_FORECAST, "extrapolated", "curvature")
+        }
+        paragraphs.append(str(forecast))
+    return paragraphs, facts
+
+
+def print_fit(regression: Any, asked: Questions, left_out: LeftOut | None = None) -> None:
+    """Of a `Regression` or a stream."""
+    fit = regression.fit(asked.inference)
+    answers, facts = describe_fit(fit, asked)
+    checks = regression.diagnostics() if fit._model.options.sample else None
+    if asked.as_json:
+        facts["checks"] = [verdict._asdict() for verdict in checks.verdicts] if checks else None
+        click.echo(as_json(facts | ({} if left_out is None else {"left_out": left_out.as_json()})))
+    else:
+        _print(fit, _printable(left_out), checks, *answers)
+
+
+def print_fleet(fleet: Any, asked: Questions, left_out: LeftOut | None = None) -> None:
+    keys = fleet.keys()
+    first = fleet[keys[0]].fit() if keys else None
+    goal = _goal(first, asked) if first and asked.time_to is not None else {}
+    table = fleet.table(asked.inference, asked.time_to, **goal)
+    fits = (
+        [fleet[key].fit(asked.inference) for key in table.key]
+        if asked.predict or asked.solve
+        else []
+    )
+    for name, ask, points in (
+        ("predicted", _predict, asked.predict),
+        ("solved", _solve, asked.solve),
+    ):
+        for i, point in enumerate(points or ()):
+            found = np.array([ask(fit, point, asked)[:3] for fit in fits]).reshape(-1, 3)
+            head = f"{name}{i + 1}" if i else name
+            table.update(zip((head, f"{head}_lower", f"{head}_upper"), found.T, strict=True))
+    if asked.as_json:
+        members = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
+        click.echo(
+            as_json(
+                {"members": members}
+                | ({} if left_out is None else {"left_out": left_out.as_json()})
+            )
+        )
+    else:
+        dated = bool(first and first._model.labels.time_column is not None)
+        unchecked = "Members are not checked for curvature." * (asked.time_to is not None)
+        _print(_as_text(table, dated), unchecked, _printable(left_out))
+
+
+def _print(*paragraphs: object) -> None:
+    click.echo("\n\n".join(str(each) for each in paragraphs if each))
+
+
+def _printable(left_out: LeftOut | None) -> str:
+    return "\n".join(map(text.printable, str(left_out).split("\n"))) if left_out else ""
+
+
+def _as_text(table: Columns, dated: bool) -> str:
+    def cells(name: str) -> list[str]:
+        if name in _TIMES or (dated and name in _TIMES_OF_X):
+            return [
+                times.moment(v).removesuffix(" UTC") if math.isfinite(v) else "-"
+                for v in table[name]
+            ]
+        if table[name].dtype.kind == "f":
+            return [text.figure(value, 6) for value in table[name].tolist()]
+        return list(map(str, table[name]))
+
+    undated = np.isnan(table.last_at).all()
+    names = [
+        n for n in table if n not in (*_ONLY_IN_JSON, "status") and not (n in _TIMES and undated)
+    ]
+    names.append("status")
+    return text.as_text([names, *map(list, zip(*map(cells, names), strict=True))])
+
+
+def _predict(fit: Fit, x: Any, asked: Questions) -> Any:
+    point = [values.number(each, "x") for each in x]
+    kind = asked.interval or "confidence"
+    if len(point) != len(fit.x_names):
+        raise click.UsageError(f"--predict needs {len(fit.x_names)} values, with commas between")
+    return fit.predict(
+        point if len(point) > 1 else point[0], kind, asked.level, original_scale=True
+    )
+
+
+def _solve(fit: Fit, y: Any, asked: Questions) -> Any:
+    return fit.solve(y, asked.interval or "prediction", asked.level, _given(fit, asked))
+
+
+def _goal(fit: Fit, asked: Questions) -> dict[str, Any]:
+    interval = asked.interval or "confidence"
+    return {
+        "direction": asked.direction,
+        "level": asked.level,
+        "interval": interval,
+        "given": _given(fit, asked),
+    }
+
+
+def _given(fit: Fit, asked: Questions) -> dict[str, Any] | None:
+    known = {folded(name): name for name in fit.x_names}
+    return {known.get(folded(name), name): value for name, value in asked.given or ()} or None
+
+
+def _x(fit: Fit, j: int, x: float) -> str:
+    dated = fit._model.labels.time_column == j and math.isfinite(x)
+    return times.moment(x) if dated else text.figure(x, 7)
+
+
+def _interval(ends: list[str], kind: str, asked: Questions, extrapolated: bool) -> str:
+    what = "band" if kind == "band" else f"{kind} interval"
+    beyond = ", extrapolated" * extrapolated
+    return f"{ends[0]} ({100 * asked.level:g}% {what} {ends[1]} to {ends[2]}){beyond}"

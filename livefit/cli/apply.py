@@ -1,0 +1,231 @@
+"""livefit apply"""
+
+import dataclasses
+import math
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import numpy as np
+
+import livefit
+from livefit.cli import arguments, waiting
+from livefit.cli.fit import OUTPUT, replacing, require_outputs
+from livefit.core.layout import Floats
+from livefit.core.readings import text
+from livefit.files.problems import ColumnError, LeftOut
+
+if TYPE_CHECKING:
+    from livefit.core.model import Model
+    from livefit.files.tables import Table
+
+_EPILOG = """\b
+Examples:
+  livefit apply sensor.livefit readings.csv -o calibrated.csv
+  livefit apply sensor.livefit check.csv --solve > /dev/null"""
+_Y = -1
+
+
+@click.command(epilog=_EPILOG)
+@click.argument("model", type=click.File("rb"))
+@click.argument("file", type=click.File("rb"))
+@click.option(
+    "--solve", is_flag=True, help="Calibrate the first predictor, even if the file has it."
+)
+@arguments.x
+@arguments.y
+@arguments.by
+@click.option(
+    "--interval",
+    type=click.Choice(["prediction", "confidence"]),
+    default="prediction",
+    show_default=True,
+)
+@arguments.level
+@arguments.inference
+@click.option("-o", "--output", type=OUTPUT, help="Where to write. By default standard output.")
+@arguments.form
+def apply(
+    model: Any,
+    file: Any,
+    solve: bool,
+    x: tuple[str, ...],
+    y: str | None,
+    by: str | None,
+    interval: str,
+    level: float,
+    inference: str,
+    output: Path | None,
+    hints: dict[str, Any],
+) -> None:
+    """Add predictions or calibrated values to each row of a file, as CSV.
+
+    MODEL comes from `livefit fit --save`. If FILE has the model's predictors, y is predicted; if it
+    has y and all but one, that one is solved for. If it also has the true values, the bias and
+    the share outside the interval are reported.
+    """
+    from livefit.files import columns
+    from livefit.files.output import CsvWriter
+    from livefit.files.reader import Field, keys_of, open_table, read_fields
+    from livefit.files.source import Source
+
+    require_outputs([output], [model, file])
+    waiting.announce_compiling()
+    saved, source, form = _load(model, by), Source(file), columns.Hints(**hints)
+    shape: Model = saved._model
+    table = open_table(source, [*x, y or ""] if x and y else [], form)
+    present, target = _plan(table, shape, x, y, solve)
+    fields = {role: Field(table, name, form, False) for role, name in present.items()}
+    name = shape.y_name if target == _Y else shape.x_names[target]
+    asked = _Asked(saved, target, interval, level, inference)
+    kept, left_out, score = (
+        sorted({*columns.filled(table), *columns.find(table, by or "1")[:1]}),
+        LeftOut(),
+        _Score(),
+    )
+    delimiter = table.delimiter if table.delimiter in (";", "\t") else ","
+    with replacing(output, "w") as written:
+        writer = CsvWriter(written or sys.stdout, delimiter)
+        blocks = read_fields(table, list(fields.values()), kept, left_out, False)
+        for block, values, _ in waiting.with_progress(blocks, source):
+            known = dict(zip(fields, values, strict=True))
+            keys = (
+                keys_of(block.columns[columns.find(table, by)[0]], block.lines)[0] if by else None
+            )
+            added = asked.of(known, keys)
+            score.add(
+                added,
+                shape.readable(known[target], target) if target in known else None,
+                block.lines,
+            )
+            stem = f"{name}_{'predicted' if target == _Y else 'calibrated'}"
+            comma = any(part.styles == (",",) for field in fields.values() for part in field.parts)
+            writer.write(
+                [
+                    *(table.names[j] for j in kept),
+                    stem,
+                    *(f"{name}_{each}" for each in list(added)[1:]),
+                ],
+                [*(columns.shown(block.columns[j]) for j in kept), *added.values()],
+                "," if comma else ".",
+            )
+    for line in [*score.report(name, level), *(str(left_out).split("\n") if left_out else [])]:
+        click.echo(text.printable(line), err=True)
+
+
+def _load(model: Any, by: str | None) -> Any:
+    try:
+        return (livefit.Fleet if by else livefit.Regression).from_bytes(model.read(2**31))
+    except ValueError as error:
+        hint = " (--by is for a fleet's model, and only for one)" * ("fleet" in str(error))
+        raise ValueError(f"cannot use the model {model.name}: {error}{hint}") from None
+
+
+def _plan(
+    table: "Table", model: "Model", x: tuple[str, ...], y: str | None, solve: bool
+) -> tuple[dict[int, str], int]:
+    """The file's column for each predictor that it has and for y, and which of them is sought."""
+    from livefit.files import columns
+
+    if x and len(x) not in (model.p, model.p - 1):
+        raise ColumnError(f"-x must name a column for each of {', '.join(model.x_names)}")
+    present = dict(enumerate(x, model.p - len(x))) | ({_Y: y} if y else {})
+    learned = [
+        *enumerate(model.labels.x_names or model.x_names),
+        (_Y, model.labels.y_name or model.y_name),
+    ]
+    for role, name in [*learned, *enumerate(model.x_names), (_Y, model.y_name)]:
+        if role not in present and (role == _Y or not x) and columns.has(table, name):
+            present[role] = name
+    absent = [j for j in range(model.p) if j not in present]
+    if not (absent or solve):
+        return present, _Y
+    if _Y not in present or len(absent) > 1:
+        raise ColumnError(
+            f"the model needs {', '.join(model.x_names)} to predict, or {model.y_name} to "
+            f"calibrate: name them with -x or -y. {columns.listing(table)}"
+        )
+    return present, absent[0] if absent else 0
+
+
+class _Asked:
+    def __init__(
+        self, saved: Any, target: int, interval: str, level: float, inference: str
+    ) -> None:
+        self._saved, self._target, self._inference = saved, target, inference
+        self._how = interval, level
+        self._fits: dict[str | None, Any] = {}
+
+    def of(self, known: dict[int, Floats], keys: Any) -> dict[str, Any]:
+        n = len(next(iter(known.values())))
+        added = {name: np.full(n, math.nan) for name in ("value", "lower", "upper")}
+        note = np.full(n, "not in the model", object)
+        groups: Any = [(None, slice(None))]
+        if keys:
+            order = keys.codes.argsort(kind="stable")
+            groups = zip(
+                keys.names, np.split(order, np.bincount(keys.codes).cumsum()[:-1]), strict=False
+            )
+        for key, rows in groups:
+            if key is None or key in self._saved:
+                *ends, note[rows] = self._one(
+                    key, {role: column[rows] for role, column in known.items()}
+                )
+                for column, end in zip(added.values(), ends, strict=True):
+                    column[rows] = end
+        return added | {"note": note}
+
+    def _one(self, key: str | None, known: dict[int, Floats]) -> tuple[Any, ...]:
+        if key not in self._fits:
+            self._fits[key] = (self._saved if key is None else self._saved[key]).fit(
+                self._inference
+            )
+        fit = self._fits[key]
+        x = {name: known[j] for j, name in enumerate(fit.x_names) if j != self._target}
+        if self._target == _Y:
+            found = fit.predict(np.column_stack(list(x.values())), *self._how, original_scale=True)
+            status = np.where(
+                np.isnan(found.value), "no reading" if fit.status == "ok" else fit.status, "ok"
+            )
+        else:
+            found = fit.solve(known[_Y], *self._how, x or None)
+            status = found.status
+        return *found[:3], np.where(
+            status != "ok", status, np.where(found.extrapolated, "extrapolated", "")
+        )
+
+
+@dataclasses.dataclass
+class _Score:
+    rows: int = 0
+    judged: int = 0
+    error: float = 0.0
+    squares: float = 0.0
+    outside: int = 0
+    without: LeftOut = dataclasses.field(default_factory=LeftOut)
+
+    def add(self, added: dict[str, Any], truth: Floats | None, lines: Any) -> None:
+        self.rows += len(lines)
+        for note in np.unique(added["note"][np.isnan(added["value"])]):
+            self.without.add(note, lines[added["note"] == note])
+        if truth is not None:
+            errors = added["value"] - truth
+            both = np.isfinite(errors)
+            self.judged += both.sum()
+            self.error += errors[both].sum()
+            self.squares += np.square(errors[both]).sum()
+            self.outside += (both & ((truth < added["lower"]) | (truth > added["upper"]))).sum()
+
+    def report(self, name: str, level: float) -> list[str]:
+        lines = [f"Wrote {self.rows:,} rows."]
+        if self.without:
+            lines += ["Without a value:", *str(self.without).split("\n")[1:]]
+        if self.judged:
+            bias, spread = self.error / self.judged, math.sqrt(self.squares / self.judged)
+            lines.append(
+                f"Against {self.judged:,} true values of {name}: bias {bias:+.4g}, "
+                f"RMS error {spread:.4g}, {self.outside / self.judged:.1%} "
+                f"outside the {100 * level:g}% interval"
+            )
+        return lines

@@ -1,0 +1,258 @@
+"""The groups of flags that commands share: columns, the file's form, options and questions."""
+
+import codecs
+import dataclasses
+import functools
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import click
+from click import option
+
+from livefit.core import transforms
+from livefit.core.inputs.arguments import INFERENCES, check_level
+from livefit.core.options import Options
+
+Decorator = Callable[[Any], Any]
+
+
+def checked(parse: Callable[[Any], Any]) -> Callable[[Any, Any, Any], Any]:
+    """A callback for a flag, from a function that raises ValueError."""
+
+    def callback(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+        try:
+            if isinstance(value, tuple):
+                return [parse(each) for each in value] or None
+            return None if value is None else parse(value)
+        except (ValueError, LookupError) as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
+
+
+def group(name: str, fields: Any, *flags: Decorator) -> Decorator:
+    """Add flags to a command, which gets their values together as a dict under `name`."""
+
+    def decorate(command: Any) -> Any:
+        @functools.wraps(command)
+        def gathering(**values: Any) -> Any:
+            gathered = {field: values.pop(field) for field in fields}
+            return command(**values, **{name: gathered})
+
+        return functools.reduce(lambda c, flag: flag(c), reversed(flags), gathering)
+
+    return decorate
+
+
+def value(text: str) -> float | datetime:
+    try:
+        return float(text)
+    except ValueError:
+        try:
+            return datetime.fromisoformat(text.strip())
+        except ValueError:
+            raise ValueError(
+                f"expected a number or a date such as 2027-03-01T12:00, got {text!r}"
+            ) from None
+
+
+def _range(text: str) -> list[Any]:
+    ends = re.split(r"\.\.|,", text) if re.search(r"\.\.|,", text) else text.split(":")
+    return [value(end) if end.strip() else None for end in ends]
+
+
+def _length(text: str) -> float | str:
+    return float(text) if re.fullmatch(r"[\d.]+(e\d+)?", text) else text
+
+
+def _given(text: str) -> tuple[str, Any]:
+    name, equals, number = text.rpartition("=")
+    if not equals:
+        raise ValueError(f"expected NAME=VALUE, got {text!r}")
+    return name, value(number)
+
+
+def _delimiter(text: str) -> str:
+    named = {"tab": "\t", "\\t": "\t", "space": "spaces", " ": "spaces"}
+    if text not in named and (len(text) != 1 or not text.isascii() or text in '"\r\n'):
+        raise ValueError("expected one character, 'tab' or 'space'")
+    return named.get(text, text)
+
+
+def _encoding(name: str) -> str:
+    b"a".decode(name, "replace")  # Only text encodings pass.
+    return codecs.lookup(name).name
+
+
+_TRANSFORM = click.Choice([name or "none" for name in transforms.NAMES])
+
+x = option(
+    "-x",
+    metavar="COL",
+    multiple=True,
+    help="A predictor, by name or number. Repeat it for several. 'Date+Time' joins two columns.",
+)
+y = option("-y", metavar="COL", help="The response.")
+by = option(
+    "--by", metavar="COL", help="A key for each row: a fleet, with a regression for each key."
+)
+weight = option("--weight", metavar="COL", help="Precision weights.")
+columns = group(
+    "choice",
+    ("x", "y", "weight", "at", "by"),
+    x,
+    y,
+    by,
+    weight,
+    option("--at", metavar="COL", help="Each row's time, if x is not."),
+)
+
+form = group(
+    "hints",
+    ("delimiter", "decimal", "date_order", "encoding", "sheet"),
+    option("--delimiter", callback=checked(_delimiter), help="Between cells, if it is not found."),
+    option(
+        "--decimal",
+        type=click.Choice([".", ","]),
+        help="The decimal mark, if 1,234 could be either.",
+    ),
+    option(
+        "--date-order",
+        type=click.Choice(["dmy", "mdy", "ymd"]),
+        help="If 02/01/2024 could be either.",
+    ),
+    option("--encoding", callback=checked(_encoding), help="If not UTF-8, UTF-16 or Windows-1252."),
+    option("--sheet", help="Of a workbook that has several tables."),
+)
+
+options = group(
+    "options",
+    [field.name for field in dataclasses.fields(Options)],
+    option("--intercept/--no-intercept", default=None, help="Without, fit through the origin."),
+    option(
+        "--x-names",
+        callback=checked(lambda text: text.split(",")),
+        metavar="A,B",
+        help="Labels in place of the columns' names.",
+    ),
+    option("--y-name", metavar="NAME"),
+    option(
+        "--x-transform",
+        type=_TRANSFORM,
+        multiple=True,
+        callback=checked(lambda name: None if name == "none" else name),
+        help="For all predictors, or repeated for each.",
+    ),
+    option(
+        "--y-transform",
+        type=_TRANSFORM,
+        callback=checked(lambda name: None if name == "none" else name),
+    ),
+    option("--degree", type=int, help="Of a polynomial, up to 5."),
+    option("--x-offset", callback=checked(value), metavar="X", help="Subtracted from x."),
+    option(
+        "--missing",
+        type=float,
+        multiple=True,
+        callback=checked(float),
+        help="A number that means no reading, such as -200.",
+    ),
+    option(
+        "--x-range",
+        multiple=True,
+        callback=checked(_range),
+        metavar="LOW..HIGH",
+        help="Leave out rows beyond it. Either end may be empty.",
+    ),
+    option("--y-range", callback=checked(_range), metavar="LOW..HIGH"),
+    option(
+        "--window",
+        callback=checked(_length),
+        metavar="N|TIME",
+        help="Fit the last N rows, or a time such as 15m.",
+    ),
+    option("--half-life", callback=checked(_length), metavar="N|TIME", help="Let older rows fade."),
+    option(
+        "--max-lead",
+        callback=checked(_length),
+        metavar="TIME",
+        help="How far ahead of the clock a row may then be dated.",
+    ),
+    option(
+        "--alarm-level", type=float, help="Count the rows outside this interval, such as 0.999."
+    ),
+    option("--restart-after", type=int, help="Start afresh after so many alarms in a row."),
+    option("--sample", type=int, help="Rows to keep for the checks and the plot."),
+    option("--robust/--no-robust", default=None, help="Keep what robust inference needs."),
+)
+
+
+def chosen(given: dict[str, Any], fleet: bool) -> dict[str, Any]:
+    """The options that were set, checked before any file is read."""
+    given = {name: value for name, value in given.items() if value is not None}
+    try:
+        Options.parse(given, fleet)
+    except (ValueError, TypeError) as error:
+        raise click.UsageError(str(error)) from None
+    return given
+
+
+class Questions(NamedTuple):
+    predict: list[list[Any]] | None = None
+    solve: list[float] | None = None
+    time_to: float | None = None
+    direction: str | None = None
+    given: list[tuple[str, Any]] | None = None
+    interval: str | None = None
+    level: float = 0.95
+    inference: str = "classical"
+    as_json: bool = False
+
+
+interval = option(
+    "--interval",
+    type=click.Choice(["confidence", "prediction", "band"]),
+    help="What an interval is to hold: the line, a new reading, or the whole line.",
+)
+level = option("--level", default=0.95, callback=checked(check_level), show_default=True)
+inference = option(
+    "--inference", type=click.Choice(INFERENCES), default="classical", show_default=True
+)
+questions = group(
+    "asked",
+    Questions._fields,
+    option(
+        "--predict",
+        multiple=True,
+        metavar="X",
+        callback=checked(lambda text: list(map(value, text.split(",")))),
+        help="Give y at this x. Commas separate several predictors.",
+    ),
+    option(
+        "--solve",
+        multiple=True,
+        type=float,
+        metavar="Y",
+        callback=checked(float),
+        help="Give the x behind this reading.",
+    ),
+    option("--time-to", type=float, metavar="Y", help="Say when the line will reach this."),
+    option(
+        "--direction",
+        type=click.Choice(["up", "down"]),
+        help="Whether that is a ceiling or a floor.",
+    ),
+    option(
+        "--given",
+        multiple=True,
+        metavar="NAME=X",
+        callback=checked(_given),
+        help="Another predictor, for --solve and --time-to.",
+    ),
+    interval,
+    level,
+    inference,
+    option("--json", "as_json", is_flag=True, help="Print JSON, with the names of Python's Fit."),
+)

@@ -1,0 +1,191 @@
+"""livefit fit"""
+
+import contextlib
+import gc
+import os
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import livefit
+from livefit.cli import arguments, waiting
+from livefit.cli.arguments import Questions
+from livefit.files.problems import LeftOut
+
+if TYPE_CHECKING:
+    from livefit.core.inputs.rows import Rows
+    from livefit.core.layout import Ints
+
+OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+_EPILOG = """\b
+Examples:
+  livefit fit two-columns.csv
+  livefit fit air.csv -x Date+Time -y CO --missing -200 --inference robust
+  livefit fit sensor.xlsx -x ppm -y volts --solve 1.2 --save sensor.livefit
+  livefit fit disks.parquet --by host -x time -y used --time-to 95"""
+
+
+@click.command(epilog=_EPILOG)
+@click.argument("file", type=click.File("rb"))
+@arguments.columns
+@arguments.questions
+@click.option("--plot", type=OUTPUT, help="Draw the points and the line, as PNG, SVG or PDF.")
+@click.option(
+    "--trace", type=OUTPUT, help="Write each row's prediction and the fit after it, as CSV."
+)
+@click.option("--save", type=OUTPUT, help="Keep the model, for `livefit apply`.")
+@arguments.options
+@arguments.form
+def fit(
+    file: Any,
+    choice: dict[str, Any],
+    asked: dict[str, Any],
+    plot: Path | None,
+    trace: Path | None,
+    save: Path | None,
+    options: dict[str, Any],
+    hints: dict[str, Any],
+) -> None:
+    """Fit a file, and check the model. It needs no server.
+
+    FILE is CSV or its kin, JSON Lines, Parquet or xlsx; or - for standard input.
+    """
+    from livefit.files.columns import Hints
+    from livefit.files.reader import Choice, RowReader
+    from livefit.files.source import Source
+
+    gc.set_threshold(100_000)  # Collections take a tenth of the time of the imports.
+    questions, is_fleet = Questions(**asked), bool(choice["by"])
+    if is_fleet and (plot or trace):
+        raise click.UsageError("--plot and --trace are for one regression: leave out --by")
+    if is_fleet and questions.inference == "robust" and options["robust"] is None:
+        options["robust"] = True
+    options = arguments.chosen(options, is_fleet)
+    require_outputs([plot, trace, save], [file])
+    source, left_out = Source(file), LeftOut()
+    batches = waiting.read_ahead(RowReader(source, Choice(**choice), Hints(**hints), left_out))
+    waiting.announce_compiling()
+    from livefit.cli import answers
+
+    first = next(batches)
+    options = with_offset(options, first[0])
+    fitted: Any = (livefit.Fleet if is_fleet else livefit.Regression)(**options)
+    with replacing(trace, "w") as traced:
+        learn = (
+            _tracer(fitted, traced, questions.level)
+            if traced
+            else lambda rows, _: fitted._submit(rows)
+        )
+        skips = _Skips(fitted, options, left_out)
+        for rows, lines in waiting.with_progress(chain([first], batches), source):
+            require_times(fitted._model, rows)
+            learn(rows, lines)
+            skips.note(rows, lines)
+    skips.finish()
+    with replacing(save, "wb") as saved:
+        if saved:
+            saved.write(fitted.to_bytes())
+    (answers.print_fleet if is_fleet else answers.print_fit)(fitted, questions, left_out)
+    if plot:
+        os.environ["MPLBACKEND"] = "agg"
+        fitted.plot(level=questions.level, inference=questions.inference).savefig(plot, dpi=150)
+
+
+def with_offset(options: dict[str, Any], rows: "Rows") -> dict[str, Any]:
+    """A polynomial in timestamps needs an offset, and the first will do."""
+    needed = options.get("degree", 1) > 1 and rows.labels.time_column is not None
+    return {"x_offset": float(rows.x[0, 0])} | options if needed else options
+
+
+def require_times(model: Any, rows: "Rows") -> None:
+    if model.options.by_time and rows.at is None and rows.labels.time_column is None:
+        raise click.UsageError(
+            "the window or half-life is a time, and x is not: name a column with --at"
+        )
+
+
+def require_outputs(outputs: list[Path | None], inputs: list[Any]) -> None:
+    """Before the work is done, and so that none destroys an input."""
+    for path in filter(None, outputs):
+        if not path.absolute().parent.is_dir():
+            raise click.UsageError(f"there is no folder for {str(path)!r}")
+        if path.exists() and any(
+            os.path.samestat(path.stat(), os.fstat(f.fileno())) for f in inputs
+        ):
+            raise click.UsageError(f"{str(path)!r} is being read: write to another file")
+
+
+@contextlib.contextmanager
+def replacing(path: Path | None, mode: str) -> Iterator[Any]:
+    """A file that takes the place of any old one only once it is whole."""
+    text = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
+    if path is None or (path.exists() and not path.is_file()):
+        with path.open(mode, **text) if path else contextlib.nullcontext() as special:  # type: ignore[call-overload]
+            yield special
+        return
+    draft = path.resolve().with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open(mode, **text) as file:  # type: ignore[call-overload]
+            yield file
+        draft.replace(path.resolve())
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _tracer(regression: Any, file: Any, level: float) -> Any:
+    import numpy as np
+
+    from livefit.files.output import CsvWriter
+
+    writer = CsvWriter(file)
+
+    def learn(rows: "Rows", lines: "Ints") -> None:
+        traced, model = regression._trace(rows, None, level), regression._model
+        x = [*rows.x.T]
+        if (j := rows.labels.time_column) is not None:
+            x[j] = np.datetime_as_string(
+                np.round(x[j] * 1e6).astype("M8[us]"), "us" if (x[j] % 1).any() else "s", "UTC"
+            )
+        named = [("line", lines), *zip(model.x_names, x, strict=True), (model.y_name, rows.y)]
+        terms = ("(Intercept)", *model.term_names)[not model.options.intercept :]
+        for name, column in traced.items():
+            named += (
+                [(name, column)]
+                if column.ndim == 1
+                else [(f"{name}_{t}", c) for t, c in zip(terms, column.T, strict=True)]
+            )
+        writer.write(*zip(*named, strict=True))
+
+    return learn
+
+
+class _Skips:
+    """Finds the first line of each kind of row that the regression itself skips."""
+
+    def __init__(self, fitted: Any, options: dict[str, Any], left_out: LeftOut) -> None:
+        self._fitted, self._left_out = fitted, left_out
+        self._options = {
+            k: v for k, v in options.items() if k not in ("alarm_level", "restart_after")
+        }
+        self._lines: dict[str, list[int]] = {}
+
+    def note(self, rows: "Rows", lines: "Ints") -> None:
+        import bisect
+
+        for reason in self._fitted._skipped().keys() - self._lines.keys():
+
+            def has(count: int, reason: str = reason) -> bool:
+                trial = type(self._fitted)(**self._options)
+                trial._submit(rows.cut(0, count + 1))
+                return reason in trial._skipped()
+
+            first = bisect.bisect_left(range(len(lines)), True, key=has)
+            self._lines[reason] = lines[first : first + 1].tolist()
+
+    def finish(self) -> None:
+        for reason, count in self._fitted._skipped().items():
+            said = "a --missing value" if reason == "missing" else reason.replace("_", " ")
+            self._left_out.add(said, self._lines[reason], count)

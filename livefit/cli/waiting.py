@@ -1,0 +1,81 @@
+"""Use the time that reading and compiling take, and say what is taking it."""
+
+import contextlib
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from livefit.files.source import Source
+
+Item = TypeVar("Item")
+
+_AHEAD = 12
+_LARGE_FILE = 2**24
+_SOLVER = (
+    "from livefit.core.kernels import jit, solve, summary; jit.load(solve.solve, summary.merge)"
+)
+
+
+def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """Starts at once in a thread, which gets its first batches ready while numba is imported."""
+    ready: queue.Queue[Any] = queue.Queue(_AHEAD)
+
+    def work() -> None:
+        try:
+            for item in items:
+                ready.put(item)
+            ready.put(StopIteration())
+        except BaseException as error:
+            ready.put(error)
+
+    def take() -> Any:
+        if isinstance(item := ready.get(), BaseException):
+            raise item
+        return item
+
+    threading.Thread(target=work, daemon=True).start()
+    return iter(take, None)
+
+
+def with_progress(items: Iterable[Item], source: "Source") -> Iterator[Item]:
+    size = source.size or 0
+    hidden = size < _LARGE_FILE or not sys.stderr.isatty()
+    with click.progressbar(length=size, label="Reading", file=sys.stderr, hidden=hidden) as bar:
+        for item in items:
+            yield item
+            if not hidden:
+                bar.update(source.file.tell() - bar.pos)
+
+
+def announce_compiling() -> None:
+    """From now on, say so once if numba has to compile, and have another core share the work."""
+    from numba.core import event
+
+    class Announcer(event.Listener):  # type: ignore[misc]
+        helper: subprocess.Popen[bytes] | None = None
+
+        def on_start(self, _: object) -> None:
+            if self.helper is None:
+                click.echo(
+                    "Compiling for this first use, which takes 10 to 20 seconds...", err=True
+                )
+                quiet: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+                self.helper = subprocess.Popen([sys.executable, "-P", "-c", _SOLVER], **quiet)
+                click.get_current_context().call_on_close(self.stop)
+
+        def on_end(self, _: object) -> None:
+            pass
+
+        def stop(self) -> None:
+            assert self.helper
+            with contextlib.suppress(OSError):
+                self.helper.kill()
+            self.helper.wait()
+
+    event.register("numba:compile", Announcer())

@@ -1,0 +1,40 @@
+"""Text as numbers, with either decimal mark."""
+
+import contextlib
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from livefit.core.layout import Floats
+from livefit.files.cells import GROUPING, REWRITES, number_pattern
+
+MARKS = (".", ",")
+
+
+def as_floats(column: Any) -> Floats:
+    """From Arrow's numbers, with NaN for null."""
+    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
+
+
+def read_bare(text: Any, mark: str) -> Floats | None:
+    """None unless every cell is a number with nothing to remove."""
+    if mark == ",":
+        if pc.any(pc.match_substring(text, ".")).as_py():
+            return None
+        text = pc.replace_substring(text, ",", ".")
+    with contextlib.suppress(pa.ArrowInvalid):
+        return as_floats(text)
+    return None
+
+
+def read(text: Any, mark: str) -> Floats:
+    """NaN where a cell is no number with this mark."""
+    if (bare := read_bare(text, mark)) is not None:
+        return bare
+    text = pc.utf8_normalize(text, "NFKC")
+    for pattern, replacement in REWRITES:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    text = pc.if_else(pc.match_substring_regex(text, number_pattern(mark)), text, None)
+    text = pc.replace_substring_regex(text, f"[{GROUPING}{',' if mark == '.' else '.'}]", "")
+    return as_floats(pc.replace_substring(text, ",", "."))
