@@ -4,7 +4,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 UV := $(BIN)/uv
 UV_VERSION := 0.14.0
-GROUPS := test lint bench
+GROUPS := test lint bench spark
+# Spark is a large download, and no use without Java.
+SPARK := $(if $(shell java -version >/dev/null 2>&1 && echo yes),$(VENV)/.has-spark)
 
 .PHONY: demo test lint format bench proto check-proto check-install pins
 .SECONDARY:
@@ -12,8 +14,8 @@ GROUPS := test lint bench
 demo: $(VENV)/.has-base
 	$(BIN)/livefit demo
 
-test: $(VENV)/.has-test
-	$(BIN)/pytest -n logical --maxprocesses 4 --dist worksteal $(ARGS)
+test: $(VENV)/.has-test $(SPARK)
+	$(BIN)/pytest -n logical --maxprocesses 4 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -25,7 +27,7 @@ format: $(VENV)/.has-lint
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-bench: $(VENV)/.has-bench
+bench: $(VENV)/.has-bench $(SPARK)
 	$(BIN)/pytest benchmarks -q --benchmark-min-rounds=9 --benchmark-columns=median,iqr,rounds $(ARGS)
 
 generate = PATH="$(abspath $(BIN)):$$PATH" python -m grpc_tools.protoc -Iproto \
@@ -47,7 +49,7 @@ check-install: $(UV)
 	for source in "$(CURDIR)"/build/wheel/*.whl "git+file://$(CURDIR)"; do \
 		home=$$(mktemp -d) && $(UV) venv -q --python $(BIN)/python "$$home" \
 		&& $(UV) pip install -q --python "$$home" -c requirements/base.txt "$$source" \
-		&& (cd "$$home" && bin/livefit demo --pause 0 | grep 'R-squared: 0.9353') \
+		&& (cd "$$home" && bin/livefit demo --pause 0 --seconds 0 | grep 'R-squared: 0.9353') \
 		&& rm -rf "$$home" || exit; \
 	done
 

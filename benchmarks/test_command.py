@@ -1,5 +1,6 @@
 """Whole processes, from start to exit."""
 
+import os
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ table = pandas.read_csv(sys.argv[1])
 print(sm.OLS(table.y, sm.add_constant(table.x)).fit().summary())
 """
 COMMANDS = {"livefit": ["-m", "livefit", "fit"], "pandas and statsmodels": ["-c", SCRIPT]}
+USUAL = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 SIZES = {"command_small": 100, "command_large": 10**7}
 
 
@@ -27,4 +29,6 @@ def files(tmp_path_factory, points):
 @pytest.mark.parametrize("contender", COMMANDS)
 def test_command(measure, files, work, contender):
     command = [sys.executable, *COMMANDS[contender], files / f"{SIZES[work]}.csv"]
-    assert b"R-squared" in measure(work, contender, lambda: subprocess.check_output(command))
+    assert b"R-squared" in measure(
+        work, contender, lambda: subprocess.check_output(command, env=USUAL)
+    )

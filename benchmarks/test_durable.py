@@ -46,7 +46,7 @@ def postgres():
 
 @pytest.fixture(scope="module")
 def client():
-    with running_server() as (_, address), livefit.connect(address) as client:
+    with running_server() as (_, address, _), livefit.connect(address) as client:
         yield client
 
 
@@ -107,7 +107,7 @@ def test_durable_query(measure, postgres, binary):
 @pytest.mark.parametrize(("label", "flags"), [("livefit", []), ("livefit --memory", ["--memory"])])
 def test_durable_waiting_writers(measure, label, flags):
     """Bare gRPC, since a lighter client leaves more of the cost to the server."""
-    with running_server(*flags) as (_, address), asyncio.Runner() as runner:
+    with running_server(*flags) as (_, address, _), asyncio.Runner() as runner:
         turns = [asyncio.Queue() for _ in range(WRITERS)]
 
         async def pace(queue):

@@ -20,7 +20,7 @@ CALLS = 200
 
 @pytest.fixture(scope="module")
 def address():
-    with running_server() as (_, address):
+    with running_server() as (_, address, _):
         yield address
 
 

@@ -51,8 +51,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "aio":
-        return importlib.import_module("livefit.aio")
+    if name in ("aio", "spark"):
+        return importlib.import_module(f"livefit.{name}")
     for home, names in _HOMES.items():
         if name in names:
             globals()[name] = getattr(importlib.import_module(f"livefit.{home}"), name)

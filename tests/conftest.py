@@ -53,9 +53,14 @@ async def _next(generator):
 
 
 @pytest.fixture(scope="session")
-def address():
-    with running_server() as (_, address):
-        yield address
+def shared():
+    with running_server() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def address(shared):
+    return shared.address
 
 
 @pytest.fixture

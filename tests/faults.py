@@ -22,7 +22,7 @@ class Server:
 
     def start(self):
         running = running_server("--data", self.folder, *self.flags, port=self.port)
-        self.process, self.address = self._running.enter_context(running)
+        self.process, self.address, self.url = self._running.enter_context(running)
         self.port = int(self.address.split(":")[1])
         return self
 

@@ -7,12 +7,14 @@ from pathlib import Path
 import livefit
 from livefit.core.states import codec
 from livefit.server import store
+from livefit.v1 import livefit_pb2 as pb
 from tests.faults import Server
 
 DATA = Path(__file__).parent / "data"
 X = [float(i) for i in range(20)]
 Y = [3 + x / 2 + (x * x % 7 - 2) / 4 for x in X]
 AT = [1.7e9 + x for x in X]
+NOT_A_NUMBER = {"x": [float("nan")], "y": [0]}
 KINDS = {
     "plain": {},
     "window": {"window": "12s"},
@@ -46,6 +48,13 @@ def main():
             shard = livefit.Regression()
             shard.extend(X, Y)
             client.stream("merged").merge(shard)
+            client._exchange(
+                [
+                    pb.StreamRowsRequest(
+                        stream="plains/a", rows=NOT_A_NUMBER, origin={"row_ids": {"ids": [1]}}
+                    )
+                ]
+            )
             client.stream("plains/b").add(1, 2)
             client.stream("plains/b").reset()
             client.stream("plains/c")

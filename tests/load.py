@@ -16,7 +16,7 @@ from livefit.v1 import livefit_pb2 as pb
 from livefit.v1.livefit_pb2_grpc import RegressionServiceStub
 from tests.faults import Server
 
-FULL = np.arange(1000.0)  # Rows that fill a stream's sample.
+FULL = np.arange(3000.0)  # Rows that fill a stream's sample, and go straight into a snapshot.
 OWN_CONNECTION = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
 
 

@@ -100,7 +100,7 @@ def test_tls(tmp_path, connect_as, mutual):
     good = {"ca": files / "ca"} | (
         {"cert": files / "client", "key": files / "client-key"} if mutual else {}
     )
-    with running_server(*flags) as (_, address):
+    with running_server(*flags) as (_, address, _):
         for n, flavour in enumerate(["sync", "asyncio"], 1):
             client = connect_as(flavour, address, **good)
             client.stream("s").add(1, 2)

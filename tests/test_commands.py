@@ -159,7 +159,7 @@ def test_a_files_names_stay_text_on_the_terminal(tmp_path):
         (["fit", TREES, "-x1", "-y3", "--level=95"], 2, "between 0 and 1"),
         (["fit", TREES, "-x1", "-y3", "--window=soon"], 2, "window must be"),
         (["fit", TREES, "-x1", "-y3", "--window=1h"], 2, "--at"),
-        (["fit", TREES, "-x1", "-y3", "--predict=1,2"], 2, "needs 1 value"),
+        (["fit", TREES, "-x1", "-y3", "--predict=1,2"], 1, "a value for each of Girth"),
         (["fit", TREES, "-x1", "-y3", "--trace", TREES], 2, "is being read"),
         (["fit", TREES, "-x1", "-y3", "--save=absent/m"], 2, "no folder"),
         (["fit", TREES, "--encoding=rot13"], 2, "--encoding"),

@@ -52,3 +52,12 @@ def test_the_cache_of_kernels_watches_all_that_they_import():
     sources = "".join(path.read_text() for path in ROOT.glob("livefit/core/kernels/*.py"))
     imported = re.findall(r"^from livefit\.core(?:\.| import )(\w+)", sources, re.MULTILINE)
     assert set(imported) == {"kernels", *jit.SHARED_WITH_KERNELS}
+
+
+def test_the_curl_example(shared):
+    require_program("curl")
+    [script] = blocks("docs/http.md", "sh", shared.address)
+    script = script.replace("localhost:7412", shared.url).replace(
+        "curl -s", "curl -s --noproxy '*'"
+    )
+    assert '"extrapolated": true' in subprocess.check_output(["sh", "-ec", script], text=True)

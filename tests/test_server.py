@@ -251,7 +251,7 @@ def test_bad_addresses(listen, message):
 
 
 def test_stopping_is_quiet_with_only_an_idle_writer(capfd):
-    with running_server() as (process, address), livefit.connect(address) as client:
+    with running_server() as (process, address, _), livefit.connect(address) as client:
         client.stream("s").add(1, 2)
         client.flush()
         process.terminate()
@@ -261,7 +261,7 @@ def test_stopping_is_quiet_with_only_an_idle_writer(capfd):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_stops_the_server_cleanly(number, capfd):
-    with running_server() as (process, address), livefit.connect(address) as client:
+    with running_server() as (process, address, _), livefit.connect(address) as client:
         stream = client.stream("s")
         stream.add(1, 2)
         stream.flush()
@@ -275,7 +275,7 @@ def test_a_signal_stops_the_server_cleanly(number, capfd):
 
 
 def test_the_demo_ends_on_the_figures_of_r():
-    done = livefit_command("demo", "--pause", "0")
+    done = livefit_command("demo", "--pause", "0", "--seconds", "0.5")
     assert (done.returncode, done.stderr) == (0, "")
     assert "31  5.07 ± 0.51" in done.stdout
     assert "Residual standard error: 4.252 on 29 degrees of freedom" in done.stdout

@@ -13,7 +13,7 @@ from livefit.files.problems import ColumnError
 
 _HOMES = {"fit": "fit", "apply": "apply", "push": "push"}
 _HOMES |= dict.fromkeys(("show", "watch", "streams", "delete"), "remote")
-_HOMES |= {"serve": "serve", "backup": "backup", "demo": "demo"}
+_HOMES |= {"serve": "serve", "mqtt": "mqtt", "backup": "backup", "demo": "demo"}
 _EPILOG = """\b
 Examples:
   livefit fit readings.csv -x time -y level --time-to 95
@@ -55,7 +55,7 @@ class _Commands(click.Group):
 def _message(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    if isinstance(error, UnreachableError) and "TLS" not in str(error):
+    if isinstance(error, UnreachableError) and str(error).startswith("cannot reach a livefit"):
         return f"{error}. Start one with `livefit serve`, or name another with --server."
     return str(error)
 

@@ -1,17 +1,15 @@
 """Print a fit or a fleet's table, with the answers to the questions asked of it."""
 
-import json
 import math
-from datetime import datetime
 from typing import Any
 
 import click
 import numpy as np
 
 from livefit.cli.arguments import Questions
-from livefit.core.inputs import values
-from livefit.core.readings import text, times
+from livefit.core.readings import sentences, text, times
 from livefit.core.readings.fit import Fit
+from livefit.core.readings.plain import as_json
 from livefit.core.readings.results import Columns
 from livefit.files.cells import folded
 from livefit.files.problems import LeftOut
@@ -40,22 +38,6 @@ _TIMES_OF_X = ("reaches_at", "reaches_lower", "reaches_upper")
 _ONLY_IN_JSON = ("intercept_stderr", "intercept_p", "age", "remaining", "last_score")
 
 
-def as_json(anything: Any) -> str:
-    return json.dumps(_plain(anything), allow_nan=False)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_plain, value))
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-    return value.isoformat() if isinstance(value, datetime) else value
-
-
 def describe_fit(fit: Fit, asked: Questions) -> tuple[list[str], dict[str, Any]]:
     """Paragraphs for a person, and the same for JSON."""
     names = _OF_A_FIT + _OF_A_LINE * (fit._model.k == 1)
@@ -65,28 +47,12 @@ def describe_fit(fit: Fit, asked: Questions) -> tuple[list[str], dict[str, Any]]
     for x in asked.predict or ():
         kind, found = asked.interval or "confidence", _predict(fit, x, asked)
         facts.setdefault("predict", []).append({"x": x, "interval": kind, **found._asdict()})
-        at = ", ".join(
-            f"{name} = {_x(fit, j, values.number(v, 'x'))}"
-            for j, (name, v) in enumerate(zip(fit.x_names, x, strict=True))
-        )
-        ends = [
-            text.figure(end, text.digits(found.value, found.upper - found.value))
-            for end in found[:3]
-        ]
-        lines.append(f"{fit.y_name} at {at}: {_interval(ends, kind, asked, found.extrapolated)}")
+        lines.append(sentences.prediction(fit, x, kind, asked.level))
     for y in asked.solve or ():
         kind, solved = asked.interval or "prediction", _solve(fit, y, asked)
         facts.setdefault("solve", []).append({"y": y, "interval": kind, **solved._asdict()})
-        j = next(j for j, name in enumerate(fit.x_names) if name not in (_given(fit, asked) or ()))
-        answer = _interval(
-            [_x(fit, j, end) for end in solved[:3]], kind, asked, solved.extrapolated
-        )
-        roots = f" ({', '.join(_x(fit, j, root) for root in solved.roots)})" * (
-            solved.status == "two roots"
-        )
-        status = f"; {solved.status}{roots}" * (solved.status != "ok")
-        lines.append(f"{fit.x_names[j]} for {fit.y_name} = {y:.10g}: {answer}{status}")
-    paragraphs = ["\n".join(map(text.printable, lines))]
+        lines.append(sentences.solution(fit, y, _given(fit, asked), solved, kind, asked.level))
+    paragraphs = ["\n".join(lines)]
     if asked.time_to is not None:
         forecast = fit.time_to(asked.time_to, **_goal(fit, asked))
         facts["time_to"] = {
@@ -168,13 +134,7 @@ def _as_text(table: Columns, dated: bool) -> str:
 
 
 def _predict(fit: Fit, x: Any, asked: Questions) -> Any:
-    point = [values.number(each, "x") for each in x]
-    kind = asked.interval or "confidence"
-    if len(point) != len(fit.x_names):
-        raise click.UsageError(f"--predict needs {len(fit.x_names)} values, with commas between")
-    return fit.predict(
-        point if len(point) > 1 else point[0], kind, asked.level, original_scale=True
-    )
+    return sentences.predict_one(fit, x, asked.interval or "confidence", asked.level)
 
 
 def _solve(fit: Fit, y: Any, asked: Questions) -> Any:
@@ -194,14 +154,3 @@ def _goal(fit: Fit, asked: Questions) -> dict[str, Any]:
 def _given(fit: Fit, asked: Questions) -> dict[str, Any] | None:
     known = {folded(name): name for name in fit.x_names}
     return {known.get(folded(name), name): value for name, value in asked.given or ()} or None
-
-
-def _x(fit: Fit, j: int, x: float) -> str:
-    dated = fit._model.labels.time_column == j and math.isfinite(x)
-    return times.moment(x) if dated else text.figure(x, 7)
-
-
-def _interval(ends: list[str], kind: str, asked: Questions, extrapolated: bool) -> str:
-    what = "band" if kind == "band" else f"{kind} interval"
-    beyond = ", extrapolated" * extrapolated
-    return f"{ends[0]} ({100 * asked.level:g}% {what} {ends[1]} to {ends[2]}){beyond}"

@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import re
 from collections.abc import Callable
-from datetime import datetime
 from typing import Any, NamedTuple
 
 import click
@@ -13,6 +12,7 @@ from click import option
 
 from livefit.core import transforms
 from livefit.core.inputs.arguments import INFERENCES, check_level
+from livefit.core.inputs.values import from_text
 from livefit.core.options import Options
 
 Decorator = Callable[[Any], Any]
@@ -46,21 +46,9 @@ def group(name: str, fields: Any, *flags: Decorator) -> Decorator:
     return decorate
 
 
-def value(text: str) -> float | datetime:
-    try:
-        return float(text)
-    except ValueError:
-        try:
-            return datetime.fromisoformat(text.strip())
-        except ValueError:
-            raise ValueError(
-                f"expected a number or a date such as 2027-03-01T12:00, got {text!r}"
-            ) from None
-
-
 def _range(text: str) -> list[Any]:
     ends = re.split(r"\.\.|,", text) if re.search(r"\.\.|,", text) else text.split(":")
-    return [value(end) if end.strip() else None for end in ends]
+    return [from_text(end) if end.strip() else None for end in ends]
 
 
 def _length(text: str) -> float | str:
@@ -71,7 +59,7 @@ def _given(text: str) -> tuple[str, Any]:
     name, equals, number = text.rpartition("=")
     if not equals:
         raise ValueError(f"expected NAME=VALUE, got {text!r}")
-    return name, value(number)
+    return name, from_text(number)
 
 
 def _delimiter(text: str) -> str:
@@ -151,7 +139,7 @@ options = group(
         callback=checked(lambda name: None if name == "none" else name),
     ),
     option("--degree", type=int, help="Of a polynomial, up to 5."),
-    option("--x-offset", callback=checked(value), metavar="X", help="Subtracted from x."),
+    option("--x-offset", callback=checked(from_text), metavar="X", help="Subtracted from x."),
     option(
         "--missing",
         type=float,
@@ -227,7 +215,7 @@ questions = group(
         "--predict",
         multiple=True,
         metavar="X",
-        callback=checked(lambda text: list(map(value, text.split(",")))),
+        callback=checked(lambda text: list(map(from_text, text.split(",")))),
         help="Give y at this x. Commas separate several predictors.",
     ),
     option(

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import math
 import os
 import re
 import subprocess
@@ -10,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -20,11 +21,15 @@ _GIRTH = 13.0
 _AXIS = (-1.0, 9.0, 41)  # The slopes at both ends of the bar, and its width.
 
 
+class Running(NamedTuple):
+    process: subprocess.Popen[str]
+    address: str
+    url: str
+
+
 @contextlib.contextmanager
-def running_server(
-    *flags: object, port: int = 0, **popen: Any
-) -> Iterator[tuple[subprocess.Popen[str], str]]:
-    """A server in a process of its own, and its address. By default its data is temporary."""
+def running_server(*flags: object, port: int = 0, **popen: Any) -> Iterator[Running]:
+    """A server in a process of its own. By default its data is temporary."""
     command = [
         sys.executable,
         "-m",
@@ -34,16 +39,17 @@ def running_server(
         *map(str, flags),
     ]
     popen.setdefault("env", {k: v for k, v in os.environ.items() if not k.startswith("LIVEFIT_")})
+    command.insert(4, "--http=127.0.0.1:0")
     with tempfile.TemporaryDirectory() as folder:
         if not {"--data", "--memory"} & set(command):
             command += ["--data", folder]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **popen) as process:
             try:
                 assert process.stdout
-                address = re.search(r"127\.0\.0\.1:\d+", process.stdout.readline())
-                if not address:
+                started = re.search(r"on (\S+) and (\S+)", process.stdout.readline())
+                if not started:
                     raise click.ClickException("the server did not start")
-                yield process, address[0]
+                yield Running(process, started[1], started[2])
             finally:
                 process.terminate()
 
@@ -58,12 +64,18 @@ def _bar(lower: float, value: float, upper: float) -> str:
 
 @click.command()
 @click.option("--pause", default=0.25, type=click.FloatRange(0, 60), help="Seconds between points.")
-def demo(pause: float) -> None:
-    """Stream real data to a server and watch the intervals narrow."""
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0),
+    help="How long to feed the page. By default until Ctrl-C, or when piped, 60.",
+)
+def demo(pause: float, seconds: float | None) -> None:
+    """Stream real data to a server, watch the intervals narrow, and feed its live page."""
     lines = resources.files("livefit.cli").joinpath("trees.csv").read_text().splitlines()
     trees = csv.DictReader(line for line in lines if not line.startswith("#"))
     click.echo("Starting a server. The first start compiles its kernels, which takes a moment.")
-    with running_server() as (_, address), livefit.connect(address) as client:
+    with running_server() as (_, address, url), livefit.connect(address) as client:
+        click.echo(f"Its live page is at {url}")
         click.echo(f"Sending 31 black cherry trees (R's `trees`) to {address}, one at a time.\n")
         click.echo(f" n  slope and its 95% interval{'':26}next tree of girth {_GIRTH:g}")
         stream = client.stream("trees", x_names="Girth", y_name="Volume")
@@ -81,3 +93,19 @@ def demo(pause: float) -> None:
                 click.echo(f"{fit.n:2}  {fit.status}")
             time.sleep(pause)
         click.echo(f"\n{stream.fit()}")
+        if seconds is None:
+            seconds = math.inf if sys.stdout.isatty() else 60
+        if seconds:
+            _feed_page(client, url, seconds)
+
+
+def _feed_page(client: "livefit.Client", url: str, seconds: float) -> None:
+    from livefit.cli import lively
+
+    click.echo(
+        f"\nNow feeding a drifting sensor, a filling disk and a pump. Ctrl-C ends it.\n{url}"
+    )
+    with contextlib.suppress(KeyboardInterrupt):
+        for step, _ in enumerate(lively.feed(client)):
+            if step * lively.STEP >= seconds:
+                break

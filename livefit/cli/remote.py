@@ -9,7 +9,7 @@ import click
 import livefit
 from livefit.cli import arguments, flags
 from livefit.cli.arguments import Questions
-from livefit.core.readings import text
+from livefit.core.readings import plain, text
 
 _REDRAW = "\x1b[H\x1b[J"
 
@@ -57,7 +57,7 @@ def watch(stream: str, every: float, asked: dict[str, Any], server: dict[str, An
         for fit in found.watch(every, questions.inference):
             paragraphs, facts = answers.describe_fit(fit, questions)
             if questions.as_json or not sys.stdout.isatty():
-                click.echo(answers.as_json(facts))
+                click.echo(plain.as_json(facts))
             else:
                 title = f"{text.printable(stream)}  (Ctrl-C ends)"
                 click.echo(_REDRAW + "\n\n".join(filter(None, [title, str(fit), *paragraphs])))

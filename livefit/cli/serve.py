@@ -44,6 +44,18 @@ def _limit_flags(command: Any) -> Any:
     metavar="HOST:PORT",
     help="Where to serve gRPC. Port 0 takes any free one.",
 )
+@flag(
+    "--http",
+    metavar="HOST:PORT|off",
+    show_default=f"127.0.0.1:{calls.DEFAULT_HTTP_PORT}",
+    help="Where to serve JSON, the live page and /metrics.",
+)
+@flag(
+    "--metrics",
+    multiple=True,
+    metavar="PATTERN[=Y[:down]]",
+    help="Streams to export, such as 'disks/*', and any threshold. Repeat it for more.",
+)
 @flags.data
 @flag("--memory", is_flag=True, help="Keep nothing on disk: the streams end with the process.")
 @flag("--tls-cert", type=flags.FILE, help="The server's certificate and its chain, in PEM.")
@@ -69,6 +81,8 @@ def _limit_flags(command: Any) -> Any:
 @_limit_flags
 def serve(
     listen: tuple[str, int],
+    http: str | None,
+    metrics: tuple[str, ...],
     data: Path,
     memory: bool,
     tls_cert: Path | None,
@@ -82,27 +96,44 @@ def serve(
 ) -> None:
     """Run a server. What it acknowledges is on disk."""
     tls, tokens = _tls(tls_cert, tls_key, tls_client_ca), _tokens(tokens_file)
-    if not (insecure or calls.is_loopback(listen[0]) or (tls and tokens)):
-        raise click.UsageError(
-            f"{listen[0]} would be open to other machines: give --tls-cert, --tls-key and "
-            "--tokens-file, or add --insecure to let anyone who reaches it in"
-        )
+    from livefit.server.metrics import Selection
+
+    try:
+        web = _http_address(http, listen[1])
+        selected = list(map(Selection.parse, metrics))
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    for host, _ in filter(None, [listen, web]):
+        if not (insecure or calls.is_loopback(host) or (tls and tokens)):
+            raise click.UsageError(
+                f"{host} would be open to other machines: give --tls-cert, --tls-key and "
+                "--tokens-file, or add --insecure to let anyone who reaches it in"
+            )
     if producer_expiry < 1:
         raise click.BadParameter("it must be a second or more", param_hint="--producer-expiry")
     folder = None if memory and _memory_wins() else data.absolute()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("livefit").setLevel(log_level.upper())
 
-    from livefit.server.run import Settings, run
+    from livefit.cli.serving import Settings, run
 
     try:
         asyncio.run(
             run(
-                Settings(listen, folder, tls, tokens, Limits(**limits), producer_expiry), click.echo
+                Settings(
+                    listen, folder, tls, tokens, Limits(**limits), producer_expiry, web, selected
+                ),
+                click.echo,
             )
         )
     except ServerError as error:
         raise click.ClickException(str(error)) from None
+
+
+def _http_address(given: str | None, grpc_port: int) -> tuple[str, int] | None:
+    if given is None:  # Whoever lets one port be chosen means to run several servers.
+        return "127.0.0.1", calls.DEFAULT_HTTP_PORT if grpc_port else 0
+    return None if given == "off" else calls.split_address(given, calls.DEFAULT_HTTP_PORT)
 
 
 def _memory_wins() -> bool:

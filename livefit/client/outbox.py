@@ -7,7 +7,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import Protocol
+from typing import Any, Protocol
 
 from livefit.core.inputs.rows import Rows
 from livefit.errors import DeliveryError, UnknownProducerError
@@ -49,7 +49,7 @@ class _Batch:
     in_doubt: bool = False  # It went unanswered, so it may have counted.
 
     def request(self, producer: str) -> bytes:
-        source = {"named": self.lane.named} if self.lane.named else {"producer": producer}
+        source: Any = {"named": self.lane.named} if self.lane.named else {"producer": producer}
         origin = pb.Origin(position=self.position, after_gap=self.after_gap, **source)
         return b"".join([pb.StreamRowsRequest(origin=origin).SerializeToString(), *self.parts])
 

@@ -61,19 +61,34 @@ class Remote:
         origin = pb.Origin(key=key)
         if lane.named:
             origin, lane.lost = pb.Origin(named=lane.named, position=lane.position), True
-        pieces = [
-            pb.MergeSummaryRequest(
-                stream=self.name, origin=origin, summary=summary[start : start + BATCH_BYTES]
-            )
-            for start in range(0, len(summary), BATCH_BYTES)
-        ]
         try:
-            self._follow(await self._link.transport.call(pieces, _SUMMARY_SECONDS))
+            await self._merge([summary], origin)
         except BaseException:
             self._failed_merges[digest] = key
             raise
         if lane.named:
             lane.position, lane.lost = lane.position + 1, False
+
+    async def _merge_numbered(self, summaries: list[bytes], number: int) -> bool:
+        """Merge them together, as this position of the named producer. False if that is past."""
+        position = await self.position()
+        # A producer that is new here may start anywhere. For any other, a gap means lost rows.
+        origin = pb.Origin(
+            named=self._feed.lane.named or "", position=number, after_gap=not position
+        )
+        if position <= number:
+            await self._merge(summaries, origin)
+        return position <= number
+
+    async def _merge(self, summaries: list[bytes], origin: pb.Origin) -> None:
+        lengths = list(map(len, summaries)) if len(summaries) > 1 else []
+        pieces = [pb.MergeSummaryRequest(stream=self.name, origin=origin, lengths=lengths)]
+        pieces += [
+            pb.MergeSummaryRequest(summary=summary[start : start + BATCH_BYTES])
+            for summary in summaries
+            for start in range(0, len(summary), BATCH_BYTES)
+        ]
+        self._follow(await self._link.transport.call(pieces, _SUMMARY_SECONDS))
 
     async def position(self) -> int:
         """How many rows and merges of this named producer the server has. Go on from there."""

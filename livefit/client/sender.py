@@ -1,9 +1,9 @@
 """Carry an outbox's batches over one StreamRows call, and over another whenever that breaks."""
 
+import contextlib
 import logging
 import threading
 import time
-from typing import Any
 
 import grpc
 
@@ -11,10 +11,9 @@ from livefit.client.outbox import Outbox
 from livefit.client.transport import Transport
 from livefit.errors import StorageError, UnknownProducerError, UnreachableError
 from livefit.v1 import livefit_pb2 as pb
-from livefit.wire import SERVICE, calls
+from livefit.wire import calls
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 1.0
-_CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 _log = logging.getLogger("livefit")
 
@@ -64,15 +63,10 @@ class Sender:
         """Send until a batch is refused, and return why. Raises if the call itself ends."""
         transport = self._transport
         self._producer = self._producer or transport.call_now(pb.OpenProducerRequest()).producer
-        method: Any = transport.channel.stream_stream(
-            f"/{SERVICE.full_name}/StreamRows", None, pb.StreamRowsResponse.FromString
-        )
-        call = method(self.outbox.requests(self._producer, over), metadata=transport.metadata)
-        with transport.translating():
-            for response in call:
-                if response.HasField("refusal"):
-                    call.cancel()
-                    refusal = response.refusal
-                    return calls.error_of(_CODES[refusal.code], refusal.message, transport.address)
+        requests = self.outbox.requests(self._producer, over)
+        with contextlib.closing(transport.stream_rows(requests)) as answers:
+            for answer in answers:
+                if isinstance(answer, Exception):
+                    return answer
                 self.outbox.acknowledge()
         raise calls.error_of(grpc.StatusCode.UNAVAILABLE, None, transport.address)

@@ -9,6 +9,7 @@ from livefit.client.transport import DEFAULT_TIMEOUT, Blocking, Security
 from livefit.core.inputs.rows import Rows, fingerprint
 from livefit.core.model import Model
 from livefit.core.readings.results import Columns
+from livefit.errors import StorageError, UnreachableError
 from livefit.wire.calls import DEFAULT_ADDRESS, DEFAULT_WATCH_INTERVAL
 
 if TYPE_CHECKING:
@@ -70,6 +71,16 @@ class Client:
     def delete(self, name: str) -> None:
         _run(self._client.delete(name))
 
+    def _exchange(self, requests: list[Any]) -> list[Any]:
+        """Send batches with their own origins. Each answer is a receipt, or a lasting refusal."""
+        answers = list(
+            self._client._link.transport.stream_rows(r.SerializeToString() for r in requests)
+        )
+        for answer in answers:
+            if isinstance(answer, StorageError | UnreachableError):
+                raise answer
+        return answers
+
     def flush(self) -> None:
         _run(self._client.flush())
 
@@ -114,6 +125,9 @@ class _Remote(Generic[Handle]):
 
     def _send(self, rows: Rows) -> None:
         _run(self._remote._send(rows))
+
+    def _merge_numbered(self, summaries: list[bytes], number: int) -> bool:
+        return _run(self._remote._merge_numbered(summaries, number))
 
     def _beyond_position(self, batches: Iterator[Rows]) -> Iterator[Rows]:
         """Of all a named producer's rows, those that the server lacks. It must have the rest."""

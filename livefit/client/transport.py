@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator, Iterable, Iterator
 from concurrent import futures
 from functools import cached_property
 from pathlib import Path
@@ -15,11 +15,13 @@ import grpc
 from google.protobuf.message_factory import GetMessageClass
 
 from livefit.errors import UnreachableError
+from livefit.v1 import livefit_pb2 as pb
 from livefit.v1.livefit_pb2_grpc import RegressionServiceStub
 from livefit.wire import SERVICE, calls
 
 DEFAULT_TIMEOUT = 10.0
 _RETRY_SECONDS = 0.05
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 _CHANNEL_OPTIONS = [
     ("grpc.enable_http_proxy", 0),  # It would apply even to loopback.
@@ -107,11 +109,31 @@ class Transport(ABC):
 
     def call_now(self, request: Any, timeout: float | None = None) -> Any:
         """Once, for a caller that cannot await."""
-        with self.translating():
+        with self._translating():
             return self._blocking[type(request)](request, timeout or self.timeout, self.metadata)
 
+    def stream_rows(
+        self, requests: Iterable[bytes]
+    ) -> Generator[pb.Receipt | Exception, None, None]:
+        """The answer to each serialised request, or why it was refused. Closing ends the call."""
+        method: Any = self.channel.stream_stream(
+            f"/{SERVICE.full_name}/StreamRows", None, pb.StreamRowsResponse.FromString
+        )
+        call = method(iter(requests), metadata=self.metadata)
+        try:
+            with self._translating():
+                for response in call:
+                    code, message = response.refusal.code, response.refusal.message
+                    yield (
+                        calls.error_of(_CODES[code], message, self.address)
+                        if code
+                        else response.receipt
+                    )
+        finally:
+            call.cancel()
+
     @contextlib.contextmanager
-    def translating(self) -> Iterator[None]:
+    def _translating(self) -> Iterator[None]:
         try:
             yield
         except grpc.RpcError as error:

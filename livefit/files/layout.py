@@ -51,13 +51,15 @@ def of_lines(
     lines: list[str], wanted: set[str], delimiter: str | None
 ) -> tuple[str, Layout] | None:
     """The delimiter that makes the best table, and that table. None if there are no values."""
-    found, lines = [], _joined(lines)
+    found, whole, lines = [], lines, _joined(lines)
     for candidate in [delimiter] if delimiter else [*_SURE, ",", *_CELLS, ONE_COLUMN]:
         split = splitter(candidate)
         rows = [[] if is_comment(line) else split(line) for line in lines]
         comments = {i: split(line.strip("# ")) for i, line in enumerate(lines) if is_comment(line)}
         layout = of_rows(rows, wanted, comments, aligned=candidate in _CELLS)
         if layout and (delimiter or candidate == ONE_COLUMN or len(layout.sample[0]) > 1):
+            while whole[layout.start] != lines[layout.start] == "":  # The header's further lines.
+                layout = layout._replace(start=layout.start + 1)
             sound, headed, *values = layout.rank
             found.append(((sound, headed, candidate in _SURE, *values), candidate, layout))
     return max(found, key=lambda each: each[0])[1:] if found else None

@@ -16,7 +16,8 @@ from typing import Any
 from livefit.core.states import codec
 from livefit.core.states.fleet_state import FleetState
 from livefit.errors import DamagedError, StorageError
-from livefit.server import warmup, writes
+from livefit.server import metrics, warmup, writes
+from livefit.server.brief import Brief, brief_of
 from livefit.server.logs import seldom
 from livefit.server.store import Kind, Record, Store
 from livefit.server.writes import Action, Held, Write
@@ -26,7 +27,9 @@ _LEAST_LOG = 2**15
 _LEAST_COST = 2**10  # However small, an entry of the log takes time to replay.
 _MOST_ENTRIES = 40_000
 _PAUSE_AFTER_FAILURE = 0.2  # Each failed attempt costs a reload.
-_AFTERWARDS = struct.Struct("<QQ")  # Before a logged write: the stream's n and size after its turn.
+_AFTERWARDS = struct.Struct("<Q5d")  # Before a logged write: the size and brief after its turn.
+_QUICK_ROWS = 100_000  # In a window that is read on the event loop.
+_NO_BRIEF = Brief()
 
 
 @dataclasses.dataclass(slots=True)
@@ -35,7 +38,7 @@ class Stored:
 
     name: str
     fleet: bool
-    n: int = 0
+    brief: Brief = _NO_BRIEF
     size: int = 0  # In memory.
     head: int = 0
     parts: list[int] = dataclasses.field(default_factory=list)
@@ -77,7 +80,8 @@ class Journal:
         for record in self._store.scan() if self._store else ():
             last, kind, name, data = record
             if kind == Kind.LOG and (stored := found.get(name)):
-                stored.n, stored.size = _AFTERWARDS.unpack_from(data)
+                stored.size, *brief = _AFTERWARDS.unpack_from(data)
+                stored.brief = Brief(*brief)
                 stored.log.append(last)
                 stored.logged += max(len(data), _LEAST_COST)
             elif kind == Kind.LOG:
@@ -85,7 +89,8 @@ class Journal:
             elif kind == Kind.PART:
                 parts.add(last)
             elif kind == Kind.HEAD:
-                found[name] = Stored(name, head=last, **json.loads(data))
+                facts = json.loads(data)
+                found[name] = Stored(name, head=last, brief=Brief(*facts.pop("brief")), **facts)
             else:
                 other(record)
         needed = {part for stored in found.values() for part in stored.parts}
@@ -123,25 +128,28 @@ class Journal:
         drops: list[int],
     ) -> None:
         """Commit what these writes made of the state, together with other records."""
-        n, size = (state.n, writes.size_of(state)) if state else (0, 0)
+        size, brief = 0, _NO_BRIEF
+        if state:
+            size, slow = writes.size_of(state), state.kept > _QUICK_ROWS
+            brief = await asyncio.to_thread(brief_of, state) if slow else brief_of(state)
         cost = sum(max(len(write.payload), _LEAST_COST) for write in done)
         if not self._store:
             pass
         elif state is None:
             await self._replace(stored, puts, drops)
         elif self._is_due(stored, size, done, cost):
-            await self._snapshot(stored, state, puts, drops)
+            await self._snapshot(stored, state, brief, puts, drops)
         else:
-            prefix = _AFTERWARDS.pack(n, size)
+            prefix = _AFTERWARDS.pack(size, *brief)
             log = [Record(self.new_id(), Kind.LOG, stored.name, prefix + w.encode()) for w in done]
             await self.commit(log + puts, drops)
             stored.log.extend(record.id for record in log)
             stored.logged += cost
-        stored.n, stored.size = n, size
+        stored.brief, stored.size = brief, size
 
     async def compact(self, stored: Stored, state: Held) -> None:
         if stored.log:
-            await self._snapshot(stored, state, [], [])
+            await self._snapshot(stored, state, stored.brief, [], [])
 
     async def commit(self, puts: list[Record], drops: list[int]) -> None:
         """Raises StorageError if it changed nothing."""
@@ -176,7 +184,7 @@ class Journal:
         )
 
     async def _snapshot(
-        self, stored: Stored, state: Held, puts: list[Record], drops: list[int]
+        self, stored: Stored, state: Held, brief: Brief, puts: list[Record], drops: list[int]
     ) -> None:
         size = writes.size_of(state)
         data = (
@@ -194,7 +202,7 @@ class Journal:
             fleet = isinstance(state, FleetState)
             facts = {
                 "fleet": fleet,
-                "n": state.n,
+                "brief": brief,
                 "size": size,
                 "parts": parts,
                 "length": len(data),
@@ -230,7 +238,8 @@ class Journal:
             puts = [record for records, _, _ in group for record in records]
             drops = [number for _, numbers, _ in group for number in numbers]
             try:
-                await self._in_thread(self._store.commit, puts, drops)
+                with metrics.COMMITS.time():
+                    await self._in_thread(self._store.commit, puts, drops)
                 failure = None
             except Exception as error:
                 failure = error if isinstance(error, StorageError) else StorageError(repr(error))
@@ -250,6 +259,7 @@ class Journal:
         elif self._failure:
             seldom("room", "writes are accepted again")
         self._failure = failure
+        metrics.DISK_FAILING.set(failure is not None)
 
     async def _in_thread(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)

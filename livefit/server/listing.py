@@ -28,7 +28,7 @@ async def list_streams(
             except StreamNotFoundError:
                 continue
         elif entry.exists:
-            found.append((name, entry.stored.n))
+            found.append((name, int(entry.stored.brief.n)))
         if len(found) == wanted:
             break
     return _page(found, request)
@@ -39,7 +39,7 @@ def list_fleets(
 ) -> pb.ListStreamsResponse:
     entries = streams.catalogue.entries
     found = sorted(
-        (name, entries[name].stored.n)
+        (name, int(entries[name].stored.brief.n))
         for name in streams.catalogue.fleets
         if name.startswith(request.prefix) and name > request.page_token
         if entries[name].exists and grant.covers(f"{name}/")

@@ -7,6 +7,7 @@ import time
 import grpc
 
 from livefit.errors import AccessError, DamagedError, LimitError
+from livefit.server import metrics
 from livefit.wire import calls
 
 _SECONDS_APART = 60.0
@@ -25,6 +26,7 @@ def seldom(topic: str, message: str, *arguments: object) -> None:
 def refusal(error: Exception) -> tuple[grpc.StatusCode, str]:
     """What the caller is told of an error. The operator hears of those that are theirs to mend."""
     if not isinstance(error, calls.EXPECTED_ERRORS):
+        metrics.REFUSALS.labels("INTERNAL").inc()
         _log.error("a call failed", exc_info=error)
         return grpc.StatusCode.INTERNAL, "an internal error; see the server's log"
     if isinstance(error, AccessError | DamagedError | LimitError):
@@ -32,4 +34,6 @@ def refusal(error: Exception) -> tuple[grpc.StatusCode, str]:
             str(error).rpartition(" ")[2] if isinstance(error, LimitError) else type(error).__name__
         )
         seldom(topic, "refused a call: %s", error)
-    return calls.status_of(error)
+    code, message = calls.status_of(error)
+    metrics.REFUSALS.labels(code.name).inc()
+    return code, message

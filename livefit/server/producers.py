@@ -14,6 +14,7 @@ from livefit.core.inputs.rows import fingerprint
 from livefit.errors import GapError, UnknownProducerError
 from livefit.server.journal import Journal
 from livefit.server.limits import Limits
+from livefit.server.row_ids import RowIds
 from livefit.server.store import Kind, Record
 from livefit.server.writes import Write
 from livefit.v1 import livefit_pb2 as pb
@@ -42,7 +43,7 @@ class _Issued:
 
 
 def source_of(origin: pb.Origin, name: str, member: str | None) -> str:
-    """What a write's mark is filed under. Empty if it has no origin."""
+    """What a write's mark is filed under. Empty if it has none."""
     match origin.WhichOneof("source"):
         case "producer":
             return _ISSUED + origin.producer
@@ -76,10 +77,13 @@ class Producers:
         self._issued: dict[str, _Issued] = {}
         self._named: dict[str, dict[str, Mark]] = {}  # By stream.
         self._keys: OrderedDict[str, Mark] = OrderedDict()
+        self.row_ids = RowIds(journal)
         self.count = 0
 
     def restore(self, record: Record) -> None:
-        if record.kind == Kind.PRODUCER:
+        if record.kind == Kind.ROW_IDS:
+            self.row_ids.publish(record)
+        elif record.kind == Kind.PRODUCER:
             source = record.data[_TIME.size :].decode()
             self._issued[source] = _Issued(record.id, *_TIME.unpack_from(record.data))
             self.count += 1
@@ -171,6 +175,14 @@ class Tally:
     def __init__(self, producers: Producers, journal: Journal, stream: str) -> None:
         self._producers, self._journal, self._stream = producers, journal, stream
         self._moved: dict[str, Mark] = {}
+        self._ids: set[int] = set()
+        self._id_records: list[Record] = []
+
+    def sift(self, name: str, origin: pb.Origin, write: Write) -> tuple[Write, set[int]]:
+        """Without the rows whose ids have been seen, and the ids of the others."""
+        if not origin.HasField("row_ids"):
+            return write, set()
+        return self._producers.row_ids.sift(name, origin, write, self._ids)
 
     def repeated(self, source: str, origin: pb.Origin, write: Write) -> int:
         """How many of the write's positions were counted before."""
@@ -190,7 +202,8 @@ class Tally:
             self._producers.require_room(1 + sum(s[0] == _NAMED for s in self._moved))
         return min(max(mark.position - origin.position, 0), span(write))
 
-    def move(self, source: str, origin: pb.Origin, write: Write) -> None:
+    def move(self, source: str, origin: pb.Origin, write: Write, ids: set[int]) -> None:
+        self._ids |= ids
         if source:
             mark, checksum = self._mark(source), 0
             if source[0] == _KEY:
@@ -207,10 +220,16 @@ class Tally:
             Record(mark.record, Kind.MARK, self._stream, _MARK.pack(*mark[1:]) + source.encode())
             for source, mark in self._moved.items()
         ]
-        return puts, [m.record for m in self._producers.ended_by(deletion, self._stream).values()]
+        if self._ids:
+            self._id_records = [self._producers.row_ids.record(self._stream, self._ids)]
+        return puts + self._id_records, [
+            m.record for m in self._producers.ended_by(deletion, self._stream).values()
+        ]
 
     def publish(self, deletion: Write | None) -> None:
         self._producers.forget(deletion, self._stream)
+        for record in self._id_records:
+            self._producers.row_ids.publish(record)
         for source, mark in self._moved.items():
             self._producers.publish(source, self._stream, mark)
 

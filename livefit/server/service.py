@@ -6,6 +6,7 @@ Each takes a request and the caller's grant, which `_look` and `_submit` check.
 import asyncio
 import bisect
 import contextlib
+import inspect
 import logging
 import re
 import time
@@ -22,7 +23,7 @@ from livefit.core.states import codec
 from livefit.core.states.fleet_state import FleetState
 from livefit.core.states.state import Snapshot, State
 from livefit.errors import OptionsConflictError, StreamNotFoundError, UnreachableError
-from livefit.server import figures, warmup
+from livefit.server import figures, metrics, warmup, writes
 from livefit.server.access import ADMIN, READ, WRITE, Grant, Tokens
 from livefit.server.limits import MIB, Limits
 from livefit.server.listing import list_fleets, list_streams
@@ -70,7 +71,19 @@ class Service:
 
     def method(self, name: str) -> Callable[[Any, Grant], Any]:
         """The one that serves the proto's method of this name."""
-        return getattr(self, re.sub("(?<=.)([A-Z])", r"_\1", name).lower())  # type: ignore[no-any-return]
+        act = getattr(self, re.sub("(?<=.)([A-Z])", r"_\1", name).lower())
+        if inspect.isasyncgenfunction(act):
+            return act  # type: ignore[no-any-return]
+        latency = metrics.CALLS.labels(name)
+
+        async def timed(request: Any, grant: Grant) -> Any:
+            start = time.perf_counter()
+            answer = await act(request, grant)
+            if not getattr(request, "known_version", 0):  # Waiting for a change is no latency.
+                latency.observe(time.perf_counter() - start)
+            return answer
+
+        return timed
 
     def stop(self) -> None:
         """End every wait for a change."""
@@ -179,7 +192,10 @@ class Service:
                 self.limits.check("max_memory", self._arriving / MIB)
             if first is None:
                 raise ValueError("summary is needed")
-            write = Write(Action.MERGE, payload=summary)
+            whole: bytes | bytearray = summary
+            if first.lengths:
+                whole = await asyncio.to_thread(writes.joined, summary, first.lengths, self._room)
+            write = Write(Action.MERGE, payload=whole)
             _, model = await _outcome(self._submit(grant, WRITE, first.stream, write, first.origin))
         finally:
             self._arriving -= len(summary)
@@ -193,7 +209,7 @@ class Service:
         )
 
     async def get_fit(self, request: pb.GetFitRequest, grant: Grant) -> pb.GetFitResponse:
-        snapshot, _ = await self._evidence(request, grant)
+        snapshot, _ = await self.evidence(request, grant)
         return pb.GetFitResponse(
             fit=figures.fit_message(snapshot, optional(request, "level", DEFAULT_LEVEL))
         )
@@ -201,7 +217,7 @@ class Service:
     async def get_diagnostics(
         self, request: pb.GetDiagnosticsRequest, grant: Grant
     ) -> pb.GetDiagnosticsResponse:
-        snapshot, sample = await self._evidence(
+        snapshot, sample = await self.evidence(
             pb.GetEstimateRequest(stream=request.stream), grant, True
         )
         checked = await asyncio.to_thread(
@@ -228,20 +244,20 @@ class Service:
         return await self._look(grant, request.fleet, read_page, True)
 
     async def predict(self, request: pb.PredictRequest, grant: Grant) -> pb.PredictResponse:
-        fit = Fit(*(await self._evidence(request, grant))[0])
+        fit = Fit(*(await self.evidence(request, grant))[0])
         return await asyncio.to_thread(figures.predictions, fit, request)
 
     async def solve(self, request: pb.SolveRequest, grant: Grant) -> pb.SolveResponse:
-        fit = Fit(*(await self._evidence(request, grant))[0])
+        fit = Fit(*(await self.evidence(request, grant))[0])
         return await asyncio.to_thread(figures.solutions, fit, request)
 
     async def time_to(self, request: pb.TimeToRequest, grant: Grant) -> pb.TimeToResponse:
-        snapshot, _ = await self._evidence(request, grant)
+        snapshot, _ = await self.evidence(request, grant)
         if not request.HasField("goal"):
             raise ValueError("goal is needed")
         evidence = None
         with contextlib.suppress(ValueError):  # It keeps no sample.
-            evidence = await self._evidence(
+            evidence = await self.evidence(
                 pb.GetEstimateRequest(stream=request.stream), grant, True
             )
         return await asyncio.to_thread(
@@ -258,7 +274,7 @@ class Service:
         with self._watching(grant, request.stream):
             while True:
                 await self._change_from(grant, request.stream, version)
-                snapshot, _ = await self._evidence(request, grant)
+                snapshot, _ = await self.evidence(request, grant)
                 version = _version(snapshot)
                 yield pb.WatchFitResponse(fit=figures.fit_message(snapshot, level))
                 await asyncio.sleep(interval)
@@ -270,12 +286,15 @@ class Service:
             with self._watching(grant, request.stream), contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(calls.check_seconds(request.wait, "wait")):
                     await self._change_from(grant, request.stream, request.known_version)
-        snapshot, sample = await self._evidence(request, grant, request.sample)
+        snapshot, sample = await self.evidence(request, grant, request.sample)
         response = estimate_to(*snapshot)
         response.version = _version(snapshot)
         if request.sample:
             response.sample.extend(sample.ravel().tolist())
         return response
+
+    def _room(self, model: Model, size: int) -> None:
+        self.limits.check("max_memory", size / MIB)
 
     def _is_member(self, name: str) -> bool:
         return self.streams.catalogue.locate(name)[1] is not None
@@ -315,7 +334,7 @@ class Service:
         grant.require(WRITE)
         payload = request.rows.SerializeToString()
         self.limits.check("max_message", len(payload) / MIB)
-        rows = rows_from(request.rows)._replace(received=time.time())
+        rows = rows_from(request.rows, time.time())
         write = Write(Action.ADD, None, payload, rows)
         return self._submit(grant, WRITE, request.stream, write, request.origin), len(payload)
 
@@ -358,7 +377,7 @@ class Service:
         _require_options(name, model, request, fleet or self._is_member(name))
         return model_to(model)
 
-    async def _evidence(
+    async def evidence(
         self, request: Any, grant: Grant, sampled: bool = False
     ) -> tuple[Snapshot, Any]:
         """The snapshot that a request asks for, and the sampled rows if those are wanted."""
@@ -399,7 +418,7 @@ class Service:
         while not self._stopping:
             entry, key = self.streams.catalogue.locate(name)
             change = entry.change() if entry else None
-            if _version((await self._evidence(request, grant))[0]) != version or not change:
+            if _version((await self.evidence(request, grant))[0]) != version or not change:
                 return
             if key is not None:
                 await asyncio.sleep(_RECHECK_SECONDS)

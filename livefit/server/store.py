@@ -40,6 +40,7 @@ class Kind(enum.IntEnum):
     LOG = 3
     PRODUCER = 4
     MARK = 5
+    ROW_IDS = 6
 
 
 class Record(NamedTuple):

@@ -12,9 +12,11 @@ from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple, TypeVar
 
 from livefit.core.model import Model
+from livefit.core.readings.figures import last_at
 from livefit.core.states.fleet_state import FleetState
+from livefit.core.states.state import Snapshot
 from livefit.errors import StorageError, UnreachableError
-from livefit.server import writes
+from livefit.server import metrics, writes
 from livefit.server.catalogue import Catalogue, Entry, not_found
 from livefit.server.journal import Journal
 from livefit.server.limits import MIB, Limits
@@ -98,6 +100,11 @@ class Streams:
             return find()
         return await asyncio.shield(self._spawn(wait()))
 
+    def seen(self, name: str, snapshot: Snapshot) -> float:
+        """The time of a stream's newest row, or else of its latest write."""
+        entry, key = self.catalogue.locate(name)
+        return entry.stored.brief.seen if entry and key is None else float(last_at(snapshot[1]))
+
     def write(
         self, name: str, write: Write, origin: pb.Origin, fleet: bool = False
     ) -> "asyncio.Future[Outcome | Exception]":
@@ -163,6 +170,8 @@ class Streams:
         self._resize(entry, entry.stored.size)
         for job, result in zip(jobs, results, strict=True):
             job.finish(result)
+            if job.write.rows and isinstance(result, Outcome):
+                metrics.count_rows(result.receipt)
 
     async def _attempt(
         self, entry: Entry, job: _Job, tally: Tally, done: list[Write]
@@ -176,13 +185,15 @@ class Streams:
 
         write, state, skipped = job.write, entry.state, 0
         try:
+            write, ids = tally.sift(job.name, job.origin, write)
+            sifted = span(job.write) - span(write)
             first = tally.repeated(job.source, job.origin, write)
             if state is None:
                 if write.blank is None or write.key is not None:
                     raise not_found(job.name)
                 state = await asyncio.to_thread(writes.create, write.blank, job.fleet, room)
             elif first == span(write) or (write.blank and write.key is None):
-                return Outcome(pb.Receipt(duplicates=first), state.model)
+                return Outcome(pb.Receipt(duplicates=first + sifted), state.model)
             else:
                 write = write._replace(first=first) if first else write
                 if write.is_quick(state):
@@ -195,9 +206,11 @@ class Streams:
             return error
         entry.state = state
         self._resize(entry, writes.size_of(state) if state else 0)
-        tally.move(job.source, job.origin, write)
+        tally.move(job.source, job.origin, write, ids)
         done.append(write)
-        receipt = pb.Receipt(used=span(write) - first - skipped, skipped=skipped, duplicates=first)
+        receipt = pb.Receipt(
+            used=span(write) - first - skipped, skipped=skipped, duplicates=first + sifted
+        )
         return Outcome(receipt, state.model if state else None)
 
     async def _load(self, entry: Entry) -> None:

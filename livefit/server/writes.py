@@ -2,6 +2,8 @@
 
 import enum
 import struct
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -57,7 +59,7 @@ class Write(NamedTuple):
             None,
         )
         if action == Action.ADD:
-            rows = rows_from(pb.Rows.FromString(payload))._replace(received=received)
+            rows = rows_from(pb.Rows.FromString(payload), received)
         return cls(Action(action), key, payload, rows, first)
 
     def is_quick(self, state: Held | None) -> bool:
@@ -164,3 +166,14 @@ def _merge(state: Held, key: str | None, summary: bytes | bytearray, room: Room)
         state.merge(other)
     else:
         state.merge_member(key or "", other)
+
+
+def joined(data: bytearray, lengths: Sequence[int], room: Room) -> bytes:
+    """One summary of several that stand end to end."""
+    ends = list(accumulate(lengths, initial=0))
+    if ends[-1] != len(data):
+        raise ValueError(f"lengths add up to {ends[-1]:,} bytes, and summary has {len(data):,}")
+    whole = codec.decode(data[: ends[1]], room)
+    for start, stop in pairwise(ends[1:]):
+        _merge(whole, None, data[start:stop], room)
+    return codec.encode(whole)

@@ -515,8 +515,13 @@ class Rows(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
     KEY_INDEX_FIELD_NUMBER: _builtins.int
+    STAMP_FIELD_NUMBER: _builtins.int
     predictors: _builtins.int
     """From 1 to 64, and the same for every batch of a stream. 0 means 1."""
+    stamp: _builtins.bool
+    """For a sensor without a clock: rows with no time get that of their arrival, and with no `x`,
+    their time is x.
+    """
     @_builtins.property
     def x(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """n values for one predictor. For several, row after row: n * `predictors` values."""
@@ -552,10 +557,11 @@ class Rows(_message.Message):
         labels: Global___Labels | None = ...,
         keys: Global___Keys | None = ...,
         key_index: _abc.Iterable[_builtins.int] | None = ...,
+        stamp: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys", "labels", b"labels"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "key_index", b"key_index", "keys", b"keys", "labels", b"labels", "predictors", b"predictors", "weight", b"weight", "x", b"x", "y", b"y"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "key_index", b"key_index", "keys", b"keys", "labels", b"labels", "predictors", b"predictors", "stamp", b"stamp", "weight", b"weight", "x", b"x", "y", b"y"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -602,6 +608,7 @@ class Origin(_message.Message):
     PRODUCER_FIELD_NUMBER: _builtins.int
     NAMED_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
+    ROW_IDS_FIELD_NUMBER: _builtins.int
     POSITION_FIELD_NUMBER: _builtins.int
     AFTER_GAP_FIELD_NUMBER: _builtins.int
     producer: _builtins.str
@@ -620,24 +627,51 @@ class Origin(_message.Message):
     """The number of the first row."""
     after_gap: _builtins.bool
     """The producer has given up on any numbers that the server lacks before this."""
+    @_builtins.property
+    def row_ids(self) -> Global___RowIds:
+        """Or an id for each row. A row is a duplicate if its stream has had the id."""
+
     def __init__(
         self,
         *,
         producer: _builtins.str = ...,
         named: _builtins.str = ...,
         key: _builtins.str = ...,
+        row_ids: Global___RowIds | None = ...,
         position: _builtins.int = ...,
         after_gap: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "named", b"named", "producer", b"producer", "source", b"source"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "named", b"named", "producer", b"producer", "row_ids", b"row_ids", "source", b"source"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_gap", b"after_gap", "key", b"key", "named", b"named", "position", b"position", "producer", b"producer", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_gap", b"after_gap", "key", b"key", "named", b"named", "position", b"position", "producer", b"producer", "row_ids", b"row_ids", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_source: _TypeAlias = _typing.Literal["producer", "named", "key"]  # noqa: Y015
+    _WhichOneofReturnType_source: _TypeAlias = _typing.Literal["producer", "named", "key", "row_ids"]  # noqa: Y015
     _WhichOneofArgType_source: _TypeAlias = _typing.Literal["source", b"source"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_source) -> _WhichOneofReturnType_source | None: ...
 
 Global___Origin: _TypeAlias = Origin  # noqa: Y015
+
+@_typing.final
+class RowIds(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The server remembers the latest 250,000, of all streams together."""
+
+    def __init__(
+        self,
+        *,
+        ids: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RowIds: _TypeAlias = RowIds  # noqa: Y015
 
 @_typing.final
 class OpenProducerRequest(_message.Message):
@@ -1867,6 +1901,7 @@ class MergeSummaryRequest(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     ORIGIN_FIELD_NUMBER: _builtins.int
+    LENGTHS_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     """Read from the first piece."""
     summary: _builtins.bytes
@@ -1875,16 +1910,23 @@ class MergeSummaryRequest(_message.Message):
     def origin(self) -> Global___Origin:
         """Read from the first piece."""
 
+    @_builtins.property
+    def lengths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Read from the first piece. If the joined pieces are several summaries, the length of each. They
+        are applied together or not at all.
+        """
+
     def __init__(
         self,
         *,
         stream: _builtins.str = ...,
         summary: _builtins.bytes = ...,
         origin: Global___Origin | None = ...,
+        lengths: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["origin", b"origin", "stream", b"stream", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lengths", b"lengths", "origin", b"origin", "stream", b"stream", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

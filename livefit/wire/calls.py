@@ -12,6 +12,7 @@ import grpc
 from livefit import errors
 
 DEFAULT_PORT = 7411
+DEFAULT_HTTP_PORT = 7412
 DEFAULT_ADDRESS = f"127.0.0.1:{DEFAULT_PORT}"
 DEFAULT_WATCH_INTERVAL = 0.1
 MAX_NAME_LENGTH = 255
@@ -39,11 +40,11 @@ _MAX_ERROR_LENGTH = 500
 _ABOUT_TLS = re.compile(r"(?i)\bssl|\btls|certificate|peer name|hostname verif")
 
 
-def split_address(address: str) -> tuple[str, int]:
+def split_address(address: str, default_port: int = DEFAULT_PORT) -> tuple[str, int]:
     """The host and port of "host:port", "[::1]:port" or a bare host."""
     host, colon, port = address.rpartition(":")
     if not colon or address.endswith("]"):
-        host, port = address, str(DEFAULT_PORT)
+        host, port = address, str(default_port)
     bracketed = host.startswith("[") and host.endswith("]")
     if not (host and (bracketed or ":" not in host) and port.isdecimal() and int(port) < 2**16):
         raise ValueError(f"address must look like {DEFAULT_ADDRESS}, got {reprlib.repr(address)}")

@@ -6,6 +6,7 @@ one with the rows of both, which is how the client gathers small batches.
 """
 
 import functools
+from array import array
 from collections.abc import Iterator
 
 import numpy as np
@@ -72,22 +73,32 @@ def _prefix(number: int, length: int) -> bytes:
     return bytes([*prefix, length])
 
 
+def packed_field(number: int, values: "array[float]") -> bytes:
+    data = np.asarray(values, "<f8").tobytes()
+    return _prefix(number, len(data)) + data
+
+
 def as_table(flat: Floats, predictors: int) -> Floats:
     if len(flat) % predictors:
         raise ValueError(f"x must hold {predictors} values for each row, got {len(flat)} in all")
     return flat.reshape(-1, predictors)
 
 
-def rows_from(message: pb.Rows) -> Rows:
+def rows_from(message: pb.Rows, received: float = 0.0) -> Rows:
     x, y, weight, at = (
         np.asarray(column, np.float64)
         for column in (message.x, message.y, message.weight, message.at)
     )
+    labels = labels_from(message.labels)
+    if message.stamp and labels.time_column is None:
+        at = at if len(at) else np.full(len(y), received)
+        if not len(x):
+            x, labels = at, labels._replace(x_names=labels.x_names or ("time",), time_column=0)
     table = as_table(x, message.predictors or 1)
     if not message.predictors and len(x) > len(y):
         raise ValueError(f"x and y have {len(x)} and {len(y)} values, and predictors is not set")
     rows = parse_rows(table, y, weight if len(weight) else None, at if len(at) else None)
-    return rows._replace(labels=labels_from(message.labels), keys=_keys_from(message))
+    return rows._replace(labels=labels, keys=_keys_from(message), received=received)
 
 
 def _keys_from(message: pb.Rows) -> Keys | None:

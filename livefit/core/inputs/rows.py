@@ -45,14 +45,17 @@ class Rows(NamedTuple):
     received: float = 0.0  # The clock when they came, if time drives a window or a half-life.
 
     def cut(self, start: int, stop: int) -> "Rows":
+        return self.take(slice(start, stop))
+
+    def take(self, chosen: Any) -> "Rows":
         x, y, weight, at, labels, keys, received = self
         return Rows(
-            x[start:stop],
-            y[start:stop],
-            None if weight is None else weight[start:stop],
-            None if at is None else at[start:stop],
+            x[chosen],
+            y[chosen],
+            None if weight is None else weight[chosen],
+            None if at is None else at[chosen],
             labels,
-            None if keys is None else keys._replace(codes=keys.codes[start:stop]),
+            None if keys is None else keys._replace(codes=keys.codes[chosen]),
             received,
         )
 

@@ -62,6 +62,19 @@ def number(value: Any, argument: str) -> float:
     raise TypeError(f"{argument} must be a number or a timestamp, got {kind} {reprlib.repr(value)}")
 
 
+def from_text(text: str) -> float:
+    """A number or an ISO 8601 time, as a person types it."""
+    try:
+        return float(text)
+    except ValueError:
+        try:
+            return number(datetime.fromisoformat(text.strip()), "a time")
+        except ValueError:
+            raise ValueError(
+                f"expected a number or a time such as 2027-03-01T12:00, got {reprlib.repr(text)}"
+            ) from None
+
+
 def check_unicode(text: str, argument: str) -> str:
     try:
         text.encode()

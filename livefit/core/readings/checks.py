@@ -98,6 +98,8 @@ def jarque_bera(errors: Floats) -> Check:
 def serial(errors: Floats, previous: Floats, complete: bool) -> tuple[float, float]:
     """Durbin-Watson and the lag-1 correlation. `previous` is NaN for a row with none before it."""
     now, before = errors[~np.isnan(previous)], previous[~np.isnan(previous)]
+    if not len(now):
+        return math.nan, math.nan
     squares = errors @ errors if complete else (now @ now + before @ before) / 2
     return float(np.square(now - before).sum() / squares), float(now @ before / squares)
 

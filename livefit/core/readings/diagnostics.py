@@ -107,6 +107,7 @@ class Diagnostics:
         self.cooks = self.standardised**2 * self.leverage / (free * size)
         self._errors, self._previous = errors / np.sqrt(mse), previous / np.sqrt(mse)
 
+        self._pairs = int(np.isfinite(previous).sum())
         self.reset = self._cubic = self.breusch_pagan = self.shapiro = self.jarque_bera = Check()
         self.durbin_watson = self.lag1 = math.nan
         if self._span is not None:
@@ -118,7 +119,9 @@ class Diagnostics:
             self.breusch_pagan = checks.breusch_pagan(now.terms, self._errors)
             self.shapiro = checks.shapiro(self._errors)
             self.jarque_bera = checks.jarque_bera(self._errors)
-            self.durbin_watson, self.lag1 = checks.serial(self._errors, self._previous, self.exact)
+            self.durbin_watson, self.lag1 = checks.serial(
+                self._errors, self._previous, self.exact and self._pairs >= self.n - 1
+            )
 
     @cached_property
     def power_profile(self) -> checks.PowerProfile | None:

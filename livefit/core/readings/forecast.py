@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from livefit.core.readings.fit import Fit
 
 REACHED, APPROACHING, MOVING_AWAY, NO_CLEAR_TREND = range(len(FORECASTS))
+_ANY_Y = 1.0  # Every transform takes it.
 _CLEARLY = 0.999  # Of a thousand full disks that are flat, few may pass for a draining battery.
 
 
@@ -67,6 +68,12 @@ def outlook(model: Model, e: Estimate, goal: Goal) -> Outlook:
     code, scaled = transforms.NAMES.index(model.options.y_transform), gap + crossing.y
     fitted, span = transforms.undo(code, scaled, scaled, scaled)[0], crossing.high - crossing.low
     return Outlook(status, value, lower, upper, crossing.high, span, fitted, falls)
+
+
+@np.errstate(all="ignore")
+def fitted_now(model: Model, e: Estimate) -> Floats:
+    """The line's value at the newest x, for many fits of one predictor."""
+    return outlook(model, e, Goal.of(_ANY_Y, "up")).fitted
 
 
 def _has_fallen(model: Model, e: Estimate, crossing: Crossing, j: int, turned: int) -> Any:

@@ -4,10 +4,9 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import special
 
-from livefit.core.layout import HELD_Y, Floats
-from livefit.core.readings import report, text
+from livefit.core.layout import Floats
+from livefit.core.readings import curves, report, text
 from livefit.core.readings.checks import FULL_LEVERAGE
 from livefit.core.readings.fit import Fit
 
@@ -41,27 +40,13 @@ def _label(ax: Any, title: str, x: str, y: str) -> None:
 
 
 def draw_fit(fit: Fit, sample: Floats, ax: Any, level: float) -> "Figure":
-    """With several predictors, y is drawn against its fitted value."""
-    model, e = fit._model, fit._estimate
-    x, y = sample[:, : model.p], sample[:, model.p + HELD_Y]
-    if model.p == 1:
-        across, grid = x[:, 0], np.linspace(e.low, e.high, 300)
-    else:
-        across = fit.predict(x, original_scale=True).value
-        grid = x[across.argsort()]
-    mean, new = (
-        fit.predict(grid, kind, level, original_scale=True) for kind in ("confidence", "prediction")
-    )
-    along, x_name = (
-        (grid[:, 0], fit.x_names[0]) if model.p == 1 else (mean.value, f"fitted {fit.y_name}")
-    )
+    across, y, along, mean, new, x_name, dated = curves.of_fit(fit, sample, level, 300)
     ax = ax or pyplot.subplots(figsize=(8, 4.8), layout="constrained")[1]
-    if model.p == 1 and model.labels.time_column is not None and fit.n:
+    if dated:
         across, along = (
             np.round(seconds * 1e6).astype("datetime64[us]") for seconds in (across, along)
         )
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(dates.AutoDateLocator()))
-        x_name += " (UTC)"
     shown = f"{fit.n:,} rows" if len(y) == fit.n else f"{len(y):,} of {fit.n:,} rows"
     _scatter(ax, across, y, label=shown, zorder=2)
     ax.plot(along, mean.value, color=_LINE_COLOUR, label="fit", zorder=3)
@@ -73,7 +58,9 @@ def draw_fit(fit: Fit, sample: Floats, ax: Any, level: float) -> "Figure":
     if not math.isnan(fit.last_at):
         notes.append(f"last row {report.last_row(fit)}")
     _label(ax, "", _text(x_name), _text(fit.y_name))
-    ax.set_title(_text(report.formula(model)) + "\n" + _text(", ".join(notes)), fontsize="medium")
+    ax.set_title(
+        _text(report.formula(fit._model)) + "\n" + _text(", ".join(notes)), fontsize="medium"
+    )
     ax.legend(frameon=False)
     return ax.get_figure(root=True)  # type: ignore[no-any-return]
 
@@ -107,12 +94,7 @@ def _residuals(d: "Diagnostics", ax: Any) -> None:
 
 def _quantiles(d: "Diagnostics", ax: Any) -> None:
     scores = np.sort(d.standardised[np.isfinite(d.standardised)])
-    ranks = np.arange(1, len(scores) + 1)
-    # The k-th of n uniform values follows a beta distribution.
-    lower, middle, upper = (
-        special.ndtri(special.betaincinv(ranks, ranks[::-1], share))
-        for share in (0.025, 0.5, 0.975)
-    )
+    lower, middle, upper = (curves.normal_quantiles(len(scores), s) for s in (0.025, 0.5, 0.975))
     ax.fill_between(middle, lower, upper, color="0.88", label="95% at each rank")
     ax.plot(middle, middle, **_GUIDE)
     _scatter(ax, middle, scores)

@@ -16,15 +16,15 @@ _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
 def as_text(fit: "Fit", model: Model, e: Estimate) -> str:
     heading = text.printable(formula(model))
-    notes = map(text.printable, _notes(fit, model, e))
-    table = text.as_text(_coefficients(fit))
-    return "\n".join([heading, "", "Coefficients:", table, "---", _LEGEND, "", *notes])
+    remarks = map(text.printable, notes(fit, model, e))
+    table = text.as_text(coefficients(fit))
+    return "\n".join([heading, "", "Coefficients:", table, "---", _LEGEND, "", *remarks])
 
 
 def as_html(fit: "Fit", model: Model, e: Estimate) -> str:
-    notes = "<br>".join(map(text.escape, _notes(fit, model, e)))
-    table = text.as_html(_coefficients(fit))
-    return f"<div><p><b>{text.escape(formula(model))}</b></p>{table}<p>{notes}</p></div>"
+    remarks = "<br>".join(map(text.escape, notes(fit, model, e)))
+    table = text.as_html(coefficients(fit))
+    return f"<div><p><b>{text.escape(formula(model))}</b></p>{table}<p>{remarks}</p></div>"
 
 
 def as_line(fit: "Fit") -> str:
@@ -43,7 +43,8 @@ def formula(model: Model) -> str:
     return f"{model.response_name} ~ {' + '.join(model.term_names)}{through_origin}"
 
 
-def _coefficients(fit: "Fit") -> list[list[str]]:
+def coefficients(fit: "Fit", level: float | None = None) -> list[list[str]]:
+    """With a `level`, the confidence intervals stand where the stars would."""
     rows = [["", "Estimate", "Std. Error", "t value", "Pr(>|t|)", ""]]
     for term, coef, stderr, t, p in zip(fit.terms, fit.coef, fit.stderr, fit.t, fit.p, strict=True):
         cells = [
@@ -53,10 +54,15 @@ def _coefficients(fit: "Fit") -> list[list[str]]:
             text.p_value(p),
         ]
         rows.append([term, *cells, text.stars(p)])
+    if level:
+        rows[0][-1] = f"{100 * level:g}% interval"
+        for row, (lower, upper) in zip(rows[1:], fit.confint(level), strict=True):
+            digits = text.digits(lower, upper - lower, least=4)
+            row[-1] = f"{figure(lower, digits)} to {figure(upper, digits)}"
     return rows
 
 
-def _notes(fit: "Fit", model: Model, e: Estimate) -> list[str]:
+def notes(fit: "Fit", model: Model, e: Estimate) -> list[str]:
     df, joint = (f"{round(float(v), 1):.12g}" for v in (fit.df_resid, figures.joint_df(e, model.k)))
     notes = [
         f"Residual standard error: {figure(fit.sigma)} on {df} degrees of freedom",

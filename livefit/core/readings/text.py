@@ -11,10 +11,10 @@ def figure(value: float, digits: int = 4) -> str:
     return "NaN" if math.isnan(value) else f"{value:.{digits}g}"
 
 
-def digits(value: float, margin: float) -> int:
-    """Enough to show the value to a tenth of its margin, and at least six."""
+def digits(value: float, margin: float, least: int = 6) -> int:
+    """Enough to show the value to a tenth of its margin."""
     ratio = abs(float(value)) / float(margin) if margin > 0 else 0
-    return min(max(6, int(math.log10(ratio)) + 2), 15) if 1 < ratio < math.inf else 6
+    return min(max(least, int(math.log10(ratio)) + 2), 15) if 1 < ratio < math.inf else least
 
 
 def p_value(p: float) -> str:

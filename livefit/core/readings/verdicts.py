@@ -62,7 +62,9 @@ def _linearity(d: "Diagnostics") -> Verdict:
 
 
 def _independence(d: "Diagnostics") -> Verdict:
-    p = float(2 * special.ndtr(-abs(d.lag1 - d._expected_lag1) * math.sqrt(d.n)))
+    if d._span is not None and not d._pairs:
+        return Verdict("independence", None, "the order of the rows is not known")
+    p = float(2 * special.ndtr(-abs(d.lag1 - d._expected_lag1) * math.sqrt(min(d.n, d._pairs + 1))))
     evidence = f"lag-1 correlation {d.lag1:.2f}, Durbin-Watson {d.durbin_watson:.2f}"
     fault = f"errors are correlated: {_use_robust(d)}"
     return _verdict("independence", p, evidence, "no clear sign of correlated errors", fault)

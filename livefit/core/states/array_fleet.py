@@ -70,7 +70,7 @@ class ArrayFleet(FleetState):
                 new[:kept] = old[:kept]
         self.records, self.skipped, self.watches = bank
 
-    def _estimates(self, keys: list[str], inference: str) -> tuple[Estimate, Ints]:
+    def estimates(self, keys: list[str], inference: str = "classical") -> tuple[Estimate, Ints]:
         model, slots = self.model, self.slots(keys)
         values = np.empty((len(keys), model.offsets[-1]))
         sizes = model.p, model.k + 1

@@ -32,20 +32,21 @@ _PREFIX = struct.Struct("<4sHI")  # Magic, version, length of the header.
 _CHECKSUM = struct.Struct("<I")
 
 
-def encode(state: State | FleetState) -> bytes:
-    model, keys = state.model, None if isinstance(state, State) else state.keys()
+def encode(state: State | FleetState, only: list[str] | None = None) -> bytes:
+    """`only` chooses some of a fleet's members."""
+    model, keys = state.model, [] if isinstance(state, State) else only or state.keys()
     header = {
         "options": model.options.chosen(),
         "predictors": model.predictors,
         **model.labels._asdict(),
         "reasons": layout.SKIP_REASONS,
-        "keys": keys,
+        "keys": None if isinstance(state, State) else keys,
     }
     if isinstance(state, ArrayFleet):
-        slots = state.slots(state.keys())
+        slots = state.slots(keys)
         arrays = [state.skipped[slots], state.watches[slots], state.records[slots]]
     else:
-        each = [state] if isinstance(state, State) else list(map(state.member, state.keys()))
+        each = [state] if isinstance(state, State) else list(map(state.member, keys))
         dumps = [one.dump() for one in each]
         arrays = [*(one.skipped for one in each), *(one.watch for one in each), *dumps]
         header["sizes"] = list(map(len, dumps))
@@ -56,7 +57,7 @@ def encode(state: State | FleetState) -> bytes:
 
 
 def decode_state(data: bytes | bytearray) -> State:
-    state = _decode(data, _no_fleet)
+    state = decode(data, _no_fleet)
     assert isinstance(state, State)
     return state
 
@@ -67,13 +68,13 @@ def _no_fleet(model: Model, size: int) -> None:
 
 def decode_fleet(data: bytes | bytearray, room: Room | None = None) -> FleetState:
     """Before any member is made, `room` gets the model and their bytes, and may raise."""
-    state = _decode(data, room)
+    state = decode(data, room)
     if isinstance(state, State):
         raise ValueError("expected a fleet, got one regression")
     return state
 
 
-def _decode(data: bytes | bytearray, room: Room | None) -> State | FleetState:
+def decode(data: bytes | bytearray, room: Room | None) -> State | FleetState:
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TypeError(f"data must be bytes, got {type(data).__name__}")
     data = bytes(data)

@@ -65,6 +65,12 @@ class Detail:
         if self.ledger[CAPACITY]:
             self.ledger[OFFERED] += other.ledger[OFFERED]
 
+    def forget_order(self) -> None:
+        """The rows came in an order that means nothing, so no row has a neighbour."""
+        self._start_blocks(False)
+        # NaN would mark a first row, which a merge gives the row before it.
+        self.sample[:, self._width : -1] = self.ledger[LAST_ROW:] = math.inf
+
     def dump(self) -> Floats:
         blocks = self.blocks[: max(int(self.ledger[BLOCKS_USED]), 0)]
         return np.concatenate([self.ledger, blocks, self.sample[: int(self.ledger[SAMPLED])]], None)

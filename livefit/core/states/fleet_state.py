@@ -96,14 +96,14 @@ class FleetState(ABC):
         self, keys: list[str], inference: str = "classical", goal: Goal | None = None
     ) -> Columns:
         check_guarantee(self.model.options, inference)
-        return table(self.model, keys, *self._estimates(keys, inference), goal)
+        return table(self.model, keys, *self.estimates(keys, inference), goal)
 
     @abstractmethod
     def all_skipped(self) -> Ints:
         """The rows that its members skipped, by reason."""
 
     @abstractmethod
-    def _estimates(self, keys: list[str], inference: str) -> tuple[Estimate, Ints]:
+    def estimates(self, keys: list[str], inference: str = "classical") -> tuple[Estimate, Ints]:
         """These members' estimates along a leading axis, and their skipped rows."""
 
     @abstractmethod

@@ -52,7 +52,7 @@ class ObjectFleet(FleetState):
     def all_skipped(self) -> Ints:
         return sum((state.skipped for state in self._states.values()), no_skips())
 
-    def _estimates(self, keys: list[str], inference: str) -> tuple[Estimate, Ints]:
+    def estimates(self, keys: list[str], inference: str = "classical") -> tuple[Estimate, Ints]:
         values, skipped = np.empty((len(keys), self.model.offsets[-1])), no_skips(len(keys))
         blocks = np.empty(len(keys))
         watch = np.empty((len(keys), SPIKE_SHARE)) if self.model.options.alarm_level else None

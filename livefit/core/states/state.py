@@ -215,7 +215,8 @@ class State:
         if (blocks := self.detail.used_blocks) is None:
             raise ValueError(
                 "robust inference needs consecutive rows, and a merge brought in some that overlap "
-                "in time, have no times, or kept no blocks: send all rows to one regression"
+                "in time, are unsorted, have no times, or kept no blocks: send all rows in order "
+                "to one regression"
             )
         return jackknife(self.model, self.record, blocks, classical)
 

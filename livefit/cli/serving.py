@@ -15,8 +15,10 @@ from livefit.errors import ServerError
 from livefit.server import grpc_front
 from livefit.server.access import Tls, Tokens
 from livefit.server.limits import Limits
+from livefit.server.metrics import Selection
 from livefit.server.service import Service
 from livefit.server.store import Store
+from livefit.web import front
 
 
 class Settings(NamedTuple):
@@ -26,14 +28,18 @@ class Settings(NamedTuple):
     tokens: Tokens
     limits: Limits
     producer_expiry: float
+    http: tuple[str, int] | None
+    metrics: list[Selection]
 
 
 async def run(settings: Settings, say: Callable[[str], None]) -> None:
     """The port opens only after recovery, so health cannot say SERVING before."""
     host, port = settings.listen
     _tune_process()
-    with _listening(host, port):
-        grpc_front.require_free(host, port)
+    for flag, address in (("--listen", settings.listen), ("--http", settings.http)):
+        if address:
+            with _listening(*address, flag):
+                grpc_front.require_free(*address)
     store = Store(settings.data) if settings.data else None
     service = Service(store, settings.limits, settings.tokens, settings.producer_expiry)
     gc.freeze()  # Else each full collection walks all that numba made, while calls wait.
@@ -44,23 +50,30 @@ async def run(settings: Settings, say: Callable[[str], None]) -> None:
         running.push_async_callback(_let_calls_end)
         service.streams.start()
         running.push_async_callback(service.streams.close)
-        with _listening(host, port):
+        with _listening(host, port, "--listen"):
             port = await running.enter_async_context(
                 grpc_front.serving(service, host, port, settings.tls)
             )
+        also = ""
+        if settings.http:
+            with _listening(*settings.http, "--http"):
+                bound = await running.enter_async_context(
+                    front.serving(service, *settings.http, settings.tls, settings.metrics)
+                )
+            also = f" and http{'s' * bool(settings.tls)}://{settings.http[0]}:{bound}"
         count = len(service.streams.catalogue.entries)
         kept = f"{count:,} streams and fleets in {settings.data}" if store else "in memory"
-        say(f"livefit is serving on {host}:{port} ({kept})")
+        say(f"livefit is serving on {host}:{port}{also} ({kept})")
         await stop.wait()
 
 
 @contextlib.contextmanager
-def _listening(host: str, port: int) -> Iterator[None]:
+def _listening(host: str, port: int, flag: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise ServerError(
-            f"cannot listen on {host}:{port}: {error.strerror}. Choose another with --listen."
+            f"cannot listen on {host}:{port}: {error.strerror}. Choose another with {flag}."
         ) from None
 
 

@@ -1,0 +1,77 @@
+"""Fit a DataFrame."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import functions, types
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from livefit.core.options import Options
+from livefit.core.regression import Regression
+from livefit.core.states import codec
+from livefit.core.states.fleet_state import FleetState
+from livefit.core.states.kinds import new_fleet
+from livefit.spark.job import NULL_KEY, Job
+from livefit.spark.plan import Columns, column, type_of
+
+_MEMBERS_AT_ONCE = 10_000
+
+
+def fit(
+    df: Any,
+    x: str | Sequence[str],
+    y: str,
+    *,
+    weight: str | None = None,
+    at: str | None = None,
+    by: str | Sequence[str] | None = None,
+    **options: Any,
+) -> Any:
+    """A `Regression` of the named columns. It takes the options of one.
+
+    With `by`, a lazy DataFrame instead: for each key, the figures of a fleet's table and its
+    `state`, for `Regression.from_bytes`.
+    """
+    columns = Columns(x, y, weight, at, by)
+    job = columns.job(df, Options.parse(options, fleet=by is not None))
+    if by is None:
+        return Regression.from_bytes(codec.encode(job.joined(columns.parts(df, job))))
+    chunks, schema = columns.chunks(df, job), _figures(new_fleet(job.model), []).schema
+    if taken := set(columns.keys) & set(schema.names[1:]):
+        raise ValueError(f"by must not be named like a figure: rename {taken.pop()!r}")
+    figures = chunks.mapInArrow(partial(_tables, job), from_arrow_schema(schema))
+    keys = [
+        types.StructField(
+            name.rpartition(".")[2] if name not in df.columns else name, type_of(df, name)
+        )
+        for name in columns.keys
+    ]
+    key = functions.nullif("key", functions.lit(NULL_KEY))
+    if len(keys) == 1:
+        typed = [key.cast(keys[0].dataType).alias(keys[0].name)]
+    else:
+        parsed = functions.from_json(key, types.StructType(keys))
+        typed = [parsed[field.name].alias(field.name) for field in keys]
+    return figures.select(*typed, *(column(figures, name) for name in schema.names[1:]))
+
+
+def _tables(job: Job, chunks: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    fleet = job.gathered(chunks)
+    for start in range(0, fleet.n, _MEMBERS_AT_ONCE):
+        yield _figures(fleet, fleet.keys()[start : start + _MEMBERS_AT_ONCE])
+
+
+def _figures(fleet: FleetState, keys: list[str]) -> pa.RecordBatch:
+    """A figure that does not exist is null."""
+    table = fleet.table(keys)
+    del table["age"]  # It would be as old as the run.
+    arrays = {
+        name: pa.array(each.tolist(), pa.string())
+        if each.dtype.kind in "OU"
+        else pa.array(each, from_pandas=True)
+        for name, each in table.items()
+    }
+    states = pa.array([codec.encode(fleet.member(key)) for key in keys], pa.binary())
+    return pa.record_batch(arrays | {"state": states})

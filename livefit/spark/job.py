@@ -1,0 +1,121 @@
+"""What is to be summarised, as the driver checks it and as the executors carry it out."""
+
+import dataclasses
+import math
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from livefit.core.inputs.keys import parse_keys
+from livefit.core.inputs.rows import Labels, Rows, parse_rows
+from livefit.core.model import Model
+from livefit.core.options import Options
+from livefit.core.states import codec
+from livefit.core.states.bank import raw
+from livefit.core.states.fleet_state import FleetState
+from livefit.core.states.kinds import new_fleet, new_state
+from livefit.core.states.state import State
+
+NULL_KEY = "\0null"
+PART_SCHEMA = "first double, last double, summary binary"
+CHUNK_SCHEMA = "bucket int, summary binary"
+_MOST_MEMBERS = 500_000  # That an executor holds before it passes them on.
+
+
+def require_no_order(options: Options, keyed: bool) -> None:
+    """Refuse what depends on the order of rows, which partitions do not keep."""
+    if options.memory and not options.by_time:
+        raise ValueError("Spark keeps no order of rows, so window and half_life must be times")
+    if options.alarm_level:
+        raise ValueError("Spark keeps no order of rows, so it cannot score them: leave out alarms")
+    if keyed and options.robust and not options.window:
+        raise ValueError("Spark keeps no order of a key's rows, which robust inference needs")
+
+
+class Job(NamedTuple):
+    """The columns of its batches are x0, x1 and so on, y, and any of weight, at and key."""
+
+    options: Options
+    labels: Labels
+    buckets: int = 0  # Among which a fleet's keys are shared. 0 for one regression.
+
+    @property
+    def model(self) -> Model:
+        return Model.blank(self.options).admit(len(self.labels.x_names or ()), self.labels)[0]
+
+    def parts(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """A partition's summary, with its first and last time if its rows were in order."""
+        state, first, last = new_state(self.model), math.inf, -math.inf
+        for rows in self._rows(batches):
+            state.learn(*state.model.conform(rows))
+            times = raw(rows)[3]
+            dated = times[~np.isnan(times)]
+            if not len(times) or (np.diff(dated, prepend=last) < 0).any():
+                first = math.nan
+            elif len(dated):
+                first, last = np.minimum(first, dated[0]), dated[-1]
+        yield pa.record_batch({"first": [first], "last": [last], "summary": [codec.encode(state)]})
+
+    def chunks(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """A partition's members, as a fleet's summary for each bucket."""
+        fleet = new_fleet(self.model)
+        for rows in self._rows(batches):
+            fleet.learn(*fleet.model.conform(rows))
+            if fleet.n > _MOST_MEMBERS:
+                yield from self._split(fleet)
+                fleet = new_fleet(self.model)
+        yield from self._split(fleet)
+
+    def gathered(self, chunks: Iterator[pa.RecordBatch]) -> FleetState:
+        fleet = new_fleet(self.model)
+        for batch in chunks:
+            for summary in batch["summary"]:
+                fleet.merge(codec.decode_fleet(summary.as_py()))
+        for key in fleet.members if self.options.detailed else ():
+            fleet.member(key).detail.forget_order()
+        return fleet
+
+    def joined(self, parts: list[Any]) -> State:
+        """Rows have an order only if each partition is sorted by time, and none overlap."""
+        state, dated = new_state(self.model), sorted(parts, key=lambda part: np.nan_to_num(part[0]))
+        for part in dated:
+            state.merge(codec.decode_state(part[2]))
+        spans = [part[:2] for part in dated if part[0] != math.inf]
+        unsorted = any(math.isnan(first) for first, _ in spans)
+        if unsorted or any(before[1] > after[0] for before, after in pairwise(spans)):
+            state.detail.forget_order()
+        return state
+
+    def without_alarms(self) -> "Job":
+        """For a stream on a server, which scores only the rows that are sent to it."""
+        robust = self.options.robust and not self.buckets
+        options = dataclasses.replace(
+            self.options, alarm_level=None, restart_after=None, robust=robust
+        )
+        return self._replace(options=options)
+
+    def _rows(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Rows]:
+        for batch in filter(len, batches):
+            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+            x = {f"x{j}": columns[f"x{j}"] for j in range(len(self.labels.x_names or ()))}
+            rows = parse_rows(x, columns["y"], columns.get("weight"), columns.get("at"))
+            keys = columns.get("key")
+            if keys is not None and keys.null_count:
+                keys = keys.cast(pa.string()).fill_null(NULL_KEY)
+            yield rows._replace(
+                labels=self.labels, keys=None if keys is None else parse_keys(keys, len(batch))
+            )
+
+    def _split(self, fleet: FleetState) -> Iterator[pa.RecordBatch]:
+        shares = defaultdict(list)
+        for key in fleet.members:
+            shares[zlib.crc32(key.encode()) % self.buckets].append(key)
+        for bucket, keys in shares.items():
+            yield pa.record_batch(
+                {"bucket": pa.array([bucket], pa.int32()), "summary": [codec.encode(fleet, keys)]}
+            )

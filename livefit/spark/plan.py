@@ -1,0 +1,80 @@
+"""From a DataFrame and the names of its columns to a job, and the DataFrame that feeds it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pyspark.sql import functions, types
+
+from livefit.core.inputs import values
+from livefit.core.inputs.rows import Labels
+from livefit.core.options import Options
+from livefit.spark.job import CHUNK_SCHEMA, PART_SCHEMA, Job, require_no_order
+
+_TIMES = (types.TimestampType, types.TimestampNTZType, types.DateType)
+_NUMBERS = (types.NumericType, types.BooleanType, types.NullType)
+
+
+class Columns(NamedTuple):
+    x: str | Sequence[str]
+    y: str
+    weight: str | None = None
+    at: str | None = None
+    by: str | Sequence[str] | None = None
+
+    @property
+    def keys(self) -> list[str]:
+        return [] if self.by is None else values.as_list(self.by)
+
+    def job(self, df: Any, options: Options) -> Job:
+        x = tuple(values.as_list(self.x))
+        clock = next((j for j, name in enumerate(x) if _is_time(df, name)), None)
+        if options.by_time and clock is None and self.at is None:
+            raise ValueError("at is needed: the window or half-life is a time, and x is not")
+        shuffled = df.sparkSession.conf.get("spark.sql.shuffle.partitions")
+        buckets = (int(shuffled) if shuffled.isdecimal() else 200) if self.keys else 0
+        return Job(options, Labels(x, self.y, clock), buckets)
+
+    def parts(self, df: Any, job: Job) -> list[Any]:
+        """The summary of each partition, on the driver."""
+        return list(self._selected(df, job).mapInArrow(job.parts, PART_SCHEMA).collect())
+
+    def chunks(self, df: Any, job: Job) -> Any:
+        """Fleets' summaries, shuffled so that all of a key's are in one partition."""
+        chunks = self._selected(df, job).mapInArrow(job.chunks, CHUNK_SCHEMA)
+        return chunks.repartition("bucket")
+
+    def _selected(self, df: Any, job: Job) -> Any:
+        require_no_order(job.options, bool(self.keys))
+        _ = job.model  # Its mistakes should be raised here, and not on every executor.
+        named = {f"x{j}": name for j, name in enumerate(values.as_list(self.x))}
+        named |= {role: name for role in ("y", "weight", "at") if (name := getattr(self, role))}
+        columns = [_numeric(df, name).alias(role) for role, name in named.items()]
+        return df.select(*columns, *([self._key(df).alias("key")] if self.keys else []))
+
+    def _key(self, df: Any) -> Any:
+        first, *others = self.keys
+        if others:
+            return functions.to_json(functions.struct(*(column(df, name) for name in self.keys)))
+        integral = isinstance(type_of(df, first), types.IntegralType)
+        return column(df, first) if integral else column(df, first).cast("string")
+
+
+def column(df: Any, name: str) -> Any:
+    """A name with a dot in it is a column of its own, if there is one."""
+    return functions.col(f"`{name.replace('`', '``')}`" if name in df.columns else name)
+
+
+def type_of(df: Any, name: str) -> Any:
+    return df.select(column(df, name)).schema[0].dataType
+
+
+def _is_time(df: Any, name: str) -> bool:
+    return isinstance(type_of(df, name), _TIMES)
+
+
+def _numeric(df: Any, name: str) -> Any:
+    if _is_time(df, name):
+        return column(df, name)
+    if not isinstance(kind := type_of(df, name), _NUMBERS):
+        raise TypeError(f"{name!r} must hold numbers or timestamps, not {kind.simpleString()}")
+    return column(df, name).cast("double")

@@ -1,0 +1,1 @@
+"""The HTTP front on the service: JSON calls, the live page and Prometheus' metrics."""

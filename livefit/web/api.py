@@ -1,0 +1,169 @@
+"""The service's calls as HTTP routes. docs/http.md lists them."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+from aiohttp import web
+from google.protobuf.message_factory import GetMessageClass
+
+from livefit.errors import LimitError, StreamNotFoundError
+from livefit.server.access import Grant
+from livefit.server.logs import refusal
+from livefit.server.service import Service
+from livefit.v1 import livefit_pb2 as pb
+from livefit.web import messages
+from livefit.wire import SERVICE
+
+_STREAM, _FLEET = "/v1/streams/{stream:.+}", "/v1/fleets/{fleet}"
+# The verb, the path, the proto's method, and the field that the body fills: "" for all.
+_ROUTES = [
+    ("GET", "/v1/streams", "ListStreams", None),
+    ("GET", f"{_STREAM}/fit", "GetFit", None),
+    ("GET", f"{_STREAM}/predict", "Predict", None),
+    ("GET", f"{_STREAM}/solve", "Solve", None),
+    ("GET", f"{_STREAM}/time-to", "TimeTo", None),
+    ("GET", f"{_STREAM}/diagnostics", "GetDiagnostics", None),
+    ("GET", f"{_STREAM}/model", "GetModel", None),
+    ("GET", f"{_STREAM}/watch", "WatchFit", None),
+    ("GET", f"{_FLEET}/table", "GetFleetTable", None),
+    ("POST", f"{_STREAM}/rows", "AddRows", "rows"),
+    ("POST", f"{_STREAM}/reset", "ResetStream", None),
+    ("PUT", _STREAM, "CreateStream", "options"),
+    ("PUT", _FLEET, "CreateFleet", "options"),
+    ("DELETE", _STREAM, "DeleteStream", None),
+    *(("POST", f"/v1/{m.name}", m.name, "") for m in SERVICE.methods if not m.server_streaming),
+]
+_HTTP_CODES = {
+    "INVALID_ARGUMENT": 400,
+    "UNAUTHENTICATED": 401,
+    "PERMISSION_DENIED": 403,
+    "NOT_FOUND": 404,
+    "ALREADY_EXISTS": 409,
+    "OUT_OF_RANGE": 409,
+    "FAILED_PRECONDITION": 409,
+    "RESOURCE_EXHAUSTED": 413,
+    "UNAVAILABLE": 503,
+    "ABORTED": 507,
+}
+_HEARTBEAT_SECONDS = 15.0  # Proxies drop a silent connection.
+
+
+def routes(service: Service) -> list[web.RouteDef]:
+    return [web.route(verb, path, _Call(service, *rest).handle) for verb, path, *rest in _ROUTES]
+
+
+def grant_of(request: web.Request, service: Service) -> Grant:
+    return service.tokens.grant(request.headers.get("Authorization", ""))
+
+
+def failure(error: Exception, service: Service) -> web.Response:
+    if isinstance(error, web.HTTPRequestEntityTooLarge):
+        most = service.limits.max_message
+        error = LimitError(f"the server allows at most {most} MiB in a body: see its --max-message")
+    if isinstance(error, web.HTTPException):  # Of the router, or about the content type.
+        code = (
+            grpc.StatusCode.NOT_FOUND if error.status == 404 else grpc.StatusCode.INVALID_ARGUMENT
+        )
+        return _json(pb.Refusal(code=code.value[0], message=error.text or ""), error.status)
+    if isinstance(error, web.RequestPayloadError | ConnectionResetError):
+        error = ValueError("the body was cut short or damaged")
+    code, message = refusal(error)
+    response = _json(
+        pb.Refusal(code=code.value[0], message=message), _HTTP_CODES.get(code.name, 500)
+    )
+    if code == grpc.StatusCode.UNAUTHENTICATED:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _json(message: Any, status: int = 200) -> web.Response:
+    return web.json_response(text=messages.to_json(message) + "\n", status=status)
+
+
+class _Call:
+    def __init__(self, service: Service, name: Any, body: str | None) -> None:
+        self._service, self._method, self._body = service, SERVICE.methods_by_name[name], body
+        self._act = service.method(name)
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        grant = grant_of(request, self._service)
+        message = await self._message(request)
+        if self._method.server_streaming:
+            return await _events(request, self._act(message, grant))
+        if self._body == "rows":
+            return _json(await self._add(message, grant))
+        answer = await self._act(
+            _once(message) if self._method.client_streaming else message, grant
+        )
+        return (
+            await asyncio.to_thread(_json, answer) if answer.ByteSize() > 2**14 else _json(answer)
+        )
+
+    async def _message(self, request: web.Request) -> Any:
+        message: Any = GetMessageClass(self._method.input_type)()
+        messages.fill(
+            message, messages.from_query(message, request.query.items()) | request.match_info
+        )
+        if self._body is not None and (body := await request.read()):
+            fields = messages.parse_json(body)
+            messages.fill(message, {self._body: fields} if self._body else fields)
+        if key := request.headers.get("Idempotency-Key"):
+            target = getattr(message, "origin", message)
+            if hasattr(target, "key"):
+                target.key = key
+        return message
+
+    async def _add(self, request: pb.AddRowsRequest, grant: Grant) -> Any:
+        """A sensor with one line of curl neither creates its stream nor has a clock."""
+        request.rows.stamp |= len(request.rows.y) == 1
+        try:
+            return await self._act(request, grant)
+        except StreamNotFoundError:
+            if request.origin.WhichOneof("source") in ("producer", "named"):
+                raise
+        if request.rows.HasField("keys"):
+            await self._service.create_fleet(pb.CreateFleetRequest(fleet=request.stream), grant)
+        else:
+            await self._service.create_stream(pb.CreateStreamRequest(stream=request.stream), grant)
+        return await self._act(request, grant)
+
+
+async def _once(message: Any) -> AsyncIterator[Any]:
+    yield message
+
+
+async def _events(request: web.Request, answers: Any) -> web.StreamResponse:
+    async with contextlib.aclosing(answers):
+        first = await anext(answers)  # So that a refusal has its status code.
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+        beating = asyncio.create_task(_beat(response))
+        try:
+            await response.write(_event(first))
+            async for answer in answers:
+                await response.write(_event(answer))
+        except ConnectionResetError:
+            pass
+        except Exception as error:
+            code, message = refusal(error)
+            with contextlib.suppress(ConnectionResetError):
+                await response.write(
+                    b"event: end\n" + _event(pb.Refusal(code=code.value[0], message=message))
+                )
+        finally:
+            beating.cancel()
+    return response
+
+
+def _event(message: Any) -> bytes:
+    return f"data: {messages.to_json(message)}\n\n".encode()
+
+
+async def _beat(response: web.StreamResponse) -> None:
+    with contextlib.suppress(ConnectionResetError):
+        while True:
+            await asyncio.sleep(_HEARTBEAT_SECONDS)
+            await response.write(b":\n\n")

@@ -1,0 +1,84 @@
+"""Serve a `Service` over HTTP, and keep other sites' pages away from it."""
+
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from urllib.parse import urlsplit
+
+from aiohttp import web
+
+from livefit.errors import AccessError
+from livefit.server.access import Tls
+from livefit.server.limits import MIB
+from livefit.server.metrics import Selection
+from livefit.server.service import Service
+from livefit.web import api, page, prometheus
+from livefit.wire import calls
+
+_GRACE_SECONDS = 1.0
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+def _check_sender(request: web.Request, only_loopback: bool) -> None:
+    """A browser sends any site's requests to loopback, and lets a site give that its own name."""
+    host, headers = request.headers.get("Host", ""), request.headers
+    if only_loopback and host and not calls.is_loopback(urlsplit(f"//{host}").hostname or ""):
+        raise AccessError("a server without tokens answers only to localhost or its address")
+    foreign = "Origin" in headers and urlsplit(headers["Origin"]).netloc != host
+    # Following a link to the page is harmless.
+    fetched = headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
+    if foreign or (fetched and request.path != "/"):
+        raise AccessError("pages of other origins may not call this server")
+    if request.method in ("POST", "PUT") and request.content_type != "application/json":
+        raise web.HTTPUnsupportedMediaType(
+            text="send 'Content-Type: application/json', as curl --json does"
+        )
+
+
+def application(service: Service, selected: list[Selection], loopback: bool) -> web.Application:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            _check_sender(request, loopback and not service.tokens)
+            return await handler(request)
+        except Exception as error:
+            return api.failure(error, service)
+
+    async def secure(request: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(_HEADERS)
+
+    app = web.Application(middlewares=[guard], client_max_size=service.limits.max_message * MIB)
+    app.on_response_prepare.append(secure)
+    app.add_routes(
+        [*api.routes(service), *page.routes(service), prometheus.route(service, selected)]
+    )
+    return app
+
+
+@contextlib.asynccontextmanager
+async def serving(
+    service: Service, host: str, port: int, tls: Tls | None, selected: list[Selection]
+) -> AsyncIterator[int]:
+    """Serve until the block ends, and yield the port. Raises OSError if it cannot listen."""
+    # Its own log would quote malformed requests, and so perhaps a token.
+    logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
+    app = application(service, selected, calls.is_loopback(host))
+    runner = web.AppRunner(
+        app, access_log=None, handler_cancellation=True, shutdown_timeout=_GRACE_SECONDS
+    )
+    await runner.setup()
+    try:
+        await web.TCPSite(
+            runner, host.strip("[]"), port, ssl_context=tls.context() if tls else None, backlog=1024
+        ).start()
+        yield runner.addresses[0][1]
+    finally:
+        service.stop()
+        await runner.cleanup()

@@ -1,0 +1,89 @@
+"""Protobuf messages from query strings and JSON, by the proto's own mapping."""
+
+import json
+import math
+from array import array
+from collections.abc import Iterable
+from typing import Any
+
+from google.protobuf import json_format
+
+from livefit.v1 import livefit_pb2 as pb
+from livefit.wire.rows import packed_field
+
+_COLUMNS = ("x", "y", "weight", "at")
+
+
+def parse_json(body: bytes) -> dict[str, Any]:
+    try:
+        parsed = json.loads(body or b"{}")
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"the body is not JSON: {error}") from None
+    if not isinstance(parsed, dict):
+        raise ValueError('the body must be a JSON object, such as {"x": [1], "y": [2]}')
+    return parsed
+
+
+def fill(message: Any, fields: dict[str, Any]) -> None:
+    """As `ParseDict`, which would take longer over a batch's columns than JSON does."""
+    try:
+        if isinstance(message, pb.Rows):
+            _fill_columns(message, fields)
+        elif isinstance(fields.get("rows"), dict) and hasattr(message, "rows"):
+            fill(message.rows, fields.pop("rows"))
+        json_format.ParseDict(fields, message)
+    except (json_format.ParseError, TypeError, OverflowError) as error:
+        raise ValueError(str(error).splitlines()[0]) from None
+
+
+def _fill_columns(rows: pb.Rows, fields: dict[str, Any]) -> None:
+    for name in _COLUMNS:
+        if isinstance(column := fields.get(name), list):
+            try:
+                packed = array("d", column)
+            except TypeError:  # Such as "NaN", or a sensor's null.
+                packed = array("d", (_number(value, name) for value in column))
+            rows.MergeFromString(packed_field(rows.DESCRIPTOR.fields_by_name[name].number, packed))
+            del fields[name]
+    if isinstance(keys := fields.get("keys"), dict) and isinstance(keys.get("names"), list):
+        rows.keys.names.extend(keys.pop("names"))
+    for name in {"keyIndex", "key_index"} & fields.keys():
+        rows.key_index.extend(fields.pop(name))
+
+
+def _number(value: Any, name: str) -> float:
+    try:
+        return math.nan if value is None else float(value)
+    except (ValueError, TypeError):
+        raise ValueError(f"{name} must hold numbers, got {json.dumps(value)[:40]}") from None
+
+
+def from_query(message: Any, query: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """Dots lead into messages, a repeated field repeats, and an enum may go without its prefix."""
+    fields: dict[str, Any] = {}
+    for path, text in query:
+        *parents, name = path.split(".")
+        target, descriptor = fields, message.DESCRIPTOR
+        for parent in parents:
+            field = _field(descriptor, parent)
+            target, descriptor = target.setdefault(parent, {}), field and field.message_type
+            if not isinstance(target, dict):
+                raise ValueError(f"{parent} is given twice")
+        field, value = _field(descriptor, name), text
+        if field and field.enum_type:
+            known = (each.name for each in field.enum_type.values)
+            value = next((each for each in known if each.endswith(f"_{text.upper()}")), text)
+        elif field and field.type == field.TYPE_BOOL:
+            value = json.loads(text) if text in ("true", "false") else text
+        target[name] = [*target.get(name, ()), value] if field and field.is_repeated else value
+    return fields
+
+
+def _field(descriptor: Any, name: str) -> Any:
+    return descriptor and (
+        descriptor.fields_by_name.get(name) or descriptor.fields_by_camelcase_name.get(name)
+    )
+
+
+def to_json(message: Any) -> str:
+    return json.dumps(json_format.MessageToDict(message, always_print_fields_with_no_presence=True))

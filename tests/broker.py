@@ -1,0 +1,68 @@
+"""A real Mosquitto on loopback, and a bridge from it."""
+
+import contextlib
+import getpass
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+
+from paho.mqtt import client as paho
+
+from tests.reference import require
+
+
+class Mosquitto:
+    def __init__(self, folder):
+        self._program = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
+        require(self._program, "mosquitto on the PATH")
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+        self._settings = folder / "mosquitto.conf"
+        self._settings.write_text(
+            f"listener {self.port} 127.0.0.1\nallow_anonymous true\nuser {getpass.getuser()}\n"
+            f"persistence true\npersistence_location {folder}/\nmax_queued_messages 0\n"
+            "max_inflight_messages 0\nlog_dest none\n"
+        )
+
+    def start(self):
+        self._process = subprocess.Popen([self._program, "-c", self._settings])
+        for _ in range(200):
+            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+                break
+            time.sleep(0.02)
+        return self
+
+    def stop(self):
+        self._process.terminate()
+        self._process.wait()
+
+    __enter__ = start
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def publish(self, messages, retain=False):
+        """Each is a topic and a payload. Returns once the broker has them all."""
+        client = paho.Client(paho.CallbackAPIVersion.VERSION2)
+        client.max_inflight_messages_set(0)
+        client.connect("127.0.0.1", self.port)
+        client.loop_start()
+        for sent in [client.publish(topic, payload, 1, retain) for topic, payload in messages]:
+            sent.wait_for_publish(60)
+        client.disconnect()
+        client.loop_stop()
+
+
+@contextlib.contextmanager
+def bridging(broker, address, *arguments):
+    command = [sys.executable, "-m", "livefit", "mqtt", *arguments]
+    command += [f"--broker=127.0.0.1:{broker.port}", f"--server={address}"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as bridge:
+        try:
+            assert "subscribed" in (line := bridge.stderr.readline()), line
+            yield bridge
+        finally:
+            bridge.kill()

@@ -1,0 +1,169 @@
+"""Two executor processes give the figures of one process, and a replayed batch counts once."""
+
+import math
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import livefit
+from livefit.v1 import livefit_pb2 as pb
+from tests.cluster import spark_session
+from tests.commands import refused, stub_of
+from tests.exact import assert_exact, close
+
+pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore")]
+
+N = 600
+RANDOM = np.random.default_rng(1)
+SECONDS = 1.7e9 + 60 * np.arange(N)
+LOAD = RANDOM.integers(0, 10_000, N) / 100
+Y = 5 + (SECONDS - 1.7e9) / 1e4 + LOAD / 9 + RANDOM.normal(size=N)
+WEIGHT = RANDOM.uniform(0.5, 2, N)
+KEYS = np.where(RANDOM.random(N) < 0.9, 0, RANDOM.integers(1, 5, N))  # Skewed.
+MISSING = np.arange(N) % 50 == 7
+TABLE = pa.table(
+    {
+        "time": pa.array(SECONDS.astype("M8[s]"), pa.timestamp("us", "UTC")),
+        "load.kW": pa.array([Decimal(f"{load:.2f}") for load in LOAD]),
+        "y": pa.array(Y, mask=MISSING),
+        "w": WEIGHT,
+        "id": pa.array(KEYS, mask=KEYS == 4),
+        "site": ["north"] * N,
+    }
+)
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    settings = {"spark.sql.shuffle.partitions": 3, "spark.sql.session.timeZone": "Asia/Tokyo"}
+    settings["spark.sql.execution.arrow.maxRecordsPerBatch"] = 100
+    with spark_session(
+        "local-cluster[2,1,1024]", tmp_path_factory.mktemp("spark"), **settings
+    ) as s:
+        yield s
+
+
+def write(folder, part, parts=4):
+    folder.mkdir(exist_ok=True)
+    pq.write_table(TABLE[part * N // parts : (part + 1) * N // parts], folder / f"{part}.parquet")
+
+
+@pytest.fixture(scope="module")
+def df(spark, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("table")
+    for part in range(2):
+        write(folder, part, 2)
+    return spark.read.parquet(str(folder))
+
+
+def test_shuffled_rows_and_empty_partitions(df):
+    regression = livefit.spark.fit(df.repartition(7, "id"), ["time", "load.kW"], "y", weight="w")
+    fit = regression.fit()
+    assert_exact(fit, np.c_[SECONDS, LOAD][~MISSING], Y[~MISSING], WEIGHT[~MISSING])
+    assert (fit.skipped, fit.last_at, fit.x_names) == (
+        {"missing": 12},
+        SECONDS[-1],
+        ("time", "load.kW"),
+    )
+    with pytest.raises(ValueError, match="consecutive rows"):
+        regression.fit("robust")
+    assert regression.diagnostics().verdicts[1][1:3] == (None, "the order of the rows is not known")
+    assert livefit.spark.fit(df.limit(0), "time", "y").fit().status == "too few points"
+
+
+def test_partitions_in_order_of_time_keep_what_needs_it(df):
+    ordered, local = livefit.spark.fit(df, "time", "y"), livefit.Regression()
+    local.extend(SECONDS[~MISSING], Y[~MISSING])
+    assert ordered.diagnostics().durbin_watson == close(local.diagnostics().durbin_watson, 1e-6)
+    assert ordered.fit("robust").stderr == close(local.fit("robust").stderr, 0.5)
+
+
+def test_a_window_in_time(df):
+    recent = ~MISSING & (SECONDS[-1] - 7200 < SECONDS)
+    fit = livefit.spark.fit(df.repartition(3), "load.kW", "y", at="time", window="2h").fit()
+    assert_exact(fit, LOAD[recent], Y[recent])
+
+
+@pytest.mark.parametrize("by", ["id", ["site", "id"]])
+def test_a_row_for_each_key(df, by):
+    rows = livefit.spark.fit(df.repartition(3), "load.kW", "y", by=by).collect()
+    assert sorted(4 if row.id is None else row.id for row in rows) == [0, 1, 2, 3, 4]
+    for row in rows:
+        own = ~MISSING & ((4 if row.id is None else row.id) == KEYS)
+        fit = livefit.Regression.from_bytes(row.state).fit()
+        assert_exact(fit, LOAD[own], Y[own])
+        assert (row.n, row.slope, row.last_at, row.status) == (fit.n, fit.slope, None, "ok")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"window": 10}, "no order"),
+        ({"half_life": 10}, "no order"),
+        ({"restart_after": 3}, "no order"),
+        ({"by": "id", "robust": True}, "no order"),
+        ({"window": "1h", "x": "w"}, "at is needed"),
+        ({"x": "site"}, "numbers or timestamps"),
+        ({"degree": 2}, "x_offset"),
+    ],
+)
+def test_what_cannot_be_right_is_refused_on_the_driver(df, arguments, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        livefit.spark.fit(df, **{"x": "time", "y": "y"} | arguments)
+
+
+@pytest.mark.parametrize("by", [None, "site"])
+def test_history_a_stream_that_fails_and_a_live_sensor_are_one_stream(
+    spark, df, server, tmp_path, by
+):
+    sink = livefit.spark.Sink(server.address, "s", "time", "y", by=by, alarm_level=0.999)
+    write(tmp_path / "history", 0)
+    history = spark.read.parquet(str(tmp_path / "history"))
+    assert [sink.backfill(history, "2023") for _ in range(2)] == [True, False]
+
+    def run(handle):
+        source = spark.readStream.schema(df.schema).parquet(str(tmp_path / "new"))
+        query = source.writeStream.foreachBatch(handle).trigger(availableNow=True)
+        query.option("checkpointLocation", str(tmp_path / "checkpoint")).start().awaitTermination()
+
+    def dying(batch, number):
+        sink(batch, number)
+        raise RuntimeError("killed before the checkpoint")
+
+    write(tmp_path / "new", 1)
+    with pytest.raises(Exception, match="killed before the checkpoint"):
+        run(dying)
+    server.crash()
+    write(tmp_path / "new", 2)
+    run(lambda batch, number: sink(batch.repartition(3), number))
+    with livefit.connect(server.address, timeout=60) as client:
+        stream = client.stream("s/north" if by else "s")
+        stream.extend(
+            pd.Series(SECONDS[450:].astype("M8[s]")), np.where(MISSING, math.nan, Y)[450:]
+        )
+        assert_exact(stream.fit(), SECONDS[~MISSING], Y[~MISSING])
+
+
+def test_chunks_count_together_or_not_at_all_however_they_are_cut(address, name):
+    def chunks(*groups):
+        fleets = [livefit.Fleet() for _ in groups]
+        for fleet, keys in zip(fleets, groups, strict=True):
+            fleet.extend(list(keys), [1] * len(keys), [1] * len(keys))
+        summaries = [fleet.to_bytes() for fleet in fleets]
+        first = pb.MergeSummaryRequest(
+            stream=name, origin={"named": "query"}, lengths=map(len, summaries)
+        )
+        return [first, *(pb.MergeSummaryRequest(summary=summary) for summary in summaries)]
+
+    with livefit.connect(address) as client, stub_of(address) as stub:
+        fleet = client.fleet(name)
+        with refused("INVALID_ARGUMENT", "lengths"):
+            stub.MergeSummary(iter(chunks("ab", "c")[:2]))
+        assert len(fleet) == 0
+        for groups in (["c", "ba"], ["a", "b", "c"]):
+            stub.MergeSummary(iter(chunks(*groups)))
+        assert fleet.table().n.tolist() == [1, 1, 1]
