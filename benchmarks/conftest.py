@@ -8,6 +8,7 @@ from benchmarks import report
 
 # Seconds per item, by work and then by contender.
 RESULTS = defaultdict(dict)
+SLOW = ("command", "mqtt", "pages", "spark")  # Each round takes seconds.
 
 
 def pytest_addoption(parser):
@@ -30,7 +31,8 @@ def measure(benchmark):
             )
         else:
             function()  # Compiles, connects and fills caches.
-            result = benchmark(function)
+            slow = work.startswith(SLOW)
+            result = benchmark.pedantic(function, rounds=3) if slow else benchmark(function)
         for key in work.split():
             RESULTS[key][contender] = benchmark.stats.stats.median / items
         return result

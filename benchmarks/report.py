@@ -25,6 +25,10 @@ def table(results):
             times = [duration(ours), peer, duration(peers[peer])]
             goal = f"{round(target.ratio, 2):g}" if target.ratio else ""
             rows.append([target.work, *times, shown, goal])
+    return markdown(rows)
+
+
+def markdown(rows):
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)

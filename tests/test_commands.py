@@ -231,6 +231,23 @@ def test_a_pipe_that_never_ends(reader, address, name):
     assert (fit.mean_y, fit.x_names) == (close(2), ("time",))
 
 
+def test_a_pipe_that_opens_with_a_banner(reader, address, name):
+    with started(
+        "push", name, "-y2", "--server", address, stdin=subprocess.PIPE, bufsize=0
+    ) as push:
+        push.stdin.write(b"Sensor v1.2 ready\nBaud 9600\n")
+        time.sleep(1.5)
+        push.stdin.write(b"2.5,21\n3.5,22\n4.5,23\n")
+        push.stdin.close()
+        assert push.wait(30) == 0
+    assert (reader.get(name).fit().n, reader.get(name).fit().mean_y) == (3, close(22))
+
+
+def test_dates_and_plain_numbers_do_not_mix(command, name):
+    assert command("push", name, "-x1", "-y2", stdin="2024-01-15,1\n").returncode == 0
+    assert "has been a time" in command("push", name, "-x1", "-y2", stdin="45310,5\n").stderr
+
+
 def test_show_watch_streams_and_delete(command, address, name, monkeypatch):
     monkeypatch.setenv("LIVEFIT_SERVER", address)
     assert command("push", name, "-x1", "-y3", stdin=TREES.read_text()).returncode == 0

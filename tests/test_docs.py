@@ -8,7 +8,7 @@ import pytest
 
 import livefit
 from livefit.core.kernels import jit
-from tests.reference import require_program
+from tests.reference import require, require_program
 
 ROOT = Path(__file__).parent.parent
 
@@ -40,7 +40,7 @@ def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", target.read_text(errors="replace"), re.MULTILINE)
             assert not anchor or anchor in [h.lower().replace(" ", "-") for h in headings], page
 
 
@@ -61,3 +61,10 @@ def test_the_curl_example(shared):
         "curl -s", "curl -s --noproxy '*'"
     )
     assert '"extrapolated": true' in subprocess.check_output(["sh", "-ec", script], text=True)
+
+
+def test_the_node_example(address):
+    folder = ROOT / "examples/node"
+    require((folder / "node_modules").exists(), "`npm install` in examples/node")
+    printed = subprocess.check_output(["node", folder / "client.js", address], text=True)
+    assert printed == "6 trees, slope 4.74\nAt a girth of 15: 38.6, from 24.4 to 52.7\n"

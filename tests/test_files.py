@@ -200,3 +200,48 @@ def test_what_cannot_be_read_says_why(tmp_path, content, message):
 def test_a_wrong_column_lists_the_right_ones(tmp_path, choice, message):
     with pytest.raises(ColumnError, match=message):
         read(tmp_path, text(), choice)
+
+
+DAY = datetime(2024, 1, 2, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("content", "x", "y", "expected", "left_out"),
+    [
+        (
+            "20240102,09:00,1\n20240103,09:00,2\n",
+            "1+2",
+            "3",
+            [(DAY + 32400, 1), (DAY + 118800, 2)],
+            0,
+        ),
+        ('x,y,n\n1,2,pipe\n2,3,"\n3,4,"\n4,5,c\n', "x", "y", [(1, 2), (2, 3), (3, 4), (4, 5)], 0),
+        ("1,ERR\n2,<0.1\n3,5\n4,6\n5,8\n", "1", "2", [(3, 5), (4, 6), (5, 8)], 2),
+        ("Range,0,100\nname,x,y\nS,1,2\nT,3,4\n", "2", "3", [(1, 2), (3, 4)], 0),
+        ("Station,2020,2021\nA,1,2\nB,3,4\n", "2020", "2021", [(1, 2), (3, 4)], 0),
+        ("Date,Time,T\nUTC,UTC,degC\n2024-01-02,00:01,1\n", "Date+Time", "3", [(DAY + 60, 1)], 1),
+        ("x,y,,mean,2\n1,2,,,\n3,4,,,\n", "1", "2", [(1, 2), (3, 4)], 0),
+        ("x,y\n1,2\n2,120²\n3,inf\n4,5\n", "x", "y", [(1, 2), (3, np.inf), (4, 5)], 1),
+        ('boot ok\n{"t": "20240102T000100Z", "v": 1}\n', "t", "v", [(DAY + 60, 1)], 1),
+    ],
+)
+def test_awkward_files(tmp_path, content, x, y, expected, left_out):
+    rows, reasons = read(tmp_path, content, Choice([x], y))
+    assert (rows, sum(count for count, _ in reasons.values())) == (expected, left_out)
+
+
+@pytest.mark.parametrize(
+    ("content", "x", "message"),
+    [
+        ("x;y;Zeit\n1;1,234;10.30\n2;2,345;10.45\n", "x", "--decimal"),
+        ("x\ty\n1\t950 €\n2\t1.234 €\n", "x", "--decimal"),
+        ("x,y\n24/10/16,1\n24/10/31,2\n24/11/01,3\n", "x", "--date-order ymd"),
+        ("d,t,y\n45293,09:00,1\n45294,09:00,2\n", "d+t", "no row"),
+        ("d,t,y\n2024-01-15 10:00,10:00,1\n", "d+t", "only dates"),
+        ("x,y\n2024-01-02 10:00-11:00,1\n2024-01-02 11:00-12:00,2\n", "x", "no row"),
+        ("x,y\n23:58,1\n23:59,1\nNA,1\n00:01,2\n00:02,2\n", "x", "midnight"),
+    ],
+)
+def test_what_would_be_misread_is_refused(tmp_path, content, x, message):
+    with pytest.raises(FileError, match=message):
+        read(tmp_path, content, Choice([x], "y"))

@@ -56,6 +56,7 @@ def test_points_in_and_the_figures_of_r_out(stream):
     expected, point = case["expected"], case["expected"]["predict"][0]
     receipt = call(f"{stream}/rows", "POST", {"x": [*x, 1, "NaN"], "y": [*y, None, 1]})["receipt"]
     assert receipt == {"used": "31", "skipped": "2", "duplicates": "0"}
+    assert "x is needed" in call(f"{stream}/rows", "POST", {"y": [9]}, status=400)["message"]
     fit = call(f"{stream}/fit")["fit"]
     assert (fit["status"], fit["adjR2"]) == ("STATUS_OK", close(expected["adj_r2"]))
     for interval in ("prediction", "INTERVAL_PREDICTION"):

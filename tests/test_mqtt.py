@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import livefit
+from livefit.mqtt import topics
 from livefit.mqtt.payloads import Fields, Reading
 from tests.broker import Mosquitto, bridging
 from tests.commands import livefit_command
@@ -128,6 +129,26 @@ def test_a_backlog_without_times_is_not_stamped_as_now(broker, address, name):
             fit = fit_with(client, f"{name}/a", 101)
             assert (fit.slope, fit.r2) == close((0.1, 1), 0.03)
             assert "100 dropped for want of a time" in last_words(bridge)
+
+
+def test_one_bad_topic_costs_a_fleet_only_its_own_rows(broker, address, name):
+    with livefit.connect(address) as client, bridging(broker, address, "#", f"--fleet={name}"):
+        broker.publish([("x" * 300 if i == 20 else "good", "1") for i in range(41)])
+        assert fit_with(client, f"{name}/good", 40).n == 40
+
+
+@pytest.mark.parametrize(
+    "filters", [["a/#/b"], ["a+"], ["a/#", "a/+/t"], ["a", "a/#"], ["+/b", "a/+"]]
+)
+def test_filters_that_are_wrong_or_overlap(filters):
+    with pytest.raises(ValueError, match=r"filter|overlap"):
+        topics.check(filters)
+    topics.check(["a/+", "a/+/b", "b/#", "$share/g/c"])
+
+
+def test_a_bare_number_is_no_chosen_field():
+    with pytest.raises(ValueError, match="no field 'hum'"):
+        Fields(y="hum").read(b"77")
 
 
 def test_an_unreachable_broker(broker, address):

@@ -99,6 +99,13 @@ def test_a_row_for_each_key(df, by):
         assert (row.n, row.slope, row.last_at, row.status) == (fit.n, fit.slope, None, "ok")
 
 
+@pytest.mark.parametrize("by", ["time", ["time", "site"]])
+def test_timestamps_a_microsecond_apart_are_two_keys(spark, by):
+    rows = spark.range(6).selectExpr("id", "timestamp_micros(id % 2) AS time", "'a' AS site")
+    each = livefit.spark.fit(rows, "id", "id", by=by).selectExpr("unix_micros(time)", "n")
+    assert sorted(map(tuple, each.collect())) == [(0, 3), (1, 3)]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -11,9 +11,10 @@ import numpy as np
 
 import livefit
 from livefit.cli import arguments, waiting
-from livefit.cli.fit import OUTPUT, replacing, require_outputs
+from livefit.cli.fit import OUTPUT, replacing, require_outputs, require_same_axis
 from livefit.core.layout import Floats
 from livefit.core.readings import text
+from livefit.files.cells import folded
 from livefit.files.problems import ColumnError, LeftOut
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ def apply(
     the share outside the interval are reported.
     """
     from livefit.files import columns
-    from livefit.files.output import CsvWriter
+    from livefit.files.output import CsvWriter, as_times
     from livefit.files.reader import Field, keys_of, open_table, read_fields
     from livefit.files.source import Source
 
@@ -74,7 +75,7 @@ def apply(
     waiting.announce_compiling()
     saved, source, form = _load(model, by), Source(file), columns.Hints(**hints)
     shape: Model = saved._model
-    table = open_table(source, [*x, y or ""] if x and y else [], form)
+    table = open_table(source, [*(x or shape.x_names), y or shape.y_name], form)
     present, target = _plan(table, shape, x, y, solve)
     fields = {role: Field(table, name, form, False) for role, name in present.items()}
     name = shape.y_name if target == _Y else shape.x_names[target]
@@ -93,12 +94,16 @@ def apply(
             keys = (
                 keys_of(block.columns[columns.find(table, by)[0]], block.lines)[0] if by else None
             )
+            for j in known.keys() - {_Y}:
+                require_same_axis(shape, j, fields[j].parts[0].is_date, known[j])
             added = asked.of(known, keys)
             score.add(
                 added,
                 shape.readable(known[target], target) if target in known else None,
                 block.lines,
             )
+            if target == shape.labels.time_column:
+                added |= {end: as_times(added[end]) for end in ("value", "lower", "upper")}
             stem = f"{name}_{'predicted' if target == _Y else 'calibrated'}"
             comma = any(part.styles == (",",) for field in fields.values() for part in field.parts)
             writer.write(
@@ -130,7 +135,10 @@ def _plan(
 
     if x and len(x) not in (model.p, model.p - 1):
         raise ColumnError(f"-x must name a column for each of {', '.join(model.x_names)}")
-    present = dict(enumerate(x, model.p - len(x))) | ({_Y: y} if y else {})
+    places = {folded(name): j for j, name in enumerate(model.x_names)}
+    by_name = set(map(folded, x)) <= places.keys()
+    present = {places[folded(n)]: n for n in x} if by_name else dict(enumerate(x, model.p - len(x)))
+    present |= {_Y: y} if y else {}
     learned = [
         *enumerate(model.labels.x_names or model.x_names),
         (_Y, model.labels.y_name or model.y_name),

@@ -107,6 +107,15 @@ def require_times(model: Any, rows: "Rows") -> None:
         )
 
 
+def require_same_axis(model: Any, j: int, dated: bool, values: Any) -> None:
+    """Seconds since 1970 pass for timestamps, but a spreadsheet's count of days does not."""
+    name, is_time = model.x_names[j], model.labels.time_column == j
+    if is_time and not dated and (abs(values) < 1e8).any():
+        raise ValueError(f"{name!r} has been a time so far, and this file has plain numbers for it")
+    if dated and not is_time and model.labels.x_names:
+        raise ValueError(f"{name!r} has been a plain number so far, and this file has dates for it")
+
+
 def require_outputs(outputs: list[Path | None], inputs: list[Any]) -> None:
     """Before the work is done, and so that none destroys an input."""
     for path in filter(None, outputs):
@@ -136,9 +145,7 @@ def replacing(path: Path | None, mode: str) -> Iterator[Any]:
 
 
 def _tracer(regression: Any, file: Any, level: float) -> Any:
-    import numpy as np
-
-    from livefit.files.output import CsvWriter
+    from livefit.files.output import CsvWriter, as_times
 
     writer = CsvWriter(file)
 
@@ -146,9 +153,7 @@ def _tracer(regression: Any, file: Any, level: float) -> Any:
         traced, model = regression._trace(rows, None, level), regression._model
         x = [*rows.x.T]
         if (j := rows.labels.time_column) is not None:
-            x[j] = np.datetime_as_string(
-                np.round(x[j] * 1e6).astype("M8[us]"), "us" if (x[j] % 1).any() else "s", "UTC"
-            )
+            x[j] = as_times(x[j])
         named = [("line", lines), *zip(model.x_names, x, strict=True), (model.y_name, rows.y)]
         terms = ("(Intercept)", *model.term_names)[not model.options.intercept :]
         for name, column in traced.items():

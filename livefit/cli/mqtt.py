@@ -12,6 +12,7 @@ import click
 from livefit.cli import arguments, flags
 from livefit.cli.flags import flag
 from livefit.errors import UnreachableError
+from livefit.mqtt.topics import check
 from livefit.wire import calls
 
 _EPILOG = """\b
@@ -87,6 +88,10 @@ def mqtt(
     from livefit.mqtt.payloads import Fields
     from livefit.mqtt.subscriber import Broker, Subscriber
 
+    try:
+        check(topics)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
     target = Target(prefix, fleet, arguments.chosen(options, bool(fleet)), backlog == "spread")

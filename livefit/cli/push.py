@@ -12,7 +12,7 @@ import click
 import numpy as np
 
 from livefit.cli import arguments, flags, waiting
-from livefit.cli.fit import require_times, with_offset
+from livefit.cli.fit import require_same_axis, require_times, with_offset
 from livefit.core.readings.text import printable
 from livefit.files.problems import LeftOut
 
@@ -75,6 +75,8 @@ def push(
             if source.live and rows.at is None and rows.labels.time_column is None:
                 rows = rows._replace(at=np.full(len(rows.y), time.time()))
             require_times(target._model, rows)
+            if rows.x.shape[1] == target._model.p == 1:
+                require_same_axis(target._model, 0, rows.labels.time_column == 0, rows.x)
             target._send(rows)
             sent += len(rows.y)
     _say(f"Sent {sent:,} rows to {stream}" + f", after {before:,} sent before" * bool(before) + ".")

@@ -25,11 +25,14 @@ MISSING = (
 )
 PADDING = ' \t"\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\ufeff\0'
 GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}"
+RAISED = "[²³¹⁰-⁹]"  # Powers and footnotes, which NFKC would turn into digits.
 UNITS = "$€£¥%"
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
-    rf"(?i)(?:[a-z]{{3,9}},? )?(?:\d{{1,4}}[-/.] ?\d\d?[-/.] ?\d{{1,4}}|\d{{4}}-\d\d|\d\d?:\d\d"
+    rf"(?i)(?:[a-z]{{3,9}},? )?(?:\d{{1,4}}[-/.] ?\d\d?[-/.] ?\d{{1,4}}"
+    rf"|\d{{4}}-\d\d|\d\d?/\d{{4}}|\d{{8}}T\d{{6}}Z?"
+    r"|\d\d?:\d\d"
     rf"|(?:\d{{1,4}}[a-z]{{0,2}}[-/. ]*)?{_MONTH}[-/. ]+\d\d?(?:[a-z]{{2}})?[-/, ]*\d*)"
     r"(?:(?:,? |[T_:.])[-+:.\d apmutcgz]*(?:,\d+ *$)?)?"
 )
@@ -58,7 +61,7 @@ def is_missing(cell: str) -> bool:
 
 def marks_of(cell: str) -> set[str]:
     """The decimal marks with which it is a number."""
-    if not any(map(str.isdecimal, cell)):
+    if not any(map(str.isdecimal, cell)) or re.search(RAISED, cell):
         return set()
     bare = unicodedata.normalize("NFKC", cell).strip(PADDING)
     for pattern, replacement in REWRITES:

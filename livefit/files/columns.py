@@ -40,6 +40,10 @@ def find(table: Table, name: str) -> list[int]:
     """The position of a name or a number; of "Date+Time", both."""
     for same in (str, folded):
         found = [j for j in range(len(table.names)) if same(label(table, j)) == same(name)]
+        if name.isdecimal():  # A figure in a corner of the header is no name.
+            found = [
+                j for j in found if any(row[j : j + 1] != [""] for row in table.sample or [[]])
+            ]
         if len(found) > 1:
             places = " and ".join(str(j + 1) for j in found)
             raise ColumnError(f"{quoted(name)} names columns {places}: give the number")
@@ -98,10 +102,10 @@ class Column:
     `doubt` is set while those would give some cell different values.
     """
 
-    def __init__(self, table: Table, j: int, hints: Hints, forgiving: bool, clock: bool = False):
+    def __init__(self, table: Table, j: int, hints: Hints, forgiving: bool, part: str = ""):
         self.name, self._table, self._hints = label(table, j), table, hints
         self._forgiving = forgiving  # Then a cell in another style is only unreadable.
-        self._clock = clock  # It is the time of day for a date in another column.
+        self._part, self._clock = part, part == "time"  # Of "Date+Time".
         self.is_date = False
         self.styles: tuple[str, ...] = ()  # Empty until a cell shows what it holds.
         self.bare = False  # Whether its latest cells were plain numbers.
@@ -143,7 +147,7 @@ class Column:
             sum(map(bool, map(f, first))) for f in (cells.marks_of, cells.is_date)
         )
         compact = _DATE_NAME.search(self.name) and all(map(_COMPACT_DATE.fullmatch, first))
-        if as_dates > as_numbers or (first and (self._clock or compact)):
+        if as_dates > as_numbers or (first and (self._part or compact)):
             self.is_date = self._clock or not all(re.match(r"\d\d?:", cell) for cell in first)
             self.styles = (self._hints.date_order,) if self._hints.date_order else dates.ORDERS
             self._forgiving |= bool(self._hints.date_order)
@@ -164,7 +168,9 @@ class Column:
             and not pc.any(pc.match_substring_regex(text, r"^[-+]?[1-9]\d{0,2}\.\d{3}$")).as_py()
         ):
             # Whole numbers say nothing, but after so many, a comma would be a surprise.
-            if (bare % 1 > 0).any() or (len(bare) > 10_000 and self._table.delimiter != ";"):
+            if (bare > np.floor(bare)).any() or (
+                len(bare) > 10_000 and self._table.delimiter != ";"
+            ):
                 self.styles = (".",)
             return {".": bare}
         return {mark: numbers.read(text, mark) for mark in numbers.MARKS}
@@ -173,6 +179,13 @@ class Column:
         readable = {style: ~np.isnan(found) for style, found in by_style.items()}
         most = max(readable[style].sum() for style in self.styles)
         self.styles = tuple(style for style in self.styles if readable[style].sum() == most)
+        if (
+            most
+            and self.styles[1:]
+            and self.styles[-1] == "ymd"
+            and _is_far_fetched(by_style, self.styles[0], text)
+        ):
+            self.styles = self.styles[:-1]
         of_numbers, chosen = self.styles[0] in numbers.MARKS, self.styles[0]
         flag = "--decimal" if of_numbers else "--date-order"
 
@@ -207,12 +220,24 @@ class Column:
         """For "1,234" or "1.234": the decimal mark of the other columns, or the usual one."""
         marks = (cells.marks_of(other) for row in self._table.sample for other in row)
         shown_by_others = {mark.pop() for mark in marks if len(mark) == 1}
-        european = self._table.delimiter == ";"
-        if "," in cell or european:
+        if self._table.delimiter == ";":  # There a dot is often in a time or a version.
+            sure = shown_by_others == {","} or (shown_by_others == {"."} and "," not in cell)
+            return tuple(shown_by_others) if sure else self.styles
+        if "," in cell:
             return tuple(shown_by_others) if len(shown_by_others) == 1 else self.styles
-        return self.styles if shown_by_others == {","} else (".",)
+        return self.styles if shown_by_others == {","} or "€" in cell else (".",)
 
 
 def _is_number(kind: Any) -> bool:
     tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean)
     return any(test(kind) for test in tests)
+
+
+def _is_far_fetched(by_style: dict[str, Floats], other: str, text: Any) -> bool:
+    """To read "24/10/16" with its year first. Read wrongly, dates spread over decades."""
+    if np.array_equal(by_style["ymd"], by_style[other], equal_nan=True):
+        return False
+    ours, theirs = (np.nanmax(by_style[s]) - np.nanmin(by_style[s]) for s in ("ymd", other))
+    return bool(
+        ours > theirs or (ours == theirs and not pc.any(pc.match_substring(text, "-")).as_py())
+    )

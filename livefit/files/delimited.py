@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from livefit.files import layout
-from livefit.files.cells import MISSING, PADDING, folded
+from livefit.files.cells import MISSING, PADDING, folded, is_value
 from livefit.files.problems import FileError, LeftOut
 from livefit.files.source import LONGEST_LINE, Source
 from livefit.files.tables import Block, Table, block_of
 
 _MOST_WAITED_LINES = 30  # On a pipe, for a header that has the columns.
+_MISFITS = 3
 _SPELLINGS = [spell(text) for text in MISSING for spell in (str.lower, str.upper, str.title)]
 
 csv.field_size_limit(LONGEST_LINE)
@@ -53,6 +54,7 @@ class Delimited(Table):
             )
         self.names, self.sample, self._start = shape.names, shape.sample, shape.start
         self._width, self._source = len(shape.sample[0]), source
+        self._misfits: list[str] = []
         self._pieces = chain(
             [head[sum(map(len, head[:length].splitlines(True)[: shape.start])) :]], pieces
         )
@@ -62,6 +64,8 @@ class Delimited(Table):
     ) -> Iterator[Block]:
         first = self._start + 1
         for piece in filter(None, self._pieces):
+            if self._source.live and not any(self.names):
+                self._follow(piece, wanted)
             columns = self._regular(piece, wanted, plain) or (
                 plain and self._regular(piece, wanted, {})
             )
@@ -73,6 +77,20 @@ class Delimited(Table):
                 count = len(lines)
                 yield block_of(list(self._rows(lines, first, left_out)), wanted)
             first += count
+
+    def _follow(self, piece: bytes, wanted: list[int]) -> None:
+        """A pipe may have opened with a banner or in mid-line: heed later lines that agree."""
+        for line in filter(str.strip, piece.decode(errors="replace").splitlines()):
+            fits = len(layout.splitter(self.delimiter)(line)) == self._width
+            self._misfits = [] if fits else [*self._misfits[-_MISFITS + 1 :], line]
+            found = (
+                layout.of_lines(self._misfits, set(), None)
+                if len(self._misfits) == _MISFITS
+                else None
+            )
+            if found and len(found[1].sample) == _MISFITS and len(found[1].names) > max(wanted):
+                self.delimiter, self.names, self._misfits = found[0], found[1].names, []
+                self._width = len(self.names)
 
     def _regular(
         self, piece: bytes, wanted: list[int], plain: dict[int, str]
@@ -150,6 +168,9 @@ class Delimited(Table):
 
     def _over_lines(self, lines: list[str], i: int) -> tuple[list[str], int] | None:
         """A row with a line break in a cell, and its lines. None if the quote is a stray one."""
+        alone = [layout.splitter(self.delimiter)(line.rstrip()) for line in lines[i : i + 2]]
+        if all(len(row) == self._width and any(map(is_value, row)) for row in alone):
+            return None  # Such as a ditto mark.
         following = (lines[j] for j in range(i, min(i + 1000, len(lines))))
         reader = csv.reader(following, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         try:
@@ -174,12 +195,10 @@ def _first_lines(head: bytes) -> tuple[list[str], int]:
 
 
 def _is_enough(shape: layout.Layout, wanted: set[str], lines: int) -> bool:
-    """A device may print a banner before its header."""
-    return (
-        wanted <= set(map(folded, shape.names))
-        or len(shape.sample) > 2
-        or lines > _MOST_WAITED_LINES
-    )
+    """A device may print a banner first, such as "Baud 9600"."""
+    named = any(shape.names) and wanted <= set(map(folded, shape.names)) and bool(wanted)
+    bare = not wanted and all(map(is_value, filter(str.strip, shape.sample[-1])))
+    return named or bare or len(shape.sample) > 2 or lines > _MOST_WAITED_LINES
 
 
 def _has_blanks(column: pa.Array) -> bool:

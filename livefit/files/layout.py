@@ -26,7 +26,11 @@ _CELLS = {
 }
 _OPEN_CELL = re.compile(r'(^|[,;|\t]) *"([^"]|"")*$')
 _CLOSED_CELL = re.compile(r'([^"]|"")*" *([,;|\t]|$)')
-_UNIT = re.compile(r"[(\[].*[)\]]")
+_UNIT = re.compile(
+    r"(?i)[(\[].*[)\]]|utc|sec|min|ms|[sh%-]|(deg|°) ?[cf]"
+    r"|[mk]?[vaw]|kwh|pp[mb]|[hk]?pa|m?bar|[mk]g|hz"
+)
+_NEAR_THE_TOP = 15
 
 
 class Layout(NamedTuple):
@@ -61,6 +65,7 @@ def of_lines(
             while whole[layout.start] != lines[layout.start] == "":  # The header's further lines.
                 layout = layout._replace(start=layout.start + 1)
             sound, headed, *values = layout.rank
+            headed &= candidate != ONE_COLUMN or not any(map(is_value, layout.names[0].split(",")))
             found.append(((sound, headed, candidate in _SURE, *values), candidate, layout))
     return max(found, key=lambda each: each[0])[1:] if found else None
 
@@ -85,6 +90,11 @@ class _Body(NamedTuple):
     first: int
 
 
+def _is_all_words(row: list[str], width: int) -> bool:
+    words = [cell for cell in row if not (is_missing(cell) or any(map(str.isdigit, cell)))]
+    return len(set(words)) == len(row) == width > 1
+
+
 def _body(rows: list[list[str]]) -> _Body | None:
     valued = [row for row in rows if any(map(is_value, row))]
     later = valued[len(valued) // 2 :]  # Lines above the table can hold values too.
@@ -97,7 +107,9 @@ def _body(rows: list[list[str]]) -> _Body | None:
         for j, column in enumerate(zip(*typical, strict=True))
         if 2 * sum(map(is_value, column)) > sum(not is_missing(cell) for cell in column)
     ]
-    for i, row in enumerate(rows):
+    # A line such as "Range,0,100" can stand above the names.
+    named = (i for i, row in enumerate(rows[:_NEAR_THE_TOP]) if _is_all_words(row, width))
+    for i, row in list(enumerate(rows))[next(named, 0) :]:
         present = [row[j] for j in numeric if j < len(row) and not is_missing(row[j])]
         if len(row) >= width and present and all(map(is_value, present)):
             return _Body(width, typical, numeric, i)
@@ -169,4 +181,6 @@ def _header(
     commented = [
         (i, row) for i, row in comments.items() if i < first and len(row) == len(rows[first])
     ]
+    # With a value in it, a line that has none of our names is a bad row or a note.
+    above = [c for c in above if merit(c)[0] or not any(map(is_value, c[1])) or merit(c)[1] > 1]
     return max(above or commented, key=merit, default=None)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from livefit.core.layout import Floats
-from livefit.files.cells import GROUPING, REWRITES, number_pattern
+from livefit.files.cells import GROUPING, RAISED, REWRITES, number_pattern
 
 MARKS = (".", ",")
 
@@ -32,7 +32,7 @@ def read(text: Any, mark: str) -> Floats:
     """NaN where a cell is no number with this mark."""
     if (bare := read_bare(text, mark)) is not None:
         return bare
-    text = pc.utf8_normalize(text, "NFKC")
+    text = pc.utf8_normalize(pc.replace_substring_regex(text, RAISED, "?"), "NFKC")
     for pattern, replacement in REWRITES:
         text = pc.replace_substring_regex(text, pattern, replacement)
     text = pc.if_else(pc.match_substring_regex(text, number_pattern(mark)), text, None)

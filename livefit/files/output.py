@@ -28,6 +28,14 @@ class CsvWriter:
         self._writer.writerows(zip(*(_cells(column, decimal) for column in columns), strict=True))
 
 
+def as_times(seconds: Any) -> Any:
+    """In ISO 8601, and empty where there is no such time."""
+    known = abs(seconds) < 2.5e11
+    moments = np.round(np.where(known, seconds, 0) * 1e6).astype("M8[us]")
+    unit: Any = "us" if (seconds[known] % 1).any() else "s"
+    return pa.array(np.where(known, np.datetime_as_string(moments, unit, "UTC"), ""))
+
+
 def _cells(column: Any, decimal: str) -> list[Any]:
     if isinstance(column, np.ndarray):
         column = pa.array(column, from_pandas=True)

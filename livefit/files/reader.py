@@ -34,7 +34,8 @@ _OTHER_FORMATS = {
 
 def open_table(source: Source, names: Sequence[str], hints: Hints) -> Table:
     """`names` are the columns that will be asked for, which help to find the header."""
-    wanted = {cells.folded(name) for name in names if not (name.isdecimal() or "+" in name)}
+    parts = (part.strip() for name in names for part in name.split("+"))
+    wanted = {cells.folded(part) for part in parts if not (part.isdecimal() and len(part) < 4)}
     for magic, what in _OTHER_FORMATS.items():
         if source.magic.startswith(magic):
             raise FileError(f"this is {what}")
@@ -45,8 +46,15 @@ def open_table(source: Source, names: Sequence[str], hints: Hints) -> Table:
             return Workbook(source.seekable(), wanted, hints.sheet)
     pieces = source.pieces(hints.encoding)
     head = next(pieces, b"")
-    if re.match(rb'\s*(#.*\s*)*\[?\s*\{\s*"', head[:10_000]):
-        return JsonLines(head, pieces)
+    while (
+        source.live
+        and len(head) < 10_000
+        and not re.search(rb"[\d{]", head)
+        and (more := next(pieces, b""))
+    ):
+        head += more
+    if re.search(rb'(?m)^[ \t\[]*\{\s*"', head[:10_000]):
+        return JsonLines(head, pieces, names if source.live else ())
     return Delimited(source, head, pieces, wanted, hints.delimiter)
 
 
@@ -64,7 +72,11 @@ class Field:
 
     def __init__(self, table: Table, name: str, hints: Hints, live: bool) -> None:
         self.positions = columns.find(table, name)
-        self.parts = [Column(table, j, hints, live, i > 0) for i, j in enumerate(self.positions)]
+        roles = ["date", "time"] if len(self.positions) == 2 else [""]
+        self.parts = [
+            Column(table, j, hints, live, role)
+            for j, role in zip(self.positions, roles, strict=True)
+        ]
         self.name = "+".join(part.name for part in self.parts)
 
 
@@ -111,6 +123,8 @@ def read_fields(
 def _settled(fields: list[Field], block: Block, readings: dict[Column, Reading]) -> Numbers:
     values, missing = [], []
     for first, *rest in (field.parts for field in fields):
+        if rest and (first.values(readings[first]) % dates.DAY > 0).any():
+            raise FileError(f"{quoted(first.name)} must hold only dates, to be joined to a time")
         values.append(
             sum((part.values(readings[part]) for part in rest), first.values(readings[first]))
         )
@@ -241,7 +255,9 @@ def _completed(table: Table, choice: Choice, clocked: bool) -> tuple[Sequence[st
 
 
 def _require_one_day(field: Field, seconds: Floats, lines: Ints) -> None:
-    if (wraps := np.diff(seconds) < -dates.DAY / 2).any():
+    seconds, lines = seconds[~np.isnan(seconds)], lines[~np.isnan(seconds)]
+    steps = np.diff(seconds)
+    if (wraps := steps * np.sign(np.median(steps) if steps[1:].size else 1) < -dates.DAY / 2).any():
         raise FileError(
             f"the time in {quoted(field.name)} passes midnight on line "
             f"{lines[wraps.argmax() + 1]}: join it to its date, as in Date+Time"

@@ -30,7 +30,7 @@ class Source:
         self.live = eager and self.size is None
         self.magic: bytes = file.peek(8)[:8]
         self._zipped = self.magic.startswith(b"\x1f\x8b")
-        self._growing = growing and not self._zipped
+        self._growing = growing
         self.unfinished = b""  # A last line without an end.
 
     def seekable(self) -> Any:

@@ -5,7 +5,7 @@ import json
 import re
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import chain, islice
@@ -96,12 +96,14 @@ def _in_blocks(rows: Iterator[tuple[int, list[str]]], wanted: list[int]) -> Iter
 class JsonLines(Table):
     """An object a line. Nested names are joined with dots."""
 
-    def __init__(self, head: bytes, pieces: Iterator[bytes]) -> None:
+    def __init__(self, head: bytes, pieces: Iterator[bytes], expected: Sequence[str]) -> None:
         self._pieces = chain([head], pieces)
         first = list(filter(None, map(_record, head.splitlines()[: 10 * layout.HEAD_ROWS])))
         if not first:
             raise FileError("JSON must hold one whole object on each line, as in JSON Lines")
         self.names = list(dict.fromkeys(chain(*first)))
+        known = set(map(folded, self.names))  # On a pipe, a name may come with a later line.
+        self.names += [n for n in expected if not (folded(n) in known or n.isdecimal() or "+" in n)]
         self.sample = [self._row(record) for record in first[: layout.HEAD_ROWS]]
 
     def blocks(

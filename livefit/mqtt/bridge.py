@@ -1,5 +1,6 @@
 """Send a broker's messages to a server, and acknowledge each only once the server has."""
 
+import contextlib
 import hashlib
 import itertools
 import logging
@@ -9,8 +10,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
-
-import numpy as np
 
 import livefit
 from livefit import errors
@@ -24,6 +23,7 @@ _GATHER_SECONDS = 0.03
 _RETRY_SECONDS = 0.5
 _REPORT_SECONDS = 60.0
 _MOST_ROWS = 4000  # In a batch: with the longest topics as keys, still under a message's limit.
+_FEWEST_FOR_PACE = 10
 _MOST_KNOWN = 100_000
 
 _log = logging.getLogger(__name__)
@@ -76,6 +76,7 @@ class Bridge:
                 report_at, self._warned = time.monotonic() + _REPORT_SECONDS, set()
 
     def summary(self) -> str:
+        self.counts["dropped at QoS 0"] = self._subscriber.overflowed
         return ", ".join(f"{n:,} {what}" for what, n in self.counts.items() if n) or "no messages"
 
     def _count(self, what: str, topic: str, why: object, count: int = 1) -> None:
@@ -94,8 +95,9 @@ class Bridge:
             except ValueError as error:
                 self._count("malformed", topic, error)
                 continue
-            if raw.retain:
-                self.counts["retained"] += 1
+            # An earlier run of this session may have subscribed to more.
+            if raw.retain or not self._subscriber.wants(topic):
+                self.counts["not asked for"] += 1
                 continue
             if held and reading.at is None:
                 undated[topic].append(len(rows))
@@ -119,14 +121,19 @@ class Bridge:
         return known[1]
 
     def _spread(self, topic: str, count: int, end: float | None) -> list[float | None]:
-        """Times for a backlog: evenly, from the stream's last row up to now."""
-        name, start = self._target.prefix + topic, math.nan
+        """Times for a backlog: on from the stream's last row, at its usual pace or faster."""
+        name, start, pace = self._target.prefix + topic, math.nan, math.inf
         name = f"{self._target.fleet}/{name}" if self._target.fleet else name
-        if end is not None:
-            try:
-                start = self._patiently(lambda: self._client.get(name).fit().last_at)  # type: ignore[union-attr]
-            except (errors.ServerError, ValueError, AttributeError):
-                start = math.nan
+        with contextlib.suppress(errors.ServerError, ValueError):
+            stream = self._patiently(lambda: self._client.get(name)) if end else None
+            if isinstance(stream, livefit.Stream):
+                fit = self._patiently(stream.fit)
+                start = fit.last_at
+                if fit.n >= _FEWEST_FOR_PACE and not self._fields.x:
+                    pace = (
+                        float(fit._estimate.high[0] - fit._estimate.low[0]) / (fit.n - 1)
+                        or math.inf
+                    )
         if end is None or not start < end:
             fate = "sent without a time" if self._fields.x else "dropped for want of a time"
             self._count(
@@ -134,7 +141,8 @@ class Bridge:
             )
             return [None] * count
         self._count("dated by estimate", topic, "the broker held them", count)
-        return np.linspace(start, end, count + 1)[1:].tolist()  # type: ignore[no-any-return]
+        step = min((end - start) / (count + 0.5), pace)  # The next one is half due.
+        return [start + step * (i + 1) for i in range(count)]
 
     def _send(self, rows: list[_Row]) -> None:
         grouped = defaultdict[tuple[str, bool], list[_Row]](list)
@@ -194,15 +202,20 @@ class Bridge:
             self._patiently(lambda: self._client._exchange(requests)) if requests else [],
         )
         for request, answer in zip(requests, answers, strict=True):
-            if isinstance(answer, errors.StreamNotFoundError):
+            if isinstance(answer, Exception) and len(parts := _by_key(request)) > 1:
+                gone += self._deliver(parts)  # One topic's fault must not cost the others' rows.
+            elif isinstance(answer, errors.StreamNotFoundError):
                 self._known.discard(request.stream)
                 gone.append(request)
             elif isinstance(answer, Exception):
                 self._count("refused", request.stream, answer, len(request.rows.y))
             else:
-                self.counts.update(
-                    used=answer.used, skipped=answer.skipped, repeated=answer.duplicates
-                )
+                self.counts.update(used=answer.used, repeated=answer.duplicates)
+                if answer.skipped:
+                    why = (
+                        "missing, out of range, or dated too far ahead or back: see `livefit show`"
+                    )
+                    self._count("skipped", request.stream, why, answer.skipped)
         return gone
 
     def _patiently(self, call: Callable[[], Result]) -> Result:
@@ -212,3 +225,18 @@ class Bridge:
             except (errors.UnreachableError, errors.StorageError) as error:
                 self._count("waiting for the server", "", error, 0)
                 time.sleep(_RETRY_SECONDS)
+
+
+def _by_key(request: pb.StreamRowsRequest) -> list[pb.StreamRowsRequest]:
+    """A fleet's batch as one for each key."""
+    rows, parts = request.rows, dict[str, pb.StreamRowsRequest]()
+    width = rows.predictors or 1
+    for i, key in enumerate(rows.keys.names):
+        blank = pb.Rows(predictors=width, labels=rows.labels)
+        part = parts.setdefault(key, pb.StreamRowsRequest(stream=request.stream, rows=blank))
+        part.rows.x.extend(rows.x[i * width : (i + 1) * width])
+        part.rows.y.append(rows.y[i])
+        part.rows.at.extend(rows.at[i : i + 1])
+        part.rows.keys.names.append(key)
+        part.origin.row_ids.ids.append(request.origin.row_ids.ids[i])
+    return list(parts.values())

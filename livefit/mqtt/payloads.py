@@ -19,7 +19,7 @@ class Reading(NamedTuple):
 
 
 class Fields(NamedTuple):
-    """Paths into JSON, with dots between the steps."""
+    """Paths into JSON, with dots between the steps. A bare number counts only if none is chosen."""
 
     x: Sequence[str] = ()
     y: str = "value"
@@ -30,8 +30,9 @@ class Fields(NamedTuple):
         """Raises ValueError if the payload is malformed."""
         if len(payload) > LONGEST_PAYLOAD:
             raise ValueError(f"it has over {LONGEST_PAYLOAD:,} bytes")
-        if b"{" not in payload and b"[" not in payload and not self.x:
-            return Reading([], float(payload.strip(b'" \t\r\n\0')), None, False)
+        payload = payload.rstrip(b"\0")
+        if b"{" not in payload and b"[" not in payload and self == _UNCHOSEN:
+            return Reading([], float(payload.strip(b'" \t\r\n')), None, False)
         try:
             record = json.loads(payload)
             x = [_number(_find(record, path)) for path in self.x]
@@ -40,6 +41,9 @@ class Fields(NamedTuple):
             return Reading(x, _number(_find(record, self.y)), at, named or at is not None)
         except (TypeError, OverflowError, RecursionError) as error:
             raise ValueError(str(error)) from None
+
+
+_UNCHOSEN = Fields()
 
 
 def _find(record: Any, path: str) -> Any:

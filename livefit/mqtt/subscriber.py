@@ -1,6 +1,7 @@
 """A lasting session with the broker, whose messages wait here until they are acknowledged."""
 
 import logging
+import struct
 import threading
 import time
 from collections import deque
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from livefit.errors import AccessError
+from livefit.mqtt.topics import matcher
 
 try:
     from paho.mqtt import client as paho
@@ -22,6 +24,7 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 
 # So many may be unacknowledged, nearly the protocol's most. The broker queues any more.
 WINDOW = 60_000
+_ACKNOWLEDGEMENT = struct.Struct("!BBH")
 _FOR_EVER = 2**32 - 1
 _PASSING_REFUSALS = ("Server unavailable", "Server busy", "Connection rate exceeded")
 # A backlog comes in one burst. It is over after a lull, or soon after the subscription's answer.
@@ -53,6 +56,8 @@ class Subscriber:
         self._arrival = threading.Event()
         self._connection = self._received = self._settled = 0
         self._holding, self._subscribed, self._latest = False, 0.0, 0.0
+        self._resumed = False
+        self.wants, self.overflowed = matcher(topics), 0
         self._fatal: Exception | None = None
         client = paho.Client(
             CallbackAPIVersion.VERSION2, broker.client_id, protocol=paho.MQTTv5, manual_ack=True
@@ -88,10 +93,12 @@ class Subscriber:
         if self._received - self._settled >= WINDOW:  # The broker has been queueing the rest.
             self._holding, self._latest = True, time.monotonic() + _LULL
             self._subscribed = time.monotonic() + WINDOW / 10_000
-        for message in messages:
-            if message.connection == self._connection:
-                self._client.ack(message.raw.mid, message.raw.qos)
-                self._settled += message.raw.qos > 0
+        numbers = [m.raw.mid for m in messages if m.connection == self._connection and m.raw.qos]
+        self._settled += len(numbers)
+        if numbers:
+            # `ack` wakes the network thread and writes once for each, which halves the rate.
+            packets = b"".join([_ACKNOWLEDGEMENT.pack(paho.PUBACK, 2, mid) for mid in numbers])
+            self._client._packet_queue(paho.PUBACK, packets, 0, 1)
 
     def close(self) -> None:
         self._client.on_disconnect = None
@@ -103,7 +110,11 @@ class Subscriber:
             if str(reason) not in _PASSING_REFUSALS:
                 self._fatal = AccessError(f"the broker refused the connection: {reason}")
             return
-        self._holding, self._subscribed = flags.session_present, 0.0
+        self._holding, self._subscribed, self._resumed = (
+            flags.session_present,
+            0.0,
+            flags.session_present,
+        )
         # A retained message would come again with every subscription.
         options = SubscribeOptions(1, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
         client.subscribe([(topic, options) for topic in self._topics])
@@ -114,11 +125,14 @@ class Subscriber:
             if reason.is_failure:
                 self._fatal = AccessError(f"the broker refused {topic!r}: {reason}")
         if not self._fatal:
-            _log.info("subscribed to %s", ", ".join(self._topics))
+            session = "an earlier" if self._resumed else "a new"
+            _log.info("subscribed to %s in %s session", ", ".join(self._topics), session)
 
     def _on_message(self, client: paho.Client, _: Any, raw: Any) -> None:
         if raw.qos or len(self._inbox) < 4 * WINDOW:  # Nothing else bounds QoS 0.
             self._inbox.append(Message(raw, time.time(), self._connection, self._holding))
+        else:
+            self.overflowed += 1
         self._received += raw.qos > 0
         if self._holding:
             self._latest = time.monotonic()

@@ -42,6 +42,7 @@ class Write(NamedTuple):
     payload: bytes | bytearray = b""  # The Rows message, or the summary.
     rows: Rows | None = None  # The payload, read and dated.
     first: int = 0  # The rows before this one were counted earlier.
+    clocked: bool = False  # Its x is the time, since it came with none.
     blank: Model | None = None  # For a new stream or fleet.
 
     def encode(self) -> bytes:
@@ -120,6 +121,8 @@ def apply(state: Held, write: Write, room: Room) -> tuple[Held | None, int]:
 def _add(state: Held, write: Write, rows: Rows, room: Room) -> int:
     if bool(rows.keys) != (isinstance(state, FleetState) and write.key is None):
         raise ValueError("keys must be given for a fleet, and only for one")
+    if write.clocked and state.n and state.model.labels.time_column is None:
+        raise ValueError("x is needed, since this stream's x is not a time")
     if write.first:
         rows = rows.cut(write.first, len(rows.y))
     model, rows = state.model.conform(rows if write.key is None else rows.under(write.key))

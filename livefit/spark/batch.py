@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import functions, types
+from pyspark.sql import functions
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from livefit.core.options import Options
@@ -13,8 +13,8 @@ from livefit.core.regression import Regression
 from livefit.core.states import codec
 from livefit.core.states.fleet_state import FleetState
 from livefit.core.states.kinds import new_fleet
-from livefit.spark.job import NULL_KEY, Job
-from livefit.spark.plan import Columns, column, type_of
+from livefit.spark.job import Job
+from livefit.spark.plan import Columns, column
 
 _MEMBERS_AT_ONCE = 10_000
 
@@ -42,18 +42,7 @@ def fit(
     if taken := set(columns.keys) & set(schema.names[1:]):
         raise ValueError(f"by must not be named like a figure: rename {taken.pop()!r}")
     figures = chunks.mapInArrow(partial(_tables, job), from_arrow_schema(schema))
-    keys = [
-        types.StructField(
-            name.rpartition(".")[2] if name not in df.columns else name, type_of(df, name)
-        )
-        for name in columns.keys
-    ]
-    key = functions.nullif("key", functions.lit(NULL_KEY))
-    if len(keys) == 1:
-        typed = [key.cast(keys[0].dataType).alias(keys[0].name)]
-    else:
-        parsed = functions.from_json(key, types.StructType(keys))
-        typed = [parsed[field.name].alias(field.name) for field in keys]
+    typed = columns.typed_keys(df, functions.nullif("key", functions.lit(job.null_key)))
     return figures.select(*typed, *(column(figures, name) for name in schema.names[1:]))
 
 

@@ -21,7 +21,6 @@ from livefit.core.states.fleet_state import FleetState
 from livefit.core.states.kinds import new_fleet, new_state
 from livefit.core.states.state import State
 
-NULL_KEY = "\0null"
 PART_SCHEMA = "first double, last double, summary binary"
 CHUNK_SCHEMA = "bucket int, summary binary"
 _MOST_MEMBERS = 500_000  # That an executor holds before it passes them on.
@@ -43,6 +42,7 @@ class Job(NamedTuple):
     options: Options
     labels: Labels
     buckets: int = 0  # Among which a fleet's keys are shared. 0 for one regression.
+    null_key: str = "\0null"
 
     @property
     def model(self) -> Model:
@@ -91,13 +91,13 @@ class Job(NamedTuple):
             state.detail.forget_order()
         return state
 
-    def without_alarms(self) -> "Job":
-        """For a stream on a server, which scores only the rows that are sent to it."""
+    def for_a_server(self) -> "Job":
+        """It scores only the rows that are sent to it, and its names must be printable."""
         robust = self.options.robust and not self.buckets
         options = dataclasses.replace(
             self.options, alarm_level=None, restart_after=None, robust=robust
         )
-        return self._replace(options=options)
+        return self._replace(options=options, null_key="null")
 
     def _rows(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Rows]:
         for batch in filter(len, batches):
@@ -106,7 +106,7 @@ class Job(NamedTuple):
             rows = parse_rows(x, columns["y"], columns.get("weight"), columns.get("at"))
             keys = columns.get("key")
             if keys is not None and keys.null_count:
-                keys = keys.cast(pa.string()).fill_null(NULL_KEY)
+                keys = keys.cast(pa.string()).fill_null(self.null_key)
             yield rows._replace(
                 labels=self.labels, keys=None if keys is None else parse_keys(keys, len(batch))
             )

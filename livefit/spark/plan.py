@@ -26,6 +26,8 @@ class Columns(NamedTuple):
         return [] if self.by is None else values.as_list(self.by)
 
     def job(self, df: Any, options: Options) -> Job:
+        if self.by is not None and not self.keys:
+            raise ValueError("by must name a column")
         x = tuple(values.as_list(self.x))
         clock = next((j for j, name in enumerate(x) if _is_time(df, name)), None)
         if options.by_time and clock is None and self.at is None:
@@ -52,11 +54,37 @@ class Columns(NamedTuple):
         return df.select(*columns, *([self._key(df).alias("key")] if self.keys else []))
 
     def _key(self, df: Any) -> Any:
-        first, *others = self.keys
-        if others:
-            return functions.to_json(functions.struct(*(column(df, name) for name in self.keys)))
-        integral = isinstance(type_of(df, first), types.IntegralType)
-        return column(df, first) if integral else column(df, first).cast("string")
+        """One column that tells all keys apart. `typed_keys` undoes it."""
+        encoded = []
+        for name in self.keys:
+            kind = type_of(df, name)
+            if not isinstance(kind, types.AtomicType) or isinstance(kind, types.BinaryType):
+                raise TypeError(
+                    f"the key {name!r} cannot be {kind.simpleString()}: choose a field, or cast it"
+                )
+            if isinstance(kind, types.TimestampType):  # Local time repeats an hour each autumn.
+                encoded.append(functions.unix_micros(column(df, name)))
+            else:
+                encoded.append(
+                    column(df, name).cast(
+                        "long" if isinstance(kind, types.IntegralType) else "string"
+                    )
+                )
+        if len(encoded) == 1:
+            return encoded[0]
+        return functions.to_json(functions.array(*(each.cast("string") for each in encoded)))
+
+    def typed_keys(self, df: Any, key: Any) -> list[Any]:
+        typed = []
+        for i, name in enumerate(self.keys):
+            text = functions.from_json(key, "array<string>")[i] if self.keys[1:] else key
+            kind = type_of(df, name)
+            if isinstance(kind, types.TimestampType):
+                text = functions.timestamp_micros(text.cast("long"))
+            typed.append(
+                text.cast(kind).alias(name if name in df.columns else name.rpartition(".")[2])
+            )
+        return typed
 
 
 def column(df: Any, name: str) -> Any:

@@ -52,7 +52,7 @@ class Sink:
         with self._connect() as client:
             opener = client.fleet if columns.keys else client.stream
             target = opener(self._name, producer=producer, **self._options)
-            job = columns.job(df, target._model.options).without_alarms()
+            job = columns.job(df, target._model.options).for_a_server()
             if columns.keys:
                 chunks = columns.chunks(df, job).mapInArrow(
                     partial(_summary, job), "summary binary"

@@ -34,6 +34,7 @@ _ROUTES = [
     ("PUT", _STREAM, "CreateStream", "options"),
     ("PUT", _FLEET, "CreateFleet", "options"),
     ("DELETE", _STREAM, "DeleteStream", None),
+    ("DELETE", "/v1/fleets/{stream}", "DeleteStream", None),
     *(("POST", f"/v1/{m.name}", m.name, "") for m in SERVICE.methods if not m.server_streaming),
 ]
 _HTTP_CODES = {
@@ -118,7 +119,7 @@ class _Call:
 
     async def _add(self, request: pb.AddRowsRequest, grant: Grant) -> Any:
         """A sensor with one line of curl neither creates its stream nor has a clock."""
-        request.rows.stamp |= len(request.rows.y) == 1
+        request.rows.stamp |= len(request.rows.y) == 1 or bool(request.rows.at)
         try:
             return await self._act(request, grant)
         except StreamNotFoundError:

@@ -150,5 +150,8 @@ def _figures(model: Model, e: Estimate, seen: Any, selection: Selection) -> dict
         if selection.threshold is not None:
             each = forecast.outlook(model, e, Goal.of(selection.threshold, selection.direction))
             found["threshold"] = np.full(len(e.n), selection.threshold)
-            found["time_to_threshold_seconds"] = np.nan_to_num(each.value - each.now, nan=math.inf)
+            # A plain x counts as a time if it looks like today's seconds since 1970.
+            dated = (model.labels.time_column is not None) | ((each.now > 1e9) & (each.now < 4e9))
+            left = np.nan_to_num(each.value - each.now, nan=math.inf)
+            found["time_to_threshold_seconds"] = np.where(dated, left, math.nan)
     return found

@@ -5,6 +5,7 @@ import struct
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from itertools import chain
 from operator import length_hint
 from time import time
@@ -21,6 +22,7 @@ _MOST_BUFFERED = 8192  # Values of x. Larger buffers were no faster.
 _NO_SLOTS: Iterator[int] = iter(())
 _NO_ROWS = Rows(np.empty((0, 0)), np.empty(0))
 _PLAIN_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
+_PLAIN_TIMES = _PLAIN_NUMBERS | {datetime}
 
 
 class Intake(ABC):
@@ -150,6 +152,18 @@ class PointIntake(Intake):
             now = time()
             # No lock: on one line with no call, nothing can interrupt this, not even a debugger.
             for i in self._free: self._xs[i] = x; self._ys[i] = y; self._times[i] = now; return  # fmt: skip # noqa: E501, E701, E702
+        elif y.__class__ in _PLAIN_NUMBERS and (
+            weight is None or (weight.__class__ is float and weight >= 0)
+        ):
+            # Once this buffer knows that x is a time, a timestamp is only a number.
+            dated = x.__class__ is datetime and self._labels.time_column == 0
+            a: Any = number(x, "x") if dated else x
+            if a.__class__ in _PLAIN_NUMBERS and (at is None or at.__class__ in _PLAIN_TIMES):
+                t = number(at, "at") if at is not None else a if dated else time()
+                if weight is None:
+                    for i in self._free: self._xs[i] = a; self._ys[i] = y; self._times[i] = t; return  # fmt: skip # noqa: E501, E701, E702
+                else:
+                    for i in self._free: self._xs[i] = a; self._ys[i] = y; self._times[i] = t; self._weights[i] = weight; return  # fmt: skip # noqa: E501, E701, E702
         self._put(x, y, weight, at)
 
     def extend(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:

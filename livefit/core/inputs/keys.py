@@ -18,6 +18,7 @@ from livefit.core.threads import in_threads
 
 MAX_KEY_LENGTH = 255
 _CHUNK = 2**13  # Python objects looked up at once: few enough to stay in the cache.
+_FEW = 200  # Up to here, numpy's calls cost more than Python's loop.
 _SHARE = 2**20  # Keys that a thread encodes at once.
 
 
@@ -93,10 +94,18 @@ def from_objects(keys: Any) -> Keys:
 
 
 def _from_integers(keys: np.ndarray[Any, Any]) -> Keys:
+    if len(keys) <= _FEW:
+        return from_objects(keys)
     shares = _shares(len(keys))
     ends = in_threads(lambda cut: (int(keys[cut].min()), int(keys[cut].max())), shares)
     low, high = min(ends)[0], max(end for _, end in ends)
     if high - low > 8 * len(keys) + 1000 or high - low >= 2**31:
+        if len(keys) > _CHUNK and importlib.util.find_spec("pyarrow"):  # Hashing beats sorting.
+            import pyarrow as pa
+
+            return _hashed(
+                pa.chunked_array([keys.astype(keys.dtype.newbyteorder("="), copy=False)])
+            )
         distinct, positions = np.unique(keys, return_inverse=True)
         return Keys.of(list(map(str, distinct.tolist())), positions)
     codes = np.empty(len(keys), np.int32)
@@ -140,6 +149,11 @@ def _from_arrow(keys: Any) -> Keys:
 
     if pa.types.is_dictionary(column.type):  # Chunks can hold more names than their index type.
         column = column.cast(pa.dictionary(pa.int32(), column.type.value_type))
+    return _hashed(column)
+
+
+def _hashed(column: Any) -> Keys:
+    import pyarrow as pa
 
     def encode(cut: slice) -> Any:
         share = column[cut].dictionary_encode()

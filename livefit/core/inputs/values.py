@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from itertools import chain
 from numbers import Real
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -127,13 +128,27 @@ def array(values: Any, argument: str) -> tuple[Floats, int | None]:
             cells = list(chain.from_iterable(values) if raw.ndim == 2 else values)
         else:
             cells = raw.ravel().tolist()
-        floats = np.array([number(cell, argument) for cell in cells]).reshape(raw.shape)
-        first = next((i for i, cell in enumerate(cells) if is_timestamp(cell)), None)
+        floats, first = _from_cells(cells, argument)
+        floats = floats.reshape(raw.shape)
         if first is not None:
             time_column = first % raw.shape[1] if raw.ndim == 2 else 0
     if isinstance(values, np.ma.MaskedArray):
         floats = np.where(np.ma.getmaskarray(values), math.nan, floats)
     return floats, time_column
+
+
+def _from_cells(cells: list[Any], argument: str) -> tuple[Floats, int | None]:
+    """Python objects as floats, and the position of the first timestamp."""
+    kinds = set(map(type, cells))
+    if kinds <= {float, type(None)}:
+        return np.array(cells, float), None
+    if kinds == {datetime} and all(map(attrgetter("tzinfo"), cells)):
+        return np.fromiter(map(datetime.timestamp, cells), float, len(cells)), 0
+    dated = (i for i, cell in enumerate(cells) if is_timestamp(cell))
+    may_be_dated = not kinds <= {float, int, Decimal, type(None)}
+    return np.array([number(cell, argument) for cell in cells]), next(
+        dated, None
+    ) if may_be_dated else None
 
 
 def as_numpy(values: Any, argument: str) -> np.ndarray[Any, Any]:

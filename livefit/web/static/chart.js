@@ -1,6 +1,7 @@
 // Draws points, a line and bands into an SVG element. The numbers all come from the server.
 
-const MARGIN = { left: 52, right: 10, top: 8, bottom: 36 };
+const MARGIN = { right: 10, top: 8, bottom: 36 };
+const LETTER = 7.5;
 const TIME_STEPS = [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 10800, 21600, 43200]
   .concat([1, 2, 7, 14, 30, 91, 182, 365.25].map((days) => days * 86400));
 
@@ -39,24 +40,29 @@ function tickText(value, step, dated) {
   return String(number).length > 7 && brief.length < String(number).length ? brief : String(number);
 }
 
+const widest = (marks) => LETTER * Math.max(1, ...marks.map(([, text]) => text.length));
+
 export function draw(svg, { points, line, bands = {}, x_name, y_name, dated = false }) {
   svg.replaceChildren();
   const { width, height } = svg.getBoundingClientRect();
   const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
-  const x = scale([points[0], line[0]], MARGIN.left, right);
   const y = scale([points[1], line[1], ...Object.values(bands).flat()], bottom, MARGIN.top);
+  const yTicks = ticks(y, Math.round(height / 36), false);
+  const left = 24 + widest(yTicks);
+  const x = scale([points[0], line[0]], left, right);
+  const room = (right - left) / (widest(ticks(x, 5, dated)) + 16);
   const places = (xs, ys) => xs.flatMap((value, i) =>
     value === null || ys[i] === null ? [] : [`${x.place(value).toFixed(1)},${y.place(ys[i]).toFixed(1)}`]);
   const path = (kind, steps, joint) => steps.length && shape(svg, "path", { class: kind, d: `M${steps.join(joint)}h0` });
 
-  for (const [value, text] of ticks(y, Math.round(height / 36), false)) {
-    shape(svg, "path", { class: "grid", d: `M${MARGIN.left},${y.place(value)}H${right}` });
-    shape(svg, "text", { x: MARGIN.left - 5, y: y.place(value) + 4, "text-anchor": "end" }, text);
+  for (const [value, text] of yTicks) {
+    shape(svg, "path", { class: "grid", d: `M${left},${y.place(value)}H${right}` });
+    shape(svg, "text", { x: left - 5, y: y.place(value) + 4, "text-anchor": "end" }, text);
   }
-  for (const [value, text] of ticks(x, Math.max(Math.round(width / (dated ? 110 : 42)), 2), dated)) {
+  for (const [value, text] of ticks(x, Math.min(Math.max(Math.floor(room), 1), 10), dated)) {
     shape(svg, "text", { x: x.place(value), y: bottom + 15, "text-anchor": "middle" }, text);
   }
-  shape(svg, "text", { x: (MARGIN.left + right) / 2, y: height - 4, "text-anchor": "middle" }, x_name);
+  shape(svg, "text", { x: (left + right) / 2, y: height - 4, "text-anchor": "middle" }, x_name);
   shape(svg, "text", { transform: `translate(10 ${bottom / 2}) rotate(-90)`, "text-anchor": "middle" }, y_name);
   for (const [kind, [lower, upper]] of Object.entries(bands)) {
     path(kind, [...places(line[0], lower), ...places(line[0], upper).reverse()], "L");
