@@ -232,7 +232,7 @@ def test_a_frozen_server_meets_a_bounded_buffer(server, connect):
             stream.add(1.0, 2.0)
     finally:
         server.process.send_signal(signal.SIGCONT)
-    assert (caught.value.rows, 0 < caught.value.queued < 1_200_000) == (10**7, True)
+    assert (caught.value.rows, 0 < caught.value.queued < 2_300_000) == (10**7, True)
     with livefit.connect(server.address) as reader:
         fits = reader.stream("s").watch(0)
         assert next(fit for fit in fits if fit.n >= caught.value.queued).n == caught.value.queued

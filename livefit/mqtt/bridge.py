@@ -19,7 +19,7 @@ from livefit.v1 import livefit_pb2 as pb
 
 Result = TypeVar("Result")
 
-_GATHER_SECONDS = 0.03
+_GATHER_SECONDS, _MOST_GATHER_SECONDS = 0.03, 0.2
 _RETRY_SECONDS = 0.5
 _REPORT_SECONDS = 60.0
 _MOST_ROWS = 4000  # In a batch: with the longest topics as keys, still under a message's limit.
@@ -69,7 +69,8 @@ class Bridge:
             if messages:
                 self._send(self._rows(messages, whole))
                 self._subscriber.acknowledge(messages)
-                time.sleep(_GATHER_SECONDS)
+                # Under load, larger batches leave more time for receiving.
+                time.sleep(min(_GATHER_SECONDS + len(messages) / 4000, _MOST_GATHER_SECONDS))
             if time.monotonic() > report_at:
                 if self._warned:
                     _log.warning("so far: %s", self.summary())
@@ -87,37 +88,35 @@ class Bridge:
 
     def _rows(self, messages: list[Message], whole: bool) -> list[_Row]:
         rows, undated = list[_Row](), defaultdict[str, list[int]](list)
-        for raw, arrived, _, held in messages:
+        for message in messages:
             topic = ""
             try:
-                topic = raw.topic
-                reading = self._fields.read(raw.payload)
+                topic = message.topic.decode()
+                reading = self._fields.read(message.payload)
             except ValueError as error:
                 self._count("malformed", topic, error)
                 continue
             # An earlier run of this session may have subscribed to more.
-            if raw.retain or not self._subscriber.wants(topic):
+            if message.retained or not self._subscriber.wants(topic):
                 self.counts["not asked for"] += 1
                 continue
-            if held and reading.at is None:
+            if message.held and reading.at is None:
                 undated[topic].append(len(rows))
-            at = arrived if reading.at is None else reading.at
-            rows.append(_Row(topic, reading, at, self._id(raw, topic, reading)))
+            at = message.arrived if reading.at is None else reading.at
+            rows.append(_Row(topic, reading, at, self._id(message, reading)))
         for topic, places in undated.items():
             end = rows[places[-1]].at if whole and self._target.spread_backlog else None
             for place, guess in zip(places, self._spread(topic, len(places), end), strict=True):
                 rows[place] = rows[place]._replace(at=guess)
         return [row for row in rows if row.at is not None or row.reading.x]
 
-    def _id(self, raw: Any, topic: str, reading: Reading) -> int:
+    def _id(self, message: Message, reading: Reading) -> int:
         if reading.identified:
-            return int.from_bytes(
-                hashlib.blake2b(b"%s\0%s" % (topic.encode(), raw.payload), digest_size=8).digest()
-            )
+            return int.from_bytes(hashlib.blake2b(b"%s\0%s" % message[:2], digest_size=8).digest())
         # While this process lives, a redelivery keeps its message's number.
-        digest, known = hash((topic, raw.payload)), self._by_number.get(raw.mid)
-        if not (raw.dup and known and known[0] == digest):
-            known = self._by_number[raw.mid] = digest, next(self._ids)
+        digest, known = hash(message[:2]), self._by_number.get(message.number)
+        if not (message.repeated and known and known[0] == digest):
+            known = self._by_number[message.number] = digest, next(self._ids)
         return known[1]
 
     def _spread(self, topic: str, count: int, end: float | None) -> list[float | None]:

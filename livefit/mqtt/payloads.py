@@ -34,7 +34,7 @@ class Fields(NamedTuple):
         if b"{" not in payload and b"[" not in payload and self == _UNCHOSEN:
             return Reading([], float(payload.strip(b'" \t\r\n')), None, False)
         try:
-            record = json.loads(payload)
+            record = json.loads(payload.decode(errors="replace"))
             x = [_number(_find(record, path)) for path in self.x]
             at = _time(_find(record, self.at)) if self.at else None
             named = self.id is not None and _find(record, self.id) is not None

@@ -44,7 +44,13 @@ class Broker(NamedTuple):
 
 
 class Message(NamedTuple):
-    raw: Any
+    """Only what is needed of paho's, whose many objects would keep the collector busy."""
+
+    topic: bytes
+    payload: bytes
+    number: int  # 0 at QoS 0.
+    repeated: bool
+    retained: bool
     arrived: float
     connection: int  # A message's number means nothing on a later one.
     held: bool  # The broker may have held it, so its arrival says nothing of its time.
@@ -93,7 +99,7 @@ class Subscriber:
         if self._received - self._settled >= WINDOW:  # The broker has been queueing the rest.
             self._holding, self._latest = True, time.monotonic() + _LULL
             self._subscribed = time.monotonic() + WINDOW / 10_000
-        numbers = [m.raw.mid for m in messages if m.connection == self._connection and m.raw.qos]
+        numbers = [m.number for m in messages if m.connection == self._connection and m.number]
         self._settled += len(numbers)
         if numbers:
             # `ack` wakes the network thread and writes once for each, which halves the rate.
@@ -130,7 +136,18 @@ class Subscriber:
 
     def _on_message(self, client: paho.Client, _: Any, raw: Any) -> None:
         if raw.qos or len(self._inbox) < 4 * WINDOW:  # Nothing else bounds QoS 0.
-            self._inbox.append(Message(raw, time.time(), self._connection, self._holding))
+            self._inbox.append(
+                Message(
+                    raw._topic,
+                    raw.payload,
+                    raw.mid,
+                    raw.dup,
+                    raw.retain,
+                    time.time(),
+                    self._connection,
+                    self._holding,
+                )
+            )
         else:
             self.overflowed += 1
         self._received += raw.qos > 0

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 Request = TypeVar("Request")
 
-_MOST_BYTES = 2**24
+_MOST_BYTES = 2**25
 _LEAST_BYTES = 2**12  # What any waiting request costs.
 
 

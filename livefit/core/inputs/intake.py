@@ -159,7 +159,7 @@ class PointIntake(Intake):
             dated = x.__class__ is datetime and self._labels.time_column == 0
             a: Any = number(x, "x") if dated else x
             if a.__class__ in _PLAIN_NUMBERS and (at is None or at.__class__ in _PLAIN_TIMES):
-                t = number(at, "at") if at is not None else a if dated else time()
+                t: Any = number(at, "at") if at is not None else a if dated else time()
                 if weight is None:
                     for i in self._free: self._xs[i] = a; self._ys[i] = y; self._times[i] = t; return  # fmt: skip # noqa: E501, E701, E702
                 else:
