@@ -200,7 +200,7 @@ def connections():
             assert (bool(response.read()), response.status) == (True, 200)
 
         other = runner.run(livefit.aio.connect(running.address, 120).__aenter__())
-        yield running.address, client, other, runner.run, fetch
+        yield running.address, client, other, runner.get_loop().run_until_complete, fetch
         runner.run(other.close())
         link.close()
 

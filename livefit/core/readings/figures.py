@@ -85,6 +85,8 @@ def t_quantile(df: float, level: float) -> float:
 
 def t_quantiles(df: Floats, level: float) -> Floats:
     """`t_quantile` for millions of rows: once df is large, interpolate in 1 / df."""
+    if len(df) < 100:
+        return np.asarray(-special.stdtrit(df, (1 - level) / 2))
     least = 30 + 10 * special.ndtri((1 - level) / 2) ** 2
     small = ~(df >= least)
     distinct, positions = np.unique(df[small], return_inverse=True)
