@@ -40,6 +40,7 @@ FEATURES = {
     "degree 3": ({"degree": 3}, ""),
     "window of 1,000": ({"window": 1000}, ""),
     "window of 1 hour": ({"window": "1h"}, "at"),
+    "the same with alarms": ({"window": "1h", "alarm_level": 0.999}, "at"),
     "half-life": ({"half_life": 200}, ""),
     "alarms": ({"alarm_level": 0.999}, ""),
     "restarts": ({"restart_after": 3}, ""),

@@ -44,4 +44,5 @@ TARGETS = {
     "remote_fleet": Target("fleet rows over gRPC, 10,000 string keys in a list", 0.15),
     "remote_column": Target("the same, as a pandas column of strings", 0.15),
     "remote_categorical": Target("the same, as a categorical column", 0.3),
+    "remote_million": Target("the same, one row each for a million keys", None),
 }

@@ -51,7 +51,7 @@ def stream(address, request, points):
     ("work", "label"),
     [
         ("remote_extend", "livefit"),
-        ("remote_fleet remote_column remote_categorical", "one livefit stream"),
+        ("remote_fleet remote_column remote_categorical remote_million", "one livefit stream"),
     ],
 )
 def test_extend(measure, stream, points, work, label):
@@ -81,6 +81,20 @@ def test_fleet_rows(measure, address, points, keys, work, column):
             return fleet["sensor-1"].fit().slope
 
         assert measure(work, "livefit", send, len(names)) == pytest.approx(2, 1e-2)
+
+
+def test_a_million_sensors(measure, address, points):
+    names = pd.Series([f"sensor-{i}" for i in range(10**6)], dtype="category")
+    with livefit.connect(address) as client:
+        fleet = client.fleet("million")
+
+        def send():
+            fleet.extend(names, points[0][: len(names)], points[1][: len(names)])
+            fleet.flush()
+
+        measure("remote_million", "livefit", send, len(names))
+        assert len(fleet) == len(names)
+        client.delete("million")
 
 
 def test_discarding_the_same_bytes(measure, null, points):

@@ -113,6 +113,8 @@ def test_a_fleet_is_fitted_and_applied(tmp_path):
         ("b", "reached", 30),
     ]
     assert "2026-01-08 00:00:00" in run(*command).stdout
+    for within, keys in (("1d", ["b"]), ("2w", ["b", "a"])):
+        assert [m["key"] for m in as_json(*command, "--within", within)["members"]] == keys
     (tmp_path / "g").write_text("host,day\nb,2026-01-05\nc,2026-01-05\n")
     done = run("apply", tmp_path / "m", tmp_path / "g", "--by", "host")
     known, unknown = csv.DictReader(io.StringIO(done.stdout))

@@ -12,7 +12,9 @@ import pytest
 
 import livefit
 from livefit.cli.demo import running_server
+from livefit.server.journal import Journal
 from livefit.server.store import Store
+from livefit.server.warmup import Needs
 from tests import faults
 from tests.commands import livefit_command
 from tests.faults import Server
@@ -229,3 +231,13 @@ def test_a_backup_under_load_restores(server, tmp_path):
         fit = stream.fit()
         assert (fit.n > 0, stream.position()) == (True, fit.n)
         assert fit.mean_x == pytest.approx((fit.n - 1) / 2)
+
+
+def test_the_kernels_of_stored_streams_are_known_at_the_start(server):
+    with livefit.connect(server.address) as client:
+        client.fleet("f", restart_after=3)
+    server.stop()
+    with closing(Store(server.folder)) as store:
+        journal = Journal(store)
+        journal.recover(lambda _: None)
+    assert journal.needs == {Needs(), Needs(fleet=True, alarms=True)}

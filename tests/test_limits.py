@@ -125,13 +125,13 @@ def test_watchers_and_producers(client, limited):
 
 def test_a_large_request_does_not_stall_the_others(address, name):
     with livefit.connect(address, timeout=60) as slow, livefit.connect(address) as quick:
-        window, stream = slow.stream(name, window="1d", alarm_level=0.99), quick.stream(name + "2")
-        backwards = np.arange(15_000.0)[::-1]  # Each is sorted into the window by itself.
-        window.extend(backwards, backwards, at=time.time() - 20_000 + backwards)
-        working = threading.Thread(target=window.flush)
+        wide, stream = slow.stream(name, alarm_level=0.99), quick.stream(name + "2")
+        x = np.random.default_rng(1).normal(size=(6000, 64))  # Each is a solution of its own.
+        wide.extend(x[:, :63], x[:, 63])
+        working = threading.Thread(target=wide.flush)
         working.start()
         served = 0
         while working.is_alive():
             stream.add(1, 2)
             served = stream.fit().n
-        assert (served > 20, window.fit().n) == (True, 15_000)
+        assert (served > 20, wide.fit().n) == (True, 6000)

@@ -124,3 +124,13 @@ def test_a_mistake_changes_nothing(x, arguments, message):
         regression.trace(x, [1], **arguments)
     assert regression.to_bytes() == Regression().to_bytes()
     assert regression.trace([], [])["z"].shape == (0,)
+
+
+@pytest.mark.parametrize("order", ["newest first", "shuffled"])
+def test_a_large_time_window_in_any_order(order):
+    at = np.arange(300_000.0)[::-1]
+    at = np.random.default_rng(1).permutation(at) if order == "shuffled" else at
+    traced, plain, y = Regression(window="3d"), Regression(window="3d"), at % 7 + at / 100
+    slope = traced.trace(at, y, at=at, columns="slope").slope[-1]
+    plain.extend(at, y, at=at)
+    assert (slope, traced.to_bytes() == plain.to_bytes()) == (close(plain.fit().slope), True)

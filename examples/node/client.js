@@ -17,6 +17,7 @@ const call = (method, request) => promisify(client[method]).call(client, request
 
 const stream = "cherry-trees";
 await call("CreateStream", { stream, options: { xNames: ["girth"], yName: "volume" } });
+await call("ResetStream", { stream }); // In case this has run before.
 
 // With a key, a batch that is sent again after an error counts once.
 const batch = {

@@ -17,7 +17,7 @@ _HOMES |= {"serve": "serve", "mqtt": "mqtt", "backup": "backup", "demo": "demo"}
 _EPILOG = """\b
 Examples:
   livefit fit readings.csv -x time -y level --time-to 95
-  livefit serve &
+  livefit serve
   tail -f boiler.log | livefit push boiler -y 2
   livefit watch boiler
 

@@ -35,6 +35,17 @@ _OF_A_LINE = ("slope", "r", "sxx", "sxy")
 _OF_A_FORECAST = ("status", "value", "lower", "upper", "remaining", "fitted", "direction")
 _TIMES = ("last_at", "restarted_at")
 _TIMES_OF_X = ("reaches_at", "reaches_lower", "reaches_upper")
+_NOT_BESIDE_A_FORECAST = (
+    "intercept",
+    "slope",
+    "stderr",
+    "p",
+    "sigma",
+    "skipped",
+    "alarms",
+    "alarm_run",
+    "restarted_at",
+)
 _ONLY_IN_JSON = ("intercept_stderr", "intercept_p", "age", "remaining", "last_score")
 
 
@@ -75,10 +86,15 @@ def print_fit(regression: Any, asked: Questions, left_out: LeftOut | None = None
 
 
 def print_fleet(fleet: Any, asked: Questions, left_out: LeftOut | None = None) -> None:
+    if asked.within is not None and asked.time_to is None:
+        raise click.UsageError("--within needs --time-to")
     keys = fleet.keys()
     first = fleet[keys[0]].fit() if keys else None
     goal = _goal(first, asked) if first and asked.time_to is not None else {}
     table = fleet.table(asked.inference, asked.time_to, **goal)
+    if asked.within is not None:
+        soon = table.remaining.argsort(kind="stable")[: (table.remaining <= asked.within).sum()]
+        table = Columns({name: column[soon] for name, column in table.items()})
     fits = (
         [fleet[key].fit(asked.inference) for key in table.key]
         if asked.predict or asked.solve
@@ -115,8 +131,11 @@ def _printable(left_out: LeftOut | None) -> str:
 
 
 def _as_text(table: Columns, dated: bool) -> str:
+    def is_time(name: str) -> bool:
+        return name in _TIMES or (dated and name in _TIMES_OF_X)
+
     def cells(name: str) -> list[str]:
-        if name in _TIMES or (dated and name in _TIMES_OF_X):
+        if is_time(name):
             return [
                 times.moment(v).removesuffix(" UTC") if math.isfinite(v) else "-"
                 for v in table[name]
@@ -129,8 +148,11 @@ def _as_text(table: Columns, dated: bool) -> str:
     names = [
         n for n in table if n not in (*_ONLY_IN_JSON, "status") and not (n in _TIMES and undated)
     ]
+    if "forecast" in table:
+        names = [name for name in names if name not in _NOT_BESIDE_A_FORECAST]
     names.append("status")
-    return text.as_text([names, *map(list, zip(*map(cells, names), strict=True))])
+    heads = [f"{name} (UTC)" if is_time(name) else name for name in names]
+    return text.as_text([heads, *map(list, zip(*map(cells, names), strict=True))])
 
 
 def _predict(fit: Fit, x: Any, asked: Questions) -> Any:

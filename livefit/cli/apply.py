@@ -207,6 +207,7 @@ class _Asked:
 @dataclasses.dataclass
 class _Score:
     rows: int = 0
+    extrapolated: int = 0
     judged: int = 0
     error: float = 0.0
     squares: float = 0.0
@@ -215,6 +216,7 @@ class _Score:
 
     def add(self, added: dict[str, Any], truth: Floats | None, lines: Any) -> None:
         self.rows += len(lines)
+        self.extrapolated += (added["note"] == "extrapolated").sum()
         for note in np.unique(added["note"][np.isnan(added["value"])]):
             self.without.add(note, lines[added["note"] == note])
         if truth is not None:
@@ -226,7 +228,7 @@ class _Score:
             self.outside += (both & ((truth < added["lower"]) | (truth > added["upper"]))).sum()
 
     def report(self, name: str, level: float) -> list[str]:
-        lines = [f"Wrote {self.rows:,} rows."]
+        lines = [f"Wrote {self.rows:,} rows, {self.extrapolated:,} of them extrapolated."]
         if self.without:
             lines += ["Without a value:", *str(self.without).split("\n")[1:]]
         if self.judged:

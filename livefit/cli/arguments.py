@@ -11,6 +11,7 @@ import click
 from click import option
 
 from livefit.core import transforms
+from livefit.core.inputs import durations
 from livefit.core.inputs.arguments import INFERENCES, check_level
 from livefit.core.inputs.values import from_text
 from livefit.core.options import Options
@@ -53,6 +54,11 @@ def _range(text: str) -> list[Any]:
 
 def _length(text: str) -> float | str:
     return float(text) if re.fullmatch(r"[\d.]+(e\d+)?", text) else text
+
+
+def _span(text: str) -> float:
+    length = _length(text)
+    return length if isinstance(length, float) else durations.parse(length, "it").total_seconds()
 
 
 def _given(text: str) -> tuple[str, Any]:
@@ -192,6 +198,7 @@ class Questions(NamedTuple):
     solve: list[float] | None = None
     time_to: float | None = None
     direction: str | None = None
+    within: float | None = None
     given: list[tuple[str, Any]] | None = None
     interval: str | None = None
     level: float = 0.95
@@ -231,6 +238,12 @@ questions = group(
         "--direction",
         type=click.Choice(["up", "down"]),
         help="Whether that is a ceiling or a floor.",
+    ),
+    option(
+        "--within",
+        metavar="TIME",
+        callback=checked(_span),
+        help="List only a fleet's members that get there so soon, such as 1d, soonest first.",
     ),
     option(
         "--given",

@@ -39,7 +39,7 @@ def running_server(*flags: object, port: int = 0, **popen: Any) -> Iterator[Runn
         *map(str, flags),
     ]
     popen.setdefault("env", {k: v for k, v in os.environ.items() if not k.startswith("LIVEFIT_")})
-    command.insert(4, "--http=127.0.0.1:0")
+    command[4:4] = ["--http=127.0.0.1:0", "--log-level=warning"]
     with tempfile.TemporaryDirectory() as folder:
         if not {"--data", "--memory"} & set(command):
             command += ["--data", folder]

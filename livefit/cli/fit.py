@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib
 import os
 from collections.abc import Iterator
 from itertools import chain
@@ -65,6 +66,9 @@ def fit(
         options["robust"] = True
     options = arguments.chosen(options, is_fleet)
     require_outputs([plot, trace, save], [file])
+    if plot:
+        os.environ["MPLBACKEND"] = "agg"
+        importlib.import_module("livefit.core.readings.plots")  # If it is absent, say so now.
     source, left_out = Source(file), LeftOut()
     batches = waiting.read_ahead(RowReader(source, Choice(**choice), Hints(**hints), left_out))
     waiting.announce_compiling()
@@ -90,7 +94,6 @@ def fit(
             saved.write(fitted.to_bytes())
     (answers.print_fleet if is_fleet else answers.print_fit)(fitted, questions, left_out)
     if plot:
-        os.environ["MPLBACKEND"] = "agg"
         fitted.plot(level=questions.level, inference=questions.inference).savefig(plot, dpi=150)
 
 

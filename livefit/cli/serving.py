@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import ctypes
 import gc
+import logging
 import platform
 import resource
 import signal
@@ -11,10 +12,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from livefit.cli.waiting import on_compiling
 from livefit.errors import ServerError
 from livefit.server import grpc_front
 from livefit.server.access import Tls, Tokens
 from livefit.server.limits import Limits
+from livefit.server.logs import seldom
 from livefit.server.metrics import Selection
 from livefit.server.service import Service
 from livefit.server.store import Store
@@ -40,6 +43,13 @@ async def run(settings: Settings, say: Callable[[str], None]) -> None:
         if address:
             with _listening(*address, flag):
                 grpc_front.require_free(*address)
+    on_compiling(
+        lambda: seldom(
+            "compiling",
+            "compiling kernels for their first use: this can take half a minute",
+            level=logging.INFO,
+        )
+    )
     store = Store(settings.data) if settings.data else None
     service = Service(store, settings.limits, settings.tokens, settings.producer_expiry)
     gc.freeze()  # Else each full collection walks all that numba made, while calls wait.

@@ -1,11 +1,11 @@
 """Use the time that reading and compiling take, and say what is taking it."""
 
-import contextlib
+import functools
 import queue
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -53,29 +53,30 @@ def with_progress(items: Iterable[Item], source: "Source") -> Iterator[Item]:
                 bar.update(source.file.tell() - bar.pos)
 
 
-def announce_compiling() -> None:
-    """From now on, say so once if numba has to compile, and have another core share the work."""
+def on_compiling(tell: Callable[[], None]) -> None:
+    """From now on, call this whenever numba has to compile something."""
     from numba.core import event
 
-    class Announcer(event.Listener):  # type: ignore[misc]
-        helper: subprocess.Popen[bytes] | None = None
-
+    class Listener(event.Listener):  # type: ignore[misc]
         def on_start(self, _: object) -> None:
-            if self.helper is None:
-                click.echo(
-                    "Compiling for this first use, which takes 10 to 20 seconds...", err=True
-                )
-                quiet: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-                self.helper = subprocess.Popen([sys.executable, "-P", "-c", _SOLVER], **quiet)
-                click.get_current_context().call_on_close(self.stop)
+            tell()
 
         def on_end(self, _: object) -> None:
             pass
 
-        def stop(self) -> None:
-            assert self.helper
-            with contextlib.suppress(OSError):
-                self.helper.kill()
-            self.helper.wait()
+    event.register("numba:compile", Listener())
 
-    event.register("numba:compile", Announcer())
+
+def announce_compiling() -> None:
+    """Say so once if it happens, and have another core share the work."""
+    context = click.get_current_context()
+
+    @functools.cache
+    def announce() -> None:
+        click.echo("Compiling for this first use, which takes 10 to 20 seconds...", err=True)
+        quiet: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        helper = subprocess.Popen([sys.executable, "-P", "-c", _SOLVER], **quiet)
+        context.with_resource(helper)
+        context.call_on_close(helper.kill)
+
+    on_compiling(announce)

@@ -53,6 +53,7 @@ class Journal:
     def __init__(self, store: Store | None) -> None:
         self._store = store
         self._ids = itertools.count(1)
+        self.needs = {warmup.Needs()}  # Of a plain stream, and of those that were recovered.
         self._thread = ThreadPoolExecutor(1)
         self._group: list[tuple[list[Record], list[int], asyncio.Future[None]]] = []
         self._committer: asyncio.Task[None] | None = None
@@ -90,6 +91,7 @@ class Journal:
                 parts.add(last)
             elif kind == Kind.HEAD:
                 facts = json.loads(data)
+                self.needs.add(warmup.Needs(*facts.pop("needs")))
                 found[name] = Stored(name, head=last, brief=Brief(*facts.pop("brief")), **facts)
             else:
                 other(record)
@@ -107,7 +109,6 @@ class Journal:
         assert self._store
         decode = codec.decode_fleet if stored.fleet else codec.decode_state
         state: Any = decode(b"".join(self._store.read(stored.parts)))
-        warmup.load_for(state.model.options, stored.fleet)
         for data in self._store.read(stored.log):
             state, _ = writes.apply(state, Write.decode(data[_AFTERWARDS.size :]), lambda *_: None)
         return state  # type: ignore[no-any-return]
@@ -202,6 +203,7 @@ class Journal:
             fleet = isinstance(state, FleetState)
             facts = {
                 "fleet": fleet,
+                "needs": warmup.Needs.of(state.model.options, fleet),
                 "brief": brief,
                 "size": size,
                 "parts": parts,

@@ -16,11 +16,11 @@ _last: dict[str, float] = {}
 _log = logging.getLogger(__name__)
 
 
-def seldom(topic: str, message: str, *arguments: object) -> None:
-    """Warn, unless this topic came up within the last minute."""
+def seldom(topic: str, message: str, *arguments: object, level: int = logging.WARNING) -> None:
+    """Log it, unless this topic came up within the last minute."""
     if time.monotonic() - _last.get(topic, -math.inf) >= _SECONDS_APART:
         _last[topic] = time.monotonic()
-        _log.warning(message, *arguments)
+        _log.log(level, message, *arguments)
 
 
 def refusal(error: Exception) -> tuple[grpc.StatusCode, str]:

@@ -16,7 +16,7 @@ from livefit.core.inputs.keys import parse_key
 from livefit.core.model import Model
 from livefit.core.states.fleet_state import FleetState
 from livefit.errors import OptionsConflictError, StreamNotFoundError
-from livefit.server import metrics, warmup, writes
+from livefit.server import metrics, writes
 from livefit.server.access import ADMIN, READ, WRITE, Grant, Tokens
 from livefit.server.limits import MIB, Limits
 from livefit.server.logs import refusal
@@ -43,11 +43,10 @@ class Service(Reads):
     def __init__(
         self, store: Store | None, limits: Limits, tokens: Tokens, producer_expiry: float
     ) -> None:
-        """Checks the whole store, and loads the commonest kernels so that no call waits."""
+        """Checks the whole store, and loads the kernels that it needs so that no call waits."""
         super().__init__(Streams(store, limits, producer_expiry), limits)
         self.tokens = tokens
         self._arriving = 0  # Bytes of summaries on their way in.
-        warmup.load_common()
 
     def method(self, name: str) -> Callable[[Any, Grant], Any]:
         """The one that serves the proto's method of this name."""

@@ -16,7 +16,7 @@ from livefit.core.readings.figures import last_at
 from livefit.core.states.fleet_state import FleetState
 from livefit.core.states.state import Snapshot
 from livefit.errors import StorageError, UnreachableError
-from livefit.server import metrics, writes
+from livefit.server import metrics, warmup, writes
 from livefit.server.catalogue import Catalogue, Entry, not_found
 from livefit.server.journal import Journal
 from livefit.server.limits import MIB, Limits
@@ -58,6 +58,8 @@ class Streams:
         self.producers = Producers(self._journal, limits, producer_expiry)
         self.catalogue = Catalogue(self._journal.recover(self.producers.restore))
         self.size = sum(entry.size for entry in self.catalogue.entries.values())
+        for needs in self._journal.needs:
+            warmup.load(needs)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._closing = asyncio.Event()
 

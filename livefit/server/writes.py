@@ -71,7 +71,7 @@ class Write(NamedTuple):
             return self.key is not None or isinstance(state, State)
         options, width = state.model.options, max(state.model.k, self.rows.x.shape[1]) + 1
         steps = len(self.rows.y) * width**2
-        if options.alarm_level:  # A late row is sorted into a time window at once.
+        if options.alarm_level:  # A late row may move all of a time window.
             steps *= 16 * width + (state.kept if options.window and options.by_time else 0)
         elif options.memory or isinstance(state, FleetState):
             steps *= 16
@@ -90,7 +90,7 @@ def size_of(state: Held, model: Model | None = None, members: int = 0, rows: int
 
 def create(blank: Model, fleet: bool, room: Room) -> Held:
     room(blank, footprint(blank, not fleet, 0, fleet))
-    warmup.load_for(blank.options, fleet)
+    warmup.load(warmup.Needs.of(blank.options, fleet))
     return new_fleet(blank) if fleet else new_state(blank)
 
 

@@ -166,8 +166,25 @@ def keep(
     return earliest
 
 
-@entry(jit.MATRIX, jit.COUNTS, jit.NUMBER)
-def expire(held: Floats, marks: Ints, span: float) -> None:
+@allocating
+def sort_late(held: Floats, marks: Ints, in_order: int) -> int:
+    """Put the rows from `in_order` on in their places in time. Returns the first that may move."""
+    earliest, start = extremes(held[-1, in_order : marks[TAIL]])[0], max(in_order, marks[HEAD])
+    while start > marks[HEAD] and held[-1, start - 1] > earliest:
+        start -= 1
+    order = np.argsort(held[-1, start : marks[TAIL]], kind="mergesort")
+    for j in range(len(held)):
+        column = held[j, start : marks[TAIL]].copy()
+        for i in range(len(order)):
+            held[j, start + i] = column[order[i]]
+    marks[PANES_DONE] = min(marks[PANES_DONE], start // PANE)
+    return int(start)
+
+
+@entry(jit.MATRIX, jit.COUNTS, jit.INTEGER, jit.NUMBER)
+def settle(held: Floats, marks: Ints, in_order: int, span: float) -> None:
+    """Sort in the late rows, and expire those that newer rows hid."""
+    sort_late(held, marks, in_order)
     marks[HEAD] = _first_after(held, marks, cutoff(newest_held(held, marks), span))
 
 

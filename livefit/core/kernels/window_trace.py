@@ -1,12 +1,13 @@
 """Learn rows into a window one by one. A line gets a kernel of its own, as in `trace`."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from livefit.core.kernels import jit
-from livefit.core.kernels.jit import allocating, entry, inner
+from livefit.core.kernels.jit import allocating, entry
 from livefit.core.kernels.notes import ALARM_RULES, SHEET, meet, note_after
 from livefit.core.kernels.screen import BLOCK_ROWS, new_block, screen
 from livefit.core.kernels.solve import offsets, solve_into
@@ -16,13 +17,13 @@ from livefit.core.kernels.window import (
     head_after,
     held_rows,
     newest_held,
+    sort_late,
     summarise_from,
 )
 from livefit.core.layout import (
     HEAD,
     LARGEST,
     PANE,
-    PANES_DONE,
     REASONS,
     TAIL,
     TIMES,
@@ -31,18 +32,6 @@ from livefit.core.layout import (
     Floats,
     Ints,
 )
-
-
-@inner
-def _sink(held: Floats, marks: Ints) -> int:
-    """Move the last row back to its place in time, and return that."""
-    place = marks[TAIL] - 1
-    while place > marks[HEAD] and held[-1, place - 1] > held[-1, place]:
-        for j in range(len(held)):
-            held[j, place - 1], held[j, place] = held[j, place], held[j, place - 1]
-        place -= 1
-    marks[PANES_DONE] = min(marks[PANES_DONE], place // PANE)
-    return int(place)
 
 
 @allocating
@@ -116,6 +105,7 @@ def window_tracer(line: bool) -> Callable[..., int]:
             frozen, marks, tree, rules, p, m, plain_line, depth, fronts, back
         )
         skips, after = 0, where[TRACE_N:].max() >= 0
+        newest, in_order = newest_held(held, marks), marks[TAIL]
         for start in range(0, len(y), BLOCK_ROWS):
             n = min(len(y) - start, BLOCK_ROWS)
             screen(rules, horizon, m, (x, y, weight, at), start, n, block)
@@ -130,9 +120,7 @@ def window_tracer(line: bool) -> Callable[..., int]:
                     break
                 reason = int(block[m + REASONS, i])
                 if reason == USABLE:
-                    reason = head_after(
-                        held, marks, extent, newest_held(held, marks), block[m + TIMES, i]
-                    )[0]
+                    reason = head_after(held, marks, extent, newest, block[m + TIMES, i])[0]
                 skips += reason != USABLE
                 restart, low, high = meet(
                     (sheet, column),
@@ -144,21 +132,28 @@ def window_tracer(line: bool) -> Callable[..., int]:
                     row,
                 )
                 if restart:
-                    marks[HEAD] = marks[TAIL]
+                    marks[HEAD] = in_order = marks[TAIL]
+                    newest = -math.inf
                 for j in range(low, high):
-                    newest = newest_held(held, marks)
+                    # Late rows can stay where they are until a newer one may push some out.
+                    late = by_time and block[m + TIMES, j] < newest
+                    if not late and in_order < marks[TAIL]:
+                        boundary *= sort_late(held, marks, in_order) >= boundary
+                        in_order = marks[TAIL]
                     reason = admit(held, marks, extent, newest, p, m, block, j)
                     if reason != USABLE:  # Overtaken while it was held.
                         skipped[reason] += 1
                         continue
-                    late = by_time and block[m + TIMES, j] < newest
-                    place = _sink(held, marks) if late else marks[TAIL] - 1
-                    if marks[HEAD] < boundary <= place:
+                    if not late:
+                        newest, in_order = block[m + TIMES, j], marks[TAIL]
+                    if late or marks[HEAD] < boundary:
                         add_row(back, p, m, block, j, row)
                     else:
                         first, boundary = _restack(
                             frozen, marks, tree, rules, p, m, plain_line, depth, fronts, back
                         )
+        if in_order < marks[TAIL]:
+            sort_late(held, marks, in_order)
         return skips
 
     return trace_window

@@ -11,7 +11,7 @@ from livefit.core.inputs.rows import Rows
 from livefit.core.kernels import window as kernels
 from livefit.core.kernels.slide import FIGURES, slide
 from livefit.core.kernels.window_trace import window_tracer
-from livefit.core.layout import HEAD, HELD_COLUMNS, PANE, PANES_DONE, TAIL, Floats, Ints
+from livefit.core.layout import HEAD, HELD_COLUMNS, PANE, TAIL, Floats, Ints
 from livefit.core.model import Model
 from livefit.core.options import most_window_rows
 from livefit.core.readings.sheet import Sheet
@@ -148,7 +148,7 @@ class Window(State):
             sorted_until = self._marks.item(TAIL)
             earliest = self._append(chunk, self._marks, skipped, horizon, _UNWANTED)
             if earliest < math.inf:
-                self._sort(earliest, sorted_until)
+                kernels.settle(self._held, self._marks, sorted_until, self.model.options.memory)
 
     def _append(
         self, rows: Rows, marks: Ints, skipped: Ints, horizon: float, passed_over: Ints
@@ -157,15 +157,6 @@ class Window(State):
         return kernels.keep(
             self._held, marks, skipped, rules, m, *self._extent, horizon, *raw(rows), passed_over
         )
-
-    def _sort(self, earliest: float, sorted_until: int) -> None:
-        """Put late rows in their places, and expire those that newer rows hid."""
-        marks, times = self._marks, self._held[-1]
-        start = marks[HEAD] + times[marks[HEAD] : sorted_until].searchsorted(earliest, "right")
-        unsorted = self._held[:, start : marks[TAIL]]
-        unsorted[:] = unsorted[:, unsorted[-1].argsort(kind="stable")]
-        marks[PANES_DONE] = min(marks[PANES_DONE], start // PANE)
-        kernels.expire(self._held, marks, self.model.options.memory)
 
     def _chunks(self, rows: Rows, first: int | None = None) -> Iterator[tuple[int, Rows]]:
         """Each chunk and where it starts, once there is room for it. `first` sizes the first."""
