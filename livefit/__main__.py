@@ -1,8 +1,10 @@
 """The `livefit` process. What is set here would be rude in a library, and saves a second."""
 
 import contextlib
+import ctypes
 import io
 import os
+import platform
 import sys
 from importlib.abc import MetaPathFinder
 from typing import Any
@@ -16,7 +18,16 @@ class _NoPandas(MetaPathFinder):
             raise ModuleNotFoundError(name)
 
 
+def _keep_freed_memory() -> None:
+    """glibc gives each large buffer back and faults it in again: a third of bulk time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 64 * 2**20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 16 * 2**20)
+
+
 def run() -> None:
+    _keep_freed_memory()
     sys.meta_path.insert(0, _NoPandas())
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin.
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -2,10 +2,8 @@
 
 import asyncio
 import contextlib
-import ctypes
 import gc
 import logging
-import platform
 import resource
 import signal
 from collections.abc import Callable, Iterator
@@ -38,7 +36,7 @@ class Settings(NamedTuple):
 async def run(settings: Settings, say: Callable[[str], None]) -> None:
     """The port opens only after recovery, so health cannot say SERVING before."""
     host, port = settings.listen
-    _tune_process()
+    _allow_many_connections()
     for flag, address in (("--listen", settings.listen), ("--http", settings.http)):
         if address:
             with _listening(*address, flag):
@@ -93,13 +91,8 @@ async def _let_calls_end() -> None:
         await asyncio.wait(ending, timeout=1)
 
 
-def _tune_process() -> None:
+def _allow_many_connections() -> None:
     # Each sensor takes a descriptor, and the usual soft limit is 1,024.
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    # glibc gives each large message's memory back and faults it in again, a third of bulk time.
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 64 * 2**20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 16 * 2**20)

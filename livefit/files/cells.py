@@ -1,5 +1,6 @@
 """What the text of one cell looks like, before anything is known of its column."""
 
+import functools
 import re
 import unicodedata
 
@@ -73,6 +74,7 @@ def is_date(cell: str) -> bool:
     return bool(_DATE.fullmatch(cell.strip(PADDING))) and not marks_of(cell)
 
 
+@functools.lru_cache(maxsize=4096)
 def is_value(cell: str) -> bool:
     return len(cell) < 100 and (bool(marks_of(cell)) or is_date(cell))
 

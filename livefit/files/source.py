@@ -64,7 +64,8 @@ class Source:
         stream, size = gzip.open(self.file) if self._zipped else self.file, _FIRST_PIECE  # noqa: SIM115
         try:
             while chunk := stream.read1(size) if self.live else stream.read(size):
-                yield chunk
+                # A chunk that ends with a line is passed on with no further copy.
+                yield chunk if self.live else chunk + stream.readline(1000)
                 size = _PIECE
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise FileError(f"the gzip data is damaged or cut short: {error}") from None

@@ -160,12 +160,14 @@ class Journal:
             self._committer = self._committer or asyncio.create_task(self._commit_groups())
             await asyncio.shield(committed)
 
-    async def tidy(self) -> None:
-        """Drop the garbage and give space back, a little at a time."""
+    async def tidy(self, seconds: float) -> None:
+        """Drop the garbage, and spend about so long on giving space back."""
         with contextlib.suppress(StorageError):
             await self._sweep()
-            while self._store and await self._in_thread(self._store.shrink):
-                pass
+            deadline = time.monotonic() + seconds
+            while self._store and time.monotonic() < deadline:
+                if not await self._in_thread(self._store.shrink):
+                    break
 
     async def close(self) -> None:
         if self._committer:

@@ -31,7 +31,7 @@ _SETTINGS = """
 """
 _SELECT = "SELECT id, kind, stream, data, crc FROM records"
 _AT_ONCE = 500
-_PAGES_TO_FREE = 2000
+_PAGES_TO_FREE = 128  # At once, since commits wait meanwhile.
 
 
 class Kind(enum.IntEnum):
@@ -105,11 +105,10 @@ class Store:
         """Give some free pages back, if a third of the file is free. Returns whether it did."""
         with self._writing() as writer:
             free, total = (_pragma(writer, name) for name in ("freelist_count", "page_count"))
-            if wasteful := free > max(total // 3, 256):
-                writer.executescript(
-                    f"PRAGMA incremental_vacuum({_PAGES_TO_FREE}); PRAGMA wal_checkpoint"
-                )
-            return wasteful
+            if free > max(total // 3, 256):
+                writer.executescript(f"PRAGMA incremental_vacuum({_PAGES_TO_FREE})")
+                return True
+            return False
 
     def close(self) -> None:
         self._reader.close()

@@ -76,7 +76,7 @@ class Streams:
         while loaded and loaded[-1][0].logged and time.monotonic() < deadline:
             some, loaded = loaded[-100:], loaded[:-100]
             await asyncio.gather(*(self._journal.compact(*p) for p in some), return_exceptions=True)
-        await self._journal.tidy()
+        await self._journal.tidy(_COMPACT_SECONDS)
         await self._journal.close()
 
     async def read(self, name: str, look: Callable[[Held], Result], slow: bool = False) -> Result:
@@ -230,7 +230,7 @@ class Streams:
             if time.monotonic() > due:
                 self.producers.expire(self.catalogue.entries)
                 due = time.monotonic() + period
-            await self._journal.tidy()
+            await self._journal.tidy(_TIDY_SECONDS / 20)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._closing.wait(), min(period, _TIDY_SECONDS))
 

@@ -25,7 +25,7 @@ _NO_SHEET = np.full(layout.COEFFICIENTS, -1), _NOWHERE, 0
 
 
 def raw(rows: Rows) -> RawRows:
-    x, y, weight, at, labels = rows[:5]
+    x, y, weight, at, labels, _, _ = rows
     if at is None:
         at = ABSENT if labels.time_column is None else x[:, labels.time_column]
     return x, y, ABSENT if weight is None else weight, at

@@ -35,21 +35,25 @@ _CHECKSUM = struct.Struct("<I")
 def encode(state: State | FleetState, only: list[str] | None = None) -> bytes:
     """`only` chooses some of a fleet's members."""
     model, keys = state.model, [] if isinstance(state, State) else only or state.keys()
-    header = {
+    header: dict[str, Any] = {
         "options": model.options.chosen(),
         "predictors": model.predictors,
         **model.labels._asdict(),
-        "reasons": layout.SKIP_REASONS,
         "keys": None if isinstance(state, State) else keys,
     }
+    arrays: list[Any]
     if isinstance(state, ArrayFleet):
         slots = state.slots(keys)
-        arrays = [state.skipped[slots], state.watches[slots], state.records[slots]]
+        skipped, arrays = state.skipped[slots], [state.watches[slots], state.records[slots]]
     else:
         each = [state] if isinstance(state, State) else list(map(state.member, keys))
-        dumps = [one.dump() for one in each]
-        arrays = [*(one.skipped for one in each), *(one.watch for one in each), *dumps]
-        header["sizes"] = list(map(len, dumps))
+        dumps, skipped = [one.dump() for one in each], no_skips(0)
+        skipped = np.array([one.skipped for one in each]) if each else skipped
+        arrays, header["sizes"] = [*(one.watch for one in each), *dumps], list(map(len, dumps))
+    # Counts of zero would be two fifths of a fleet's bytes.
+    occurring: Any = np.flatnonzero(skipped.any(axis=0)) if skipped.any() else []
+    header["reasons"] = [layout.SKIP_REASONS[reason] for reason in occurring]
+    arrays.insert(0, skipped[:, occurring])
     text = json.dumps(header, separators=(",", ":")).encode()
     numbers = (np.ascontiguousarray(array, "<f8").tobytes() for array in arrays)
     body = b"".join([_PREFIX.pack(MAGIC, VERSION, len(text)), text, *numbers])

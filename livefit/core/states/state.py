@@ -1,5 +1,6 @@
 """All that a regression remembers, and the operations on it. Not safe across threads."""
 
+import copy
 from typing import TypeAlias
 
 import numpy as np
@@ -221,19 +222,16 @@ class State:
         return jackknife(self.model, self.record, blocks, classical)
 
     def _learn(self, rows: Rows) -> int:
-        return self._learn_into(self.record, self.skipped, rows)
-
-    def _learn_into(self, record: Floats, skipped: Ints, rows: Rows) -> int:
-        model, detail = self.model, self.detail
+        model, detail, record, skipped = self.model, self.detail, self.record, self.skipped
         m = model.k + 1
         if detail.cramped:
             detail.make_room(len(rows.y))
         if len(rows.y) * m >= 2 * SHARE:
-            return self._learn_in_threads(record, skipped, rows)
+            return self._learn_in_threads(rows)
         kept = record, skipped, detail.ledger, detail.blocks, detail.sample
         return learn(*kept, model.rules, m, model.is_plain_line, *raw(rows))
 
-    def _learn_in_threads(self, record: Floats, counts: Ints, rows: Rows) -> int:
+    def _learn_in_threads(self, rows: Rows) -> int:
         """Summarise tiles side by side, then file them in order."""
         model, detail = self.model, self.detail
         m, n = model.k + 1, len(rows.y)
@@ -247,12 +245,12 @@ class State:
 
         in_threads(summarise, range(0, len(tiles), _TILES_IN_SHARE))
         i, kept = 0, (detail.ledger, detail.blocks)
-        while (i := i + file_tiles(record, *kept, tiles[i:], model.p, m)) < len(tiles):
+        while (i := i + file_tiles(self.record, *kept, tiles[i:], model.p, m)) < len(tiles):
             straddling = raw(rows.cut(starts[i], starts[i + 1]))
-            unsampled = record, no_skips(), *kept, detail.sample[:0]
+            unsampled = self.record, no_skips(), *kept, detail.sample[:0]
             learn(*unsampled, *screening, *straddling)
             i += 1
-        counts += skipped.sum(axis=0)
+        self.skipped += skipped.sum(axis=0)
         self._pick(rows, int(skipped.sum()), layout.LARGEST)
         return int(skipped.sum())
 
@@ -292,7 +290,9 @@ class State:
 
     def _add_detail(self, before: Floats, rows: Rows) -> None:
         """Give the blocks and the sample the rows that the record learned since it was `before`."""
-        self._learn_into(before, no_skips(), rows)
+        again = copy.copy(self)
+        again.record = before
+        again._learn(rows)
 
     def _merge(self, other: "State") -> None:
         merge(self.record, other.record, self.model.p, self.model.k + 1)
