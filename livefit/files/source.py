@@ -73,7 +73,7 @@ class Source:
 
 def _encoding_of(head: bytes) -> str:
     end = head.rfind(b"\n") + 1 or len(head)  # The head may stop in the middle of a character.
-    whole = head[: end + -end % 4] if b"\0" in head else head[:end]
+    whole = head[: end - end % 4] if b"\0" in head else head[:end]
     match = charset_normalizer.from_bytes(whole, cp_isolation=_ENCODINGS, threshold=1).best()
     return match.encoding if match else "utf_8"
 
