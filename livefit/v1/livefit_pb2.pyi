@@ -171,7 +171,8 @@ class _SolutionStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Soluti
     SOLUTION_STATUS_NO_READING: _SolutionStatus.ValueType  # 7
     """The reading, or a given value, is missing or outside its transform's domain."""
 
-class SolutionStatus(_SolutionStatus, metaclass=_SolutionStatusEnumTypeWrapper): ...
+class SolutionStatus(_SolutionStatus, metaclass=_SolutionStatusEnumTypeWrapper):
+    """Whether a reading gave a value and an interval, and if not, why."""
 
 SOLUTION_STATUS_UNSPECIFIED: SolutionStatus.ValueType  # 0
 SOLUTION_STATUS_OK: SolutionStatus.ValueType  # 1
@@ -200,7 +201,8 @@ class _DirectionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Direction.V
     """The value is a ceiling, reached at or above it."""
     DIRECTION_DOWN: _Direction.ValueType  # 2
 
-class Direction(_Direction, metaclass=_DirectionEnumTypeWrapper): ...
+class Direction(_Direction, metaclass=_DirectionEnumTypeWrapper):
+    """The side from which a goal is reached."""
 
 DIRECTION_UNSPECIFIED: Direction.ValueType  # 0
 """Up, unless the line began above the value and has clearly fallen."""
@@ -224,7 +226,8 @@ class _ForecastStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Foreca
     FORECAST_STATUS_NO_CLEAR_TREND: _ForecastStatus.ValueType  # 4
     """`lower` is the earliest time that cannot be ruled out, and `upper` is infinite."""
 
-class ForecastStatus(_ForecastStatus, metaclass=_ForecastStatusEnumTypeWrapper): ...
+class ForecastStatus(_ForecastStatus, metaclass=_ForecastStatusEnumTypeWrapper):
+    """How the line stands toward a goal."""
 
 FORECAST_STATUS_UNSPECIFIED: ForecastStatus.ValueType  # 0
 FORECAST_STATUS_REACHED: ForecastStatus.ValueType  # 1
