@@ -127,7 +127,7 @@ def _print(*paragraphs: object) -> None:
 
 
 def _printable(left_out: LeftOut | None) -> str:
-    return "\n".join(map(text.printable, str(left_out).split("\n"))) if left_out else ""
+    return text.printable_lines(str(left_out)) if left_out else ""
 
 
 def _as_text(table: Columns, dated: bool) -> str:

@@ -115,8 +115,10 @@ def apply(
                 [*(columns.shown(block.columns[j]) for j in kept), *added.values()],
                 "," if comma else ".",
             )
-    for line in [*score.report(name, level), *(str(left_out).split("\n") if left_out else [])]:
+    for line in score.report(name, level):
         click.echo(text.printable(line), err=True)
+    if left_out:
+        click.echo(text.printable_lines(str(left_out)), err=True)
 
 
 def _load(model: Any, by: str | None) -> Any:

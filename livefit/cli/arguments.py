@@ -81,6 +81,7 @@ def _encoding(name: str) -> str:
 
 
 _TRANSFORM = click.Choice([name or "none" for name in transforms.NAMES])
+_as_transform = checked(lambda name: None if name == "none" else name)
 
 x = option(
     "-x",
@@ -136,13 +137,13 @@ options = group(
         "--x-transform",
         type=_TRANSFORM,
         multiple=True,
-        callback=checked(lambda name: None if name == "none" else name),
+        callback=_as_transform,
         help="For all predictors, or repeated for each.",
     ),
     option(
         "--y-transform",
         type=_TRANSFORM,
-        callback=checked(lambda name: None if name == "none" else name),
+        callback=_as_transform,
     ),
     option("--degree", type=int, help="Of a polynomial, up to 5."),
     option("--x-offset", callback=checked(from_text), metavar="X", help="Subtracted from x."),

@@ -13,7 +13,7 @@ import numpy as np
 
 from livefit.cli import arguments, flags, waiting
 from livefit.cli.fit import require_same_axis, require_times, with_offset
-from livefit.core.readings.text import printable
+from livefit.core.readings.text import printable_lines
 from livefit.files.problems import LeftOut
 
 _EPILOG = """\b
@@ -87,4 +87,4 @@ def push(
 
 
 def _say(message: str) -> None:
-    click.echo("\n".join(map(printable, message.split("\n"))), err=True)
+    click.echo(printable_lines(message), err=True)

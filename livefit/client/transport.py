@@ -102,10 +102,8 @@ class Transport(ABC):
         kind = type(request)
         if isinstance(request, list):
             kind, request = type(request[0]), iter(request)
-        try:
+        with self._translating():
             return await self._invoke(kind, request, timeout)
-        except grpc.RpcError as error:
-            raise calls.error_of(error.code(), error.details(), self.address) from None
 
     def call_now(self, request: Any, timeout: float | None = None) -> Any:
         """Once, for a caller that cannot await."""

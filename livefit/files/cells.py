@@ -39,9 +39,14 @@ _DATE = re.compile(
 )
 
 
+def group_pattern(mark: str) -> str:
+    """Of what may separate the thousands in a number with this decimal mark."""
+    return f"[{GROUPING}{',' if mark == '.' else '.'}]"
+
+
 def number_pattern(mark: str) -> str:
     """Of a number with this decimal mark, for both Python and Arrow."""
-    group = f"[{GROUPING}{',' if mark == '.' else '.'}]"
+    group = group_pattern(mark)
     whole = rf"(?:[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}|\d+)"
     return rf"(?i)^[-+]?(?:(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+]?\d+)?|inf|infinity)$"
 

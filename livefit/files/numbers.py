@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from livefit.core.layout import Floats
-from livefit.files.cells import GROUPING, RAISED, REWRITES, number_pattern
+from livefit.files.cells import RAISED, REWRITES, group_pattern, number_pattern
 
 MARKS = (".", ",")
 
@@ -36,5 +36,5 @@ def read(text: Any, mark: str) -> Floats:
     for pattern, replacement in REWRITES:
         text = pc.replace_substring_regex(text, pattern, replacement)
     text = pc.if_else(pc.match_substring_regex(text, number_pattern(mark)), text, None)
-    text = pc.replace_substring_regex(text, f"[{GROUPING}{',' if mark == '.' else '.'}]", "")
+    text = pc.replace_substring_regex(text, group_pattern(mark), "")
     return as_floats(pc.replace_substring(text, ",", "."))

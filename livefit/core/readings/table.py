@@ -14,7 +14,7 @@ from livefit.core.readings.results import FORECASTS, Columns, named, text_column
 
 
 def table(model: Model, keys: list[str], e: Estimate, skipped: Ints, goal: Goal | None) -> Columns:
-    intercept = model.options.intercept
+    intercept, last_at = model.options.intercept, figures.last_at(e)
     coef, stderr, p = (make(e, intercept).T for make in (figures.coef, figures.stderr, figures.p))
     names = [("intercept", "intercept_stderr", "intercept_p")] if intercept else []
     if model.k == 1:
@@ -32,8 +32,8 @@ def table(model: Model, keys: list[str], e: Estimate, skipped: Ints, goal: Goal 
         **coefficients,
         r2=figures.r2(e),
         sigma=np.sqrt(e.mse),
-        last_at=figures.last_at(e),
-        age=time.time() - figures.last_at(e),
+        last_at=last_at,
+        age=time.time() - last_at,
         skipped=skipped.sum(axis=1),
         **_alarms(model, e),
         **(_forecasts(model, e, goal) if goal else {}),

@@ -11,6 +11,11 @@ def figure(value: float, digits: int = 4) -> str:
     return "NaN" if math.isnan(value) else f"{value:.{digits}g}"
 
 
+def printable_lines(text: str) -> str:
+    """`printable`, but line breaks stay."""
+    return "\n".join(map(printable, text.split("\n")))
+
+
 def digits(value: float, margin: float, least: int = 6) -> int:
     """Enough to show the value to a tenth of its margin."""
     ratio = abs(float(value)) / float(margin) if margin > 0 else 0

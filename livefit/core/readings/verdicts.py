@@ -101,9 +101,9 @@ def _influence(d: "Diagnostics") -> Verdict:
             "most of the error lies in rows outside the sample: look for spikes, and set y_range"
         )
         return Verdict("influence", False, fault)
-    if math.isnan(d.jarque_bera.p) or not d.influential(1):
+    if math.isnan(d.jarque_bera.p) or not (strongest := d.influential(1)):
         return _verdict("influence", math.nan, "", "", "")
-    [point] = d.influential(1)
+    [point] = strongest
     # Among few points a large Cook's distance is common, so it must also be an outlier.
     df = d.fit.n - len(d.fit.terms) - 1
     square = np.square(d.standardised[d.rows == point.row][0])
