@@ -8,6 +8,7 @@ import grpc
 
 from livefit.errors import AccessError, DamagedError, LimitError
 from livefit.server import metrics
+from livefit.v1 import livefit_pb2 as pb
 from livefit.wire import calls
 
 _SECONDS_APART = 60.0
@@ -37,3 +38,7 @@ def refusal(error: Exception) -> tuple[grpc.StatusCode, str]:
     code, message = calls.status_of(error)
     metrics.REFUSALS.labels(code.name).inc()
     return code, message
+
+
+def as_message(code: grpc.StatusCode, message: str) -> pb.Refusal:
+    return pb.Refusal(code=code.value[0], message=message)

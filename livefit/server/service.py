@@ -19,7 +19,7 @@ from livefit.errors import OptionsConflictError, StreamNotFoundError
 from livefit.server import metrics, writes
 from livefit.server.access import ADMIN, READ, WRITE, Grant, Tokens
 from livefit.server.limits import MIB, Limits
-from livefit.server.logs import refusal
+from livefit.server.logs import as_message, refusal
 from livefit.server.pipeline import in_order
 from livefit.server.producers import source_of
 from livefit.server.reads import Reads
@@ -133,10 +133,7 @@ class Service(Reads):
                 if isinstance(result, Outcome):
                     yield pb.StreamRowsResponse(receipt=result.receipt)
                 else:
-                    code, message = refusal(result)
-                    yield pb.StreamRowsResponse(
-                        refusal=pb.Refusal(code=code.value[0], message=message)
-                    )
+                    yield pb.StreamRowsResponse(refusal=as_message(*refusal(result)))
 
     async def merge_summary(
         self, requests: AsyncIterator[pb.MergeSummaryRequest], grant: Grant

@@ -150,11 +150,8 @@ def _growth(state: Held, rows: Rows) -> tuple[int, int]:
 
 
 def _merge(state: Held, key: str | None, summary: bytes | bytearray, room: Room) -> None:
-    def check(model: Model, size: int) -> None:
-        room(model, size)
-
     if isinstance(state, FleetState) and key is None:
-        fleet = codec.decode_fleet(summary, check)
+        fleet = codec.decode_fleet(summary, room)
         model, new = (
             state.model.merged(fleet.model),
             sum(k not in state.members for k in fleet.members),

@@ -11,7 +11,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from livefit.errors import LimitError, StreamNotFoundError
 from livefit.server.access import Grant
-from livefit.server.logs import refusal
+from livefit.server.logs import as_message, refusal
 from livefit.server.service import Service
 from livefit.v1 import livefit_pb2 as pb
 from livefit.web import messages
@@ -68,13 +68,11 @@ def failure(error: Exception, service: Service) -> web.Response:
         code = (
             grpc.StatusCode.NOT_FOUND if error.status == 404 else grpc.StatusCode.INVALID_ARGUMENT
         )
-        return _json(pb.Refusal(code=code.value[0], message=error.text or ""), error.status)
+        return _json(as_message(code, error.text or ""), error.status)
     if isinstance(error, web.RequestPayloadError | ConnectionResetError):
         error = ValueError("the body was cut short or damaged")
     code, message = refusal(error)
-    response = _json(
-        pb.Refusal(code=code.value[0], message=message), _HTTP_CODES.get(code.name, 500)
-    )
+    response = _json(as_message(code, message), _HTTP_CODES.get(code.name, 500))
     if code == grpc.StatusCode.UNAUTHENTICATED:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response
@@ -149,11 +147,9 @@ async def _events(request: web.Request, answers: Any) -> web.StreamResponse:
         except ConnectionResetError:
             pass
         except Exception as error:
-            code, message = refusal(error)
+            ending = as_message(*refusal(error))
             with contextlib.suppress(ConnectionResetError):
-                await response.write(
-                    b"event: end\n" + _event(pb.Refusal(code=code.value[0], message=message))
-                )
+                await response.write(b"event: end\n" + _event(ending))
         finally:
             beating.cancel()
     return response
