@@ -30,7 +30,7 @@ class Plainly:
         self.level, self.restart_after, self.reg = level, restart_after, Regression(**options)
         self.run, self.side, self.alarms, self.restarts, self.spikes = [], 0, 0, 0, 0
         self.score, self.restarted_at, self.share = math.nan, math.nan, 0
-        self.old_mse = None
+        self.old_mse, self.largest, self.widening = None, 0, 1
 
     def add(self, row):
         fit, trial = self.reg.fit(), pickle.loads(pickle.dumps(self.reg))
@@ -38,36 +38,58 @@ class Plainly:
         if trial.fit().skipped != fit.skipped:
             return
         self.score, mse, df = math.nan, fit.mse, fit.df_resid
+        error = variance = stderr = math.nan
         if df < 8 and self.old_mse is not None:
             mse, df = ((df and df * mse) + (8 - df) * self.old_mse) / 8, 8
-        if fit.n and df >= (1 if mse > 1e-14 else 8):
+        if fit.n:
             rise, terms = predict.fitted(fit._model, fit._estimate, np.array([row[0]]))
             error = row[1] - (fit._estimate.level + rise).item()
-            stderr = np.sqrt(mse * (predict.variance_at(fit._estimate, terms).item() + 1 / row[2]))
+            variance = predict.variance_at(fit._estimate, terms).item() + 1 / row[2]
+        if fit.n and df >= (1 if mse > 1e-14 else 8):
+            stderr = np.sqrt(mse * variance)
             with np.errstate(all="ignore"):
                 self.score = 0 * stderr if error == 0 else error / stderr
         p = 2 * scipy.stats.t.sf(abs(self.score), df)
-        side, spike = np.sign(self.score) if p < 1 - self.level else 0, p < 1e-4
+        side = np.sign(self.score) if p < 1 - self.level else 0
+        noise = math.sqrt(min(self.largest, fit.sse) * variance)
+        spike = p < 1e-4 and (df > fit.df_resid or abs(error) > max(20 * stderr, 2 * noise))
+        if not spike:
+            self.largest = np.fmax(self.largest, error**2 / variance)
         self.alarms += abs(side)
         self.share += 0.05 * (spike - self.share)
+        self.widening = max(self.widening * 1.1 ** (-5 * (1 - self.level)), 1)
+        limit = stderr * scipy.stats.t.isf((1 - self.level) / 2, df)
         if side != self.side:
-            for held, is_spike, _ in self.run if self.restart_after else ():
-                if is_spike and self.share <= 0.2:
-                    self.spikes += 1
-                else:
-                    self.reg.add(*held)
-            self.run, self.side = [], side
+            self.end_run(limit)
+            self.side = side
         if side:
             self.run.append((row, spike, error))
         if not (side and self.restart_after):
             self.reg.add(*row)
-        elif len(self.run) == self.restart_after and not self.drop_stray(stderr):
+        elif len(self.run) < self.restart_after or self.drop_stray(stderr):
+            pass
+        elif self.widening > 1 and self.least_error() < limit * self.widening:
+            self.end_run(limit)
+        else:
             self.old_mse = mse
             self.reg.reset()
             for held, *_ in self.run:
                 self.reg.add(*held)
             self.restarts, self.restarted_at = self.restarts + 1, self.run[0][0][3]
-            self.run, self.side, self.share = [], 0, 0
+            self.run, self.side, self.share, self.largest = [], 0, 0, 0
+
+    def least_error(self):
+        return min(abs(error) for *_, error in self.run)
+
+    def end_run(self, limit):
+        if self.restart_after:
+            kept = [held for held, is_spike, _ in self.run if not is_spike or self.share > 0.2]
+            self.spikes += len(self.run) - len(kept)
+            for held in kept:
+                self.reg.add(*held)
+            if kept and 1.2 * self.least_error() > limit * self.widening:
+                self.widening = min(1.1 * self.widening, 20)
+        self.run, self.side = [], 0
 
     def drop_stray(self, stderr):
         errors = np.array([error for *_, error in self.run])
@@ -215,6 +237,52 @@ def test_spikes_that_keep_coming_are_the_new_noise():
     reg = Regression(restart_after=3)
     reg.extend(range(1100), [0] * 100 + [5, -5] * 500)
     assert reg.fit().n > 1080
+
+
+NOISES = {
+    "rare counts": (lambda random, n: random.poisson(0.05, n), 0.05),
+    "very rare counts": (lambda random, n: random.poisson(0.004, n), 0.004),
+    "counts above one": (lambda random, n: 1 + random.poisson(0.05, n), 1.05),
+    "exponential": (lambda random, n: random.exponential(size=n), 1),
+    "lognormal": (lambda random, n: random.lognormal(size=n), math.exp(0.5)),
+    "t(3)": (lambda random, n: random.standard_t(3, n), 0),
+}
+
+
+@pytest.mark.parametrize("n", [5000, 30_000])
+@pytest.mark.parametrize("noise", NOISES)
+def test_noise_that_is_not_normal_is_kept(noise, n):
+    (draw, mean), random, runs = NOISES[noise], np.random.default_rng(1), 200
+    covered = kept = 0
+    for _ in range(runs):
+        reg = Regression(restart_after=3, sample=0, robust=False)
+        reg.extend(np.arange(n), draw(random, n))
+        fit = reg.fit()
+        _, lower, upper, *_ = fit.predict(fit.mean_x)
+        covered, kept = covered + (lower <= mean <= upper), kept + fit.n
+    assert covered >= 0.9 * runs
+    assert kept >= 0.97 * runs * n
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_in_any_noise_a_wild_reading_is_skipped_and_a_jump_is_seen(noise):
+    y = NOISES[noise][0](np.random.default_rng(2), 3000).astype(float)
+    sigma, reg = y.std(), Regression(restart_after=3)
+    reg.extend(np.arange(2000), y[:2000])
+    before = reg.fit().skipped.get("spike", 0)
+    y[[2000, 2200, 2400]] += 100 * sigma
+    y[2800:] += 12 * sigma
+    reg.extend(np.arange(2000, 2800), y[2000:2800])
+    assert (reg.fit().skipped["spike"] - before, reg.fit().restarts) == (3, 0)
+    reg.extend(np.arange(2800, 3000), y[2800:], at=np.arange(2800, 3000))
+    assert reg.fit().restarted_at == 2800
+
+
+def test_a_stuck_sensor_skips_garbage_however_often_it_comes():
+    reg, y = Regression(restart_after=3), np.full(500, 20.0)
+    y[50::50] = 65535
+    reg.extend(np.arange(500), y)
+    assert (reg.fit().mean_y, reg.fit().skipped) == (20, {"spike": 9})
 
 
 def test_alarms_are_off_by_default(make):

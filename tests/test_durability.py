@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import threading
 import time
+import urllib.request
 from contextlib import closing
 
 import numpy as np
@@ -13,11 +14,13 @@ import pytest
 import livefit
 from livefit.cli.demo import running_server
 from livefit.server.journal import Journal
-from livefit.server.store import Store
+from livefit.server.store import Kind, Record, Store
 from livefit.server.warmup import Needs
 from tests import faults
 from tests.commands import livefit_command
+from tests.exact import assert_exact
 from tests.faults import Server
+from tests.formats import DATA
 
 KINDS = {
     "plain": {},
@@ -241,3 +244,48 @@ def test_the_kernels_of_stored_streams_are_known_at_the_start(server):
         journal = Journal(store)
         journal.recover(lambda _: None)
     assert journal.needs == {Needs(), Needs(fleet=True, alarms=True)}
+
+
+def test_a_store_with_sums_and_counts_that_overflowed_opens(tmp_path):
+    shutil.copy(DATA / "format-1/overflowed.db", tmp_path / "livefit.db")
+    with Server(tmp_path) as server, livefit.connect(server.address, timeout=120) as client:
+        for fleet in "fg":
+            assert_exact(client.fleet(fleet)["good"].fit(), [1, 2, 3, 4], [2, 4, 5, 9])
+        assert client.counts()["many"] == client.stream("g/many").fit().n == 2**54
+        assert client.stream("f/wild").fit().status == "overflow"
+        client.stream("f/wild").reset()
+        assert client.fleet("f").table().n.tolist() == [4, 0]
+
+
+def test_a_stream_that_cannot_be_loaded_harms_no_other_and_can_be_deleted(tmp_path):
+    with Server(tmp_path / "data", "--metrics=*") as server:
+        with livefit.connect(server.address, timeout=120) as client:
+            client.fleet("bad").add("a", 1, 2)
+            for name in ("bad one", "good"):
+                client.stream(name).add(1, 2)
+        server.stop()
+        with closing(Store(server.folder)) as store:
+            parts = [r for r in store.scan() if r.kind == Kind.PART and r.stream != "good"]
+            store.commit([part._replace(data=b"nonsense") for part in parts], [])
+        done = livefit_command("backup", tmp_path / "copy", "--data", server.folder)
+        assert (done.returncode, done.stderr.count("cannot be loaded")) == (1, 2)
+        server.start()
+        for path in ("v1/streams", "page/streams", "metrics"):
+            with urllib.request.urlopen(f"{server.url}/{path}") as response:
+                assert b"good" in response.read()
+        with livefit.connect(server.address) as client:
+            with pytest.raises(livefit.ServerError, match="Delete it"):
+                client.get("bad")
+            assert not livefit_command("delete", "bad", "--server", server.address).returncode
+            client.delete("bad one")
+            server.crash()
+            assert (client.streams(), client.fleets()) == (["good"], [])
+
+
+def test_an_old_sqlite_takes_a_large_commit(tmp_path):
+    with closing(Store(tmp_path)) as store:
+        store.commit([], [0])
+        store._writer.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+        store.commit([Record(i, Kind.PART, "s", b"") for i in range(3000)], [])
+        store.commit([], list(range(2000)))
+        assert [record.id for record in store.scan()] == list(range(2000, 3000))

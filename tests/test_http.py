@@ -108,13 +108,26 @@ def test_a_sensor_without_a_clock_and_its_retries_survive_a_kill(server):
         ("rows", {"x": [1, 2], "y": [1]}, 400, "x and y"),
         ("rows", {"x": [1], "y": [1], "z": 1}, 400, 'no field named "z"'),
         ("rows", {"x": [1], "y": [1], "keys": {"names": [1]}}, 400, ""),
+        (
+            "rows",
+            {"x": [1, 2], "y": [1], "predictors": 2, "labels": {"xNames": ["a"]}},
+            400,
+            "x_names",
+        ),
+        ("rows", {"x": [1] * 65, "y": [1], "predictors": 65}, 400, "1 to 64"),
+        (
+            "rows",
+            {"x": [1], "y": [1], "keys": {"names": ["a"]}, "labels": {"timeColumn": 1}},
+            400,
+            "time_column",
+        ),
         ("rows", b" " * (2**22 + 1), 413, "--max-message"),
         ("fit", None, 404, "no stream"),
         ("watch", None, 404, "no stream"),
         ("fit?level=high", None, 400, "level"),
         ("fit?colour=red", None, 400, "colour"),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_mistakes_are_named_and_create_nothing(stream, path, body, status, message):
     answer = call(f"{stream}/{path}", "POST" if body else "GET", body, status=status)
@@ -223,6 +236,48 @@ def test_metrics():
     assert set(re.findall(r"livefit_\w+", (DEPLOY / "alerts.yml").read_text())) <= {
         key[0] for key in found
     }
+
+
+def test_a_threshold_is_exported_whatever_the_missing_values_and_the_transform():
+    now, left = time.time(), np.array([40.0, 30, 20, 10])
+    cases = {"zero": {"missing": 0}, "one": {"missing": 1}, "log": {"y_transform": "log"}}
+    with running_server("--metrics=*=0:down") as running:
+        with livefit.connect(running.address) as client:
+            for name, options in cases.items():
+                client.stream(name, **options).extend(now - left, left)
+        with fetch(f"{running.url}/metrics") as response:
+            found = samples(response.read().decode())
+    seconds = [found["livefit_stream_time_to_threshold_seconds", name] for name in cases]
+    assert seconds == close([10, 10, math.inf], 1e-6)
+
+
+def test_times_in_milliseconds(stream):
+    hours = np.arange(4)
+    at = (1_798_898_811_000 + 3_600_000 * hours).tolist()
+    call(f"{stream}/rows", "POST", {"at": at, "y": (50 + 5 * hours).tolist()})
+    assert call(f"{stream}/fit")["fit"]["lastAt"] == at[-1] / 1000
+    assert call(f"{stream}/time-to?goal.y=95")["remaining"] == close(6 * 3600)
+
+
+@pytest.mark.parametrize("kind", ["streams", "fleets"])
+@pytest.mark.parametrize("options", [{}, {"robust": True, "sample": 1000}, {"robust": False}])
+def test_a_models_options_can_be_sent_back(shared, name, kind, options):
+    url = f"{shared.url}/v1/{kind}/{name}"
+    call(url, "PUT", options)
+    model = call(f"{shared.url}/v1/streams/{name}/model")["model"]
+    assert options.items() <= model["options"].items()
+    assert call(url, "PUT", model["options"])["model"] == model
+
+
+def test_a_first_post_makes_a_member_only_if_it_is_taken(server):
+    fleet = f"{server.url}/v1/streams/f"
+    call(f"{fleet}/rows", "POST", {"x": [1], "y": [1], "keys": {"names": ["a"]}})
+    call(f"{fleet}/b/rows", "POST", {"x": [1, 2], "y": [1], "predictors": 2}, status=400)
+    call(f"{fleet}/c/rows", "POST", {"x": [1], "y": [1]})
+    server.crash()
+    assert call(f"{server.url}/v1/streams")["streams"] == [
+        {"name": f"f/{k}", "n": "1"} for k in "ac"
+    ]
 
 
 def test_the_alerting_rules():

@@ -221,3 +221,52 @@ def test_the_caller_may_reuse_its_arrays(make):
     regression.add(point, 4, weight=2)
     x[:], y[:], point[0] = 0, 0, 0
     assert_exact(regression.fit(), [*zip(X, Y, strict=True), (3, 1)], [*np.square(Y), 4], [2] * 101)
+
+
+def test_pandas_columns_with_different_indexes_are_refused(make, make_fleet):
+    frame = pd.DataFrame({"k": [1, 1, 2], "x": [1.0, 2, 4], "y": [2.0, 4, 8]})
+    other, reg = frame[::-1], make()
+    reg.extend(frame.x, frame.y, weight=frame.k.to_numpy())
+    mistakes = [
+        lambda: reg.extend(frame.x, other.y),
+        lambda: reg.extend(frame[["x"]], list(frame.y), at=other.k),
+        lambda: make().extend({"x": frame.x, "k": other.k}, list(frame.y)),
+        lambda: make_fleet().extend(other.k, frame.x, frame.y),
+        lambda: reg.fit().residuals(frame.x, other.y),
+        lambda: reg.fit().predict(frame.x, "prediction", weight=other.k),
+        lambda: reg.fit().solve(frame.y, weight=other.k),
+    ]
+    for mistake in mistakes:
+        with pytest.raises(ValueError, match="different pandas indexes"):
+            mistake()
+    assert reg.fit().n == 3
+
+
+@pytest.mark.parametrize("options", [{}, {"x_names": "GNP"}, {"x_names": "income"}])
+def test_a_lone_predictor_is_matched_to_a_table_by_name(make, options):
+    frame, reg = pd.DataFrame({"GNP": [1.0, 2, 4], "POP": [5.0, 6, 7]}), make(**options)
+    reg.extend(frame[["GNP"]], [2, 4, 8])
+    mistakes = [
+        lambda: reg.fit().predict(frame[["POP"]]),
+        lambda: reg.fit().predict({"POP": 5}),
+        lambda: reg.extend(frame[["POP"]], [1, 2, 3]),
+        lambda: reg.add({"POP": 5}, 1),
+    ]
+    for mistake in mistakes:
+        with pytest.raises(ValueError, match=r"GNP.*POP"):
+            mistake()
+    assert reg.fit().predict(frame[["GNP"]]).value == pytest.approx([2, 4, 8])
+    assert reg.fit().predict(frame.GNP.rename("planned")).value == pytest.approx([2, 4, 8])
+
+
+def test_categories_are_no_numbers(make):
+    codes = pd.Series([1, 2, 3], dtype="category")
+    for x in (codes, codes.to_frame("g"), codes.array, pa.array(codes)):
+        with pytest.raises(TypeError, match="got categories"):
+            make().extend(x, [1, 2, 3])
+
+
+@pytest.mark.parametrize("keys", [[1, True], [1, 1.0], np.array([0, False], object)])
+def test_keys_that_only_equal_an_integer_are_refused(make_fleet, keys):
+    with pytest.raises(TypeError, match="text or integers"):
+        make_fleet().extend(keys, [1, 2], [1, 2])

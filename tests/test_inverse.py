@@ -127,36 +127,47 @@ def test_given_holds_other_predictors(make):
             fit.solve(10, given=mistake)
 
 
+# Each line's status toward 90: as a ceiling, as a floor, and with no direction.
 LINES = {
-    "filling": (40 + 0.5 * HOURS, "approaching"),
-    "draining": (80 - 0.5 * HOURS, "moving away"),
-    "flat": (50 + 0 * HOURS, "no clear trend"),
-    "just filled": (70 + 0.5 * HOURS, "reached"),
-    "long full": (97 + 0 * HOURS, "reached"),
-    "level with it": (89.9 + 0 * HOURS, "reached"),
-    "past it and rising": (95 + 0.5 * HOURS, "reached"),
-    "falling to it": (140 - 0.5 * HOURS, "approaching"),
-    "fallen through it": (100 - 0.5 * HOURS, "reached"),
+    "filling": (40 + 0.5 * HOURS, "approaching", "reached", "approaching"),
+    "draining": (80 - 0.5 * HOURS, "moving away", "reached", "moving away"),
+    "flat": (50 + 0 * HOURS, "no clear trend", "reached", "no clear trend"),
+    "just filled": (70 + 0.5 * HOURS, "reached", "moving away", "reached"),
+    "long full": (97 + 0 * HOURS, "reached", "no clear trend", "no clear trend"),
+    "level with it": (89.9 + 0 * HOURS, "reached", "reached", "no clear trend"),
+    "past it and rising": (95 + 0.5 * HOURS, "reached", "moving away", "moving away"),
+    "falling to it": (140 - 0.5 * HOURS, "reached", "approaching", "approaching"),
+    "fallen through it": (100 - 0.5 * HOURS, "moving away", "reached", "reached"),
+    "one full row": ([99], "reached", "no clear trend", "no clear trend"),
+    "one row": ([9], "no clear trend", "reached", "no clear trend"),
 }
 
 
 @pytest.mark.parametrize("inference", ["classical", "robust", "anytime"])
 def test_time_to_looks_only_forward(make_fleet, inference):
     fleet = make_fleet(robust=True)
-    for key, (y, _) in LINES.items():
-        fleet.extend([key] * 48, TIMES, y + NOISE)
-    fleet.add("one full row", START, 99)
-    fleet.add("one row", START, 9)
-    table = fleet.table(inference, time_to=90)
-    expected = {key: status for key, (_, status) in LINES.items()}
-    expected |= {"one full row": "reached", "one row": "no clear trend"}
-    assert dict(zip(table.key, table.forecast, strict=True)) == expected
-    for row in pl.DataFrame(table).iter_rows(named=True):
-        one = fleet[row["key"]].fit(inference).time_to(90)
-        assert str(one).startswith(row["forecast"])
-        assert (one.fitted, one.remaining) == close((row["fitted"], row["remaining"]))
-        assert (one.value.timestamp() if one.value else math.nan) == close(row["reaches_at"])
-        assert not row["reaches_lower"] < row["last_at"]
+    for key, (y, *_) in LINES.items():
+        fleet.extend([key] * len(y), TIMES[: len(y)], y + NOISE[: len(y)])
+    for column, direction in enumerate(["up", "down", None], 1):
+        table = fleet.table(inference, time_to=90, direction=direction)
+        expected = {key: line[column] for key, line in LINES.items()}
+        assert dict(zip(table.key, table.forecast, strict=True)) == expected
+        for row in pl.DataFrame(table).iter_rows(named=True):
+            one = fleet[row["key"]].fit(inference).time_to(90, direction)
+            assert str(one).startswith(row["forecast"])
+            assert (one.fitted, one.remaining) == close((row["fitted"], row["remaining"]))
+            assert (one.value.timestamp() if one.value else math.nan) == close(row["reaches_at"])
+            assert (one.direction or "") == row["direction"]
+            assert not row["reaches_lower"] < row["last_at"]
+    found = {key: side for key, side in zip(table.key, table.direction, strict=True) if side}
+    rising, falling = ("filling", "just filled"), ("falling to it", "fallen through it")
+    assert found == dict.fromkeys(rising, "up") | dict.fromkeys(falling, "down")
+
+
+@pytest.mark.parametrize("missing", [0, 1, 20])
+def test_a_threshold_may_equal_a_missing_value(missing):
+    forecast = fitted(HOURS[2:19], 100 - 2 * HOURS[2:19], missing=missing).time_to(missing)
+    assert (forecast.status, forecast.value) == ("approaching", close(50 - missing / 2))
 
 
 def test_time_to_is_a_timestamp_with_fiellers_interval(make):
@@ -174,7 +185,9 @@ def test_time_to_is_a_timestamp_with_fiellers_interval(make):
 
 def test_a_direction_settles_what_a_flat_line_means():
     battery = fitted(TIMES, 80 + NOISE)
-    assert battery.time_to(20).status == "reached"
+    assert (battery.time_to(20).status, battery.time_to(20).direction) == ("no clear trend", None)
+    noisy = fitted(range(10), [80, 81, 76, 79, 74, 77, 73, 77, 71, 73])
+    assert noisy.time_to(20).status == "approaching"
     assert "direction" in str(battery.time_to(20))
     floor = battery.time_to(20, "down")
     assert (floor.status, floor.value, floor.upper) == ("no clear trend", None, None)
@@ -218,7 +231,7 @@ def test_few_or_noisy_rows_short_of_the_value_have_not_reached_it():
     assert fitted([0, 1, 2, 3], [10, 60, 20, 50]).time_to(85, "up").status == "no clear trend"
     noisy = fitted(HOURS, 90 + 10 * NOISE).time_to(95, "up", interval="prediction")
     assert noisy.status == "no clear trend"
-    assert "cannot be told from 90" in str(fitted(HOURS, 89.9 + NOISE).time_to(90))
+    assert "cannot be told from 90" in str(fitted(HOURS, 89.9 + NOISE).time_to(90, "up"))
     broken = fitted(np.c_[HOURS, 0 * HOURS], HOURS).time_to(9, given=0)
     assert (broken.status, math.isnan(broken.fitted)) == ("no clear trend", True)
 

@@ -13,6 +13,7 @@ import livefit
 from livefit.cli.demo import running_server
 from livefit.v1 import livefit_pb2 as pb
 from livefit.v1.livefit_pb2_grpc import RegressionServiceStub
+from livefit.wire.estimate import estimate_from
 from tests import reference
 from tests.commands import channel_to, livefit_command
 from tests.exact import close, exact_fit
@@ -279,3 +280,15 @@ def test_the_demo_ends_on_the_figures_of_r():
     assert (done.returncode, done.stderr) == (0, "")
     assert "31  5.07 ± 0.51" in done.stdout
     assert "Residual standard error: 4.252 on 29 degrees of freedom" in done.stdout
+
+
+def test_an_estimate_is_read_by_its_layout(address, name):
+    with livefit.connect(address) as client, stub_of(address) as stub:
+        client.stream(name).extend([1, 2, 3], [2, 4, 7])
+        client.flush()
+        response = stub.GetEstimate(pb.GetEstimateRequest(stream=name))
+    response.estimate.insert(0, 99)
+    with pytest.raises(livefit.ServerError, match="upgrade"):
+        estimate_from(response, "classical")
+    response.layout = f"later:1 {response.layout}"
+    assert livefit.Fit(*estimate_from(response, "classical")).slope == pytest.approx(2.5)

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from livefit.cli import flags
+from livefit.core.readings.text import printable
 from livefit.errors import ServerError
 
 
@@ -16,10 +17,16 @@ def backup(target: Path, data: Path) -> None:
 
     Run it on the server's machine, at any time. To restore, serve the copy with --data.
     """
+    from livefit.server.journal import unloadable
     from livefit.server.store import back_up
 
     try:
         back_up(data, target)
+        errors = unloadable(target)
     except ServerError as error:
         raise click.ClickException(str(error)) from None
-    click.echo(f"Copied {data} to {target}, and checked the copy.")
+    for each in errors:
+        click.echo(printable(str(each)), err=True)
+    if errors:
+        raise click.ClickException(f"{target} holds a copy, but not all of it can be loaded")
+    click.echo(f"Copied {data} to {target}, and checked that every stream loads.")

@@ -1,5 +1,6 @@
 """livefit show, watch, streams and delete"""
 
+import contextlib
 import json
 import sys
 from typing import Any
@@ -10,6 +11,7 @@ import livefit
 from livefit.cli import arguments, flags
 from livefit.cli.arguments import Questions
 from livefit.core.readings import plain, text
+from livefit.errors import DamagedError
 
 _REDRAW = "\x1b[H\x1b[J"
 
@@ -85,7 +87,8 @@ def delete(names: tuple[str, ...], yes: bool, server: dict[str, Any]) -> None:
     """Delete streams, members or whole fleets, for good."""
     with flags.connect(server) as client:
         for name in names:
-            client.get(name)
+            with contextlib.suppress(DamagedError):  # It exists, and deleting is its cure.
+                client.get(name)
         if sys.stdin.isatty() and not yes:
             click.confirm(f"Delete {', '.join(map(repr, names))} for good?", abort=True)
         for name in dict.fromkeys(names):

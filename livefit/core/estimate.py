@@ -50,8 +50,9 @@ STATUSES = (
     "collinear predictors",
     "constant y",
     "x varies in one block only",
+    "overflow",
 )
-OK, TOO_FEW_POINTS, CONSTANT_X, COLLINEAR, CONSTANT_Y, ONE_BLOCK = range(len(STATUSES))
+OK, TOO_FEW_POINTS, CONSTANT_X, COLLINEAR, CONSTANT_Y, ONE_BLOCK, OVERFLOW = range(len(STATUSES))
 
 
 def offsets(p: int, k: int) -> tuple[int, ...]:
@@ -132,7 +133,7 @@ class Estimate:
     ) -> None:
         self.values, self.offsets = values, offsets
         self.inference, self.blocks = inference, blocks  # How many, in robust inference.
-        self.watch = watch  # With alarms: the figures of `layout`, up to HEARD_AT.
+        self.watch = watch  # With alarms: the figures of `layout`, up to WAITING.
 
     def as_one_of_many(self) -> "Estimate":
         """With a leading axis of length 1."""

@@ -1,5 +1,6 @@
 """Many regressions with the same options, in this process."""
 
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,10 +12,10 @@ from livefit.core.inputs.rows import parse_keyed_rows, parse_rows
 from livefit.core.readings.fit import Fit
 from livefit.core.readings.results import Columns
 from livefit.core.regression import Regression
-from livefit.core.single import Single
+from livefit.core.single import LateChecks, Single
 from livefit.core.states import codec
 from livefit.core.states.fleet_state import FleetState
-from livefit.core.states.kinds import new_fleet
+from livefit.core.states.kinds import check_merge, new_fleet
 from livefit.core.states.state import State
 
 
@@ -51,7 +52,7 @@ class Fleet(Holder[FleetState]):
 
     def remove(self, key: str | int) -> None:
         with self._current() as state:
-            state.remove(parse_key(key))
+            self._change(state.remove, parse_key(key))
 
     __delitem__ = remove
 
@@ -90,17 +91,19 @@ class Member(Single):
     def fit(self, inference: str = "classical") -> Fit:
         check_inference(inference)
         with self._fleet._current() as state:
-            return Fit(*state.member(self.key).snapshot(inference), self.diagnostics)
+            member = state.member(self.key)
+            return Fit(*member.snapshot(inference), LateChecks(self._fleet, self.key, member))
 
     def merge(self, other: Summarised) -> None:
         theirs = codec.decode_state(summary_of(other))
         with self._fleet._current() as state:
-            state.merge_member(self.key, theirs)
+            check_merge(state.member(self.key), theirs, time.time())
+            self._fleet._change(state.merge_member, self.key, theirs)
 
     def reset(self) -> None:
         """Forget this member's rows. It stays in the fleet."""
         with self._fleet._current() as state:
-            state.member(self.key).clear()
+            self._fleet._change(state.member(self.key).clear)
 
     def to_bytes(self) -> bytes:
         with self._fleet._current() as state:

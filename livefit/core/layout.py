@@ -58,6 +58,14 @@ HELD_Y, HELD_WEIGHT, HELD_AT, HELD_COLUMNS = range(4)
 HEAD, TAIL, PANES_DONE = range(3)
 PANE = 256
 
+
+def cutoff(newest: float, span: float) -> float:
+    """Rows up to this time are out. The newest never is."""
+    # Times are rounded, and a row that was meant to lie on the edge must not slip in.
+    rounding = 2.3e-16 * abs(newest)
+    return min(newest - span + max(rounding, 2.3e-16 * span), newest - rounding)
+
+
 # The ledger of a regression's blocks and sample. It ends with the last usable row, as a window
 # holds it. A row of the sample is such a row, the one before it, and its place among all offered.
 BLOCKS_USED, BLOCK_SIZE, SAMPLED, CAPACITY, CHANCE, GAP, DRAWS, OFFERED, LAST_ROW = range(9)
@@ -72,10 +80,13 @@ def sample_width(p: int) -> int:
 # the first of p.
 WEIGHTS, TIMES, REASONS, RAW_Y, RAW_X = range(5)
 
-# The watch that alarms keep; a fit gets the figures before SPIKE_SHARE. RUN is negative below the
-# fit, and HEARD_AT is the newest time of a row that was held out. From WAITING on come the rows
-# that are held now: each as a block has it, with 1 in REASONS for a spike, and then its error.
-ALARMS, LAST_SCORE, RUN, RESTARTS, RESTARTED_AT, HEARD_AT, SPIKE_SHARE, OLD_MSE, WAITING = range(9)
+# The watch that alarms keep; a fit gets the figures before WAITING. RUN is negative below the fit,
+# and HEARD_AT is the newest time of a row that was held out. LARGEST_ERROR is the largest squared
+# error that counted as noise, and WIDENING how much farther than an alarm a jump must be. From
+# WAITING on come the rows that are held now: each as a block has it, with 1 in REASONS for a
+# spike, and then its error.
+ALARMS, LAST_SCORE, RUN, RESTARTS, RESTARTED_AT, HEARD_AT, SPIKE_SHARE, OLD_MSE = range(8)
+LARGEST_ERROR, WIDENING, WAITING = range(8, 11)
 
 # The figures that a trace can record: those from before a row, and from TRACE_N on, after it. From
 # COEFFICIENTS on come each coefficient, intercept first, and then the standard error of each.

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from livefit.core import estimate, layout, transforms
-from livefit.core.inputs.rows import UNLABELLED, Labels, Rows
+from livefit.core.inputs import epoch
+from livefit.core.inputs.rows import UNLABELLED, ColumnNames, Labels, Rows
 from livefit.core.layout import Floats
 from livefit.core.options import MAX_PREDICTORS, UNBOUNDED, Options, check_labels, most_window_rows
 
@@ -55,9 +56,10 @@ class Model:
             raise ValueError(f"x_names and time_column must describe {_count(p)}")
         if time_column is not None and self.options.degree > 1 and not self.options.x_offset:
             raise ValueError("a polynomial in timestamps needs x_offset, such as the first one")
-        order = self._order(names) if names and p > 1 else None
+        # The name of a lone predictor is only a label, unless it is that of a table's column.
+        order = self._order(names) if names and (p > 1 or isinstance(names, ColumnNames)) else None
         labels = labels.reordered(order)
-        if labels.x_names == self.options.x_names:
+        if labels.x_names == self.options.x_names and p > 1:
             labels = labels._replace(x_names=None)
         labels = self.labels.filled_from(labels)
         unchanged = p == self.predictors and labels == self.labels
@@ -85,7 +87,43 @@ class Model:
             rows = rows._replace(received=time.time())
         if order:
             rows = rows._replace(x=rows.x[:, order], labels=rows.labels.reordered(order))
-        return model, rows
+        return model, model.in_seconds(rows)
+
+    def in_seconds(self, rows: Rows) -> Rows:
+        """With every time in seconds, by the rule of `epoch`."""
+        if rows.at is not None and not epoch.are_seconds(rows.at):
+            rows = rows._replace(at=epoch.in_seconds(rows.at))
+        x = self.x_in_seconds(rows.x)
+        return rows if x is rows.x else rows._replace(x=x)
+
+    def x_in_seconds(self, x: Floats) -> Floats:
+        j = self.labels.time_column
+        if j is not None and not epoch.are_seconds(x[:, j]):
+            x = x.copy()
+            x[:, j] = epoch.in_seconds(x[:, j])
+        return x
+
+    def conform_query(self, x: Floats, labels: Labels) -> Floats:
+        """Predictors that are asked about and not learned, with their columns in our order."""
+        model, order = self.admit(x.shape[1], labels)
+        names, known = labels.x_names, self.labels.x_names or self.options.x_names
+        if (
+            isinstance(names, ColumnNames)
+            and self.p == 1
+            and known
+            and names not in (known, self.x_names)
+        ):
+            raise ValueError(f"x must have the column {known[0]!r}, got {names[0]!r}")
+        if labels.time_column is not None:
+            self.require_time(labels.reordered(order).time_column or 0)
+        return model.x_in_seconds(x[:, order] if order else x)
+
+    def require_time(self, j: int) -> None:
+        if self.predictors and self.labels.time_column != j:
+            raise ValueError(
+                f"{self.x_names[j]} is not a time in this fit, and got a timestamp: pass a number, "
+                "or fit it on timestamps"
+            )
 
     def merged(self, other: "Model") -> "Model":
         """The model of both summaries together."""
@@ -99,7 +137,9 @@ class Model:
             return self
         if self.predictors not in (0, other.predictors):
             raise ValueError(f"other must have {_count(self.predictors)}, got {other.predictors}")
-        model, order = self.admit(other.predictors, other.labels)
+        names = other.labels.x_names
+        labels = other.labels._replace(x_names=names and tuple(names))
+        model, order = self.admit(other.predictors, labels)
         if order or any(
             a != b and a in other.x_names for a, b in zip(model.x_names, other.x_names, strict=True)
         ):
@@ -124,11 +164,9 @@ class Model:
         rules[:, layout.SENTINELS :] = list(sentinels)
         return rules
 
-    def horizon(self, rows: Rows) -> float:
-        """The latest time that these rows may have."""
-        if not self.options.by_time:
-            return layout.LARGEST
-        return rows.received + self.options.max_lead.total_seconds()
+    def horizon(self, now: float) -> float:
+        """The latest time that a row may have if it arrives now."""
+        return min(now + self.options.lead, layout.LARGEST) if now else layout.LARGEST
 
     @cached_property
     def is_plain_line(self) -> bool:
@@ -136,12 +174,15 @@ class Model:
         return self.k == 1 and self.rules.tolist() == [[0, 0, *UNBOUNDED]] * 2
 
     @np.errstate(all="ignore")
-    def scaled(self, raw: Floats, column: int) -> Floats:
-        """A raw predictor, or y if `column` is -1, as it is fitted. NaN if it is no reading."""
+    def scaled(self, raw: Floats, column: int, is_reading: bool = True) -> Floats:
+        """A raw predictor, or y if `column` is -1, as it is fitted. NaN if it has no such value.
+
+        Only a reading can be one of the `missing` values: a threshold is a number like any other.
+        """
         rule = self.rules[column]
         fitted = transforms.apply(int(rule[layout.TRANSFORM]), raw - rule[layout.OFFSET])
         usable = (abs(raw) <= layout.LARGEST) & (abs(fitted) <= layout.LARGEST)
-        for sentinel in rule[layout.SENTINELS :]:
+        for sentinel in rule[layout.SENTINELS :] if is_reading else ():
             usable &= raw != sentinel
         return np.where(usable, fitted, math.nan)
 

@@ -200,6 +200,11 @@ class Options:
         return isinstance(self.window or self.half_life, timedelta)
 
     @cached_property
+    def lead(self) -> float:
+        """How many seconds ahead of the clock a row may be dated."""
+        return self.max_lead.total_seconds() if self.by_time else math.inf
+
+    @cached_property
     def memory(self) -> float:
         """The window or the half-life, in points or seconds. 0 if there is neither."""
         length = self.window or self.half_life or 0

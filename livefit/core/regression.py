@@ -1,10 +1,12 @@
 """A regression in this process."""
 
+import functools
+
 from livefit.core.holder import Holder
 from livefit.core.inputs.arguments import check_inference
 from livefit.core.inputs.intake import PointIntake
 from livefit.core.readings.fit import Fit
-from livefit.core.single import Single
+from livefit.core.single import LateChecks, Single
 from livefit.core.states import codec
 from livefit.core.states.kinds import new_state
 from livefit.core.states.state import State
@@ -43,7 +45,16 @@ class Regression(Holder[State], PointIntake, Single):
         with self._lock:  # `_current` would add a tenth to the cost of a read.
             self._drain()
             self._lend()
-            return Fit(*self._state.snapshot(inference), self.diagnostics)
+            return Fit(*self._state.snapshot(inference), self._checks)
+
+    @functools.cached_property
+    def _checks(self) -> LateChecks:
+        return LateChecks(self, None, self._state)
+
+    def reset(self) -> None:
+        """Forget everything but the options."""
+        super().reset()
+        vars(self).pop("_checks", None)
 
     def __repr__(self) -> str:
         return self._described(f"n={self.fit().n}")

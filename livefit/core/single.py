@@ -1,5 +1,6 @@
 """The ways to look into one regression, alone or in a fleet."""
 
+import weakref
 from typing import TYPE_CHECKING, Any
 
 from livefit.core.holder import Holder
@@ -11,10 +12,29 @@ from livefit.core.readings.fit import Fit
 from livefit.core.readings.frozen import frozen_trace
 from livefit.core.readings.results import Columns
 from livefit.core.readings.sheet import Sheet
+from livefit.core.states.footprint import most_rows
 from livefit.core.states.state import State
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+class LateChecks:
+    """Runs the model checks for a `Fit`, without keeping its regression or its fleet alive.
+
+    It holds on to a state that is no larger than its sample, to check that once the rest is gone.
+    """
+
+    def __init__(self, holder: Holder[Any], key: str | None, state: State) -> None:
+        self._holder, self._key = weakref.ref(holder), key
+        is_small = 0 < most_rows(state.model) <= state.model.options.sample
+        self._state = state if is_small else None
+
+    def __call__(self) -> Diagnostics | None:
+        holder: Any = self._holder()
+        if holder is not None:
+            return (holder if self._key is None else holder[self._key]).diagnostics()  # type: ignore[no-any-return]
+        return self._state and Diagnostics(Fit(*self._state.snapshot()), self._state.sampled())
 
 
 class Single:
@@ -59,9 +79,13 @@ class Single:
             if len(rows.y):
                 model, rows = model.conform(rows)
             sheet = Sheet(model, len(rows.y), columns, level)
-            if len(rows.y):
+
+            def learn() -> None:
                 whole.adopt(model)
                 self._own(whole, create=True).trace(rows, sheet)
+
+            if len(rows.y):
+                self._holder._change(learn)
         return sheet.columns()
 
     def diagnostics(self) -> Diagnostics:

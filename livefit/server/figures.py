@@ -139,7 +139,7 @@ def forecast_message(
         "reaches_at": one.value,
         "reaches_lower": one.lower,
         "reaches_upper": one.upper,
-        "direction": one.falls + 1,
+        "direction": one.direction,
         **{name: getattr(forecast, name) for name in _OF_A_FORECAST},
     }
     return pb.TimeToResponse(text=str(forecast), **_existing(figures, figures.values()))

@@ -11,6 +11,7 @@ import zlib
 from array import array
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from livefit.core.states import codec
@@ -45,6 +46,19 @@ class Stored:
     length: int = 0  # Of the snapshot.
     log: "array[int]" = dataclasses.field(default_factory=lambda: array("q"))
     logged: int = 0
+
+
+def unloadable(folder: Path) -> list[DamagedError]:
+    """Load every stream of a store that no server is using, and say which cannot be."""
+    errors = []
+    with contextlib.closing(Store(folder)) as store:
+        journal = Journal(store)
+        for stored in journal.recover(lambda _: None):
+            try:
+                journal.load(stored)
+            except DamagedError as error:
+                errors.append(error)
+    return errors
 
 
 class Journal:
@@ -108,9 +122,15 @@ class Journal:
         """It blocks, so call it in a thread."""
         assert self._store
         decode = codec.decode_fleet if stored.fleet else codec.decode_state
-        state: Any = decode(b"".join(self._store.read(stored.parts)))
-        for data in self._store.read(stored.log):
-            state, _ = writes.apply(state, Write.decode(data[_AFTERWARDS.size :]), lambda *_: None)
+        try:
+            state: Any = decode(b"".join(self._store.read(stored.parts)))
+            for data in self._store.read(stored.log):
+                write = Write.decode(data[_AFTERWARDS.size :])
+                state, _ = writes.apply(state, write, lambda *_: None)
+        except (ValueError, LookupError, struct.error) as error:
+            raise DamagedError(
+                f"{stored.name!r} cannot be loaded: {error}. Delete it, or restore a backup."
+            ) from error
         return state  # type: ignore[no-any-return]
 
     def require_writable(self) -> None:
@@ -180,9 +200,10 @@ class Journal:
         # Sensors that report in step must not all be snapshotted in the same second.
         share = 0.5 + zlib.crc32(stored.name.encode()) / 2**33
         return bool(done) and (
-            stored.logged + cost > share * max(min(stored.length, size), _LEAST_LOG)
+            not stored.head
+            or stored.logged + cost > share * max(min(stored.length, size), _LEAST_LOG)
             or len(stored.log) >= _MOST_ENTRIES
-            or any(w.key is None and w.action in (Action.CREATE, Action.RESET) for w in done)
+            or any(w.key is None and w.action == Action.RESET for w in done)
             or any(len(w.payload) > 2 * _PART for w in done)
         )
 

@@ -4,7 +4,7 @@ import bisect
 from functools import partial
 from typing import Any
 
-from livefit.errors import StreamNotFoundError
+from livefit.errors import DamagedError, StreamNotFoundError
 from livefit.server.access import Grant
 from livefit.server.streams import Streams
 from livefit.v1 import livefit_pb2 as pb
@@ -25,7 +25,7 @@ async def list_streams(
             members = partial(_members, f"{name}/", prefix, lowest, wanted - len(found))
             try:
                 found += await streams.read(name, members, slow=True)
-            except StreamNotFoundError:
+            except (StreamNotFoundError, DamagedError):
                 continue
         elif entry.exists:
             found.append((name, int(entry.stored.brief.n)))

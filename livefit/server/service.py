@@ -14,6 +14,7 @@ from typing import Any
 
 from livefit.core.inputs.keys import parse_key
 from livefit.core.model import Model
+from livefit.core.options import Options
 from livefit.core.states.fleet_state import FleetState
 from livefit.errors import OptionsConflictError, StreamNotFoundError
 from livefit.server import metrics, writes
@@ -122,6 +123,19 @@ class Service(Reads):
     async def add_rows(self, request: pb.AddRowsRequest, grant: Grant) -> pb.AddRowsResponse:
         return pb.AddRowsResponse(receipt=(await _outcome(self._add(request, grant)[0])).receipt)
 
+    async def create_and_add(self, request: pb.AddRowsRequest, grant: Grant) -> pb.AddRowsResponse:
+        """As `add_rows`, for a stream or a fleet that it makes, unless the rows are refused."""
+        name, fleet = request.stream, request.rows.HasField("keys")
+        if (key := self.streams.catalogue.locate(name)[1]) is not None:
+            parse_key(key)
+        else:
+            (calls.check_fleet_name if fleet else calls.check_name)(name)
+            self.limits.check("max_name", len(name))
+        options = Options.parse({}, fleet)
+        self.limits.check("max_sample", 0 if key is not None else options.sample)
+        answer = self._add(request, grant, Model.blank(options))[0]
+        return pb.AddRowsResponse(receipt=(await _outcome(answer)).receipt)
+
     async def stream_rows(
         self, requests: AsyncIterator[pb.StreamRowsRequest], grant: Grant
     ) -> AsyncIterator[pb.StreamRowsResponse]:
@@ -154,7 +168,7 @@ class Service(Reads):
             whole: bytes | bytearray = summary
             if first.lengths:
                 whole = await asyncio.to_thread(writes.joined, summary, first.lengths, self._room)
-            write = Write(Action.MERGE, payload=whole)
+            write = Write(Action.MERGE, payload=whole, received=time.time())
             _, model = await _outcome(self._submit(grant, WRITE, first.stream, write, first.origin))
         finally:
             self._arriving -= len(summary)
@@ -177,7 +191,7 @@ class Service(Reads):
     ) -> "asyncio.Future[Outcome | Exception]":
         keys = write.rows and write.rows.keys
         # A token may be for some members only, and then not for the fleet's named producers.
-        if keys and not (grant.covers(f"{name}/") or origin.named):
+        if keys and not (fleet or grant.covers(f"{name}/") or origin.named):
             for key in keys.names or [""]:
                 grant.require(scope, f"{name}/{key}")
         else:
@@ -185,15 +199,21 @@ class Service(Reads):
         return self.streams.write(name, write, origin, fleet)
 
     def _add(
-        self, request: pb.AddRowsRequest | pb.StreamRowsRequest, grant: Grant
+        self,
+        request: pb.AddRowsRequest | pb.StreamRowsRequest,
+        grant: Grant,
+        blank: Model | None = None,
     ) -> tuple["asyncio.Future[Outcome | Exception]", int]:
         """The answer to come, and the size of the batch."""
         grant.require(WRITE)
         payload = request.rows.SerializeToString()
         self.limits.check("max_message", len(payload) / MIB)
         rows = rows_from(request.rows, time.time())
-        write = Write(Action.ADD, None, payload, rows, clocked=not request.rows.x)
-        return self._submit(grant, WRITE, request.stream, write, request.origin), len(payload)
+        write = Write(Action.ADD, None, payload, rows, clocked=not request.rows.x, blank=blank)
+        fleet = bool(blank and rows.keys)
+        return self._submit(grant, WRITE, request.stream, write, request.origin, fleet), len(
+            payload
+        )
 
     async def _wipe(
         self, action: Action, request: pb.DeleteStreamRequest | pb.ResetStreamRequest, grant: Grant

@@ -30,7 +30,8 @@ _SETTINGS = """
     PRAGMA journal_size_limit = 8388608;
 """
 _SELECT = "SELECT id, kind, stream, data, crc FROM records"
-_AT_ONCE = 500
+_AT_ONCE = 199  # Records of five values. Before 3.32, SQLite binds at most 999 in a statement.
+_NOT_DAMAGE = ("FULL", "IOERR", "CANTOPEN", "READONLY", "BUSY")
 _PAGES_TO_FREE = 128  # At once, since commits wait meanwhile.
 
 
@@ -130,9 +131,8 @@ class Store:
                     self._writer.rollback()
                     # If the log alone has run out of room, this lets it start over.
                     self._writer.execute("PRAGMA wal_checkpoint")
-            raise StorageError(
-                f"the server cannot write to its disk, which may be full ({error})"
-            ) from error
+            hint = ", which may be full" * (_code_of(error) in ("FULL", "IOERR"))
+            raise StorageError(f"the server cannot write to its disk{hint} ({error})") from error
 
 
 def back_up(folder: Path, target: Path) -> None:
@@ -210,19 +210,17 @@ def _verified(row: tuple[int, int, str, bytes, int]) -> Record:
     return record
 
 
+def _code_of(error: Exception) -> str:
+    """Such as "IOERR" for SQLITE_IOERR_WRITE."""
+    return getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_").partition("_")[0]
+
+
 @contextlib.contextmanager
 def _refusing(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.Error, ValueError, TypeError) as error:
-        code = getattr(error, "sqlite_errorname", "").split("_")[1:2]
-        if isinstance(error, OSError) or {*code} & {
-            "FULL",
-            "IOERR",
-            "CANTOPEN",
-            "READONLY",
-            "BUSY",
-        }:
+        if isinstance(error, OSError) or _code_of(error) in _NOT_DAMAGE:
             raise StorageError(f"cannot use {path}: {error}") from error
         raise DamagedError(
             f"{path} is damaged, and was left as it is: {error}. Restore a backup."

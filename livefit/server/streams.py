@@ -15,7 +15,7 @@ from livefit.core.model import Model
 from livefit.core.readings.figures import last_at
 from livefit.core.states.fleet_state import FleetState
 from livefit.core.states.state import Snapshot
-from livefit.errors import StorageError, UnreachableError
+from livefit.errors import DamagedError, StorageError, UnreachableError
 from livefit.server import metrics, warmup, writes
 from livefit.server.catalogue import Catalogue, Entry, not_found
 from livefit.server.journal import Journal
@@ -157,8 +157,7 @@ class Streams:
         try:
             if jobs[-1].write.action != Action.DELETE:
                 self._journal.require_writable()
-            await self._load(entry)
-            results = [await self._attempt(entry, job, tally, done) for job in jobs]
+            results = await self._attempt_all(entry, jobs, tally, done)
             if done:
                 deletion = done[-1] if done[-1].action == Action.DELETE else None
                 await self._journal.save(entry.stored, entry.state, done, *tally.records(deletion))
@@ -174,6 +173,22 @@ class Streams:
             job.finish(result)
             if job.write.rows and isinstance(result, Outcome):
                 metrics.count_rows(result.receipt)
+
+    async def _attempt_all(
+        self, entry: Entry, jobs: list[_Job], tally: Tally, done: list[Write]
+    ) -> list[Outcome | Exception]:
+        try:
+            await self._load(entry)
+        except DamagedError as error:
+            # What cannot be loaded can still be deleted.
+            *others, last = jobs
+            if last.write.action != Action.DELETE or last.write.key is not None:
+                return [error] * len(jobs)
+            if not tally.repeated(last.source, last.origin, last.write):
+                tally.move(last.source, last.origin, last.write, set())
+                done.append(last.write)
+            return [*[error] * len(others), Outcome(pb.Receipt(), None)]
+        return [await self._attempt(entry, job, tally, done) for job in jobs]
 
     async def _attempt(
         self, entry: Entry, job: _Job, tally: Tally, done: list[Write]
@@ -194,14 +209,16 @@ class Streams:
                 if write.blank is None or write.key is not None:
                     raise not_found(job.name)
                 state = await asyncio.to_thread(writes.create, write.blank, job.fleet, room)
-            elif first == span(write) or (write.blank and write.key is None):
+            elif write.action == Action.CREATE and write.key is None:
+                return Outcome(pb.Receipt(), state.model)
+            if first == span(write):
                 return Outcome(pb.Receipt(duplicates=first + sifted), state.model)
+            write = write._replace(first=first) if first else write
+            writes.require_member(state, write)
+            if write.is_quick(state):
+                state, skipped = writes.apply(state, write, room)
             else:
-                write = write._replace(first=first) if first else write
-                if write.is_quick(state):
-                    state, skipped = writes.apply(state, write, room)
-                else:
-                    state, skipped = await asyncio.to_thread(writes.apply, state, write, room)
+                state, skipped = await asyncio.to_thread(writes.apply, state, write, room)
         except Exception as error:
             if self._journal.durable and not isinstance(error, EXPECTED_ERRORS):
                 raise  # It may be half applied, and only a reload can tell.

@@ -2,6 +2,7 @@
 
 import enum
 import struct
+import time
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeAlias
@@ -14,8 +15,8 @@ from livefit.core.model import Model
 from livefit.core.states import codec
 from livefit.core.states.bank import raw
 from livefit.core.states.fleet_state import FleetState
-from livefit.core.states.footprint import Room, footprint
-from livefit.core.states.kinds import ObjectFleet, new_fleet, new_state
+from livefit.core.states.footprint import Room, footprint, key_bytes
+from livefit.core.states.kinds import ObjectFleet, check_merge, new_fleet, new_state
 from livefit.core.states.state import State
 from livefit.errors import LimitError, StreamNotFoundError
 from livefit.server import warmup
@@ -43,10 +44,11 @@ class Write(NamedTuple):
     rows: Rows | None = None  # The payload, read and dated.
     first: int = 0  # The rows before this one were counted earlier.
     clocked: bool = False  # Its x is the time, since it came with none.
-    blank: Model | None = None  # For a new stream or fleet.
+    blank: Model | None = None  # With it, a stream, a fleet or a member that is absent is made.
+    received: float = 0.0  # The clock, for a merge. 0 in the logs of a release that did not check.
 
     def encode(self) -> bytes:
-        key, received = (self.key or "").encode(), self.rows.received if self.rows else 0
+        key, received = (self.key or "").encode(), (self.rows or self).received
         head = _LOGGED.pack(self.action, received, self.first, -1 if self.key is None else len(key))
         return b"".join([head, key, self.payload])
 
@@ -61,7 +63,7 @@ class Write(NamedTuple):
         )
         if action == Action.ADD:
             rows = rows_from(pb.Rows.FromString(payload), received)
-        return cls(Action(action), key, payload, rows, first)
+        return cls(Action(action), key, payload, rows, first, received=received)
 
     def is_quick(self, state: Held | None) -> bool:
         """Whether the event loop can afford it."""
@@ -80,12 +82,12 @@ class Write(NamedTuple):
         return steps <= _QUICK_STEPS
 
 
-def size_of(state: Held, model: Model | None = None, members: int = 0, rows: int = 0) -> int:
-    """Its bytes, or what they would be under that model with so many more members and rows."""
-    fleet = isinstance(state, FleetState)
-    return footprint(
-        model or state.model, (state.n if fleet else 1) + members, state.kept + rows, fleet
-    )
+def size_of(state: Held, model: Model | None = None, new: Sequence[str] = (), rows: int = 0) -> int:
+    """Its bytes, or what they would be under that model with new members and more rows."""
+    model, kept = model or state.model, state.kept + rows
+    if isinstance(state, State):
+        return footprint(model, 1, kept, False)
+    return footprint(model, state.n + len(new), kept, True, state.key_bytes + key_bytes(new))
 
 
 def create(blank: Model, fleet: bool, room: Room) -> Held:
@@ -94,20 +96,23 @@ def create(blank: Model, fleet: bool, room: Room) -> Held:
     return new_fleet(blank) if fleet else new_state(blank)
 
 
+def require_member(state: Held, write: Write) -> None:
+    if write.key is not None and write.blank is None:
+        assert isinstance(state, FleetState)
+        if write.key not in state.members:
+            raise StreamNotFoundError(f"the fleet has no member {write.key[:100]!r}")
+
+
 def apply(state: Held, write: Write, room: Room) -> tuple[Held | None, int]:
     """The state afterwards, and how many rows were skipped. If it refuses, nothing has changed."""
     action, key = write.action, write.key
-    if key is not None:
-        assert isinstance(state, FleetState)
-        if action != Action.CREATE and key not in state.members:
-            raise StreamNotFoundError(f"the fleet has no member {key[:100]!r}")
     if write.rows is not None:
         return state, _add(state, write, write.rows, room)
     if action == Action.MERGE:
-        _merge(state, key, write.payload, room)
+        _merge(state, key, write.payload, room, write.received)
     elif isinstance(state, FleetState) and key is not None:
         if action == Action.CREATE:
-            room(state.model, size_of(state, members=1))
+            room(state.model, size_of(state, new=[key]))
             state.enrol([parse_key(key)])
         elif action == Action.RESET:
             state.member(key).clear()
@@ -126,42 +131,49 @@ def _add(state: Held, write: Write, rows: Rows, room: Room) -> int:
     if write.first:
         rows = rows.cut(write.first, len(rows.y))
     model, rows = state.model.conform(rows if write.key is None else rows.under(write.key))
+    # Most batches name only old members, but telling which are new would cost a look-up each.
+    members, longest = (len(rows.keys.names), rows.keys.longest) if rows.keys else (0, 0)
+    at_most = footprint(model, members, len(rows.y), True, members * longest) if members else 0
     try:
-        room(model, size_of(state, model, len(rows.keys.names) if rows.keys else 0, len(rows.y)))
+        room(model, size_of(state, model, rows=len(rows.y)) + at_most)
     except LimitError:  # Only near the limit is it worth a closer look.
         room(model, size_of(state, model, *_growth(state, rows)))
     return state.learn(model, rows)
 
 
-def _growth(state: Held, rows: Rows) -> tuple[int, int]:
-    """How many members these rows add, and how many rows at most, once older ones have expired."""
+def _growth(state: Held, rows: Rows) -> tuple[list[str], int]:
+    """The members that these rows add, and how many rows at most, once older ones have expired."""
     at = raw(rows)[3] if state.model.options.by_time else np.zeros(len(rows.y))
-    at = np.where(np.isfinite(rows.y) & (at <= state.model.horizon(rows)), at, -np.inf)
+    at = np.where(np.isfinite(rows.y) & (at <= state.model.horizon(rows.received)), at, -np.inf)
     if not (rows.keys and isinstance(state, FleetState)):
         assert isinstance(state, State)
-        return 0, len(at) - state.expiring(at.max())
+        return [], len(at) - state.expiring(at.max())
     keys = rows.keys.compact()
     newest = np.full(len(keys.names), -np.inf)
     np.maximum.at(newest, keys.codes, at)
     latest = dict(zip(keys.names, newest.tolist(), strict=True))
     old = [name for name in latest if name in state.members]
     expiring = sum(state.member(name).expiring(latest[name]) for name in old if state.kept)
-    return len(latest) - len(old), len(at) - expiring
+    return [name for name in latest if name not in state.members], len(at) - expiring
 
 
-def _merge(state: Held, key: str | None, summary: bytes | bytearray, room: Room) -> None:
+def _merge(
+    state: Held, key: str | None, summary: bytes | bytearray, room: Room, now: float = 0.0
+) -> None:
     if isinstance(state, FleetState) and key is None:
         fleet = codec.decode_fleet(summary, room)
-        model, new = (
-            state.model.merged(fleet.model),
-            sum(k not in state.members for k in fleet.members),
-        )
+        if now:
+            check_merge(state, fleet, now)
+        new = [key for key in fleet.members if key not in state.members]
+        model = state.model.merged(fleet.model)
         room(model, size_of(state, model, new, fleet.kept))
         state.merge(fleet)
         return
     other = codec.decode_state(summary)
+    if now:
+        check_merge(state if isinstance(state, State) else state.member(key or ""), other, now)
     model = state.model.merged(other.model)
-    room(model, size_of(state, model, 0, other.kept))
+    room(model, size_of(state, model, rows=other.kept))
     if isinstance(state, State):
         state.merge(other)
     else:
@@ -175,5 +187,5 @@ def joined(data: bytearray, lengths: Sequence[int], room: Room) -> bytes:
         raise ValueError(f"lengths add up to {ends[-1]:,} bytes, and summary has {len(data):,}")
     whole = codec.decode(data[: ends[1]], room)
     for start, stop in pairwise(ends[1:]):
-        _merge(whole, None, data[start:stop], room)
+        _merge(whole, None, data[start:stop], room, time.time())
     return codec.encode(whole)

@@ -67,6 +67,8 @@ class _StatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Status.ValueTy
     """The slopes are exactly 0, and R-squared and F do not exist."""
     STATUS_ONE_BLOCK: _Status.ValueType  # 6
     """Robust inference found no fit with one of its blocks left out, so there are no standard errors."""
+    STATUS_OVERFLOW: _Status.ValueType  # 7
+    """A sum of squares is beyond the largest double, so there is no fit."""
 
 class Status(_Status, metaclass=_StatusEnumTypeWrapper):
     """Whether a fit has all its figures, and if not, why."""
@@ -83,6 +85,8 @@ STATUS_CONSTANT_Y: Status.ValueType  # 5
 """The slopes are exactly 0, and R-squared and F do not exist."""
 STATUS_ONE_BLOCK: Status.ValueType  # 6
 """Robust inference found no fit with one of its blocks left out, so there are no standard errors."""
+STATUS_OVERFLOW: Status.ValueType  # 7
+"""A sum of squares is beyond the largest double, so there is no fit."""
 Global___Status: _TypeAlias = Status  # noqa: Y015
 
 class _Inference:
@@ -196,7 +200,9 @@ class _Direction:
 class _DirectionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Direction.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     DIRECTION_UNSPECIFIED: _Direction.ValueType  # 0
-    """Up, unless the line began above the value and has clearly fallen."""
+    """The value is reached only if the line crossed it within the data. In an answer: the line has
+    neither crossed it nor is approaching it.
+    """
     DIRECTION_UP: _Direction.ValueType  # 1
     """The value is a ceiling, reached at or above it."""
     DIRECTION_DOWN: _Direction.ValueType  # 2
@@ -205,7 +211,9 @@ class Direction(_Direction, metaclass=_DirectionEnumTypeWrapper):
     """The side from which a goal is reached."""
 
 DIRECTION_UNSPECIFIED: Direction.ValueType  # 0
-"""Up, unless the line began above the value and has clearly fallen."""
+"""The value is reached only if the line crossed it within the data. In an answer: the line has
+neither crossed it nor is approaching it.
+"""
 DIRECTION_UP: Direction.ValueType  # 1
 """The value is a ceiling, reached at or above it."""
 DIRECTION_DOWN: Direction.ValueType  # 2
@@ -284,8 +292,9 @@ class Options(_message.Message):
     """
     restart_after: _builtins.int
     """From 1 to 100. So many alarms in a row on one side restart the fit from the first of them.
-    Until their run ends they are held out of the fit; then those beyond the 99.99% interval are
-    skipped as "spike". `alarm_level` defaults to 0.999 with it.
+    Until their run ends they are held out of the fit; then those that are far beyond any noise
+    so far are skipped as "spike".
+    `alarm_level` defaults to 0.999 with it.
     """
     @_builtins.property
     def x_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -2738,10 +2747,15 @@ class GetEstimateResponse(_message.Message):
     BLOCKS_FIELD_NUMBER: _builtins.int
     SAMPLE_FIELD_NUMBER: _builtins.int
     ALARMS_FIELD_NUMBER: _builtins.int
+    LAYOUT_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """Differs whenever the estimate, `skipped` or `alarms` does. Never 0."""
     blocks: _builtins.int
     """In robust inference, the number of blocks: use it less 1 in place of df_resid for Student's t."""
+    layout: _builtins.str
+    """The parts of `estimate` in order, each as its name and length: "n:1 effective_n:1 ...". Find a
+    part by its name, and check that the lengths add up. Later releases may add parts.
+    """
     @_builtins.property
     def model(self) -> Global___Model: ...
     @_builtins.property
@@ -2771,7 +2785,7 @@ class GetEstimateResponse(_message.Message):
     @_builtins.property
     def alarms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """With alarms, as in Fit: alarms, last_score, alarm_run (negative below the fit), restarts,
-        restarted_at, and the newest time of a row that was held out (-inf if none).
+        restarted_at, and the newest time of a row that was held out (-inf if none). More may follow.
         """
 
     def __init__(
@@ -2784,10 +2798,11 @@ class GetEstimateResponse(_message.Message):
         blocks: _builtins.int = ...,
         sample: _abc.Iterable[_builtins.float] | None = ...,
         alarms: _abc.Iterable[_builtins.float] | None = ...,
+        layout: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alarms", b"alarms", "blocks", b"blocks", "estimate", b"estimate", "model", b"model", "sample", b"sample", "skipped", b"skipped", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alarms", b"alarms", "blocks", b"blocks", "estimate", b"estimate", "layout", b"layout", "model", b"model", "sample", b"sample", "skipped", b"skipped", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

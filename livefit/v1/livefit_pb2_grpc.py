@@ -29,7 +29,10 @@ class RegressionServiceStub:
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
-    acknowledged before it. Times are seconds since 1970 UTC. By default a message may have 4 MiB.
+    acknowledged before it. By default a message may have 4 MiB.
+
+    Times are seconds since 1970 UTC. A number past the year 9999 is read as milliseconds, microseconds
+    or nanoseconds if that puts it before 2100, and is otherwise skipped as "absurd".
 
     A fleet is many streams with the same options, whose rows travel together. Its members are the
     streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
@@ -170,7 +173,10 @@ class RegressionServiceServicer:
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
-    acknowledged before it. Times are seconds since 1970 UTC. By default a message may have 4 MiB.
+    acknowledged before it. By default a message may have 4 MiB.
+
+    Times are seconds since 1970 UTC. A number past the year 9999 is read as milliseconds, microseconds
+    or nanoseconds if that puts it before 2100, and is otherwise skipped as "absurd".
 
     A fleet is many streams with the same options, whose rows travel together. Its members are the
     streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
@@ -276,7 +282,8 @@ class RegressionServiceServicer:
     def MergeSummary(self, request_iterator, context):
         """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
         options must be the same but for names, alarms, `sample` and `robust`, and any window or
-        half-life must be a time. The summary may come in pieces, and is applied when
+        half-life must be a time. It is refused if it has a row dated beyond `max_lead`, or would take
+        a count past 2^53. The summary may come in pieces, and is applied when
         the last has arrived.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -471,7 +478,10 @@ class RegressionService:
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
-    acknowledged before it. Times are seconds since 1970 UTC. By default a message may have 4 MiB.
+    acknowledged before it. By default a message may have 4 MiB.
+
+    Times are seconds since 1970 UTC. A number past the year 9999 is read as milliseconds, microseconds
+    or nanoseconds if that puts it before 2100, and is otherwise skipped as "absurd".
 
     A fleet is many streams with the same options, whose rows travel together. Its members are the
     streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,

@@ -30,7 +30,10 @@ class RegressionServiceStub:
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
-    acknowledged before it. Times are seconds since 1970 UTC. By default a message may have 4 MiB.
+    acknowledged before it. By default a message may have 4 MiB.
+
+    Times are seconds since 1970 UTC. A number past the year 9999 is read as milliseconds, microseconds
+    or nanoseconds if that puts it before 2100, and is otherwise skipped as "absurd".
 
     A fleet is many streams with the same options, whose rows travel together. Its members are the
     streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
@@ -87,7 +90,8 @@ class RegressionServiceStub:
     MergeSummary: _grpc.StreamUnaryMultiCallable[_livefit_pb2.MergeSummaryRequest, _livefit_pb2.MergeSummaryResponse]
     """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
     options must be the same but for names, alarms, `sample` and `robust`, and any window or
-    half-life must be a time. The summary may come in pieces, and is applied when
+    half-life must be a time. It is refused if it has a row dated beyond `max_lead`, or would take
+    a count past 2^53. The summary may come in pieces, and is applied when
     the last has arrived.
     """
     ExportSummary: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.ExportSummaryRequest, _livefit_pb2.ExportSummaryResponse]
@@ -122,7 +126,10 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
-    acknowledged before it. Times are seconds since 1970 UTC. By default a message may have 4 MiB.
+    acknowledged before it. By default a message may have 4 MiB.
+
+    Times are seconds since 1970 UTC. A number past the year 9999 is read as milliseconds, microseconds
+    or nanoseconds if that puts it before 2100, and is otherwise skipped as "absurd".
 
     A fleet is many streams with the same options, whose rows travel together. Its members are the
     streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
@@ -176,7 +183,8 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     MergeSummary: _aio.StreamUnaryMultiCallable[_livefit_pb2.MergeSummaryRequest, _livefit_pb2.MergeSummaryResponse]  # type: ignore[assignment]
     """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
     options must be the same but for names, alarms, `sample` and `robust`, and any window or
-    half-life must be a time. The summary may come in pieces, and is applied when
+    half-life must be a time. It is refused if it has a row dated beyond `max_lead`, or would take
+    a count past 2^53. The summary may come in pieces, and is applied when
     the last has arrived.
     """
     ExportSummary: _aio.UnaryUnaryMultiCallable[_livefit_pb2.ExportSummaryRequest, _livefit_pb2.ExportSummaryResponse]  # type: ignore[assignment]
@@ -210,7 +218,10 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
-    acknowledged before it. Times are seconds since 1970 UTC. By default a message may have 4 MiB.
+    acknowledged before it. By default a message may have 4 MiB.
+
+    Times are seconds since 1970 UTC. A number past the year 9999 is read as milliseconds, microseconds
+    or nanoseconds if that puts it before 2100, and is otherwise skipped as "absurd".
 
     A fleet is many streams with the same options, whose rows travel together. Its members are the
     streams "<fleet>/<key>", and every call that takes a stream takes them. Where a comment says so,
@@ -334,7 +345,8 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_livefit_pb2.MergeSummaryResponse, _abc.Awaitable[_livefit_pb2.MergeSummaryResponse]]:
         """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
         options must be the same but for names, alarms, `sample` and `robust`, and any window or
-        half-life must be a time. The summary may come in pieces, and is applied when
+        half-life must be a time. It is refused if it has a row dated beyond `max_lead`, or would take
+        a count past 2^53. The summary may come in pieces, and is applied when
         the last has arrived.
         """
 

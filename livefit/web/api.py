@@ -123,11 +123,7 @@ class _Call:
         except StreamNotFoundError:
             if request.origin.WhichOneof("source") in ("producer", "named"):
                 raise
-        if request.rows.HasField("keys"):
-            await self._service.create_fleet(pb.CreateFleetRequest(fleet=request.stream), grant)
-        else:
-            await self._service.create_stream(pb.CreateStreamRequest(stream=request.stream), grant)
-        return await self._act(request, grant)
+        return await self._service.create_and_add(request, grant)
 
 
 async def _once(message: Any) -> AsyncIterator[Any]:

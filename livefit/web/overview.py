@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from livefit.core.inputs.arguments import check_choice
-from livefit.errors import StreamNotFoundError
+from livefit.errors import DamagedError, StreamNotFoundError
 from livefit.server.access import Grant
 from livefit.server.brief import Brief, briefs
 from livefit.server.service import Service
@@ -31,7 +31,7 @@ async def overview(service: Service, grant: Grant, query: Any) -> dict[str, Any]
         if grant.narrowed(f"{name}/") is not None:
             try:
                 rows += await service.streams.read(name, partial(chooser.of_fleet, name), slow=True)
-            except StreamNotFoundError:
+            except (StreamNotFoundError, DamagedError):
                 continue
     page = [{"name": name, **brief._asdict()} for name, brief in chooser.first(rows)[offset:]]
     return {

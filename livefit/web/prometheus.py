@@ -20,7 +20,7 @@ from livefit.core.inputs.goal import Goal
 from livefit.core.layout import ALARMS, RESTARTS, RUN
 from livefit.core.model import Model
 from livefit.core.readings import figures, forecast
-from livefit.errors import StreamNotFoundError
+from livefit.errors import DamagedError, StreamNotFoundError
 from livefit.server import metrics
 from livefit.server.access import Grant
 from livefit.server.logs import seldom
@@ -91,7 +91,7 @@ async def _groups(
         streams.catalogue.within(prefix, "") if prefix is not None else ()
     ):
         name = entry.stored.name
-        with contextlib.suppress(StreamNotFoundError):
+        with contextlib.suppress(StreamNotFoundError, DamagedError):
             if entry.stored.fleet:
                 groups.append(await streams.read(name, partial(of_fleet, name), slow=True))
             elif take(name):
@@ -148,10 +148,20 @@ def _figures(model: Model, e: Estimate, seen: Any, selection: Selection) -> dict
     with contextlib.suppress(ValueError):  # With several predictors there is no one "now".
         found["fitted"] = forecast.fitted_now(model, e)
         if selection.threshold is not None:
-            each = forecast.outlook(model, e, Goal.of(selection.threshold, selection.direction))
             found["threshold"] = np.full(len(e.n), selection.threshold)
-            # A plain x counts as a time if it looks like today's seconds since 1970.
-            dated = (model.labels.time_column is not None) | ((each.now > 1e9) & (each.now < 4e9))
-            left = np.nan_to_num(each.value - each.now, nan=math.inf)
-            found["time_to_threshold_seconds"] = np.where(dated, left, math.nan)
+            found["time_to_threshold_seconds"] = _time_left(model, e, selection, found["fitted"])
     return found
+
+
+def _time_left(model: Model, e: Estimate, selection: Selection, fitted: Any) -> Any:
+    goal, now = Goal.of(selection.threshold, selection.direction), e.high[:, 0]
+    if forecast.can_take(model, goal.y):
+        left = np.nan_to_num(forecast.outlook(model, e, goal).value - now, nan=math.inf)
+    else:  # Such as 0 for a logarithm: the line stays on its side for ever.
+        left = np.where(
+            fitted >= goal.y if goal.direction == "up" else fitted <= goal.y, 0, math.inf
+        )
+    # A plain x counts as a time if it looks like today's seconds since 1970.
+    return np.where(
+        (model.labels.time_column is not None) | ((now > 1e9) & (now < 4e9)), left, math.nan
+    )

@@ -1,19 +1,44 @@
 """Estimates, from which the client builds the same `Fit` as the server."""
 
+import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
+from livefit.core import estimate
 from livefit.core.estimate import Estimate
-from livefit.core.layout import SKIP_REASONS
+from livefit.core.layout import HEARD_AT, SKIP_REASONS, WAITING, Floats
 from livefit.core.model import Model
+from livefit.errors import ServerError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.model import model_from, model_to
+
+_MISMATCH = (
+    "the server's estimate is not laid out as this client expects: upgrade the older of them"
+)
+
+
+@functools.cache
+def _layout(p: int, k: int) -> str:
+    sizes = np.diff(estimate.offsets(p, k)).tolist()
+    vectors = (f"{name}:{size}" for name, size in zip(estimate.VECTORS, sizes, strict=True))
+    return " ".join([*(f"{name}:1" for name in estimate.SCALARS), *vectors])
+
+
+def _rearranged(values: Floats, theirs: str, ours: str) -> Floats:
+    """Pick our parts by name, from a server that has more of them or another order."""
+    parts = theirs.split()
+    ends = np.cumsum([int(part.rpartition(":")[2]) for part in parts])
+    if ends[-1] != len(values) or not set(ours.split()) <= set(parts):
+        raise ServerError(_MISMATCH)
+    named = dict(zip(parts, np.split(values, ends[:-1]), strict=True))
+    return np.concatenate([named[part] for part in ours.split()])
 
 
 def estimate_to(model: Model, estimate: Estimate, skipped: Sequence[int]) -> pb.GetEstimateResponse:
     response = pb.GetEstimateResponse(model=model_to(model), estimate=estimate.values.tolist())
-    response.blocks = estimate.blocks
+    response.blocks, response.layout = estimate.blocks, _layout(model.p, model.k)
     if estimate.watch is not None:
         response.alarms.extend(estimate.watch.tolist())
     if any(skipped):
@@ -27,5 +52,13 @@ def estimate_from(
     model, counts = model_from(response.model), response.skipped
     skipped = [counts.get(why, 0) for why in SKIP_REASONS] if counts else []
     values = np.array(response.estimate[:])
-    watch = np.array(response.alarms[:]) if model.options.alarm_level else None
+    if response.layout not in ("", _layout(model.p, model.k)):
+        values = _rearranged(values, response.layout, _layout(model.p, model.k))
+    if len(values) != model.offsets[-1]:
+        raise ServerError(_MISMATCH)
+    watch = None
+    if model.options.alarm_level:
+        if len(response.alarms) <= HEARD_AT:
+            raise ServerError(_MISMATCH)
+        watch = np.array([*response.alarms, *[math.nan] * WAITING][:WAITING])
     return model, Estimate(values, model.offsets, inference, response.blocks, watch), skipped

@@ -121,7 +121,9 @@ def labels_from(message: pb.Labels) -> Labels:
 # Every read of a fit carries its model, which seldom changes.
 @functools.lru_cache(maxsize=1024)
 def model_to(model: Model) -> pb.Model:
-    options, labels = options_to(model.options, model.options.chosen()), labels_to(model.labels)
+    # A stream and a fleet have other defaults for these two, so they are always sent.
+    names = {*model.options.chosen(), "sample", "robust"}
+    options, labels = options_to(model.options, names), labels_to(model.labels)
     return pb.Model(options=options, predictors=model.predictors, labels=labels)
 
 

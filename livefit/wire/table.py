@@ -8,11 +8,11 @@ from livefit.core.readings.results import FORECASTS, Columns, named, text_column
 from livefit.errors import ServerError
 from livefit.v1 import livefit_pb2 as pb
 
-# Columns of words: the field that holds each as an enum, and the words that this counts from 1.
+# Columns of words: the field that holds each as an enum, and the word for each of its values.
 _WORDS = {
-    "forecast": ("forecasts", FORECASTS),
-    "direction": ("directions", DIRECTIONS),
-    "status": ("statuses", STATUSES),
+    "forecast": ("forecasts", ("", *FORECASTS)),
+    "direction": ("directions", ("", *DIRECTIONS)),
+    "status": ("statuses", ("", *STATUSES)),
 }
 _COUNTS = ("n", "skipped", "alarms", "alarm_run", "restarts")
 
@@ -22,7 +22,7 @@ def page_to(table: Columns) -> pb.GetFleetTableResponse:
     for name, column in table.items():
         if name in _WORDS:
             field, words = _WORDS[name]
-            codes = {word: code for code, word in enumerate(words, 1)}
+            codes = {word: code for code, word in enumerate(words)}
             getattr(page, field).extend([codes[word] for word in column])
         elif name != "key":
             page.columns.add(name=name, values=column.tolist())
@@ -39,5 +39,5 @@ def table_from(pages: list[pb.GetFleetTableResponse]) -> Columns:
     for name, (field, words) in _WORDS.items():
         if name == "status" or "reaches_at" in table:
             codes = np.concatenate([np.asarray(getattr(page, field), int) for page in pages])
-            table[name] = named(codes - 1, words)
+            table[name] = named(codes, words)
     return table

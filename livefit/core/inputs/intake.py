@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from livefit.core.inputs import epoch
 from livefit.core.inputs.keys import from_objects
 from livefit.core.inputs.rows import UNLABELLED, Rows, check_weight, parse_point, parse_rows
 from livefit.core.inputs.values import number
@@ -33,7 +34,7 @@ class Intake(ABC):
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._lock = threading.RLock()
+        self._lock: Any = threading.RLock()
         self._xs: list[Any] = []
         self._ys: list[Any] = []
         self._times: list[float] = []
@@ -41,12 +42,19 @@ class Intake(ABC):
         self._keys: list[str] = []
         self._labels = UNLABELLED  # What the buffered points said of themselves.
         self._count = 0  # The slots that are filled, or lent out in `_free`.
-        self._free = _NO_SLOTS
+        self._free = self._lent = _NO_SLOTS  # The second outlasts an interrupted `_shut`.
+        self._lead = model.options.lead if model.options.by_time else None
         self._batch = _NO_ROWS  # Its arrays serve again while drains keep their size.
 
     @abstractmethod
     def _deliver(self, model: Model, rows: Rows) -> None:
         """Take rows that conform to this model. Their arrays may change afterwards."""
+
+    def _commit(self, model: Model, rows: Rows) -> None:
+        """Deliver rows, adopt their model and empty the buffer, which holds these rows or none."""
+        self._count = 0
+        self._deliver(model, rows)
+        self._model = model
 
     def _accepting(self) -> None:  # noqa: B027
         """Called before valid rows are taken. It may refuse them."""
@@ -63,27 +71,36 @@ class Intake(ABC):
             at = number(at, "at")
         else:
             at = time() if labels.time_column is None else point[labels.time_column]
+        if self._lead is not None and (now := time()) + self._lead < epoch.one_in_seconds(at):
+            # The buffer holds only points that were in time when they came. This one is skipped.
+            rows = Rows(
+                np.array([point], float), np.array([y]), None, np.array([at]), labels, None, now
+            )
+            return self._submit(rows if key is None else rows.under(key))
         with self._lock:
             model, order = self._model.admit(len(point), labels)
             self._accepting()
             if self._shut() * len(point) >= _MOST_BUFFERED:
                 self._drain()
-            self._model, slot = model, self._count
-            if slot == len(self._ys):
-                for column in (self._xs, self._ys, self._times):
-                    column.extend([0.0] * max(slot, 2))
+            slot = self._count
+            for column in (self._xs, self._times, self._ys):
+                if slot == len(column):
+                    column += [0.0] * max(slot, 2)
             if order:
                 point = [point[j] for j in order]
             if labels is not UNLABELLED:
-                self._labels = labels.reordered(order).filled_from(self._labels)
-            self._xs[slot] = point[0] if len(point) == 1 else point
+                labels = labels.reordered(order).filled_from(self._labels)
+            # No call stands among these stores, so no interrupt can come between them.
+            self._xs[slot] = point[0] if model.p == 1 else point
             self._ys[slot], self._times[slot] = y, at
+            if labels is not UNLABELLED:
+                self._labels = labels
             if weight is not None:
                 self._weights[slot] = weight
             if key is not None:
                 self._keys[slot:] = [key]
-            self._count = slot + 1
-            self._lend()
+            self._model, self._count = model, slot + 1
+            return self._lend()
 
     def _submit(self, rows: Rows) -> None:
         if len(rows.y):
@@ -91,13 +108,12 @@ class Intake(ABC):
                 model, rows = self._model.conform(rows)
                 self._accepting()
                 self._drain()
-                self._deliver(model, rows)
-                self._model = model
+                self._commit(model, rows)
 
     def _shut(self) -> int:
         """Take back the slots that were lent and not used. Returns how many are filled."""
-        free, self._free = self._free, _NO_SLOTS
-        self._count -= length_hint(free)
+        self._free = _NO_SLOTS
+        self._count, self._lent = self._count - length_hint(self._lent), _NO_SLOTS
         return self._count
 
     def _drain(self) -> None:
@@ -114,15 +130,18 @@ class Intake(ABC):
                 column[:n] = [number(value, "x") for value in column[:n]]
             self._copy_points(n, rows.x, rows.y, rows.at)
         if self._labels is not UNLABELLED:
-            rows, self._labels = rows._replace(labels=self._labels), UNLABELLED
+            rows = rows._replace(labels=self._labels)
         if self._keys:
-            rows, self._keys = rows._replace(keys=from_objects(self._keys[:n])), []
+            rows = rows._replace(keys=from_objects(self._keys[:n]))
         if self._weights:
             weights = np.ones(n)
             weights[list(self._weights)] = list(self._weights.values())
-            rows, self._weights = rows._replace(weight=weights), {}
-        self._count = 0
-        self._deliver(model, rows._replace(received=time()) if model.options.by_time else rows)
+            rows = rows._replace(weight=weights)
+        try:
+            self._commit(model, model.in_seconds(rows))
+        finally:
+            if not self._count:
+                self._labels, self._keys, self._weights = UNLABELLED, [], {}
 
     def _copy_points(self, n: int, x: Any, y: Any, at: Any) -> None:
         if x.size == 1:  # A read after every point.
@@ -160,7 +179,9 @@ class PointIntake(Intake):
             a: Any = number(x, "x") if dated else x
             if a.__class__ in _PLAIN_NUMBERS and (at is None or at.__class__ in _PLAIN_TIMES):
                 t: Any = number(at, "at") if at is not None else a if dated else time()
-                if weight is None:
+                if self._lead is not None and t > time() + self._lead:
+                    pass
+                elif weight is None:
                     for i in self._free: self._xs[i] = a; self._ys[i] = y; self._times[i] = t; return  # fmt: skip # noqa: E501, E701, E702
                 else:
                     for i in self._free: self._xs[i] = a; self._ys[i] = y; self._times[i] = t; self._weights[i] = weight; return  # fmt: skip # noqa: E501, E701, E702
@@ -176,7 +197,8 @@ class PointIntake(Intake):
     def _lend(self) -> None:
         if self._model.predictors == 1:
             size = len(self._ys)
-            self._free, self._count = iter(range(self._count, size)), size
+            free = iter(range(self._count, size))
+            self._lent, self._count, self._free = free, size, free
 
 
 @functools.lru_cache(maxsize=64)

@@ -90,12 +90,15 @@ def from_objects(keys: Any) -> Keys:
         except TypeError:
             found = list(map(_name, chunk))  # Raises, and names the key.
         struct.Struct(f"{len(chunk)}i").pack_into(codes.data, 4 * start, *found)
+    if not all(isinstance(key, str) for key in code_of):  # True and 1.0 would hide behind 1.
+        for key in dict(zip(map(type, keys), keys, strict=True)).values():
+            _name(key)
     return Keys.of(list(map(_name, code_of)), codes)
 
 
 def _from_integers(keys: np.ndarray[Any, Any]) -> Keys:
     if len(keys) <= _FEW:
-        return from_objects(keys)
+        return from_objects(keys.tolist())
     shares = _shares(len(keys))
     ends = in_threads(lambda cut: (int(keys[cut].min()), int(keys[cut].max())), shares)
     low, high = min(ends)[0], max(end for _, end in ends)

@@ -1,5 +1,6 @@
 """A batch of observations, and the one validator that builds it for core, client and server."""
 
+import itertools
 import zlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,6 +10,10 @@ import numpy as np
 from livefit.core.inputs import values
 from livefit.core.inputs.keys import Keys, parse_keys
 from livefit.core.layout import Floats
+
+
+class ColumnNames(tuple[str, ...]):
+    """Names from a table or a record. They must match, even for a lone predictor."""
 
 
 class Labels(NamedTuple):
@@ -42,7 +47,7 @@ class Rows(NamedTuple):
     at: Floats | None = None
     labels: Labels = UNLABELLED
     keys: Keys | None = None  # In a fleet.
-    received: float = 0.0  # The clock when they came, if time drives a window or a half-life.
+    received: float = 0.0  # The clock when they came. 0 if `max_lead` is not to be checked.
 
     def cut(self, start: int, stop: int) -> "Rows":
         return self.take(slice(start, stop))
@@ -64,6 +69,7 @@ class Rows(NamedTuple):
 
 
 def parse_rows(x: Any, y: Any, weight: Any = None, at: Any = None) -> Rows:
+    require_same_index(x=x, y=y, weight=weight, at=at)
     table, labels = parse_table(x)
     n = len(table)
     y_values = parse_column(y, "y", n, may_be_scalar=False)
@@ -78,6 +84,7 @@ def parse_rows(x: Any, y: Any, weight: Any = None, at: Any = None) -> Rows:
 
 
 def parse_keyed_rows(keys: Any, x: Any, y: Any, weight: Any, at: Any) -> Rows:
+    require_same_index(keys=keys, x=x, y=y, weight=weight, at=at)
     rows = parse_rows(x, y, weight, at)
     return rows._replace(keys=parse_keys(keys, len(rows.y)))
 
@@ -85,6 +92,23 @@ def parse_keyed_rows(keys: Any, x: Any, y: Any, weight: Any, at: Any) -> Rows:
 def parse_one_row(x: Any, y: Any, weight: Any) -> Rows:
     point, labels = parse_point(x)
     return parse_rows([point], [values.number(y, "y")], weight)._replace(labels=labels)
+
+
+def require_same_index(**columns: Any) -> None:
+    """pandas pairs rows by index, and we by position. They must come to the same."""
+    indexed = [
+        (argument, column.index)
+        for argument, given in columns.items()
+        for column in (given.values() if isinstance(given, dict) else [given])
+        if hasattr(column, "iloc")
+    ]
+    for (first, index), (second, other) in itertools.pairwise(indexed):
+        if len(index) == len(other) and not index.equals(other):
+            which = f"the columns of {first}" if first == second else f"{first} and {second}"
+            raise ValueError(
+                f"{which} have different pandas indexes: align them, or pass .to_numpy() to pair "
+                "their rows by position"
+            )
 
 
 def parse_table(x: Any) -> tuple[Floats, Labels]:
@@ -111,7 +135,7 @@ def parse_table(x: Any) -> tuple[Floats, Labels]:
         raise ValueError("the columns of x must all be sequences of the same length")
     time_column = next((j for j, time in enumerate(times) if time is not None), None)
     table = columns[0][:, None] if len(columns) == 1 else np.array(columns).T
-    return table, Labels(_names(names), None, time_column)
+    return table, Labels(_names(names, ColumnNames), None, time_column)
 
 
 def _as_columns(records: list[Any]) -> dict[Any, list[Any]]:
@@ -126,9 +150,12 @@ def parse_point(x: Any) -> tuple[list[float], Labels]:
     if not values.is_collection(x):
         cells = [x]
     elif isinstance(x, np.void):
-        names, cells = _names(list(x.dtype.names or ())), [x[name] for name in x.dtype.names or ()]
+        names, cells = (
+            _names(list(x.dtype.names or ()), ColumnNames),
+            [x[name] for name in x.dtype.names or ()],
+        )
     elif isinstance(x, Mapping):
-        names, cells = _names(list(x)), list(x.values())
+        names, cells = _names(list(x), ColumnNames), list(x.values())
     elif isinstance(x, set | frozenset) or values.column_names(x) is not None:
         raise TypeError(f"x must be one row of values, got a {type(x).__name__}")
     else:
@@ -181,13 +208,13 @@ def _require_collection(column: Any, argument: str) -> None:
         raise TypeError(f"{argument} must be a sequence, got one value: use add() for one point")
 
 
-def _names(names: list[Any]) -> tuple[str, ...] | None:
+def _names(names: list[Any], kind: type[tuple[str, ...]] = tuple) -> tuple[str, ...] | None:
     """None for no names, and for the 0, 1, ... that pandas gives in their place."""
     if names == list(range(len(names))) or not all(
         isinstance(n, str | int) and n != "" for n in names
     ):
         return None
-    return tuple(map(str, names))
+    return kind(map(str, names))
 
 
 def fingerprint(rows: Rows, before: int = 0) -> int:

@@ -114,6 +114,11 @@ def column_names(table: Any) -> list[Any] | None:
 
 def array(values: Any, argument: str) -> tuple[Floats, int | None]:
     """The values as floats of the same shape, and the first column that held timestamps."""
+    if _is_category(values):
+        raise TypeError(
+            f"{argument} must hold numbers, got categories: if they are amounts, convert them "
+            "with .astype(float); else make a column of 0 and 1 for each"
+        )
     raw = as_numpy(values, argument)
     kind = raw.dtype.kind
     time_column = 0 if kind == "M" else None
@@ -135,6 +140,14 @@ def array(values: Any, argument: str) -> tuple[Floats, int | None]:
     if isinstance(values, np.ma.MaskedArray):
         floats = np.where(np.ma.getmaskarray(values), math.nan, floats)
     return floats, time_column
+
+
+def _is_category(values: Any) -> bool:
+    """A categorical column of pandas, or the dictionary of integers that it becomes in Arrow."""
+    coded = getattr(values, "type", None)
+    if hasattr(coded, "index_type"):
+        return "int" in str(getattr(coded, "value_type", ""))
+    return type(getattr(values, "dtype", None)).__name__ == "CategoricalDtype"
 
 
 def _from_cells(cells: list[Any], argument: str) -> tuple[Floats, int | None]:

@@ -14,6 +14,7 @@ from livefit.core.kernels.solve import offsets
 from livefit.core.layout import (
     ALARMS,
     HEARD_AT,
+    LARGEST_ERROR,
     LAST_SCORE,
     OLD_MSE,
     REASONS,
@@ -25,22 +26,30 @@ from livefit.core.layout import (
     TIMES,
     WAITING,
     WEIGHTS,
+    WIDENING,
     Floats,
     Ints,
 )
-from livefit.core.scoring import ROUNDING, SETTLED_DF
+from livefit.core.scoring import ROUNDING
 
 # Spikes that make up more of the last twenty rows or so are the new noise.
 _RECENT, _MOST_SPIKES = 0.05, 0.2
 # A row of a run stands apart if it is so many standard errors, and so many times the others' range,
 # from them.
 _APART, _RANGES = 8, 5
-_ALARM_LIMIT, _SPIKE_LIMIT = range(2)
+# A spike is so many standard errors off, and so many times the largest error that was noise.
+_GROSS, _UNHEARD_OF = 20, 2
+# Skewed or heavy-tailed noise raises runs of alarms by chance. So each run that ends within this
+# margin of passing for a jump widens the limit for jumps by a step, and each row narrows it again.
+_MARGIN = 1.2
+WIDENING_STEP = 1.1
+_ALARM_LIMIT, _SPIKE_LIMIT, _NARROWING = range(3)
 
 # A row's error, its variance in units of mse, and the error that rounding alone can make.
 Miss = tuple[float, float, float]
 
 _can_judge = inlined(scoring.can_judge)
+_noise = inlined(scoring.noise)
 
 
 @inlined
@@ -69,15 +78,6 @@ def foresee(
     variance = spread(estimate, p, m, v) + 1 / block[m + WEIGHTS, i]
     error = (block[m - 1, i] - estimate[e.LEVEL]) - rise
     return estimate[e.LEVEL] + rise, (error, variance, ROUNDING * size)
-
-
-@inlined
-def _noise(watch: Floats, mse: float, df: float) -> tuple[float, float]:
-    """Just after a restart, the old fit's mse makes up the degrees of freedom that this lacks."""
-    if df < SETTLED_DF and watch[OLD_MSE] >= 0:
-        own = df * mse if df > 0 else 0.0
-        return (own + (SETTLED_DF - df) * watch[OLD_MSE]) / SETTLED_DF, SETTLED_DF
-    return mse, df
 
 
 @inner
@@ -131,6 +131,38 @@ def _drop_stray(watch: Floats, held: int, block: Floats, least: float) -> bool:
     return False
 
 
+@inner
+def _is_spike(watch: Floats, miss: Miss, stderr: float, sse: float) -> bool:
+    """Whether an error that no normal noise would make is also too large for any other noise."""
+    error, variance, rounding = miss
+    if stderr > rounding:
+        # An error that is still in the fit cannot be larger than all of them together.
+        largest = sse if sse < watch[LARGEST_ERROR] else watch[LARGEST_ERROR]
+        return abs(error) > max(_GROSS * stderr, _UNHEARD_OF * math.sqrt(largest * variance))
+    # With no noise to go by, the readings themselves are the scale. Zeros give none.
+    size = rounding / ROUNDING
+    return size > 0 and (watch[SPIKE_SHARE] == 0 or abs(error) > _GROSS * size)
+
+
+@inner
+def _least_error(watch: Floats, held: int, block: Floats) -> float:
+    least = math.inf
+    for row in range(held):
+        least = min(least, abs(watch[_held(block, row + 1) - 1]))
+    return least
+
+
+@inner
+def _end_run(
+    watch: Floats, held: int, limit: float, skipped: Ints, block: Floats, m: int, to: int
+) -> int:
+    """The held rows were no jump. `limit` is the error of an alarm. Returns as `_release`."""
+    stop = _release(watch, held, watch[SPIKE_SHARE] <= _MOST_SPIKES, skipped, block, m, to)
+    if stop > to and _MARGIN * _least_error(watch, held, block) > limit * (1 + watch[WIDENING]):
+        watch[WIDENING] = min((1 + watch[WIDENING]) * WIDENING_STEP, _GROSS) - 1
+    return stop
+
+
 @inlined
 def judge(
     alarms: tuple[Floats, Floats, int],
@@ -143,7 +175,7 @@ def judge(
     """Returns whether the row is an alarm and whether to restart, and the columns to learn then."""
     (watch, limits, restart_after), (error, variance, rounding) = alarms, miss
     block, i, spare = row
-    mse, df = _noise(watch, estimate[e.MSE], max(estimate[e.DF_RESID], 0.0))
+    mse, df = _noise(estimate[e.MSE], max(estimate[e.DF_RESID], 0.0), watch[OLD_MSE])
     stderr, z = math.sqrt(mse * variance), math.nan
     if _can_judge(stderr, rounding, df):
         z = error / stderr if abs(error) > rounding else 0.0
@@ -155,14 +187,23 @@ def judge(
     if not restart_after:
         return side != 0, False, i, i + 1
 
-    is_spike = side != 0 and _exceeds(limits, _SPIKE_LIMIT, z, df)
+    just_restarted = df > estimate[e.DF_RESID]  # A stray row would decide so small a fit.
+    is_spike = (
+        side != 0
+        and _exceeds(limits, _SPIKE_LIMIT, z, df)
+        and (just_restarted or _is_spike(watch, miss, stderr, estimate[e.SSE]))
+    )
     share = watch[SPIKE_SHARE] + _RECENT * (is_spike - watch[SPIKE_SHARE])
     watch[SPIKE_SHARE] = share if share > 1e-9 else 0.0  # Numbers near zero are slow.
+    watch[WIDENING] = max((1 + watch[WIDENING]) * limits[_NARROWING, 0] - 1, 0.0)
+    if not is_spike and error * error > watch[LARGEST_ERROR] * variance:
+        watch[LARGEST_ERROR] = error * error / variance
     if not (side or before):
         return False, False, i, i + 1
     stop, sift = spare, share <= _MOST_SPIKES
-    if before * side <= 0:
-        stop = _release(watch, abs(before), sift, skipped, block, m, spare)
+    limit = stderr * _limit(limits[_ALARM_LIMIT], df)
+    if before and before * side <= 0:
+        stop = _end_run(watch, abs(before), limit, skipped, block, m, spare)
     if not side:
         for j in range(len(block)):
             block[j, stop] = block[j, i]
@@ -179,8 +220,13 @@ def judge(
         watch[RUN] -= side
         skipped[SPIKE] += 1
         return True, False, spare, stop
+    if watch[WIDENING] and _least_error(watch, restart_after, block) < limit * (
+        1 + watch[WIDENING]
+    ):
+        watch[RUN] = 0
+        return True, False, spare, _end_run(watch, restart_after, limit, skipped, block, m, spare)
     at = watch[WAITING + m + TIMES]
     watch[RESTARTS] += 1
     watch[RESTARTED_AT], watch[OLD_MSE] = at if at > -math.inf else math.nan, mse
-    watch[RUN] = watch[SPIKE_SHARE] = 0
+    watch[RUN] = watch[SPIKE_SHARE] = watch[LARGEST_ERROR] = 0
     return True, True, spare, _release(watch, restart_after, False, skipped, block, m, spare)

@@ -136,6 +136,9 @@ def solve_into(summary: Floats, p: int, m: int, intercept: bool, row: Floats, ou
     out[e.DF_RESID], out[e.STATUS] = max(df, 0.0), e.TOO_FEW_POINTS
     if df < 0:
         return
+    if not out[e.SYY] < math.inf:
+        out[e.STATUS] = e.OVERFLOW
+        return
     if not intercept:
         for j in range(m):
             row[j] = summary[MEANS + j]

@@ -21,6 +21,14 @@ from livefit.core.layout import (
 
 
 @inner
+def _total(counts: Ints) -> int:
+    total = 0
+    for count in counts:
+        total += count
+    return total
+
+
+@inner
 def _room(ledger: Floats, blocks: Floats) -> int:
     """How many rows the last block takes, or if it is full, the next."""
     used, size = int(ledger[BLOCKS_USED]), ledger[BLOCK_SIZE]
@@ -84,7 +92,7 @@ def learn(
 
     Returns how many rows were skipped.
     """
-    p, before, start = x.shape[1], summary[COUNT], 0
+    p, before, start = x.shape[1], _total(skipped), 0
     row, part, block = space = new_space(p, m, len(y))
     part[factor_start(m) + 1] = summary[factor_start(m) + 1]
     piece = blocks[MOST_BLOCKS] if len(blocks) else summary
@@ -99,7 +107,7 @@ def learn(
             merge_into(summary, piece, p, m, row)
             _file(ledger, blocks, piece, p, m, row)
         start = cut.stop
-    skips = len(y) - int(summary[COUNT] - before)
+    skips = _total(skipped) - before
     if len(sample):
         pick_rows(ledger, sample, False, rules, LARGEST, m, (x, y, weight, at), skips, block)
     return skips

@@ -27,6 +27,9 @@ from livefit.core.layout import (
 # A smaller sum of squares counts as zero: dividing by it could overflow.
 TINY = 1e-290
 
+# A row that leaves a pivot less than this share could overflow as it is rotated in.
+_SWAMPED = 1e-30
+
 factor_start = inner(layout.factor_start)
 range_start = inner(layout.range_start)
 summary_size = inner(layout.summary_size)
@@ -50,11 +53,13 @@ def rotate_in(summary: Floats, m: int, row: Floats, weight: float) -> None:
         grown = summary[pivot] + gain * value
         if gain != 0 and grown >= TINY:
             keep, take = summary[pivot] / grown, gain / grown
+            # What is left of the row is the same if it is divided by `value` and weighs more.
+            swamps = keep < _SWAMPED
+            weight = summary[pivot] * (take * value) if swamps else weight * keep
             summary[pivot] = grown
-            weight *= keep
             for j in range(i + 1, m):
                 old, new = summary[pivot + j - i], row[j]
-                row[j] = new - value * old
+                row[j] = new / value - old if swamps else new - value * old
                 # A correction rounds least, but cancels when the row outweighs all before it.
                 summary[pivot + j - i] = (
                     old + take * row[j] if keep > 0.5 else keep * old + take * new

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from livefit.core import layout
 from livefit.core.kernels import jit
 from livefit.core.kernels.blocks import extremes
 from livefit.core.kernels.jit import allocating, entry, inlined, inner
@@ -40,13 +41,7 @@ from livefit.core.layout import (
 
 _REASONS = len(SKIP_REASONS)
 
-
-@inner
-def cutoff(newest: float, span: float) -> float:
-    """Rows up to this time are out. The newest never is."""
-    # Times are rounded, and a row that was meant to lie on the edge must not slip in.
-    rounding = 2.3e-16 * abs(newest)
-    return min(newest - span + max(rounding, 2.3e-16 * span), newest - rounding)
+cutoff = inner(layout.cutoff)
 
 
 @inlined

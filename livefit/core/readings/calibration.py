@@ -8,7 +8,7 @@ import numpy as np
 from livefit.core import transforms
 from livefit.core.estimate import CONSTANT_Y, Estimate
 from livefit.core.inputs import values
-from livefit.core.inputs.rows import parse_column, parse_weights
+from livefit.core.inputs.rows import parse_column, parse_weights, require_same_index
 from livefit.core.layout import Floats
 from livefit.core.model import Model
 from livefit.core.readings.inverse import Crossing, parse_given
@@ -22,6 +22,8 @@ def solve(
     model: Model, e: Estimate, y: Any, given: Any, interval: str, level: float, weight: Any
 ) -> Solution:
     single = not values.is_collection(y)
+    if not single:
+        require_same_index(y=y, given=given, weight=weight)
     readings = np.array([values.number(y, "y")]) if single else values.array(y, "y")[0]
     n = len(readings)
     readings, weights = parse_column(readings, "y", n), parse_weights(weight, n)
@@ -31,7 +33,15 @@ def solve(
         _solve(
             model,
             e,
-            Crossing(model, e, readings[cut], (table[cut], unknown), interval, level, weights[cut]),
+            Crossing(
+                model,
+                e,
+                model.scaled(readings[cut], -1),
+                (table[cut], unknown),
+                interval,
+                level,
+                weights[cut],
+            ),
         )
         for cut in cuts
     ]

@@ -14,7 +14,7 @@ from livefit.core.estimate import Estimate
 from livefit.core.inputs import values
 from livefit.core.inputs.arguments import check_choice, check_level
 from livefit.core.inputs.goal import Goal
-from livefit.core.inputs.rows import parse_column
+from livefit.core.inputs.rows import parse_column, require_same_index
 from livefit.core.layout import SKIP_REASONS, Floats
 from livefit.core.model import Model
 from livefit.core.readings import calibration, figures, predict, report
@@ -282,13 +282,14 @@ class Fit:
     ) -> Forecast:
         """When the line will reach y, looking only forward from its newest x.
 
-        `direction` is "up" if y is a ceiling and "down" if it is a floor. By default it is a
-        ceiling, unless the line began above it and has clearly fallen.
+        `direction` is "up" if y is a ceiling and "down" if it is a floor. Without it, y is
+        "reached" only if the line has crossed it within the data.
         """
         return Forecast.of(self, Goal.of(y, direction, level, interval, given))
 
     def residuals(self, x: Any, y: Any) -> Any:
         """The transformed y less its fitted value, unweighted, for one row or many."""
+        require_same_index(x=x, y=y)
         table, single = predict.parse_x(self._model, x)
         observed = parse_column(y, "y", len(table), may_be_scalar=single)
         rise = predict.fitted(self._model, self._estimate, table)[0]

@@ -12,7 +12,7 @@ from livefit.core.estimate import Estimate
 from livefit.core.inputs.goal import DIRECTIONS, Goal
 from livefit.core.layout import Floats
 from livefit.core.model import Model
-from livefit.core.readings import figures, text, times
+from livefit.core.readings import text, times
 from livefit.core.readings.inverse import Crossing, parse_given
 from livefit.core.readings.results import FORECASTS
 from livefit.core.scoring import SETTLED_DF
@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from livefit.core.readings.fit import Fit
 
 REACHED, APPROACHING, MOVING_AWAY, NO_CLEAR_TREND = range(len(FORECASTS))
+UP, DOWN = 1, 2
 _ANY_Y = 1.0  # Every transform takes it.
-_CLEARLY = 0.999  # Of a thousand full disks that are flat, few may pass for a draining battery.
 
 
 class Outlook(NamedTuple):
@@ -35,27 +35,30 @@ class Outlook(NamedTuple):
     now: Floats
     span: Floats
     fitted: Floats
-    falls: Any
+    direction: Any  # 0 if it is not known, else counted from 1 in DIRECTIONS.
 
 
 @np.errstate(all="ignore")
 def outlook(model: Model, e: Estimate, goal: Goal) -> Outlook:
     """`e` has a leading axis."""
-    crossing, j = _crossing(model, e, goal)
+    crossing = _crossing(model, e, goal)
     now = crossing.scaled(crossing.high)
     gap, variance = (part[:, 0] for part in crossing.about(now))
     only_now = (crossing.low == crossing.high) & np.isnan(gap)  # No line, but a reading.
     gap = np.where(only_now, e.mean_y - crossing.y, gap)
-    turned = -1 if model.options.y_transform == "reciprocal" else 1
-    falls = np.full(len(gap), goal.direction == "down")
-    if goal.direction is None:
-        falls = _has_fallen(model, e, crossing, j, turned)
-
+    above = np.sign(gap) * (-1 if model.options.y_transform == "reciprocal" else 1)
     ends, never = _ahead(crossing, now)
     approaching = ends[2] < math.inf
-    # A flat line that cannot be told from y, such as a full disk, is there.
-    close = (gap * gap <= 4 * e.mse * variance) & (e.df_resid >= SETTLED_DF)
-    reached = (gap * np.where(falls, -turned, turned) >= 0) | (close & ~approaching & ~never)
+    if goal.direction is None:
+        start = crossing.about(crossing.scaled(crossing.low))[0][:, 0]
+        reached = (gap == 0) | (np.sign(start) * np.sign(gap) <= 0)
+        heading = np.select([reached, approaching], [above * abs(np.sign(start)), -above])
+        direction = np.select([heading > 0, heading < 0], [UP, DOWN])
+    else:
+        direction = np.full(len(gap), UP if goal.direction == "up" else DOWN)
+        # A flat line that cannot be told from y, such as a full disk, is there.
+        close = (gap * gap <= 4 * e.mse * variance) & (e.df_resid >= SETTLED_DF)
+        reached = (np.where(direction == UP, above, -above) >= 0) | (close & ~approaching & ~never)
     status = np.select(
         [reached, approaching, never], [REACHED, APPROACHING, MOVING_AWAY], NO_CLEAR_TREND
     )
@@ -67,24 +70,13 @@ def outlook(model: Model, e: Estimate, goal: Goal) -> Outlook:
     )
     code, scaled = transforms.NAMES.index(model.options.y_transform), gap + crossing.y
     fitted, span = transforms.undo(code, scaled, scaled, scaled)[0], crossing.high - crossing.low
-    return Outlook(status, value, lower, upper, crossing.high, span, fitted, falls)
+    return Outlook(status, value, lower, upper, crossing.high, span, fitted, direction)
 
 
 @np.errstate(all="ignore")
 def fitted_now(model: Model, e: Estimate) -> Floats:
     """The line's value at the newest x, for many fits of one predictor."""
     return outlook(model, e, Goal.of(_ANY_Y, "up")).fitted
-
-
-def _has_fallen(model: Model, e: Estimate, crossing: Crossing, j: int, turned: int) -> Any:
-    """Whether the line began above y and has clearly fallen since."""
-    first, now = crossing.scaled(crossing.low), crossing.scaled(crossing.high)
-    (start, start_variance), (end, end_variance) = map(crossing.about, (first, now))
-    spread = np.sqrt(figures.variances(e, False)[:, j]) * (now - first)
-    if model.options.degree > 1:
-        spread = np.sqrt(start_variance[:, 0]) + np.sqrt(end_variance[:, 0])
-    margin = np.sqrt(e.mse) * spread * figures.t_quantiles(figures.df(e), _CLEARLY)
-    return (turned * start[:, 0] > 0) & (turned * (start - end)[:, 0] > margin)
 
 
 def _ahead(crossing: Crossing, now: Floats) -> tuple[list[Floats], Any]:
@@ -98,11 +90,19 @@ def _ahead(crossing: Crossing, now: Floats) -> tuple[list[Floats], Any]:
     return crossing.raw(root, *ends), np.isnan(root) & ~endless
 
 
-def _crossing(model: Model, e: Estimate, goal: Goal) -> tuple[Crossing, int]:
-    y, clock = np.full(len(e.n), goal.y), model.labels.time_column
+def can_take(model: Model, y: float) -> bool:
+    """Whether the fit's transform leaves it able to take this value."""
     folds = model.options.y_transform in ("square", "reciprocal")
-    if np.isnan(model.scaled(np.array([goal.y]), -1)) or (folds and goal.y < 0):
+    return not (np.isnan(model.scaled(np.array([y]), -1, is_reading=False)) or (folds and y < 0))
+
+
+def _crossing(model: Model, e: Estimate, goal: Goal) -> Crossing:
+    if not can_take(model, goal.y):
         raise ValueError(f"y must be a value that the fit could take, got {goal.y}")
+    y, clock = (
+        model.scaled(np.full(len(e.n), goal.y), -1, is_reading=False),
+        model.labels.time_column,
+    )
     given = goal.given if model.predictors else None
     table, j = parse_given(model, given, len(y), clock or 0)
     if clock not in (None, j):
@@ -112,7 +112,7 @@ def _crossing(model: Model, e: Estimate, goal: Goal) -> tuple[Crossing, int]:
     crossing = Crossing(model, e, y, (table, j), goal.interval, goal.level)
     if not crossing.usable.all():
         raise ValueError("given must hold values that the fit could take")
-    return crossing, j
+    return crossing
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -129,7 +129,7 @@ class Forecast:
     upper: Any
     remaining: float
     fitted: float
-    direction: str
+    direction: str | None
     extrapolated: bool
     _fit: "Fit"
     _goal: Goal
@@ -143,7 +143,7 @@ class Forecast:
         value, lower, upper = (times.as_datetime(end) if dated else end for end in one[1:4])
         return cls(
             FORECASTS[one.status], value, lower, upper, one.value - one.now, one.fitted,
-            DIRECTIONS[one.falls], one.status != REACHED, fit, goal, one,
+            (None, *DIRECTIONS)[one.direction], one.status != REACHED, fit, goal, one,
         )  # fmt: skip
 
     @cached_property
@@ -160,10 +160,9 @@ class Forecast:
 
     def __repr__(self) -> str:
         lines = self._finding()
-        if self._goal.direction is None and self.status != "approaching":
-            kind, other = ("floor", "up") if self.direction == "down" else ("ceiling", "down")
+        if self.direction is None and self.status != "reached" and not math.isnan(self.fitted):
             lines.append(
-                f"The value was taken as a {kind}; if it is not, set direction to {other!r}."
+                "To count a line that is past it as there, set direction to 'up' or 'down'."
             )
         if self._fit.restarts is not None and self._fit.alarm_run:
             lines.append(
@@ -182,8 +181,9 @@ class Forecast:
             return [f"{name} has no fit ({self._fit.status})"]
         stands = f"{name} is {text.figure(self.fitted, 6)} at {self._when(one.now)}"
         if self.status == "reached":
-            past = self.fitted <= self._goal.y if one.falls else self.fitted >= self._goal.y
-            side = "at or below" if one.falls else "at or above"
+            falls = self.direction == "down"
+            past = self.fitted <= self._goal.y if falls else self.fitted >= self._goal.y
+            side = "at or below" if falls else "at or above"
             return [f"{stands}, {side if past else 'which cannot be told from'} {y}"]
         if self.status == "approaching":
             return [

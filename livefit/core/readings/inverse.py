@@ -4,6 +4,7 @@ The interval is every x at which y lies within the interval for y (E. C. Fieller
 in interval estimation). It runs over many readings of one fit, or over many fits.
 """
 
+import itertools
 import math
 import reprlib
 from typing import Any
@@ -45,12 +46,19 @@ def parse_given(model: Model, given: Any, n: int, default: int) -> tuple[Floats,
         )
     table = np.full((n, model.p), math.nan)
     for name, column in columns.items():
+        if any(
+            map(
+                values.is_timestamp,
+                itertools.islice(column, 1) if values.is_collection(column) else [column],
+            )
+        ):
+            model.require_time(known.index(name))
         table[:, known.index(name)] = parse_column(column, "given", n)
-    return table, unknown[0]
+    return model.x_in_seconds(table), unknown[0]
 
 
 class Crossing:
-    """The fit less y as a polynomial in the unknown predictor, on its transformed scale.
+    """The fit less y as a polynomial in the unknown predictor. Both are on the fitted scale.
 
     Arrays have a row for each of n problems. The estimate has one row, or n.
     """
@@ -68,7 +76,7 @@ class Crossing:
         check_choice(interval, "interval", INTERVALS)
         given, j = others
         self._model, self._e, self._j = model, e, j
-        self.y = model.scaled(y, -1)
+        self.y = y
         self.code = transforms.NAMES.index(model.x_transforms[j])
         self.low, self.high = e.low[:, j], e.high[:, j]
         self.given_outside = ((given < e.low) | (given > e.high)).any(axis=1)

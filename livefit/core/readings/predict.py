@@ -9,12 +9,13 @@ from livefit.core import estimate, transforms
 from livefit.core.estimate import Estimate
 from livefit.core.inputs import values
 from livefit.core.inputs.arguments import check_choice, check_level
-from livefit.core.inputs.rows import parse_point, parse_table, parse_weights
+from livefit.core.inputs.rows import parse_point, parse_table, parse_weights, require_same_index
 from livefit.core.layout import LARGEST, Floats
 from livefit.core.model import Model
 from livefit.core.readings import figures
 from livefit.core.readings.results import Prediction
 
+_SURELY_SECONDS = 1e10
 INTERVALS = ("confidence", "prediction", "band")
 
 
@@ -34,8 +35,7 @@ def parse_x(model: Model, x: Any) -> tuple[Floats, bool]:
         table, labels = parse_table(x)
     if not len(table):
         return np.empty((0, model.p)), False
-    order = model.admit(table.shape[1], labels)[1]
-    return (table[:, order] if order else table), single
+    return model.conform_query(table, labels), single
 
 
 def _first(x: Any) -> list[Any]:
@@ -74,10 +74,11 @@ def predict(
         and weight.__class__ is int
         and weight == 1
         and isinstance(x, (float, int))
-        and abs(x) <= LARGEST
+        and abs(x) <= (LARGEST if model.labels.time_column is None else _SURELY_SECONDS)
     ):
         return _on_line(model, e, float(x), level, noise)
 
+    require_same_index(x=x, weight=weight)
     table, single = parse_x(model, x)
     weights = parse_weights(weight, len(table))
     with np.errstate(all="ignore"):

@@ -44,7 +44,7 @@ def table(model: Model, keys: list[str], e: Estimate, skipped: Ints, goal: Goal 
 def _alarms(model: Model, e: Estimate) -> dict[str, Any]:
     if e.watch is None:
         return {}
-    alarms, score, run, restarts, restarted_at, _ = e.watch.T.copy()
+    alarms, score, run, restarts, restarted_at, *_ = e.watch.T.copy()
     columns = {
         "alarms": alarms.astype(np.int64),
         "alarm_run": abs(run).astype(np.int64),
@@ -64,5 +64,5 @@ def _forecasts(model: Model, e: Estimate, goal: Goal) -> dict[str, Any]:
         "reaches_upper": each.upper,
         "remaining": each.value - each.now,
         "forecast": named(each.status, FORECASTS),
-        "direction": named(each.falls.astype(int), DIRECTIONS),
+        "direction": named(each.direction, ("", *DIRECTIONS)),
     }

@@ -8,8 +8,10 @@ from numpy.polynomial import chebyshev
 from scipy import special
 
 from livefit.core import layout
+from livefit.core.kernels.alarms import WIDENING_STEP
 from livefit.core.layout import (
     ALARMS,
+    LARGEST_ERROR,
     LAST_SCORE,
     RESTARTED_AT,
     RESTARTS,
@@ -21,8 +23,10 @@ from livefit.core.layout import (
 from livefit.core.model import Model
 from livefit.core.states.validity import are_counts
 
-# Leaving out only what lies beyond this interval takes under 0.1% off sigma.
+# With few degrees of freedom, a spike must be farther off than it otherwise would.
 _SPIKE_LEVEL = 0.9999
+# The limit for jumps widens once false alarms are so many times as common as they should be.
+_EXCESS_OF_ALARMS = 5
 _TERMS = 40
 _NONE = np.empty((0, 0))
 
@@ -49,6 +53,7 @@ def limits(level: float | None) -> Floats:
     """The scores beyond which a row is an alarm, and a spike, for kernels that have no scipy.
 
     Each is the normal quantile, then a Chebyshev series in 2 / df - 1 for the log of Student's.
+    A third row starts with the factor by which each row narrows the limit for jumps.
     """
     if not level:
         return _NONE
@@ -60,7 +65,27 @@ def limits(level: float | None) -> Floats:
         )
         return [-special.ndtri(tail), *series]
 
-    return np.array([row((1 - level) / 2), row((1 - max(level, _SPIKE_LEVEL)) / 2)])
+    narrowing = [WIDENING_STEP ** (_EXCESS_OF_ALARMS * (level - 1))] * (_TERMS + 1)
+    return np.array([row((1 - level) / 2), row((1 - max(level, _SPIKE_LEVEL)) / 2), narrowing])
+
+
+def stored_size(model: Model) -> int:
+    return max(watch_size(model) - (WAITING - LARGEST_ERROR), 0)
+
+
+def to_stored(model: Model, watches: Floats) -> Floats:
+    """What is known of the noise's tails goes in the room of the last held row, which is free."""
+    stored = np.delete(watches, slice(LARGEST_ERROR, WAITING), axis=1)
+    if model.options.restart_after:
+        stored[:, LARGEST_ERROR - WAITING :] = watches[:, LARGEST_ERROR:WAITING]
+    return stored
+
+
+def from_stored(model: Model, stored: Floats, has_tails: bool) -> Floats:
+    if not model.options.alarm_level:
+        return stored
+    tails = stored[:, LARGEST_ERROR - WAITING :] if has_tails else 0
+    return np.insert(stored, [LARGEST_ERROR] * (WAITING - LARGEST_ERROR), tails, axis=1)
 
 
 def continue_watch(watch: Floats, later: Floats, scored: int) -> None:
@@ -101,8 +126,9 @@ def are_watches(model: Model, watches: Floats) -> bool:
         and (not most or (runs < most).all())
         and (watches[:, layout.HEARD_AT] <= layout.LARGEST).all()
         and ((shares >= 0) & (shares <= 1)).all()
+        and (watches[:, LARGEST_ERROR:WAITING] >= 0).all()
         and not (abs(watches[:, RESTARTED_AT]) > layout.LARGEST).any()
-        and (abs(np.delete(held, m + layout.TIMES, axis=1)) <= layout.LARGEST).all()
+        and np.isfinite(np.delete(held, m + layout.TIMES, axis=1)).all()
         and (held[:, m + layout.WEIGHTS] > 0).all()
         and (
             (abs(times) <= layout.LARGEST) | ((times == -math.inf) & (not model.options.by_time))

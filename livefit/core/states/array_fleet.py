@@ -17,6 +17,7 @@ from livefit.core.states import alarms
 from livefit.core.states.bank import (
     Bank,
     empty_records,
+    extent_of,
     learn_members,
     no_skips,
     raw,
@@ -62,6 +63,9 @@ class ArrayFleet(FleetState):
     def all_skipped(self) -> Ints:
         return self.skipped.sum(axis=0)  # type: ignore[no-any-return]
 
+    def extent(self) -> tuple[int, float]:
+        return extent_of(*self.bank)
+
     def _allot(self, model: Model, size: int, kept: int) -> None:
         """Make arrays for so many members, with the first `kept` as they were."""
         bank = *empty_records(model, size), np.tile(alarms.empty_watch(model), (size, 1))
@@ -75,7 +79,7 @@ class ArrayFleet(FleetState):
         values = np.empty((len(keys), model.offsets[-1]))
         sizes = model.p, model.k + 1
         members.solve_members(self.records, slots, *sizes, model.options.intercept, values)
-        watch = self.watches[slots, : layout.SPIKE_SHARE] if model.options.alarm_level else None
+        watch = self.watches[slots, : layout.WAITING] if model.options.alarm_level else None
         return Estimate(values, model.offsets, inference, 0, watch), self.skipped[slots]
 
     def _enrol(self, new: list[str]) -> None:

@@ -44,6 +44,15 @@ def empty_records(model: Model, size: int) -> tuple[Floats, Ints]:
     return np.tile(empty_record(model), (size, 1)), no_skips(size)
 
 
+def extent_of(records: Floats, skipped: Ints, watches: Floats) -> tuple[int, float]:
+    """A bound on each count of any of these members, and the newest time that any has seen."""
+    counts, times = records[:, layout.COUNT] + skipped.sum(axis=1), records[:, layout.LAST_AT]
+    if watches.size:
+        counts = np.maximum(counts, watches[:, layout.ALARMS])
+        times = np.maximum(times, watches[:, layout.HEARD_AT])
+    return int(counts.max(initial=0)), float(times.max(initial=-np.inf))
+
+
 def held_as_rows(held: Floats) -> Rows:
     """Rows as a window holds them. They keep their times only if all have one."""
     y, weight, at = held[-layout.HELD_COLUMNS :]
@@ -56,7 +65,7 @@ def held_as_rows(held: Floats) -> Rows:
 def learn_members(model: Model, records: Floats, skipped: Ints, slots: Ints, rows: Rows) -> int:
     """Row i goes to record slots[rows.keys.codes[i]]. Returns how many rows were skipped."""
     options, codes = model.options, rows.keys.codes if rows.keys else _NO_CODES
-    timing = options.memory, options.by_time, model.horizon(rows)
+    timing = options.memory, options.by_time, model.horizon(rows.received)
     kernel = members.learner(model.k == 1)
     return kernel(records, skipped, slots, codes, model.rules, model.k + 1, *timing, *raw(rows))
 
@@ -79,6 +88,6 @@ def trace_members(
     after = bool(sheet and max(sheet.wanted, default=0) >= layout.TRACE_N)
     return record_tracer(model.k == 1, bool(options.half_life), after)(
         *(*bank, slots, codes, model.rules, model.k + 1, options.intercept, options.memory),
-        *(options.by_time, model.horizon(rows), alarms.limits(options.alarm_level)),
+        *(options.by_time, model.horizon(rows.received), alarms.limits(options.alarm_level)),
         *(options.restart_after or 0, taken, *raw(rows), *sheet_arguments(sheet, start)),
     )

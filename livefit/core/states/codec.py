@@ -17,14 +17,14 @@ from livefit.core.inputs.rows import Labels
 from livefit.core.layout import Floats
 from livefit.core.model import Model
 from livefit.core.options import Options
-from livefit.core.states.alarms import are_watches, watch_size
+from livefit.core.states import alarms
 from livefit.core.states.array_fleet import ArrayFleet
 from livefit.core.states.bank import no_skips
 from livefit.core.states.fleet_state import FleetState
-from livefit.core.states.footprint import Room, footprint
+from livefit.core.states.footprint import Room, footprint, key_bytes
 from livefit.core.states.kinds import new_fleet, new_state
 from livefit.core.states.state import State
-from livefit.core.states.validity import MOST_ROWS, are_counts, are_records, require
+from livefit.core.states.validity import LARGEST_COUNT, are_counts, are_records, require
 
 MAGIC = b"LVFT"
 VERSION = 1
@@ -44,16 +44,23 @@ def encode(state: State | FleetState, only: list[str] | None = None) -> bytes:
     arrays: list[Any]
     if isinstance(state, ArrayFleet):
         slots = state.slots(keys)
-        skipped, arrays = state.skipped[slots], [state.watches[slots], state.records[slots]]
+        skipped, watches, arrays = (
+            state.skipped[slots],
+            state.watches[slots],
+            [state.records[slots]],
+        )
     else:
         each = [state] if isinstance(state, State) else list(map(state.member, keys))
         dumps, skipped = [one.dump() for one in each], no_skips(0)
         skipped = np.array([one.skipped for one in each]) if each else skipped
-        arrays, header["sizes"] = [*(one.watch for one in each), *dumps], list(map(len, dumps))
+        watches = np.array([one.watch for one in each]).reshape(len(each), alarms.watch_size(model))
+        arrays, header["sizes"] = dumps, list(map(len, dumps))
+    if model.options.restart_after:
+        header["tails"] = True
     # Counts of zero would be two fifths of a fleet's bytes.
     occurring: Any = np.flatnonzero(skipped.any(axis=0)) if skipped.any() else []
     header["reasons"] = [layout.SKIP_REASONS[reason] for reason in occurring]
-    arrays.insert(0, skipped[:, occurring])
+    arrays = [skipped[:, occurring], alarms.to_stored(model, watches), *arrays]
     text = json.dumps(header, separators=(",", ":")).encode()
     numbers = (np.ascontiguousarray(array, "<f8").tobytes() for array in arrays)
     body = b"".join([_PREFIX.pack(MAGIC, VERSION, len(text)), text, *numbers])
@@ -115,13 +122,14 @@ def _restore(header: dict[str, Any], numbers: Floats, room: Room | None) -> Stat
     require(are_counts(counts) and (model.predictors or not counts.any()), "skipped rows")
     skipped, numbers = no_skips(size), numbers[counts.size :]
     skipped[:, [layout.SKIP_REASONS.index(reason) for reason in reasons]] = counts
-    watches, numbers = np.split(numbers, [size * watch_size(model)])
-    watches = watches.reshape(size, watch_size(model))
-    require(are_watches(model, watches), "alarms")
+    watches, numbers = np.split(numbers, [size * alarms.stored_size(model)])
+    watches = watches.reshape(size, alarms.stored_size(model))
+    watches = alarms.from_stored(model, watches, "tails" in header)
+    require(alarms.are_watches(model, watches), "alarms")
     least = 0 if model.options.window else layout.summary_size(model.p, model.k + 1)
     require(len(numbers) >= size * least, "sizes")
     if room and keys is not None:
-        room(model, footprint(model, size, 0, True))
+        room(model, footprint(model, size, 0, True, key_bytes(keys)))
 
     whole = new_state(model) if keys is None else new_fleet(model)
     if isinstance(whole, FleetState):
@@ -154,5 +162,5 @@ def _model(header: dict[str, Any]) -> Model:
 
 
 def _whole(value: Any) -> int:
-    require(type(value) is int and 0 <= value <= MOST_ROWS, "counts")
+    require(type(value) is int and 0 <= value <= LARGEST_COUNT, "counts")
     return int(value)

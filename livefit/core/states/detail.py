@@ -23,7 +23,7 @@ from livefit.core.layout import (
     Floats,
 )
 from livefit.core.model import Model
-from livefit.core.states.validity import are_counts, are_records, require
+from livefit.core.states.validity import MOST_ROWS, are_counts, are_records, require
 
 _NO_BLOCKS = -1
 
@@ -88,8 +88,10 @@ class Detail:
         blocks = numbers[: used * size].reshape(used, size)
         sample = numbers[blocks.size :].reshape(int(ledger[SAMPLED]), self.sample.shape[1])
         require(not used or (are_records(self._model, blocks) and blocks[:, COUNT].all()), "blocks")
-        require(ledger[BLOCKS_USED] == _NO_BLOCKS or blocks[:, COUNT].sum() == n, "blocks")
-        require(are_counts(sample[:, -1]) and (sample[:, -1] < ledger[OFFERED]).all(), "sample")
+        if max(n, ledger[OFFERED]) < MOST_ROWS:  # Larger counts are rounded.
+            require(ledger[BLOCKS_USED] == _NO_BLOCKS or blocks[:, COUNT].sum() == n, "blocks")
+            require((sample[:, -1] < ledger[OFFERED]).all(), "sample")
+        require(are_counts(sample[:, -1]), "sample")
         self._start_blocks(ledger[BLOCKS_USED] != _NO_BLOCKS)
         self.ledger[:], self.blocks[:used] = ledger, blocks
         self._hold(sample)
@@ -102,9 +104,9 @@ class Detail:
     def _hold(self, rows: Floats, room: int = 0) -> None:
         capacity = int(self.ledger[CAPACITY])
         # A position of -1 marks a slot that no row has taken.
-        self.sample = np.full((min(max(len(rows), room), capacity), rows.shape[1]), -1.0)
-        self.sample[: len(rows)] = rows
-        self.ledger[SAMPLED], self.cramped = len(rows), len(self.sample) < capacity
+        sample = np.full((min(max(len(rows), room), capacity), rows.shape[1]), -1.0)
+        sample[: len(rows)] = rows
+        self.sample, self.ledger[SAMPLED], self.cramped = sample, len(rows), len(sample) < capacity
 
     def _merge_blocks(self, other: "Detail") -> None:
         ours, theirs = self.used_blocks, other.used_blocks

@@ -3,7 +3,7 @@
 import bisect
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from livefit.core.model import Model
 from livefit.core.readings.results import Columns
 from livefit.core.readings.table import table
 from livefit.core.states.bank import raw
+from livefit.core.states.footprint import key_bytes
 from livefit.core.states.state import State, check_guarantee
 
 
@@ -25,6 +26,7 @@ class FleetState(ABC):
         self.model = model
         self._sorted: list[str] = []
         self._unsorted: list[str] = []
+        self.key_bytes = 0
 
     @property
     @abstractmethod
@@ -60,6 +62,7 @@ class FleetState(ABC):
         new = [key for key in dict.fromkeys(keys) if key not in self.members]
         self._enrol(new)
         self._unsorted += new
+        self.key_bytes += key_bytes(new)
 
     def member(self, key: str) -> State:
         """Good until the fleet next changes. Adopt a new model on the fleet, not on this."""
@@ -69,6 +72,7 @@ class FleetState(ABC):
     def remove(self, key: str) -> None:
         self.require(key)
         self._remove(key)
+        self.key_bytes -= key_bytes([key])
         del self.keys()[bisect.bisect_left(self.keys(), key)]
 
     def learn(self, model: Model, rows: Rows) -> int:
@@ -76,6 +80,9 @@ class FleetState(ABC):
         assert rows.keys
         self.adopt(model)
         return self._learn(rows, rows.keys)
+
+    def single_step(self, rows: Rows) -> Callable[[], int] | None:
+        return None
 
     def merge(self, other: "FleetState") -> None:
         self.adopt(self.model.merged(other.model))
@@ -97,6 +104,10 @@ class FleetState(ABC):
     ) -> Columns:
         check_guarantee(self.model.options, inference)
         return table(self.model, keys, *self.estimates(keys, inference), goal)
+
+    @abstractmethod
+    def extent(self) -> tuple[int, float]:
+        """As `State.extent`, for all its members."""
 
     @abstractmethod
     def all_skipped(self) -> Ints:

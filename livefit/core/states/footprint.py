@@ -1,6 +1,6 @@
 """About how much memory a state takes, or would take, so that a server can refuse in time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from livefit.core import layout
@@ -11,7 +11,7 @@ from livefit.core.states.alarms import watch_size
 # Raises unless a state of this model may have so many bytes.
 Room: TypeAlias = Callable[[Model, int], None]
 
-_KEY_BYTES = 150  # A short key, and its places in a dict and a list.
+_KEY_BYTES = 150  # A key's object without its text, and its places in a dict and a list.
 _OBJECT_BYTES = 2000  # The Python objects of a state.
 
 
@@ -23,7 +23,12 @@ def most_rows(model: Model) -> int:
     return options.sample
 
 
-def footprint(model: Model, members: int, rows: int, fleet: bool) -> int:
+def key_bytes(keys: Iterable[str]) -> int:
+    """The memory that the text of these keys takes."""
+    return sum(len(key) if key.isascii() else 4 * len(key) for key in keys)
+
+
+def footprint(model: Model, members: int, rows: int, fleet: bool, text: int = 0) -> int:
     """Bytes for so many regressions, which between them were given so many rows to keep."""
     options, summary = model.options, layout.summary_size(model.p, model.k + 1)
     doubles = summary * (2 if options.half_life else 1) + watch_size(model)
@@ -34,4 +39,4 @@ def footprint(model: Model, members: int, rows: int, fleet: bool) -> int:
     row = layout.sample_width(model.p)
     if options.window:  # It keeps room to grow, and the summaries of its panes.
         row = 2 * (model.p + layout.HELD_COLUMNS + 2 * summary // layout.PANE)
-    return members * each + 8 * row * min(rows, members * most_rows(model))
+    return text + members * each + 8 * row * min(rows, members * most_rows(model))

@@ -20,7 +20,7 @@ class Forgetting(State):
             return self._sift(rows, sheet)
         bank = self.record[None], self.skipped[None], self.watch[None]
         skips = trace_members(self.model, bank, ONLY_SLOT, rows, sheet)[0]
-        self._pick(rows, skips, self.model.horizon(rows))
+        self._pick(rows, skips, self.model.horizon(rows.received))
         return skips
 
     def _add_detail(self, before: Floats, rows: Rows) -> None:
@@ -28,7 +28,7 @@ class Forgetting(State):
 
     def _learn(self, rows: Rows) -> int:
         skips = learn_members(self.model, self.record[None], self.skipped[None], ONLY_SLOT, rows)
-        self._pick(rows, skips, self.model.horizon(rows))
+        self._pick(rows, skips, self.model.horizon(rows.received))
         return skips
 
     def _merge(self, other: State) -> None:

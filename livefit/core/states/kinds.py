@@ -1,5 +1,6 @@
 """Which kind of state serves a model, and the fleet that holds one for each member."""
 
+import math
 from collections.abc import Collection
 from itertools import pairwise
 
@@ -8,14 +9,29 @@ import numpy as np
 from livefit.core.estimate import Estimate
 from livefit.core.inputs.keys import Keys, from_objects
 from livefit.core.inputs.rows import Rows
-from livefit.core.layout import SPIKE_SHARE, Ints
+from livefit.core.layout import WAITING, Ints
 from livefit.core.model import Model
+from livefit.core.readings import times
 from livefit.core.states.array_fleet import ArrayFleet
 from livefit.core.states.bank import no_skips
 from livefit.core.states.fleet_state import FleetState, grouped
 from livefit.core.states.forgetting import Forgetting
 from livefit.core.states.state import State
+from livefit.core.states.validity import MOST_ROWS
 from livefit.core.states.window import Window
+
+
+def check_merge(ours: State | FleetState, theirs: State | FleetState, now: float) -> None:
+    """Refuse a merge that would make a count inexact, or shut out every later row."""
+    ours.model.merged(theirs.model)
+    (count, _), (more, newest) = ours.extent(), theirs.extent()
+    if count + more > MOST_ROWS:
+        raise ValueError("other cannot be merged: together they would count over 2^53 rows")
+    if newest > ours.model.horizon(now):
+        raise ValueError(
+            f"other cannot be merged: it has a row dated {times.moment(newest)}, which is more "
+            "than max_lead ahead of the clock"
+        )
 
 
 def new_state(model: Model) -> State:
@@ -52,10 +68,16 @@ class ObjectFleet(FleetState):
     def all_skipped(self) -> Ints:
         return sum((state.skipped for state in self._states.values()), no_skips())
 
+    def extent(self) -> tuple[int, float]:
+        counts, newest = zip(
+            (0, -math.inf), *(s.extent() for s in self._states.values()), strict=True
+        )
+        return max(counts), max(newest)
+
     def estimates(self, keys: list[str], inference: str = "classical") -> tuple[Estimate, Ints]:
         values, skipped = np.empty((len(keys), self.model.offsets[-1])), no_skips(len(keys))
         blocks = np.empty(len(keys))
-        watch = np.empty((len(keys), SPIKE_SHARE)) if self.model.options.alarm_level else None
+        watch = np.empty((len(keys), WAITING)) if self.model.options.alarm_level else None
         for i, key in enumerate(keys):
             _, estimate, skipped[i] = self._member(key).snapshot(inference)
             values[i], blocks[i] = estimate.values, estimate.blocks

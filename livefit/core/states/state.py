@@ -1,6 +1,8 @@
 """All that a regression remembers, and the operations on it. Not safe across threads."""
 
 import copy
+import functools
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -23,6 +25,7 @@ from livefit.core.states.bank import (
     ONLY_SLOT,
     empty_record,
     empty_records,
+    extent_of,
     held_as_rows,
     no_skips,
     raw,
@@ -111,6 +114,17 @@ class State:
             self.adopt(model)
         return self.trace(rows, None) if model.options.alarm_level else self._learn(rows)
 
+    def single_step(self, rows: Rows) -> Callable[[], int] | None:
+        """`learn` as one compiled call, which nothing can interrupt. None if it takes more."""
+        model, detail = self.model, self.detail
+        m = model.k + 1
+        if len(rows.y) * m >= 2 * SHARE or model.options.memory or model.options.alarm_level:
+            return None
+        if detail.cramped:
+            detail.make_room(len(rows.y))
+        kept = self.record, self.skipped, detail.ledger, detail.blocks, detail.sample
+        return functools.partial(learn, *kept, model.rules, m, model.is_plain_line, *raw(rows))
+
     def trace(self, rows: Rows, sheet: Sheet | None) -> int:
         """Learn row by row. Returns how many of the rows were not usable."""
         if self.model.options.restart_after:
@@ -138,6 +152,10 @@ class State:
             alarms.continue_watch(self.watch, watches[0], count)
         return len(rows.y) - sum(scored)
 
+    def extent(self) -> tuple[int, float]:
+        """A bound on each of its counts, and the newest time that it has seen."""
+        return extent_of(self.record[None], self.skipped[None], self.watch[None])
+
     def merge(self, other: "State") -> None:
         self.adopt(self.model.merged(other.model))
         if other.model.predictors:
@@ -162,7 +180,7 @@ class State:
         if inference == "robust":
             estimate = self._detailed()._jackknife(estimate)
         if self.model.options.alarm_level:
-            estimate.watch = self.watch[: layout.SPIKE_SHARE].copy()
+            estimate.watch = self.watch[: layout.WAITING].copy()
         return self.model, estimate, self.skipped.tolist()
 
     def sampled(self) -> Floats:

@@ -1,4 +1,7 @@
-"""Whether numbers that came from outside can be what they claim to be."""
+"""Whether numbers that came from outside can be what they claim to be.
+
+Sums may have overflowed, so NaN and infinity pass where they cannot harm a kernel.
+"""
 
 from typing import Any
 
@@ -8,7 +11,8 @@ from livefit.core import layout
 from livefit.core.layout import Floats
 from livefit.core.model import Model
 
-MOST_ROWS = 2**53
+MOST_ROWS = 2**53  # Doubles count exactly up to here, so no merge may pass it.
+LARGEST_COUNT = 2**62  # Rows that are added after such a merge must still load.
 
 
 def require(holds: Any, what: str) -> None:
@@ -17,7 +21,9 @@ def require(holds: Any, what: str) -> None:
 
 
 def are_counts(numbers: Floats) -> bool:
-    return bool(((numbers >= 0) & (numbers <= MOST_ROWS) & (numbers == np.floor(numbers))).all())
+    return bool(
+        ((numbers >= 0) & (numbers <= LARGEST_COUNT) & (numbers == np.floor(numbers))).all()
+    )
 
 
 def are_records(model: Model, records: Floats) -> bool:
@@ -27,13 +33,9 @@ def are_records(model: Model, records: Floats) -> bool:
     low, high = np.split(used[:, layout.range_start(m) : size], 2, axis=1)
     decays = used[:, 2 * size :]
 
-    def are_moments(start: int) -> Any:
+    def are_moments(start: int) -> bool:
         moments = used[:, start : start + layout.range_start(m)]
-        return (
-            np.isfinite(np.delete(moments, layout.LAST_AT, axis=1)).all()
-            and (moments[:, layout.pivots(m)] >= 0).all()
-            and (moments[:, layout.WEIGHT] > 0).all()
-        )
+        return not (moments[:, [layout.WEIGHT, *layout.pivots(m)]] < 0).any()
 
     return not len(used) or bool(
         model.predictors
@@ -41,5 +43,5 @@ def are_records(model: Model, records: Floats) -> bool:
         and all(map(are_moments, (0, size) if forgetting else (0,)))
         and ((low >= -layout.LARGEST) & (low <= high) & (high <= layout.LARGEST)).all()
         and (used[:, layout.LAST_AT] <= layout.LARGEST).all()
-        and ((decays >= 1) & (decays <= MOST_ROWS)).all()
+        and ((decays > 0) & (decays <= LARGEST_COUNT)).all()
     )

@@ -16,7 +16,14 @@ from livefit.core.model import Model
 from livefit.core.options import most_window_rows
 from livefit.core.readings.sheet import Sheet
 from livefit.core.states import alarms
-from livefit.core.states.bank import held_as_rows, no_skips, raw, sheet_arguments
+from livefit.core.states.bank import (
+    empty_record,
+    extent_of,
+    held_as_rows,
+    no_skips,
+    raw,
+    sheet_arguments,
+)
 from livefit.core.states.state import State
 from livefit.core.states.validity import require
 
@@ -45,6 +52,12 @@ class Window(State):
         options = self.model.options
         return int(self.held[-1].searchsorted(newest - options.memory, "right")) * options.by_time
 
+    def extent(self) -> tuple[int, float]:
+        count, heard = extent_of(
+            empty_record(self.model)[None], self.skipped[None], self.watch[None]
+        )
+        return count, max(heard, self.held[-1].max(initial=-math.inf))
+
     def clear(self) -> None:
         super().clear()
         self._hold_nothing()
@@ -69,7 +82,7 @@ class Window(State):
                 *(self._held, self._held, self._marks, self._tree, self.skipped, self.watch),
                 *(model.rules, model.k + 1, model.is_plain_line, options.intercept, *self._extent),
                 *(
-                    model.horizon(rows),
+                    model.horizon(rows.received),
                     alarms.limits(options.alarm_level),
                     options.restart_after or 0,
                 ),
@@ -122,7 +135,7 @@ class Window(State):
 
     def _learn(self, rows: Rows) -> int:
         before = sum(self.skipped.tolist())
-        self._keep(rows, self.skipped, self.model.horizon(rows))
+        self._keep(rows, self.skipped, self.model.horizon(rows.received))
         return sum(self.skipped.tolist()) - before
 
     def _merge(self, other: State) -> None:
