@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import livefit
-from livefit.core.kernels import jit
+from livefit.core.kernels import cache
 from tests.reference import require, require_program
 
 ROOT = Path(__file__).parent.parent
@@ -51,7 +51,7 @@ def test_every_public_name_can_be_imported():
 def test_the_cache_of_kernels_watches_all_that_they_import():
     sources = "".join(path.read_text() for path in ROOT.glob("livefit/core/kernels/*.py"))
     imported = re.findall(r"^from livefit\.core(?:\.| import )(\w+)", sources, re.MULTILINE)
-    assert set(imported) == {"kernels", *jit.SHARED_WITH_KERNELS}
+    assert set(imported) == {"kernels", *cache.SHARED_WITH_KERNELS}
 
 
 def test_the_curl_example(shared):

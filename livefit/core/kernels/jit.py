@@ -1,15 +1,15 @@
-"""How kernels are compiled and cached, and the few instructions that numba does not offer."""
+"""How kernels are compiled, and the few instructions that numba does not offer."""
 
 import functools
-import zlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from livefit.core.kernels.cache import KernelCache
 
 Args = ParamSpec("Args")
 Result = TypeVar("Result")
@@ -27,9 +27,6 @@ ROWS = (TABLE, COLUMN, COLUMN, COLUMN)
 NUMBER = types.float64
 INTEGER = types.int64
 FLAG = types.boolean
-
-# The modules of the core that kernels import, and so compile in.
-SHARED_WITH_KERNELS = ("estimate", "layout", "scoring", "transforms")
 
 # "contract" allows fused multiply-adds. Any wider fastmath would drop NaN checks and TwoSum.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
@@ -71,16 +68,16 @@ def entry(*signature: Any) -> Callable[[Callable[Args, Result]], Callable[Args, 
     """Compile a function that Python calls, or load it from the disk cache, at its first call."""
 
     def decorate(function: Callable[Args, Result]) -> Callable[Args, Result]:
-        # numba names its cache after the function and watches only that function's file.
-        function.__qualname__ += f"_{_source_checksum():08x}"
-        compiler = functools.partial(njit, [signature], nogil=True, **_OPTIONS)
+        # The name tells apart the kernels that one factory makes, in the cache and in the linker.
+        function.__qualname__ += "".join(f"_{c.cell_contents}" for c in function.__closure__ or ())
+        cache = KernelCache(function)
 
         @functools.cache
         def load() -> Any:
-            try:
-                compiled = compiler(cache=True)(function)
-            except (RuntimeError, OSError):  # No folder for the cache, or no room in it.
-                compiled = compiler()(function)
+            compiled = njit(nogil=True, **_OPTIONS)(function)
+            compiled._cache = cache
+            compiled.compile(signature)
+            compiled.disable_compile()
             kernel.__setstate__((compiled, (), None, vars(kernel)))  # type: ignore[attr-defined]
             return compiled
 
@@ -94,13 +91,6 @@ def entry(*signature: Any) -> Callable[[Callable[Args, Result]], Callable[Args, 
 def load(*entries: Any) -> None:
     for kernel in entries:
         kernel.load()
-
-
-@functools.cache
-def _source_checksum() -> int:
-    here = Path(__file__).parent
-    shared = (here.parent / f"{module}.py" for module in SHARED_WITH_KERNELS)
-    return zlib.crc32(b"".join(path.read_bytes() for path in [*sorted(here.glob("*.py")), *shared]))
 
 
 def _instruction(emit: Callable[[Any, Any], Any]) -> Callable[[float, float], float]:
