@@ -9,6 +9,10 @@ class UnreachableError(ServerError, ConnectionError):
     """The server did not answer."""
 
 
+class CallResetError(UnreachableError):
+    """Something between client and server, such as a proxy, ended the call."""
+
+
 class StreamNotFoundError(ServerError, KeyError):
     """The server has no stream, fleet or member of that name."""
 

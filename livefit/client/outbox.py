@@ -104,23 +104,25 @@ class Outbox:
 
     def put(self, lane: Lane, head: bytes, rows: Rows) -> None:
         kind, n = (head, rows.weight is None, rows.at is None), len(rows.y)
+        body = request_body(rows)
         with self._changed:
             if lane.lost:
                 return self._report(lane, n, ValueError("rows before them were refused"))
             batch = lane.joinable
-            if batch is None or batch.kind != kind or batch.size >= BATCH_BYTES // 2:
+            if batch is None or batch.kind != kind or batch.size + len(body) > BATCH_BYTES:
                 self._batches += 1
                 batch = _Batch(self._batches, lane, kind, lane.position, lane.after_gap)
+                batch.parts, batch.size = [head], len(head)
+                self._size += len(head)
                 lane.joinable, lane.after_gap = batch, False
                 self._unsent.append(batch)
-            part = request_body(rows, b"" if batch.parts else head)
-            batch.parts.append(part)
+            batch.parts.append(body)
             batch.rows += n
-            batch.size += len(part)
+            batch.size += len(body)
             lane.position += n
             lane.queued += n
             self._rows += n
-            self._size += len(part)
+            self._size += len(body)
             if batch.size >= BATCH_BYTES // 2:
                 self._hurry()
             return self._review()

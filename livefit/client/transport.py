@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator
 from concurrent import futures
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypedDict, Unpack
@@ -14,13 +16,15 @@ from typing import Any, TypedDict, Unpack
 import grpc
 from google.protobuf.message_factory import GetMessageClass
 
-from livefit.errors import UnreachableError
+from livefit.errors import CallResetError, UnreachableError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.v1.livefit_pb2_grpc import RegressionServiceStub
 from livefit.wire import SERVICE, calls
+from livefit.wire.rows import CALL_BYTES
 
 DEFAULT_TIMEOUT = 10.0
 _RETRY_SECONDS = 0.05
+_FRAME_BYTES = 5  # gRPC puts this many in front of each message.
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 _CHANNEL_OPTIONS = [
@@ -76,6 +80,7 @@ class Transport(ABC):
         self._credentials = _credentials(host, security)
         self._inherited: list[Any] = []
         self._closed = False
+        self._call_limit = math.inf  # How many bytes one StreamRows call may carry.
 
     @cached_property
     def channel(self) -> grpc.Channel:
@@ -113,29 +118,48 @@ class Transport(ABC):
     def stream_rows(
         self, requests: Iterable[bytes]
     ) -> Generator[pb.Receipt | Exception, None, None]:
-        """The answer to each serialised request, or why it was refused. Closing ends the call."""
-        method: Any = self.channel.stream_stream(
-            f"/{SERVICE.full_name}/StreamRows", None, pb.StreamRowsResponse.FromString
-        )
-        call = method(iter(requests), metadata=self.metadata)
-        try:
-            with self._translating():
-                for response in call:
-                    code, message = response.refusal.code, response.refusal.message
-                    yield (
-                        calls.error_of(_CODES[code], message, self.address)
-                        if code
-                        else response.receipt
-                    )
-        finally:
-            call.cancel()
+        """Yield the answer to each serialised request, or why it was refused.
+
+        A proxy may count a whole call as one request body. Once one has cut off a long call, the
+        requests go in a series of short ones.
+        """
+        path = f"/{SERVICE.full_name}/StreamRows"
+        method: Any = self.channel.stream_stream(path, None, pb.StreamRowsResponse.FromString)
+        source, held_over, size = iter(requests), list[bytes](), 0
+
+        def one_call() -> Iterator[bytes]:
+            nonlocal size
+            for request in chain([held_over.pop()] if held_over else [], source):
+                is_first, size = not size, size + _FRAME_BYTES + len(request)
+                if size > self._call_limit and not is_first:
+                    held_over.append(request)
+                    return
+                yield request
+
+        while True:
+            size = 0
+            call = method(one_call(), metadata=self.metadata)
+            try:
+                with self._translating():
+                    for answer in call:
+                        code, why = _CODES[answer.refusal.code], answer.refusal.message
+                        ok = code == grpc.StatusCode.OK
+                        yield answer.receipt if ok else calls.error_of(code, why, self.address)
+            except CallResetError:
+                if size > CALL_BYTES:
+                    self._call_limit = CALL_BYTES
+                raise
+            finally:
+                call.cancel()
+            if not held_over:
+                return
 
     @contextlib.contextmanager
     def _translating(self) -> Iterator[None]:
         try:
             yield
         except grpc.RpcError as error:
-            raise calls.error_of(error.code(), error.details(), self.address) from None
+            raise calls.error_of_call(error, self.address) from None
 
     async def close(self) -> None:
         self._closed = True

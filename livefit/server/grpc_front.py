@@ -42,7 +42,7 @@ def _handler(service: Service, method: Any) -> Any:
         try:
             return await act(request, grant(context))
         except Exception as error:
-            await context.abort(*refusal(error))
+            await context.abort(*refusal(error), (calls.SERVER_TRAILER,))
 
     async def many(request: Any, context: Any) -> None:
         try:
@@ -53,7 +53,7 @@ def _handler(service: Service, method: Any) -> Any:
                     except Exception:  # The caller has gone.
                         return
         except Exception as error:
-            await context.abort(*refusal(error))
+            await context.abort(*refusal(error), (calls.SERVER_TRAILER,))
 
     shape = "_".join(
         "stream" if s else "unary" for s in (method.client_streaming, method.server_streaming)

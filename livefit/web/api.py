@@ -50,6 +50,8 @@ _HTTP_CODES = {
     "ABORTED": 507,
 }
 _HEARTBEAT_SECONDS = 15.0  # Proxies drop a silent connection.
+# Without the second, nginx holds events back until they fill its buffer.
+_EVENT_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
 
 
 def routes(service: Service) -> list[web.RouteDef]:
@@ -133,7 +135,7 @@ async def _once(message: Any) -> AsyncIterator[Any]:
 async def _events(request: web.Request, answers: Any) -> web.StreamResponse:
     async with contextlib.aclosing(answers):
         first = await anext(answers)  # So that a refusal has its status code.
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        response = web.StreamResponse(headers=_EVENT_HEADERS)
         await response.prepare(request)
         beating = asyncio.create_task(_beat(response))
         try:

@@ -31,7 +31,9 @@ def _check_sender(request: web.Request, only_loopback: bool) -> None:
     host, headers = request.headers.get("Host", ""), request.headers
     if only_loopback and host and not calls.is_loopback(urlsplit(f"//{host}").hostname or ""):
         raise AccessError("a server without tokens answers only to localhost or its address")
-    foreign = "Origin" in headers and urlsplit(headers["Origin"]).netloc != host
+    # A proxy may rewrite Host, and the page asks for its scripts with an Origin. They hold no data.
+    public = request.path.startswith("/static/")
+    foreign = not public and "Origin" in headers and urlsplit(headers["Origin"]).netloc != host
     # Following a link to the page is harmless.
     fetched = headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
     if foreign or (fetched and request.path != "/"):

@@ -17,6 +17,8 @@ DEFAULT_ADDRESS = f"127.0.0.1:{DEFAULT_PORT}"
 DEFAULT_WATCH_INTERVAL = 0.1
 MAX_NAME_LENGTH = 255
 PING_SECONDS = 10  # How often a client may check that a quiet connection is alive.
+# The trailer of every status that the server itself sends. A proxy's statuses lack it.
+SERVER_TRAILER = ("livefit-status", "1")
 _MAX_SECONDS = 86_400
 
 # The first that matches an exception gives its code.
@@ -37,6 +39,7 @@ EXPECTED_ERRORS = tuple(_ERRORS.values())
 
 # Longer text can make gRPC replace the status with one of its own.
 _MAX_ERROR_LENGTH = 500
+# gRPC reports a failed handshake as UNAVAILABLE, with only its text to tell. This picks a hint.
 _ABOUT_TLS = re.compile(r"(?i)\bssl|\btls|certificate|peer name|hostname verif")
 
 
@@ -91,6 +94,21 @@ def status_of(error: Exception) -> tuple[grpc.StatusCode, str]:
     """The status that stands for one of EXPECTED_ERRORS."""
     code = next(code for code, kind in _ERRORS.items() if isinstance(error, kind))
     return code, str(error)[:_MAX_ERROR_LENGTH]
+
+
+def error_of_call(failure: grpc.RpcError, address: str) -> Exception:
+    """The exception for a failed call, whether the server or something on the way failed it."""
+    code, details = failure.code(), failure.details()
+    trailers: Any = failure.trailing_metadata() or ()
+    if (
+        code in (grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN)
+        and SERVER_TRAILER not in trailers
+    ):
+        return errors.CallResetError(
+            f"the call to {address} was cut off ({details}): if a proxy is on the way, "
+            "check its limit on the size of a request"
+        )
+    return error_of(code, details, address)
 
 
 def error_of(code: grpc.StatusCode, details: str | None, address: str) -> Exception:

@@ -17,7 +17,8 @@ from livefit.core.layout import Floats
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.model import labels_from, labels_to
 
-BATCH_BYTES = 2**20
+CALL_BYTES = 2**20  # All that nginx lets through in one call, by default.
+BATCH_BYTES = CALL_BYTES * 7 // 8  # The rest is for a message's names and its origin.
 
 _COLUMNS = (
     (pb.Rows.X_FIELD_NUMBER, "<f8"),
@@ -27,15 +28,23 @@ _COLUMNS = (
     (pb.Rows.KEY_INDEX_FIELD_NUMBER, "<i4"),
 )
 _NAME_OVERHEAD = 3
+_KEY_INDEX_BYTES = 4
 
 
 def batches(rows: Rows) -> Iterator[Rows]:
-    """Cut rows so that each part makes a message of one to two BATCH_BYTES, or less."""
+    """Cut rows so that each part's columns and keys take at most BATCH_BYTES."""
     n, keys = len(rows.y), rows.keys
-    row_bytes, name_bytes = 8 * (rows.x.shape[1] + 1), keys.longest + _NAME_OVERHEAD if keys else 0
+    columns = rows.x.shape[1] + 1 + (rows.weight is not None) + (rows.at is not None)
+    row_bytes, name_bytes = 8 * columns, 0
+    if keys:
+        row_bytes, name_bytes = row_bytes + _KEY_INDEX_BYTES, keys.longest + _NAME_OVERHEAD
+    all_names = len(keys.names) * name_bytes if keys else 0
     # If the names are few, each part carries them all, and the server looks them up once.
-    own_names = keys and len(keys.names) * name_bytes > min(BATCH_BYTES // 2, n * name_bytes)
-    step = BATCH_BYTES // (row_bytes + (name_bytes if own_names else 0))
+    own_names = all_names > min(BATCH_BYTES // 2, n * name_bytes)
+    if own_names:
+        step = BATCH_BYTES // (row_bytes + name_bytes)
+    else:
+        step = (BATCH_BYTES - all_names) // row_bytes
     for start in range(0, n, step):
         part = rows if n <= step else rows.cut(start, start + step)
         yield part._replace(keys=part.keys.compact()) if own_names and part.keys else part
