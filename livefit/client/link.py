@@ -85,7 +85,7 @@ class Link:
         if goodbye := self._sender.goodbye():
             with contextlib.suppress(ServerError):
                 await self.transport.call_once(goodbye, _GOODBYE_SECONDS)
-        await self.transport.close()
+        self.transport.close()
         self._raise(None, False)
 
     def _start(self) -> None:
@@ -97,7 +97,7 @@ class Link:
 
     def _after_fork(self) -> None:
         """The parent will send what is buffered, and its producer's numbers are its own."""
-        self.transport.forget_channels()
+        self.transport.forget_channel()
         self._start()
         for feed in self._feeds.values():
             feed.attach(self.outbox)

@@ -10,7 +10,6 @@ from concurrent import futures
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypedDict, Unpack
 
 import grpc
@@ -84,8 +83,11 @@ class Transport(ABC):
 
     @cached_property
     def channel(self) -> grpc.Channel:
-        """Rows always leave from a thread, so that a busy event loop does not hold them back."""
-        return self._open(grpc)  # type: ignore[no-any-return]
+        """One channel serves all calls, from any thread or event loop."""
+        target = f"dns:///{self.address}"
+        if self._credentials:
+            return grpc.secure_channel(target, self._credentials, _CHANNEL_OPTIONS)
+        return grpc.insecure_channel(target, _CHANNEL_OPTIONS)
 
     async def call(self, request: Any, extra_time: float = 0.0) -> Any:
         """Call the method that takes this kind of request, or a list of them, until it answers.
@@ -108,12 +110,12 @@ class Transport(ABC):
         if isinstance(request, list):
             kind, request = type(request[0]), iter(request)
         with self._translating():
-            return await self._invoke(kind, request, timeout)
+            return await self._invoke(self._methods[kind], request, timeout)
 
     def call_now(self, request: Any, timeout: float | None = None) -> Any:
         """Once, for a caller that cannot await."""
         with self._translating():
-            return self._blocking[type(request)](request, timeout or self.timeout, self.metadata)
+            return self._methods[type(request)](request, timeout or self.timeout, self.metadata)
 
     def stream_rows(
         self, requests: Iterable[bytes]
@@ -161,27 +163,22 @@ class Transport(ABC):
         except grpc.RpcError as error:
             raise calls.error_of_call(error, self.address) from None
 
-    async def close(self) -> None:
+    def close(self) -> None:
         self._closed = True
         self.channel.close()
 
-    def forget_channels(self) -> None:
-        """In a forked child. They stay referenced, since closing them would touch the parent's."""
-        names = ("channel", "_blocking", "_loop_channel", "_methods")
-        self._inherited += [vars(self).pop(name, None) for name in names]
+    def forget_channel(self) -> None:
+        """In a forked child, set the channel aside. Freeing it would close the parent's."""
+        self._inherited += [vars(self).pop(name, None) for name in ("channel", "_methods")]
 
     @cached_property
-    def _blocking(self) -> dict[type, Any]:
-        return _methods_by_request(self.channel)
-
-    def _open(self, flavour: ModuleType) -> Any:
-        target = f"dns:///{self.address}"
-        if self._credentials:
-            return flavour.secure_channel(target, self._credentials, _CHANNEL_OPTIONS)
-        return flavour.insecure_channel(target, _CHANNEL_OPTIONS)
+    def _methods(self) -> dict[type, Any]:
+        """The service's methods, by the type of their request."""
+        stub = RegressionServiceStub(self.channel)
+        return {GetMessageClass(m.input_type): getattr(stub, m.name) for m in SERVICE.methods}
 
     @abstractmethod
-    async def _invoke(self, kind: type, request: Any, timeout: float) -> Any: ...
+    async def _invoke(self, method: Any, request: Any, timeout: float) -> Any: ...
 
     @abstractmethod
     async def wait(self, future: futures.Future[None], seconds: float) -> None: ...
@@ -190,40 +187,40 @@ class Transport(ABC):
     async def sleep(self, seconds: float) -> None: ...
 
 
-def _methods_by_request(channel: Any) -> dict[type, Any]:
-    stub = RegressionServiceStub(channel)
-    return {GetMessageClass(m.input_type): getattr(stub, m.name) for m in SERVICE.methods}
-
-
 class Blocking(Transport):
-    async def _invoke(self, kind: type, request: Any, timeout: float) -> Any:
-        return self._blocking[kind](request, timeout, self.metadata)
+    """Its coroutines never suspend: they block the caller's thread."""
+
+    async def _invoke(self, method: Any, request: Any, timeout: float) -> Any:
+        return method(request, timeout, self.metadata)
 
     async def wait(self, future: futures.Future[None], seconds: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            future.result(seconds)
+        futures.wait([future], seconds)
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
 
 class Suspending(Transport):
-    _loop_channel: Any = None  # Opened by the first call, since it belongs to the running loop.
+    """It avoids `grpc.aio` and `asyncio.wait_for`, as both can swallow a task's cancellation."""
 
-    async def _invoke(self, kind: type, request: Any, timeout: float) -> Any:
-        if self._loop_channel is None:
-            self._loop_channel = self._open(grpc.aio)
-            self._methods = _methods_by_request(self._loop_channel)
-        return await self._methods[kind](request, timeout=timeout, metadata=self.metadata)
+    async def _invoke(self, method: Any, request: Any, timeout: float) -> Any:
+        call = method.future(request, timeout, self.metadata)
+        try:
+            await self.wait(call, None)
+            return call.result()
+        finally:
+            call.cancel()
 
-    async def close(self) -> None:
-        await super().close()
-        if self._loop_channel is not None:
-            await self._loop_channel.close()
+    async def wait(self, future: futures.Future[None], seconds: float | None) -> None:
+        loop = asyncio.get_running_loop()
+        done = loop.create_future()
 
-    async def wait(self, future: futures.Future[None], seconds: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.wrap_future(future), seconds)
+        def wake(_: object) -> None:
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(done.set_result, None)
+
+        future.add_done_callback(wake)
+        await asyncio.wait([done], timeout=seconds)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
