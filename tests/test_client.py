@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import pickle
 import socket
+import sys
 import threading
 import time
 
@@ -253,3 +254,56 @@ with livefit.connect({address!r}) as client:
     print(stream.fit().predict(2).extrapolated, stream.fit().n)
 """)
     assert (done.stdout, done.stderr) == ("False 3\n", "")
+
+
+@pytest.mark.parametrize("loop", ["flush", "fit", "watch"])
+def test_a_cancelled_task_always_ends(address, name, loop):
+    async def main():
+        async with livefit.aio.connect(address) as client:
+            stream = await client.stream(name)
+
+            async def work():
+                fits = stream.watch(0)
+                while not task.cancelling():
+                    await stream.add(1, 2)
+                    await (anext(fits) if loop == "watch" else getattr(stream, loop)())
+
+            swallowed = 0
+            for turns in range(60):
+                task = asyncio.create_task(work())
+                for _ in range(1 + turns % 12):
+                    await asyncio.sleep(0)
+                    time.sleep(0.002)  # So that answers and the cancellation arrive together.
+                task.cancel()
+                await asyncio.wait([task])
+                swallowed += not task.cancelled()
+            return swallowed
+
+    assert asyncio.run(main()) == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts descriptors in /proc")
+def test_dropped_clients_deliver_and_then_free_their_threads_and_sockets(address, name):
+    done = python(f"""
+import asyncio, os, threading, time, livefit
+
+def sockets():
+    with os.scandir("/proc/self/fd") as entries:
+        return sum(os.path.realpath(entry).count("socket:") for entry in entries)
+
+async def write():
+    stream = await (await livefit.aio.connect({address!r})).stream({name!r})
+    await stream.add(1, 2)
+
+reader = livefit.connect({address!r}).stream({name!r})
+before = sockets()
+for _ in range(10):
+    livefit.connect({address!r}).streams({name!r})
+    livefit.connect({address!r}).stream({name!r}).add(1, 2)
+    asyncio.run(write())
+give_up = time.monotonic() + 30
+while (threading.active_count() > 1 or sockets() > before) and time.monotonic() < give_up:
+    time.sleep(0.02)
+print(threading.active_count(), sockets() - before, reader.fit().n)
+""")
+    assert (done.stdout, done.stderr) == ("1 0 20\n", "")

@@ -340,3 +340,14 @@ def test_a_members_named_producer_is_its_own(client, name):
         client.stream(f"{name}/{key}", producer="job").extend([1, 2], [1, 2])
     client.delete(f"{name}/a")
     assert [client.stream(f"{name}/{key}", producer="job").position() for key in "ab"] == [0, 2]
+
+
+def test_a_dropped_client_outwaits_an_outage(server):
+    stream = livefit.connect(server.address, timeout=0.5).stream("s")
+    server.kill()
+    stream.add(1, 2)
+    del stream
+    time.sleep(0.6)
+    server.start()
+    with livefit.connect(server.address) as reader:
+        assert next(fit for fit in reader.stream("s").watch(0) if fit.n).n == 1

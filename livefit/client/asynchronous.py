@@ -58,7 +58,7 @@ class Client:
     async def delete(self, name: str) -> None:
         """Remove a stream, a member or a whole fleet."""
         for stream in {_sendable(name), name.partition("/")[0]}:
-            await self._link.settle(stream)  # Else its rows could land in a new one of that name.
+            await self._link.wait_for_rows(stream)  # Else they could land in its successor.
         await self._link.call(pb.DeleteStreamRequest(stream=name, key=new_key()))
 
     async def flush(self) -> None:

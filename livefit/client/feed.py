@@ -1,4 +1,4 @@
-"""The writing end of a stream or a fleet: validate as the core does, then fill the outbox."""
+"""Validate the rows of one stream or fleet as the core does, and put them in the outbox."""
 
 from typing import Any
 
@@ -10,28 +10,32 @@ from livefit.wire.rows import batches, request_head
 
 
 class Feed(PointIntake):
-    def __init__(self, name: str, producer: str | None, model: Model, outbox: Outbox) -> None:
-        self.name, self._producer, self._model = name, producer, model
-        self.attach(outbox)
+    """It buffers single points, and is in the set `buffering` until those are in the outbox."""
 
-    def attach(self, outbox: Outbox) -> None:
-        """Start with an empty buffer."""
+    def __init__(self, name: str, producer: str | None, model: Model) -> None:
+        self.name, self._producer, self._model = name, producer, model
+
+    def attach(self, outbox: Outbox, buffering: "set[Feed]") -> None:
+        """Start to write to this outbox, with an empty buffer."""
         super().__init__(self._model)
-        self._outbox, self.lane = outbox, outbox.lane(self.name, self._producer)
-        self._expected = False
+        self._outbox, self._buffering = outbox, buffering
+        self.lane = outbox.lane(self.name, self._producer)
+        self._announced = False
         self._head: tuple[Any, bytes] = None, b""
 
     put = PointIntake._put
     submit = PointIntake._submit
 
-    def hand_over(self) -> None:
+    def flush(self) -> None:
+        """Move the buffered points to the outbox."""
         with self._lock:
             self._drain()
-            self._expected = False
-            self._outbox.collected(self)
+            self._announced = False
+            self._outbox.stop_expecting(id(self))
+            self._buffering.discard(self)
 
     def follow(self, model: Model) -> None:
-        """Validate against what the server has just said."""
+        """Validate later rows against this model, which the server has just sent."""
         with self._lock:
             self._drain()
             self._model = model
@@ -45,9 +49,10 @@ class Feed(PointIntake):
 
     def _accepting(self) -> None:
         self.require_position()
-        if not self._expected:
-            self._outbox.expect(self)
-            self._expected = True
+        if not self._announced:
+            self._buffering.add(self)  # First, so that a `close` in another thread finds it.
+            self._outbox.expect(id(self))
+            self._announced = True
 
     def _deliver(self, model: Model, rows: Rows) -> None:
         for part in batches(rows):

@@ -1,4 +1,4 @@
-"""The rows that the server has not acknowledged, each with its number. A `Sender` empties it."""
+"""The queue of rows that the server has not acknowledged, each with its number."""
 
 import dataclasses
 import threading
@@ -7,7 +7,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import Any
 
 from livefit.core.inputs.rows import Rows
 from livefit.errors import DeliveryError, UnknownProducerError
@@ -18,22 +18,17 @@ _BUFFER_BYTES = 32 * BATCH_BYTES  # A durable server commits what is in flight t
 _LINGER_SECONDS = 0.01
 
 
-class Source(Protocol):
-    def hand_over(self) -> None:
-        """Put any buffered points in the outbox, and tell it that they are collected."""
-
-
 @dataclasses.dataclass(eq=False)
 class Lane:
     """One producer's rows for one stream or fleet. A row's number never changes."""
 
     stream: str
     named: str | None  # None for the client's own producer.
-    position: int  # Of the next row.
+    position: int  # The number of the next row.
     after_gap: bool  # The server may lack numbers before that, and is to go on without them.
-    lost: bool  # A named producer has to ask where it stands.
-    queued: int = 0
-    joinable: "_Batch | None" = None
+    lost: bool  # A named producer must ask for its position before it adds rows.
+    queued: int = 0  # How many of its rows are in the outbox.
+    open_batch: "_Batch | None" = None  # It is unsent, so more rows may join it.
 
 
 @dataclasses.dataclass(eq=False)
@@ -55,13 +50,13 @@ class _Batch:
 
 
 class Outbox:
-    """A source's lock is always taken before the outbox's."""
+    """Writers put rows in, and a sender takes them out. A writer's lock comes before its own."""
 
-    def __init__(self, wake: Callable[[], None]) -> None:
-        self._wake = wake
+    def __init__(self, start_sending: Callable[[], None]) -> None:
+        self._start_sending = start_sending
         self._changed = threading.Condition()
         self._lanes = weakref.WeakValueDictionary[tuple[str, str | None], Lane]()
-        self._sources: set[Source] = set()
+        self._expected: set[int] = set()  # The ids of the writers that have rows to come.
         self._unsent: deque[_Batch] = deque()
         self._unanswered: deque[_Batch] = deque()
         self._waiters: dict[Future[None], Callable[[], bool]] = {}
@@ -70,15 +65,15 @@ class Outbox:
         self._batches = 0
         self._rows = 0
         self._sending = False
-        self.heard = 0.0  # When the server last answered.
-        self.trouble: Exception | None = None  # Why it has not since.
+        self.answered_at = 0.0  # When the server last answered.
+        self.last_error: Exception | None = None  # Why sending has failed since then.
         self.failures: dict[str, DeliveryError] = {}  # Dropped rows by stream, until raised.
         self.full = False
         self.closed = False
 
     @property
     def idle(self) -> bool:
-        return not (self._sources or self._size)
+        return not (self._expected or self._size)
 
     def lane(self, stream: str, named: str | None) -> Lane:
         """A new one starts beyond every number that an earlier one of this stream can have used."""
@@ -86,35 +81,36 @@ class Outbox:
             fresh = Lane(stream, named, self._rows, not named, bool(named))
             return self._lanes.setdefault((stream, named), fresh)
 
-    def expect(self, source: Source) -> None:
-        """Collect this source's rows soon. Only an expected source may `put`."""
+    def expect(self, writer_id: int) -> None:
+        """Schedule a send for rows that a writer is buffering. It must call this before `put`."""
         with self._changed:
             self.require_open()
-            if not (self._sources or self._unsent):
+            if not (self._expected or self._unsent):
                 self._due = time.monotonic() + _LINGER_SECONDS
                 self._changed.notify()
-            self._sources.add(source)
+            self._expected.add(writer_id)
             if not self._sending:
                 self._sending = True
-                self._wake()
+                self._start_sending()
 
-    def collected(self, source: Source) -> None:
+    def stop_expecting(self, writer_id: int) -> None:
         with self._changed:
-            self._sources.discard(source)
+            self._expected.discard(writer_id)
 
     def put(self, lane: Lane, head: bytes, rows: Rows) -> None:
         kind, n = (head, rows.weight is None, rows.at is None), len(rows.y)
         body = request_body(rows)
         with self._changed:
             if lane.lost:
-                return self._report(lane, n, ValueError("rows before them were refused"))
-            batch = lane.joinable
+                self._report(lane, n, ValueError("rows before them were refused"))
+                return
+            batch = lane.open_batch
             if batch is None or batch.kind != kind or batch.size + len(body) > BATCH_BYTES:
                 self._batches += 1
                 batch = _Batch(self._batches, lane, kind, lane.position, lane.after_gap)
                 batch.parts, batch.size = [head], len(head)
                 self._size += len(head)
-                lane.joinable, lane.after_gap = batch, False
+                lane.open_batch, lane.after_gap = batch, False
                 self._unsent.append(batch)
             batch.parts.append(body)
             batch.rows += n
@@ -124,39 +120,39 @@ class Outbox:
             self._rows += n
             self._size += len(body)
             if batch.size >= BATCH_BYTES // 2:
-                self._hurry()
-            return self._review()
+                self._send_now()
+            self._notify_waiters()
 
     def queued(self, stream: str | None) -> int:
-        """The rows of this stream, or of all, that are still to be acknowledged."""
-        self._collect()
+        """Count the rows of this stream, or of all, that are still to be acknowledged."""
         with self._changed:
-            return self._queued(stream)
+            return sum(
+                each.queued for each in self._lanes.values() if stream in (None, each.stream)
+            )
 
     def room(self) -> Future[None]:
-        return self._when(lambda: not self.full)
+        return self._future_of(lambda: not self.full)
 
     def flushed(self, stream: str | None) -> Future[None]:
-        """Done once every row so far is acknowledged or dropped.
+        """The future is done once every row so far is acknowledged or dropped.
 
-        Rows that are stuck do not hold up a call on another stream.
+        While sending fails, it waits only if this stream has rows queued.
         """
-        self._collect()
         last = self._batches
 
         def ready() -> bool:
             waiting = self._unanswered or self._unsent
-            stuck = self.trouble is not None and not self._queued(stream)
+            stuck = self.last_error is not None and not self.queued(stream)
             return not waiting or waiting[0].number > last or stuck
 
-        return self._when(ready)
+        return self._future_of(ready)
 
     def stop_waiting(self, future: Future[None]) -> None:
         with self._changed:
             self._waiters.pop(future, None)
 
     def take_failure(self, stream: str | None) -> DeliveryError | None:
-        """The dropped rows of this stream, or of all, once."""
+        """Return and clear the error for the dropped rows of this stream, or of all."""
         with self._changed:
             names = [name for name in self.failures if stream in (None, name)]
             failures = [self.failures.pop(name) for name in names]
@@ -170,47 +166,47 @@ class Outbox:
             raise ValueError("the client is closed")
 
     def close(self) -> None:
-        """Expect no more sources. What they hold already can still be flushed."""
+        """Refuse new rows. Those that writers have buffered can still be flushed."""
         with self._changed:
             self.closed = True
 
     # The rest is for the sender.
 
-    def requests(self, producer: str, over: threading.Event) -> Iterator[bytes]:
-        """The messages of one call, until `interrupt` ends it."""
-        while True:
+    def wait_until_due(self, ended: threading.Event) -> bool:
+        """Wait until it is time to send. Return False if the call has ended."""
+        with self._changed:
+            while not ended.is_set():
+                pause = self._due - time.monotonic() if self._expected or self._unsent else None
+                if pause is not None and pause <= 0:
+                    self._due = time.monotonic() + _LINGER_SECONDS
+                    return True
+                self._changed.wait(pause)
+            return False
+
+    def take_requests(self, producer: str, ended: threading.Event) -> Iterator[bytes]:
+        """Yield each unsent batch as a request. It then counts as unanswered."""
+        for _ in range(len(self._unsent)):
             with self._changed:
-                while not over.is_set():
-                    pause = self._due - time.monotonic() if self._sources or self._unsent else None
-                    if pause is not None and pause <= 0:
-                        break
-                    self._changed.wait(pause)
-                else:
+                if ended.is_set() or not self._unsent:
                     return
-                self._due = time.monotonic() + _LINGER_SECONDS
-            self._collect()
-            for _ in range(len(self._unsent)):
-                with self._changed:
-                    if over.is_set() or not self._unsent:
-                        break
-                    batch = self._unsent.popleft()
-                    self._unanswered.append(batch)
-                    if batch.lane.joinable is batch:
-                        batch.lane.joinable = None
-                yield batch.request(producer)
+                batch = self._unsent.popleft()
+                self._unanswered.append(batch)
+                if batch.lane.open_batch is batch:
+                    batch.lane.open_batch = None
+            yield batch.request(producer)
 
     def acknowledge(self) -> None:
         with self._changed:
             if self._unanswered:  # Else the client has given up.
                 self._remove(self._unanswered.popleft())
-            self.heard, self.trouble = time.monotonic(), None
-            self._review()
+            self.answered_at, self.last_error = time.monotonic(), None
+            self._notify_waiters()
 
-    def interrupt(self, over: threading.Event, cause: Exception, refused: bool) -> None:
+    def requeue(self, ended: threading.Event, cause: Exception, refused: bool) -> None:
         """End a call, and queue its unanswered batches again. `refused` drops the first of them."""
         expired = isinstance(cause, UnknownProducerError)
         with self._changed:
-            over.set()
+            ended.set()
             first = self._unanswered[0] if self._unanswered else None
             while self._unanswered:
                 self._unsent.appendleft(self._unanswered.pop())
@@ -224,27 +220,26 @@ class Outbox:
                     lambda b: b is first or bool(lane.named and b.lane is lane), cause, [lane]
                 )
             if expired or refused:
-                self.heard = time.monotonic()
-            self.trouble = None if expired or refused else cause
-            self._hurry()
+                self.answered_at = time.monotonic()
+            self.last_error = None if expired or refused else cause
+            self._send_now()
             self._changed.notify_all()
-            self._review()
+            self._notify_waiters()
 
     def abandon(self, cause: Exception) -> None:
         """Drop every row."""
-        self._collect()
         with self._changed:
             self._unsent.extend(self._unanswered)
             self._unanswered.clear()
             self._drop(lambda _: True, cause, list({batch.lane for batch in self._unsent}))
-            self._review()
+            self._notify_waiters()
 
-    def rest(self) -> bool:
-        """Whether the sender may end. The next row then wakes another."""
+    def stop_if_idle(self) -> bool:
+        """Tell whether the sending thread may end. The next row then starts another."""
         with self._changed:
             self._sending = not self.idle
             if self.idle:
-                self.trouble = None
+                self.last_error = None
             return self.idle
 
     def _drop(self, chosen: Callable[[_Batch], bool], cause: Exception, lanes: list[Lane]) -> None:
@@ -259,7 +254,7 @@ class Outbox:
                 broken.discard(batch.lane)
                 kept.append(batch)
         for lane in broken:
-            lane.after_gap, lane.lost, lane.joinable = not lane.named, bool(lane.named), None
+            lane.after_gap, lane.lost, lane.open_batch = not lane.named, bool(lane.named), None
         self._unsent = kept
 
     def _remove(self, batch: _Batch) -> None:
@@ -271,30 +266,21 @@ class Outbox:
         failure.rows += rows
         failure.__cause__ = failure.__cause__ or cause
 
-    def _queued(self, stream: str | None) -> int:
-        return sum(lane.queued for lane in self._lanes.values() if stream in (None, lane.stream))
-
-    def _when(self, ready: Callable[[], bool]) -> Future[None]:
+    def _future_of(self, ready: Callable[[], bool]) -> Future[None]:
         future: Future[None] = Future()
         future.set_running_or_notify_cancel()
         with self._changed:
             self._waiters[future] = ready
-            self._hurry()
-            self._review()
+            self._send_now()
+            self._notify_waiters()
         return future
 
-    def _review(self) -> None:
+    def _notify_waiters(self) -> None:
         self.full = self._size >= _BUFFER_BYTES
         for future in [future for future, ready in self._waiters.items() if ready()]:
             del self._waiters[future]
             future.set_result(None)
 
-    def _hurry(self) -> None:
+    def _send_now(self) -> None:
         self._due = 0.0
         self._changed.notify()
-
-    def _collect(self) -> None:
-        with self._changed:
-            sources = list(self._sources)
-        for source in sources:
-            source.hand_over()
