@@ -5,6 +5,7 @@ import dataclasses
 import logging
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,12 @@ _TOKENS = "LIVEFIT_TOKENS"
 
 def _limit_flags(command: Any) -> Any:
     for field in reversed(dataclasses.fields(Limits)):
+        measured = field.default is dataclasses.MISSING  # Help must not measure the machine.
         command = flag(
             f"--{field.name.replace('_', '-')}",
             type=click.IntRange(*field.metadata["range"]),
-            default=field.default,
+            default=None if measured else field.default,
+            show_default="half of what this process may use" if measured else True,
             metavar="N",
             help=f"The most {field.metadata['what']}.",
         )(command)
@@ -92,9 +95,11 @@ def serve(
     insecure: bool,
     producer_expiry: float,
     log_level: str,
-    **limits: int,
+    **limits: int | None,
 ) -> None:
     """Run a server. What it acknowledges is on disk."""
+    if sys.platform == "win32":
+        raise click.ClickException("the server runs on Linux and macOS; on Windows, use WSL")
     tls, tokens = _tls(tls_cert, tls_key, tls_client_ca), _tokens(tokens_file)
     from livefit.server.metrics import Selection
 
@@ -117,15 +122,10 @@ def serve(
 
     from livefit.cli.serving import Settings, run
 
+    given = Limits(**{name: most for name, most in limits.items() if most is not None})
+    settings = Settings(listen, folder, tls, tokens, given, producer_expiry, web, selected)
     try:
-        asyncio.run(
-            run(
-                Settings(
-                    listen, folder, tls, tokens, Limits(**limits), producer_expiry, web, selected
-                ),
-                click.echo,
-            )
-        )
+        asyncio.run(run(settings, click.echo))
     except ServerError as error:
         raise click.ClickException(str(error)) from None
 

@@ -2,23 +2,14 @@
 
 import dataclasses
 import math
-import os
-from pathlib import Path
 from typing import Any
 
 from livefit.core import options
 from livefit.errors import LimitError
+from livefit.server.machine import available_memory
 from livefit.wire.calls import MAX_NAME_LENGTH
 
 MIB = 2**20
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-
-
-def _half_the_memory() -> int:
-    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    if _CONTAINER_LIMIT.exists() and (allowed := _CONTAINER_LIMIT.read_text().strip()).isdecimal():
-        total = min(total, int(allowed))
-    return total // 2 // MIB
 
 
 def _limit(default: int, what: str, least: int = 1, most: int | None = None) -> Any:
@@ -34,7 +25,10 @@ def _up_to(most: int, what: str) -> Any:
 class Limits:
     max_message: int = _limit(4, "MiB in a message", 4, 256)
     max_summary: int = _limit(1024, "MiB in a summary to merge", 1, 2000)
-    max_memory: int = _limit(_half_the_memory(), "MiB in all streams together")
+    max_memory: int = dataclasses.field(
+        default_factory=lambda: available_memory() // 2 // MIB,
+        metadata={"what": "MiB in all streams together", "range": (1, None)},
+    )
     max_streams: int = _limit(1_000_000, "streams and fleets")
     max_name: int = _up_to(MAX_NAME_LENGTH, "characters in a name")
     max_predictors: int = _up_to(options.MAX_PREDICTORS, "predictors")
