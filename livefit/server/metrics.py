@@ -1,20 +1,22 @@
 """What the server counts of itself, and which streams its operator wants beside that."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    Histogram,
-    ProcessCollector,
-    disable_created_metrics,
-)
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector
 
 from livefit.core.inputs.goal import DIRECTIONS
 
-REGISTRY = CollectorRegistry()
-disable_created_metrics()  # type: ignore[no-untyped-call]
+
+class _Registry(CollectorRegistry):
+    def collect(self) -> Iterator[Metric]:
+        """Leave out the `_created` series. The library's own switch is for the whole process."""
+        for family in super().collect():
+            family.samples = [s for s in family.samples if s.name != f"{family.name}_created"]
+            yield family
+
+
+REGISTRY = _Registry()
 ProcessCollector(registry=REGISTRY)
 _SECONDS = (0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.03, 0.1, 0.3, 1, 3, 10)
 _OURS: dict[str, Any] = {"namespace": "livefit", "registry": REGISTRY}

@@ -22,6 +22,8 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+# aiohttp's log would quote malformed requests, and so perhaps a token.
+_SILENT = logging.Logger("livefit.http", logging.CRITICAL)
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -69,11 +71,13 @@ async def serving(
     service: Service, host: str, port: int, tls: Tls | None, selected: list[Selection]
 ) -> AsyncIterator[int]:
     """Serve until the block ends, and yield the port. Raises OSError if it cannot listen."""
-    # Its own log would quote malformed requests, and so perhaps a token.
-    logging.getLogger("aiohttp").setLevel(logging.CRITICAL)
     app = application(service, selected, calls.is_loopback(host))
     runner = web.AppRunner(
-        app, access_log=None, handler_cancellation=True, shutdown_timeout=_GRACE_SECONDS
+        app,
+        logger=_SILENT,
+        access_log=None,
+        handler_cancellation=True,
+        shutdown_timeout=_GRACE_SECONDS,
     )
     await runner.setup()
     try:
