@@ -62,9 +62,12 @@ def encode(state: State | FleetState, only: list[str] | None = None) -> bytes:
     header["reasons"] = [layout.SKIP_REASONS[reason] for reason in occurring]
     arrays = [skipped[:, occurring], alarms.to_stored(model, watches), *arrays]
     text = json.dumps(header, separators=(",", ":")).encode()
-    numbers = (np.ascontiguousarray(array, "<f8").tobytes() for array in arrays)
-    body = b"".join([_PREFIX.pack(MAGIC, VERSION, len(text)), text, *numbers])
-    return body + _CHECKSUM.pack(zlib.crc32(body))
+    parts: list[Any] = [_PREFIX.pack(MAGIC, VERSION, len(text)), text]
+    parts += (np.ascontiguousarray(array, "<f8") for array in arrays)
+    checksum = 0
+    for part in parts:  # Joined only once, since each copy of a large state costs memory.
+        checksum = zlib.crc32(part, checksum)
+    return b"".join([*parts, _CHECKSUM.pack(checksum)])
 
 
 def decode_state(data: bytes | bytearray) -> State:
