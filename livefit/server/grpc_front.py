@@ -16,7 +16,9 @@ from livefit.server.access import Grant, Tls
 from livefit.server.limits import MIB
 from livefit.server.logs import refusal
 from livefit.server.service import Service
+from livefit.v1 import livefit_pb2 as pb
 from livefit.wire import SERVICE, calls
+from livefit.wire.rows import field_prefix
 
 _GRACE_SECONDS = 1.0
 _OPTIONS = [
@@ -55,6 +57,19 @@ def _handler(service: Service, method: Any) -> Any:
         except Exception as error:
             await context.abort(*refusal(error), (calls.SERVER_TRAILER,))
 
+    async def export(request: Any, context: Any) -> None:
+        """On the wire this is a unary call. Unlike a return, `write` lasts until it is sent."""
+        try:
+            async with service.exports.reserve(request.stream, grant(context)):
+                message = _export_response(await act(request, grant(context)))
+                with contextlib.suppress(Exception):  # The caller has gone.
+                    await context.send_initial_metadata(())
+                    await context.write(message)
+        except Exception as error:
+            await context.abort(*refusal(error), (calls.SERVER_TRAILER,))
+
+    if method.name == "ExportSummary":
+        return grpc.unary_stream_rpc_method_handler(export, pb.ExportSummaryRequest.FromString)
     shape = "_".join(
         "stream" if s else "unary" for s in (method.client_streaming, method.server_streaming)
     )
@@ -63,6 +78,11 @@ def _handler(service: Service, method: Any) -> Any:
         request_deserializer=GetMessageClass(method.input_type).FromString,
         response_serializer=GetMessageClass(method.output_type).SerializeToString,
     )
+
+
+def _export_response(summary: bytes) -> bytes:
+    """Serialise it with one copy of the summary, where protobuf would make three."""
+    return field_prefix(pb.ExportSummaryResponse.SUMMARY_FIELD_NUMBER, len(summary)) + summary
 
 
 def require_free(host: str, port: int) -> None:

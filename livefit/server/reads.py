@@ -16,6 +16,7 @@ from livefit.core.states.state import Snapshot, State
 from livefit.errors import UnreachableError
 from livefit.server import figures
 from livefit.server.access import READ, Grant
+from livefit.server.exports import Exports
 from livefit.server.limits import MIB, Limits
 from livefit.server.listing import list_fleets, list_streams
 from livefit.server.streams import Streams
@@ -43,6 +44,7 @@ _RECHECK_SECONDS = 0.05  # For the watchers of a member, whom the whole fleet's 
 class Reads:
     def __init__(self, streams: Streams, limits: Limits) -> None:
         self.streams, self.limits = streams, limits
+        self.exports = Exports(streams)
         self.watchers = 0
         self._stopping = False
 
@@ -63,12 +65,9 @@ class Reads:
             return list_fleets(self.streams, request, grant)
         return await list_streams(self.streams, request, grant)
 
-    async def export_summary(
-        self, request: pb.ExportSummaryRequest, grant: Grant
-    ) -> pb.ExportSummaryResponse:
-        return pb.ExportSummaryResponse(
-            summary=await self._look(grant, request.stream, codec.encode, True)
-        )
+    async def export_summary(self, request: pb.ExportSummaryRequest, grant: Grant) -> bytes:
+        """Return bare bytes, since a message would copy them. Callers reserve room in `exports`."""
+        return await self._look(grant, request.stream, codec.encode, True)
 
     async def get_fit(self, request: pb.GetFitRequest, grant: Grant) -> pb.GetFitResponse:
         snapshot, _ = await self.evidence(request, grant)

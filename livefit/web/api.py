@@ -1,6 +1,7 @@
 """The service's calls as HTTP routes. docs/http.md lists them."""
 
 import asyncio
+import base64
 import contextlib
 from collections.abc import AsyncIterator
 from typing import Any
@@ -49,6 +50,8 @@ _HTTP_CODES = {
     "UNAVAILABLE": 503,
     "ABORTED": 507,
 }
+_STALL_SECONDS = 30.0  # An export is cut off if its caller reads nothing for so long.
+_CHUNK_BYTES = 3 * 2**15  # Multiples of three need no padding in base64.
 _HEARTBEAT_SECONDS = 15.0  # Proxies drop a silent connection.
 # Without the second, nginx holds events back until they fill its buffer.
 _EVENT_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
@@ -94,6 +97,9 @@ class _Call:
         message = await self._message(request)
         if self._method.server_streaming:
             return await _events(request, self._act(message, grant))
+        if self._method.name == "ExportSummary":
+            async with self._service.exports.reserve(message.stream, grant):
+                return await _export(request, await self._act(message, grant))
         if self._body == "rows":
             return _json(await self._add(message, grant))
         answer = await self._act(
@@ -130,6 +136,23 @@ class _Call:
 
 async def _once(message: Any) -> AsyncIterator[Any]:
     yield message
+
+
+async def _export(request: web.Request, summary: bytes) -> web.StreamResponse:
+    """Encode the summary as it is read, since its JSON would take several times its memory."""
+    response = web.StreamResponse(headers={"Content-Type": "application/json; charset=utf-8"})
+    try:
+        await response.prepare(request)
+        await response.write(b'{"summary": "')
+        for start in range(0, len(summary), _CHUNK_BYTES):
+            async with asyncio.timeout(_STALL_SECONDS):
+                await response.write(base64.b64encode(summary[start : start + _CHUNK_BYTES]))
+            await asyncio.sleep(0)  # A quick reader must not hold up other calls.
+        await response.write(b'"}\n')
+    except (TimeoutError, ConnectionError):
+        if request.transport:
+            request.transport.abort()
+    return response
 
 
 async def _events(request: web.Request, answers: Any) -> web.StreamResponse:

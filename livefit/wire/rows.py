@@ -65,8 +65,8 @@ def request_body(rows: Rows, head: bytes = b"") -> bytes:
     for (number, dtype), column in zip(_COLUMNS, columns, strict=True):
         if column is not None:
             packed = np.ascontiguousarray(column, dtype).data.cast("B")
-            parts += _prefix(number, len(packed)), packed
-    prefix = _prefix(pb.StreamRowsRequest.ROWS_FIELD_NUMBER, sum(map(len, parts)))
+            parts += field_prefix(number, len(packed)), packed
+    prefix = field_prefix(pb.StreamRowsRequest.ROWS_FIELD_NUMBER, sum(map(len, parts)))
     return b"".join([head, prefix, *parts])
 
 
@@ -74,7 +74,8 @@ def rows_to(rows: Rows) -> pb.Rows:
     return pb.StreamRowsRequest.FromString(request_body(rows, request_head("", rows))).rows
 
 
-def _prefix(number: int, length: int) -> bytes:
+def field_prefix(number: int, length: int) -> bytes:
+    """What protobuf puts in front of a field of this number and so many bytes."""
     prefix = [number << 3 | 2]
     while length >= 0x80:
         prefix.append(length & 0x7F | 0x80)
@@ -84,7 +85,7 @@ def _prefix(number: int, length: int) -> bytes:
 
 def packed_field(number: int, values: "array[float]") -> bytes:
     data = np.asarray(values, "<f8").tobytes()
-    return _prefix(number, len(data)) + data
+    return field_prefix(number, len(data)) + data
 
 
 def as_table(flat: Floats, predictors: int) -> Floats:

@@ -1,0 +1,45 @@
+"""Bound the memory of exported summaries, which lasts until their callers have read them."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from livefit.errors import LimitError
+from livefit.server.access import READ, Grant
+from livefit.server.limits import MIB
+from livefit.server.streams import Streams
+
+_SMALL_BYTES = MIB  # The export of a smaller stream costs no more than other answers.
+_WAIT_SECONDS = 50.0  # Proxies give up after a minute.
+
+
+class Exports:
+    """Exports in progress cover at most half of the memory in streams, or a single stream."""
+
+    def __init__(self, streams: Streams) -> None:
+        self._streams = streams
+        self._reserved = 0
+        self._released = asyncio.Event()
+
+    @contextlib.asynccontextmanager
+    async def reserve(self, name: str, grant: Grant) -> AsyncIterator[None]:
+        """Wait for room to export this stream. The block must both encode and send it."""
+        catalogue = self._streams.catalogue
+        grant.require(READ, f"{name}/" if name in catalogue.fleets else name)
+        entry = catalogue.locate(name)[0]
+        size = entry.size if entry and entry.size > _SMALL_BYTES else 0
+        try:
+            async with asyncio.timeout(_WAIT_SECONDS):
+                while size and self._reserved and self._reserved + size > self._streams.size / 2:
+                    self._released.clear()
+                    await self._released.wait()
+        except TimeoutError:
+            raise LimitError(
+                "other exports are still being read, and hold the memory that this one needs"
+            ) from None
+        self._reserved += size
+        try:
+            yield
+        finally:
+            self._reserved -= size
+            self._released.set()
