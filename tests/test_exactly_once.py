@@ -351,3 +351,21 @@ def test_a_dropped_client_outwaits_an_outage(server):
     server.start()
     with livefit.connect(server.address) as reader:
         assert next(fit for fit in reader.stream("s").watch(0) if fit.n).n == 1
+
+
+def test_a_fork_does_not_close_the_clients_of_other_threads(client, address, name):
+    done = python(f"""
+import os, threading, time, warnings, livefit
+from concurrent.futures import ThreadPoolExecutor
+warnings.simplefilter("ignore")
+local = threading.local()
+def write():
+    local.stream = getattr(local, "stream", None) or livefit.connect({address!r}).stream({name!r})
+    local.stream.add(1, 2), local.stream.flush(), local.stream.add(1, 2)
+with ThreadPoolExecutor(1) as pool:
+    pool.submit(write).result()
+    if not (child := os.fork()):
+        time.sleep(0.2), os._exit(0)
+    os.waitpid(child, 0), pool.submit(write).result()
+""")
+    assert (done.returncode, "livefit" in done.stderr, client.stream(name).fit().n) == (0, False, 4)

@@ -14,7 +14,7 @@ from livefit.errors import DeliveryError, UnknownProducerError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.rows import BATCH_BYTES, request_body
 
-_BUFFER_BYTES = 32 * BATCH_BYTES  # A durable server commits what is in flight together.
+_BUFFER_BYTES = 32 * 2**20  # A durable server commits what is in flight together.
 _LINGER_SECONDS = 0.01
 
 
