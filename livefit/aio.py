@@ -4,7 +4,7 @@ from typing import Unpack
 
 from livefit.client.asynchronous import Client
 from livefit.client.remote import RemoteFleet, Stream
-from livefit.client.transport import DEFAULT_TIMEOUT, Security, Suspending
+from livefit.client.transport import DEFAULT_TIMEOUT, AsyncioTransport, Security
 from livefit.wire.calls import DEFAULT_ADDRESS
 
 __all__ = ["Client", "RemoteFleet", "Stream", "connect"]
@@ -14,4 +14,4 @@ def connect(
     address: str = DEFAULT_ADDRESS, timeout: float = DEFAULT_TIMEOUT, **security: Unpack[Security]
 ) -> Client:
     """Use as `async with connect(...) as client`, or await it and close the client yourself."""
-    return Client(Suspending(address, timeout, **security))
+    return Client(AsyncioTransport(address, timeout, **security))

@@ -3,10 +3,10 @@
 from collections.abc import Generator
 from typing import Any, Self
 
-from livefit.client.feed import Feed
-from livefit.client.link import Link
+from livefit.client.connection import Connection
 from livefit.client.remote import RemoteFleet, Stream
 from livefit.client.transport import Transport
+from livefit.client.writer import RowWriter
 from livefit.core.inputs.values import check_unicode
 from livefit.core.options import Options
 from livefit.v1 import livefit_pb2 as pb
@@ -20,7 +20,7 @@ class Client:
     """A connection to a server. A read includes the rows added through it before."""
 
     def __init__(self, transport: Transport) -> None:
-        self._link = Link(transport)
+        self._connection = Connection(transport)
 
     async def stream(self, name: str, *, producer: str | None = None, **options: Any) -> Stream:
         """Open a stream, creating it if need be. It takes the options of a `Regression`.
@@ -31,17 +31,18 @@ class Client:
         response = await self._open(pb.CreateStreamRequest(stream=_sendable(name)), options)
         fleet, _, key = name.partition("/")
         shared = response.member and producer is None  # Members' rows then travel together.
-        feed = self._feed(fleet if shared else name, producer, response)
-        return await Stream(self._link, name, feed, key if shared else None)._begin()
+        writer = self._writer(fleet if shared else name, producer, response)
+        return await Stream(self._connection, name, writer, key if shared else None)._begin()
 
     async def fleet(self, name: str, *, producer: str | None = None, **options: Any) -> RemoteFleet:
         """As `stream`, for a fleet."""
         response = await self._open(pb.CreateFleetRequest(fleet=check_fleet_name(name)), options)
-        return await RemoteFleet(self._link, name, self._feed(name, producer, response))._begin()
+        writer = self._writer(name, producer, response)
+        return await RemoteFleet(self._connection, name, writer)._begin()
 
     async def get(self, name: str) -> Stream | RemoteFleet:
         """Open a stream or a fleet that exists, or raise StreamNotFoundError."""
-        await self._link.call(pb.GetModelRequest(stream=_sendable(name)))
+        await self._connection.call(pb.GetModelRequest(stream=_sendable(name)))
         return await (self.fleet if name in await self.fleets(name) else self.stream)(name)
 
     async def streams(self, prefix: str = "") -> list[str]:
@@ -58,35 +59,35 @@ class Client:
     async def delete(self, name: str) -> None:
         """Remove a stream, a member or a whole fleet."""
         for stream in {_sendable(name), name.partition("/")[0]}:
-            await self._link.wait_for_rows(stream)  # Else they could land in its successor.
-        await self._link.call(pb.DeleteStreamRequest(stream=name, key=new_key()))
+            await self._connection.wait_for_rows(stream)  # Else they could land in its successor.
+        await self._connection.call(pb.DeleteStreamRequest(stream=name, key=new_key()))
 
     async def flush(self) -> None:
         """Wait until the server has acknowledged every row so far, or raise DeliveryError."""
-        await self._link.promise(None)
+        await self._connection.flush_and_report(None)
 
     async def close(self) -> None:
         """Flush, then disconnect."""
-        await self._link.close()
+        await self._connection.close()
 
     async def _open(self, request: Any, options: dict[str, Any]) -> Any:
         if options:
             given = [name for name, value in options.items() if value is not None]
             request.options.CopyFrom(options_to(Options.parse(options), given))
-        return await self._link.call(request, extra_time=_COMPILE_SECONDS)
+        return await self._connection.call(request, extra_time=_COMPILE_SECONDS)
 
-    def _feed(self, name: str, producer: str | None, response: Any) -> Feed:
+    def _writer(self, name: str, producer: str | None, response: Any) -> RowWriter:
         if producer is not None:
             check_name(producer, "producer")
-        return self._link.feed(name, producer, model_from(response.model))
+        return self._connection.writer(name, producer, model_from(response.model))
 
     async def _listed(self, request: pb.ListStreamsRequest) -> dict[str, int]:
-        pages = await self._link.pages(request)
+        pages = await self._connection.pages(request)
         return {stream.name: stream.n for page in pages for stream in page.streams}
 
     async def __aenter__(self) -> Self:
         try:
-            transport = self._link.transport  # A wrong address should fail at once.
+            transport = self._connection.transport  # A wrong address should fail at once.
             await transport.call_once(
                 pb.ListStreamsRequest(page_size=1, fleets=True), transport.timeout
             )
@@ -102,7 +103,7 @@ class Client:
         return self.__aenter__().__await__()
 
     def __repr__(self) -> str:
-        return f"<Client of {self._link.transport.address}>"
+        return f"<Client of {self._connection.transport.address}>"
 
 
 def _sendable(name: str) -> str:

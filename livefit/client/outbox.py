@@ -19,22 +19,24 @@ _LINGER_SECONDS = 0.01
 
 
 @dataclasses.dataclass(eq=False)
-class Lane:
+class RowSequence:
     """One producer's rows for one stream or fleet. A row's number never changes."""
 
     stream: str
     named: str | None  # None for the client's own producer.
     position: int  # The number of the next row.
     after_gap: bool  # The server may lack numbers before that, and is to go on without them.
-    lost: bool  # A named producer must ask for its position before it adds rows.
+    needs_position: bool  # A named producer must call `position` before it adds rows.
     queued: int = 0  # How many of its rows are in the outbox.
     open_batch: "_Batch | None" = None  # It is unsent, so more rows may join it.
 
 
 @dataclasses.dataclass(eq=False)
 class _Batch:
+    """Consecutive rows of one sequence, which travel as one request."""
+
     number: int
-    lane: Lane
+    sequence: RowSequence
     kind: tuple[bytes, bool, bool]  # Rows can join it if their head and columns are the same.
     position: int
     after_gap: bool
@@ -44,7 +46,8 @@ class _Batch:
     in_doubt: bool = False  # It went unanswered, so it may have counted.
 
     def request(self, producer: str) -> bytes:
-        source: Any = {"named": self.lane.named} if self.lane.named else {"producer": producer}
+        named = self.sequence.named
+        source: Any = {"named": named} if named else {"producer": producer}
         origin = pb.Origin(position=self.position, after_gap=self.after_gap, **source)
         return b"".join([pb.StreamRowsRequest(origin=origin).SerializeToString(), *self.parts])
 
@@ -55,7 +58,7 @@ class Outbox:
     def __init__(self, start_sending: Callable[[], None]) -> None:
         self._start_sending = start_sending
         self._changed = threading.Condition()
-        self._lanes = weakref.WeakValueDictionary[tuple[str, str | None], Lane]()
+        self._sequences = weakref.WeakValueDictionary[tuple[str, str | None], RowSequence]()
         self._expected: set[int] = set()  # The ids of the writers that have rows to come.
         self._unsent: deque[_Batch] = deque()
         self._unanswered: deque[_Batch] = deque()
@@ -75,11 +78,11 @@ class Outbox:
     def idle(self) -> bool:
         return not (self._expected or self._size)
 
-    def lane(self, stream: str, named: str | None) -> Lane:
-        """A new one starts beyond every number that an earlier one of this stream can have used."""
+    def sequence(self, stream: str, named: str | None) -> RowSequence:
+        """Find or start one. A new one begins past every number that an earlier one has used."""
         with self._changed:
-            fresh = Lane(stream, named, self._rows, not named, bool(named))
-            return self._lanes.setdefault((stream, named), fresh)
+            fresh = RowSequence(stream, named, self._rows, not named, bool(named))
+            return self._sequences.setdefault((stream, named), fresh)
 
     def expect(self, writer_id: int) -> None:
         """Schedule a send for rows that a writer is buffering. It must call this before `put`."""
@@ -97,26 +100,26 @@ class Outbox:
         with self._changed:
             self._expected.discard(writer_id)
 
-    def put(self, lane: Lane, head: bytes, rows: Rows) -> None:
+    def put(self, sequence: RowSequence, head: bytes, rows: Rows) -> None:
         kind, n = (head, rows.weight is None, rows.at is None), len(rows.y)
         body = request_body(rows)
         with self._changed:
-            if lane.lost:
-                self._report(lane, n, ValueError("rows before them were refused"))
+            if sequence.needs_position:
+                self._report(sequence, n, ValueError("rows before them were refused"))
                 return
-            batch = lane.open_batch
+            batch = sequence.open_batch
             if batch is None or batch.kind != kind or batch.size + len(body) > BATCH_BYTES:
                 self._batches += 1
-                batch = _Batch(self._batches, lane, kind, lane.position, lane.after_gap)
+                batch = _Batch(self._batches, sequence, kind, sequence.position, sequence.after_gap)
                 batch.parts, batch.size = [head], len(head)
                 self._size += len(head)
-                lane.open_batch, lane.after_gap = batch, False
+                sequence.open_batch, sequence.after_gap = batch, False
                 self._unsent.append(batch)
             batch.parts.append(body)
             batch.rows += n
             batch.size += len(body)
-            lane.position += n
-            lane.queued += n
+            sequence.position += n
+            sequence.queued += n
             self._rows += n
             self._size += len(body)
             if batch.size >= BATCH_BYTES // 2:
@@ -127,7 +130,7 @@ class Outbox:
         """Count the rows of this stream, or of all, that are still to be acknowledged."""
         with self._changed:
             return sum(
-                each.queued for each in self._lanes.values() if stream in (None, each.stream)
+                each.queued for each in self._sequences.values() if stream in (None, each.stream)
             )
 
     def room(self) -> Future[None]:
@@ -191,8 +194,8 @@ class Outbox:
                     return
                 batch = self._unsent.popleft()
                 self._unanswered.append(batch)
-                if batch.lane.open_batch is batch:
-                    batch.lane.open_batch = None
+                if batch.sequence.open_batch is batch:
+                    batch.sequence.open_batch = None
             yield batch.request(producer)
 
     def acknowledge(self) -> None:
@@ -212,13 +215,11 @@ class Outbox:
                 self._unsent.appendleft(self._unanswered.pop())
                 self._unsent[0].in_doubt |= not expired
             if expired:  # Under another producer, a batch that had counted would count again.
-                lanes = [lane for lane in self._lanes.values() if not lane.named]
-                self._drop(lambda batch: batch.in_doubt and not batch.lane.named, cause, lanes)
+                own = [each for each in self._sequences.values() if not each.named]
+                self._drop(lambda b: b.in_doubt and not b.sequence.named, cause, own)
             elif refused and first:
-                lane = first.lane  # A job's later rows must not take the numbers of these.
-                self._drop(
-                    lambda b: b is first or bool(lane.named and b.lane is lane), cause, [lane]
-                )
+                hit = first.sequence  # A job's later rows must not take the numbers of these.
+                self._drop(lambda b: b.sequence is hit if hit.named else b is first, cause, [hit])
             if expired or refused:
                 self.answered_at = time.monotonic()
             self.last_error = None if expired or refused else cause
@@ -231,7 +232,7 @@ class Outbox:
         with self._changed:
             self._unsent.extend(self._unanswered)
             self._unanswered.clear()
-            self._drop(lambda _: True, cause, list({batch.lane for batch in self._unsent}))
+            self._drop(lambda _: True, cause, list({batch.sequence for batch in self._unsent}))
             self._notify_waiters()
 
     def stop_if_idle(self) -> bool:
@@ -242,27 +243,30 @@ class Outbox:
                 self.last_error = None
             return self.idle
 
-    def _drop(self, chosen: Callable[[_Batch], bool], cause: Exception, lanes: list[Lane]) -> None:
-        """Drop unsent batches, and let these lanes go on after a gap."""
-        kept, broken = deque[_Batch](), set(lanes)
+    def _drop(
+        self, chosen: Callable[[_Batch], bool], cause: Exception, gaps: list[RowSequence]
+    ) -> None:
+        """Drop the chosen unsent batches, and let the sequences in `gaps` go on without them."""
+        kept, broken = deque[_Batch](), set(gaps)
         for batch in self._unsent:
             if chosen(batch):
                 self._remove(batch)
-                self._report(batch.lane, batch.rows, cause)
+                self._report(batch.sequence, batch.rows, cause)
             else:
-                batch.after_gap |= batch.lane in broken
-                broken.discard(batch.lane)
+                batch.after_gap |= batch.sequence in broken
+                broken.discard(batch.sequence)
                 kept.append(batch)
-        for lane in broken:
-            lane.after_gap, lane.lost, lane.open_batch = not lane.named, bool(lane.named), None
+        for sequence in broken:
+            sequence.after_gap, sequence.needs_position = not sequence.named, bool(sequence.named)
+            sequence.open_batch = None
         self._unsent = kept
 
     def _remove(self, batch: _Batch) -> None:
-        batch.lane.queued -= batch.rows
+        batch.sequence.queued -= batch.rows
         self._size -= batch.size
 
-    def _report(self, lane: Lane, rows: int, cause: Exception) -> None:
-        failure = self.failures.setdefault(lane.stream, DeliveryError(0, str(cause)))
+    def _report(self, sequence: RowSequence, rows: int, cause: Exception) -> None:
+        failure = self.failures.setdefault(sequence.stream, DeliveryError(0, str(cause)))
         failure.rows += rows
         failure.__cause__ = failure.__cause__ or cause
 

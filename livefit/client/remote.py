@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 import numpy as np
 
 import livefit
-from livefit.client.feed import Feed
-from livefit.client.link import Link
+from livefit.client.connection import Connection
+from livefit.client.writer import RowWriter
 from livefit.core.inputs.arguments import check_inference, summary_of
 from livefit.core.inputs.goal import Goal
 from livefit.core.inputs.keys import parse_key
@@ -38,43 +38,44 @@ _SUMMARY_SECONDS = 60.0  # On top of the timeout: a summary can be large.
 
 
 class Remote:
-    """What a stream and a fleet share. A member writes through the feed of its fleet."""
+    """What a stream and a fleet share. A member writes through the writer of its fleet."""
 
-    def __init__(self, link: Link, name: str, feed: Feed) -> None:
+    def __init__(self, connection: Connection, name: str, writer: RowWriter) -> None:
         self.name = name
-        self._link, self._feed = link, feed
+        self._connection, self._writer = connection, writer
         self._failed_merges: dict[bytes, str] = {}  # A digest of each, and its key.
 
     async def flush(self) -> None:
         """Wait until the server has acknowledged every row so far, or raise DeliveryError."""
-        await self._link.promise(self._feed.name)
+        await self._connection.flush_and_report(self._writer.name)
 
     async def merge(self, other: Any) -> None:
         """Add the rows of another of the same kind and options, here or on a server."""
         is_async = inspect.iscoroutinefunction(getattr(other, "to_bytes", None))
         summary = await other.to_bytes() if is_async else summary_of(other)
-        await self._link.flush(self._feed.name)
-        self._feed.require_position()
-        lane, digest = self._feed.lane, hashlib.blake2b(summary).digest()
+        await self._connection.flush(self._writer.name)
+        self._writer.require_position()
+        sequence, digest = self._writer.sequence, hashlib.blake2b(summary).digest()
         # The caller's own retry after an error must count once, too.
         key = self._failed_merges.pop(digest, None) or new_key()
         origin = pb.Origin(key=key)
-        if lane.named:
-            origin, lane.lost = pb.Origin(named=lane.named, position=lane.position), True
+        if sequence.named:
+            origin = pb.Origin(named=sequence.named, position=sequence.position)
+            sequence.needs_position = True
         try:
             await self._merge([summary], origin)
         except BaseException:
             self._failed_merges[digest] = key
             raise
-        if lane.named:
-            lane.position, lane.lost = lane.position + 1, False
+        if sequence.named:
+            sequence.position, sequence.needs_position = sequence.position + 1, False
 
     async def _merge_numbered(self, summaries: list[bytes], number: int) -> bool:
         """Merge them together, as this position of the named producer. False if that is past."""
         position = await self.position()
         # A producer that is new here may start anywhere. For any other, a gap means lost rows.
         origin = pb.Origin(
-            named=self._feed.lane.named or "", position=number, after_gap=not position
+            named=self._writer.sequence.named or "", position=number, after_gap=not position
         )
         if position <= number:
             await self._merge(summaries, origin)
@@ -88,26 +89,28 @@ class Remote:
             for summary in summaries
             for start in range(0, len(summary), BATCH_BYTES)
         ]
-        self._follow(await self._link.transport.call(pieces, _SUMMARY_SECONDS))
+        self._follow(await self._connection.transport.call(pieces, _SUMMARY_SECONDS))
 
     async def position(self) -> int:
         """How many rows and merges of this named producer the server has. Go on from there."""
         return int((await self._mark()).position)
 
     async def _mark(self, resume: bool = True) -> pb.GetPositionResponse:
-        lane = self._feed.lane
-        if not lane.named:
+        sequence = self._writer.sequence
+        if not sequence.named:
             raise ValueError("position needs a name for the producer: open this with producer=")
-        await self._link.flush(self._feed.name)
-        before, request = lane.position, pb.GetPositionRequest(stream=self.name, named=lane.named)
-        mark = await self._link.transport.call(request)
-        moved_meanwhile = lane.queued or lane.position != before
-        if lane.lost or not (moved_meanwhile or mark.position == before):
-            lane.position, lane.lost = mark.position, bool(mark.position and not resume)
+        await self._connection.flush(self._writer.name)
+        before = sequence.position
+        request = pb.GetPositionRequest(stream=self.name, named=sequence.named)
+        mark = await self._connection.transport.call(request)
+        moved_meanwhile = sequence.queued or sequence.position != before
+        if sequence.needs_position or not (moved_meanwhile or mark.position == before):
+            sequence.position = mark.position
+            sequence.needs_position = bool(mark.position and not resume)
         return mark  # type: ignore[no-any-return]
 
     async def _begin(self) -> Self:
-        if self._feed.lane.named:
+        if self._writer.sequence.named:
             await self._mark(resume=False)
         return self
 
@@ -121,23 +124,24 @@ class Remote:
         return bytes((await self._call(request, _SUMMARY_SECONDS)).summary)
 
     async def _call(self, request: Any, extra_time: float = 0.0) -> Any:
-        return await self._link.call(request, self._feed.name, extra_time)
+        return await self._connection.call(request, self._writer.name, extra_time)
 
     def _follow(self, response: Any) -> None:
         if response.HasField("model"):
-            self._feed.follow(model_from(response.model))
+            self._writer.set_model(model_from(response.model))
 
     async def _write(self, write: Callable[..., None], *arguments: Any, left: int = 1) -> None:
-        outbox = self._link.outbox
+        outbox = self._connection.outbox
         if outbox.full or outbox.failures:
-            await self._link.make_room(self._feed.name, left)
+            await self._connection.make_room(self._writer.name, left)
         try:
             write(*arguments)
         except ValueError:
             # Another writer may have changed the predictors since this client last heard.
             with contextlib.suppress(ServerError):
-                await self._link.flush("")
-                request, transport = pb.GetModelRequest(stream=self.name), self._link.transport
+                await self._connection.flush("")
+                request = pb.GetModelRequest(stream=self.name)
+                transport = self._connection.transport
                 self._follow(await transport.call_once(request, transport.timeout))
             write(*arguments)
 
@@ -147,20 +151,22 @@ class Remote:
     async def _send(self, rows: Rows) -> None:
         left = len(rows.y)
         for part in batches(self._keyed(rows)):
-            await self._write(self._feed.submit, part, left=left)
+            await self._write(self._writer.submit, part, left=left)
             left -= len(part.y)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.name!r} at {self._link.transport.address}>"
+        return f"<{type(self).__name__} {self.name!r} at {self._connection.transport.address}>"
 
 
 class Stream(Remote):
     """A regression on a server."""
 
-    def __init__(self, link: Link, name: str, feed: Feed, key: str | None = None) -> None:
-        super().__init__(link, name, feed)
+    def __init__(
+        self, connection: Connection, name: str, writer: RowWriter, key: str | None = None
+    ) -> None:
+        super().__init__(connection, name, writer)
         self._key = key
-        self._add: Callable[..., None] = feed.add if key is None else partial(feed.put, key=key)
+        self._add: Callable[..., None] = writer.add if key is None else partial(writer.put, key=key)
 
     async def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         """As `Regression.add`. The point is buffered, and sent within 50 ms."""
@@ -225,7 +231,7 @@ class Stream(Remote):
     def _checks(self) -> "Diagnostics | None":
         request = pb.GetEstimateRequest(stream=self.name, sample=True)
         try:
-            response = self._link.transport.call_now(request)
+            response = self._connection.transport.call_now(request)
         except ServerError:
             return None
         return livefit.Diagnostics(*_evidence_from(response, "classical"))
@@ -238,8 +244,8 @@ class Stream(Remote):
         return self._watch(check_seconds(interval, "interval"), inference)
 
     async def _watch(self, interval: float, inference: str) -> AsyncIterator["Fit"]:
-        await self._link.flush(self._feed.name)
-        transport, outbox = self._link.transport, self._link.outbox
+        await self._connection.flush(self._writer.name)
+        transport, outbox = self._connection.transport, self._connection.outbox
         request = pb.GetEstimateRequest(
             stream=self.name, wait=_POLL_SECONDS, inference=inference_to(inference)
         )
@@ -264,7 +270,7 @@ class RemoteFleet(Remote):
     """A fleet on a server. Its members are the streams "<fleet>/<key>"."""
 
     async def add(self, key: str | int, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
-        await self._write(self._feed.put, x, y, weight, at, parse_key(key))
+        await self._write(self._writer.put, x, y, weight, at, parse_key(key))
 
     async def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         await self._send(parse_keyed_rows(keys, x, y, weight, at))
@@ -276,20 +282,20 @@ class RemoteFleet(Remote):
         request = pb.GetFleetTableRequest(fleet=self.name, inference=inference_to(inference))
         if goal := Goal.parse(time_to, forecast):
             request.time_to.CopyFrom(goal_to(goal))
-        return table_from(await self._link.pages(request, self.name))
+        return table_from(await self._connection.pages(request, self.name))
 
     async def keys(self) -> list[str]:
         await self._call(
             pb.GetModelRequest(stream=self.name)
         )  # A deleted fleet is not an empty one.
-        pages = await self._link.pages(pb.ListStreamsRequest(prefix=f"{self.name}/"))
+        pages = await self._connection.pages(pb.ListStreamsRequest(prefix=f"{self.name}/"))
         return [stream.name.partition("/")[2] for page in pages for stream in page.streams]
 
     async def member(self, key: str | int) -> Stream:
         """Raises StreamNotFoundError, a KeyError, if there is none."""
         name = f"{self.name}/{parse_key(key)}"
         await self._call(pb.GetModelRequest(stream=name))
-        return Stream(self._link, name, self._feed, parse_key(key))
+        return Stream(self._connection, name, self._writer, parse_key(key))
 
     __getitem__ = member
 

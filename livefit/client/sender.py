@@ -10,9 +10,9 @@ from concurrent import futures
 
 import grpc
 
-from livefit.client.feed import Feed
 from livefit.client.outbox import Outbox
 from livefit.client.transport import Transport
+from livefit.client.writer import RowWriter
 from livefit.errors import ServerError, StorageError, UnknownProducerError, UnreachableError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire import calls
@@ -24,19 +24,19 @@ _log = logging.getLogger("livefit")
 
 
 class Sender:
-    """A thread of gRPC takes the requests, and one of ours reads the answers."""
+    """Delivers a client's rows. A gRPC thread takes requests, and one of ours reads answers."""
 
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
         self._producer = ""
         self._finishing = threading.Lock()
-        self.buffering: set[Feed] = set()
+        self.buffering: set[RowWriter] = set()
         self.outbox = Outbox(lambda: threading.Thread(target=self._run, daemon=True).start())
 
     def collect(self) -> Outbox:
         """Move all buffered points to the outbox, and return it."""
-        for feed in list(self.buffering):
-            feed.flush()
+        for writer in list(self.buffering):
+            writer.flush()
         return self.outbox
 
     def time_left(self, start: float) -> float:

@@ -5,7 +5,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 
 from livefit.client import asynchronous, remote
-from livefit.client.transport import DEFAULT_TIMEOUT, Blocking, Security
+from livefit.client.transport import DEFAULT_TIMEOUT, BlockingTransport, Security
 from livefit.core.inputs.rows import Rows, fingerprint
 from livefit.core.model import Model
 from livefit.core.readings.results import Columns
@@ -38,7 +38,8 @@ def connect(
     `token` is for a server that has tokens. `tls=True` turns TLS on, and so do the PEM files `ca`,
     `cert` and `key`, or a token for another machine.
     """
-    return Client(_run(asynchronous.Client(Blocking(address, timeout, **security)).__aenter__()))
+    client = asynchronous.Client(BlockingTransport(address, timeout, **security))
+    return Client(_run(client.__aenter__()))
 
 
 class Client:
@@ -74,7 +75,7 @@ class Client:
     def _exchange(self, requests: list[Any]) -> list[Any]:
         """Send batches with their own origins. Each answer is a receipt, or a lasting refusal."""
         answers = list(
-            self._client._link.transport.stream_rows(r.SerializeToString() for r in requests)
+            self._client._connection.transport.stream_rows(r.SerializeToString() for r in requests)
         )
         for answer in answers:
             if isinstance(answer, StorageError | UnreachableError):
@@ -121,7 +122,7 @@ class _Remote(Generic[Handle]):
 
     @property
     def _model(self) -> Model:
-        return self._remote._feed._model
+        return self._remote._writer._model
 
     def _send(self, rows: Rows) -> None:
         _run(self._remote._send(rows))
@@ -155,10 +156,10 @@ class Stream(_Remote[remote.Stream]):
 
     def __init__(self, stream: remote.Stream) -> None:
         super().__init__(stream)
-        self._link, self._add = stream._link, stream._add
+        self._connection, self._add = stream._connection, stream._add
 
     def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
-        outbox = self._link.outbox
+        outbox = self._connection.outbox
         if not (outbox.full or outbox.failures):
             try:  # A coroutine would cost more than the point.
                 return self._add(x, y, weight, at)

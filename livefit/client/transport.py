@@ -64,6 +64,8 @@ def _credentials(host: str, security: Security) -> grpc.ChannelCredentials | Non
 
 
 class Transport(ABC):
+    """Makes gRPC calls to one server, and turns their failures into livefit's exceptions."""
+
     def __init__(self, address: str, timeout: float, **security: Unpack[Security]) -> None:
         host, port = calls.split_address(address)
         self.address = f"{host}:{port}"
@@ -113,7 +115,7 @@ class Transport(ABC):
             return await self._invoke(self._methods[kind], request, timeout)
 
     def call_now(self, request: Any, timeout: float | None = None) -> Any:
-        """Once, for a caller that cannot await."""
+        """Make one attempt and block on it, for a caller that cannot await."""
         with self._translating():
             return self._methods[type(request)](request, timeout or self.timeout, self.metadata)
 
@@ -187,7 +189,7 @@ class Transport(ABC):
     async def sleep(self, seconds: float) -> None: ...
 
 
-class Blocking(Transport):
+class BlockingTransport(Transport):
     """Its coroutines never suspend: they block the caller's thread."""
 
     async def _invoke(self, method: Any, request: Any, timeout: float) -> Any:
@@ -200,7 +202,7 @@ class Blocking(Transport):
         time.sleep(seconds)
 
 
-class Suspending(Transport):
+class AsyncioTransport(Transport):
     """It avoids `grpc.aio` and `asyncio.wait_for`, as both can swallow a task's cancellation."""
 
     async def _invoke(self, method: Any, request: Any, timeout: float) -> Any:

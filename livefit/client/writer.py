@@ -9,17 +9,17 @@ from livefit.core.model import Model
 from livefit.wire.rows import batches, request_head
 
 
-class Feed(PointIntake):
-    """It buffers single points, and is in the set `buffering` until those are in the outbox."""
+class RowWriter(PointIntake):
+    """Buffers single points, and stays in the set `buffering` until they are in the outbox."""
 
     def __init__(self, name: str, producer: str | None, model: Model) -> None:
         self.name, self._producer, self._model = name, producer, model
 
-    def attach(self, outbox: Outbox, buffering: "set[Feed]") -> None:
+    def attach(self, outbox: Outbox, buffering: "set[RowWriter]") -> None:
         """Start to write to this outbox, with an empty buffer."""
         super().__init__(self._model)
         self._outbox, self._buffering = outbox, buffering
-        self.lane = outbox.lane(self.name, self._producer)
+        self.sequence = outbox.sequence(self.name, self._producer)
         self._announced = False
         self._head: tuple[Any, bytes] = None, b""
 
@@ -34,14 +34,14 @@ class Feed(PointIntake):
             self._outbox.stop_expecting(id(self))
             self._buffering.discard(self)
 
-    def follow(self, model: Model) -> None:
+    def set_model(self, model: Model) -> None:
         """Validate later rows against this model, which the server has just sent."""
         with self._lock:
             self._drain()
             self._model = model
 
     def require_position(self) -> None:
-        if self.lane.lost:
+        if self.sequence.needs_position:
             raise ValueError(
                 f"the producer {self._producer!r} has sent rows before: call position(), "
                 "and go on with the row of that number"
@@ -59,4 +59,4 @@ class Feed(PointIntake):
             described = model.p, part.labels, part.keys and part.keys.names
             if described != self._head[0]:  # Encoding a fleet's names again would cost the most.
                 self._head = described, request_head(self.name, part)
-            self._outbox.put(self.lane, self._head[1], part)
+            self._outbox.put(self.sequence, self._head[1], part)

@@ -11,31 +11,31 @@ import weakref
 from functools import partial
 from typing import Any
 
-from livefit.client.feed import Feed
 from livefit.client.sender import CLOSE_SECONDS, Sender
 from livefit.client.transport import Transport
+from livefit.client.writer import RowWriter
 from livefit.core.model import Model
 from livefit.errors import DeliveryError, ServerError
 
-_OPEN: "dict[Sender, weakref.ref[Link]]" = {}
+_OPEN: "dict[Sender, weakref.ref[Connection]]" = {}
 _INHERITED: list[Sender] = []  # In a forked child, freeing these would close the parent's channels.
 
 
-class Link:
-    """Only a client and its handles refer to it. When all are gone, it is flushed and closed."""
+class Connection:
+    """What a client and its handles share. When all of them are gone, it flushes and closes."""
 
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
-        self._feeds = weakref.WeakValueDictionary[tuple[str, str | None], Feed]()
+        self._writers = weakref.WeakValueDictionary[tuple[str, str | None], RowWriter]()
         self._start()
 
-    def feed(self, name: str, producer: str | None, model: Model) -> Feed:
+    def writer(self, name: str, producer: str | None, model: Model) -> RowWriter:
         """Handles of the same name share one, so that their rows keep their order."""
-        fresh = Feed(name, producer, model)
+        fresh = RowWriter(name, producer, model)
         fresh.attach(self.outbox, self._sender.buffering)
-        feed = self._feeds.setdefault((name, producer), fresh)
-        feed.follow(model)
-        return feed
+        writer = self._writers.setdefault((name, producer), fresh)
+        writer.set_model(model)
+        return writer
 
     async def call(self, request: Any, stream: str = "", extra_time: float = 0.0) -> Any:
         """Flush and then call, so that the call sees this client's rows."""
@@ -56,7 +56,7 @@ class Link:
         if self.outbox.failures or timed_out:
             self._raise(stream, timed_out)
 
-    async def promise(self, stream: str | None) -> None:
+    async def flush_and_report(self, stream: str | None) -> None:
         """Flush, and also raise the failures that other threads got since this one last asked."""
         await self.flush(stream)
         missed = self._missed.get(threading.current_thread(), {})
@@ -96,8 +96,8 @@ class Link:
             threading.Thread, dict[str | None, DeliveryError]
         ]()
         _OPEN[sender] = weakref.ref(self, partial(_close_dropped, sender, os.getpid()))
-        for feed in self._feeds.values():
-            feed.attach(self.outbox, sender.buffering)
+        for writer in self._writers.values():
+            writer.attach(self.outbox, sender.buffering)
 
     async def _times_out(self, stream: str | None) -> bool:
         """Wait for the rows so far. Tell whether the timeout came first, for some of `stream`."""
@@ -141,12 +141,12 @@ def _close_dropped(sender: Sender, pid: int, _: object) -> None:
 
 def _after_fork() -> None:
     """The parent sends what is buffered and keeps its producer, so the child starts afresh."""
-    links = [reference() for reference in _OPEN.values()]
+    connections = [reference() for reference in _OPEN.values()]
     _INHERITED.extend(_OPEN)
     _OPEN.clear()
-    for link in filter(None, links):
-        link.transport.forget_channel()
-        link._start()
+    for connection in filter(None, connections):
+        connection.transport.forget_channel()
+        connection._start()
 
 
 def _flush_at_exit() -> None:
@@ -162,6 +162,6 @@ def _flush_when_this_worker_ends(_: object) -> None:
 
 atexit.register(_flush_at_exit)
 _flush_when_this_worker_ends(None)
-multiprocessing.util.register_after_fork(Link, _flush_when_this_worker_ends)
+multiprocessing.util.register_after_fork(Connection, _flush_when_this_worker_ends)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
