@@ -1,6 +1,9 @@
 """Two executor processes give the figures of one process, and a replayed batch counts once."""
 
 import math
+import os
+import shutil
+import time
 from decimal import Decimal
 
 import numpy as np
@@ -123,6 +126,74 @@ def test_what_cannot_be_right_is_refused_on_the_driver(df, arguments, message):
         livefit.spark.fit(df, **{"x": "time", "y": "y"} | arguments)
 
 
+def arriving(df, folder):
+    """A streaming DataFrame with a micro-batch for each file."""
+    reader = df.sparkSession.readStream.schema(df.schema)
+    return reader.option("maxFilesPerTrigger", 1).parquet(str(folder))
+
+
+def run_query(source, handle, checkpoint, mode="append"):
+    query = source.writeStream.outputMode(mode).foreachBatch(handle).trigger(availableNow=True)
+    query.option("checkpointLocation", str(checkpoint)).start().awaitTermination()
+
+
+def test_skipped_batches_are_no_gap_but_lost_ones_are(df, server, tmp_path):
+    sink = livefit.spark.Sink(server.address, "s", "time", "y")
+    part_of_row = np.arange(N) // 100
+
+    def unless_empty(batch, number):
+        if not batch.isEmpty():
+            sink(batch, number)
+
+    def run(part, after_an_empty_batch=False):
+        if after_an_empty_batch:
+            pq.write_table(TABLE[:0], empty := tmp_path / "new" / f"empty{part}.parquet")
+            os.utime(empty, (time.time() - 1,) * 2)  # Spark takes the oldest file first.
+        write(tmp_path / "new", part, 6)
+        run_query(arriving(df, tmp_path / "new"), unless_empty, tmp_path / "checkpoint")
+
+    def assert_holds(*parts):
+        rows = ~MISSING & np.isin(part_of_row, parts)
+        with livefit.connect(server.address, timeout=60) as client:
+            assert_exact(client.get("s").fit(), SECONDS[rows], Y[rows])
+
+    run(0)
+    server.stop()
+    shutil.copytree(server.folder, tmp_path / "backup")
+    server.start()
+    run(1, after_an_empty_batch=True)
+    assert_holds(0, 1)
+
+    server.stop()
+    server.folder = tmp_path / "backup"
+    server.start()
+    with pytest.raises(Exception, match="GapError: 's' has lost batch 2 "):
+        run(2, after_an_empty_batch=True)
+    assert_holds(0)
+    shutil.rmtree(tmp_path / "checkpoint" / "livefit")
+    run(3)
+    assert_holds(0, 2, 3)
+
+    with livefit.connect(server.address) as client:
+        client.delete("s")
+    run(4)
+    assert_holds(4)
+
+
+def test_output_modes_that_repeat_rows_are_refused(df, address, name, tmp_path):
+    write(tmp_path / "new", 0, 1)
+    source, sink = arriving(df, tmp_path / "new"), livefit.spark.Sink(address, name, "time", "y")
+    means = source.groupBy("time").avg("y").toDF("time", "y")
+    for mode in ("complete", "update"):
+        with pytest.raises(Exception, match=rf'outputMode\("{mode}"\) this query sends a row'):
+            run_query(means, sink, tmp_path / mode, mode)
+    # An aggregate of a static table changes no row that was sent.
+    joined = source.join(df.groupBy("site").count(), "site")
+    run_query(joined, sink, tmp_path / "plain", "update")
+    with livefit.connect(address) as client:
+        assert_exact(client.get(name).fit(), SECONDS[~MISSING], Y[~MISSING])
+
+
 @pytest.mark.parametrize("by", [None, "site"])
 def test_history_a_stream_that_fails_and_a_live_sensor_are_one_stream(
     spark, df, server, tmp_path, by
@@ -133,9 +204,7 @@ def test_history_a_stream_that_fails_and_a_live_sensor_are_one_stream(
     assert [sink.backfill(history, "2023") for _ in range(2)] == [True, False]
 
     def run(handle):
-        source = spark.readStream.schema(df.schema).parquet(str(tmp_path / "new"))
-        query = source.writeStream.foreachBatch(handle).trigger(availableNow=True)
-        query.option("checkpointLocation", str(tmp_path / "checkpoint")).start().awaitTermination()
+        run_query(arriving(df, tmp_path / "new"), handle, tmp_path / "checkpoint")
 
     def dying(batch, number):
         sink(batch, number)

@@ -70,13 +70,14 @@ class Remote:
         if sequence.named:
             sequence.position, sequence.needs_position = sequence.position + 1, False
 
-    async def _merge_numbered(self, summaries: list[bytes], number: int) -> bool:
-        """Merge them together, as this position of the named producer. False if that is past."""
+    async def _merge_numbered(self, summaries: list[bytes], number: int, last: int | None) -> bool:
+        """Merge them together, as this position of the named producer. False if that is past.
+
+        Numbers may be left out, but it raises GapError if the server lacks the `last` one merged.
+        """
         position = await self.position()
-        # A producer that is new here may start anywhere. For any other, a gap means lost rows.
-        origin = pb.Origin(
-            named=self._writer.sequence.named or "", position=number, after_gap=not position
-        )
+        intact, named = last is None or position > last, self._writer.sequence.named or ""
+        origin = pb.Origin(named=named, position=number, after_gap=intact)
         if position <= number:
             await self._merge(summaries, origin)
         return position <= number

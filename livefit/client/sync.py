@@ -127,8 +127,8 @@ class _Remote(Generic[Handle]):
     def _send(self, rows: Rows) -> None:
         _run(self._remote._send(rows))
 
-    def _merge_numbered(self, summaries: list[bytes], number: int) -> bool:
-        return _run(self._remote._merge_numbered(summaries, number))
+    def _merge_numbered(self, summaries: list[bytes], number: int, last: int | None) -> bool:
+        return _run(self._remote._merge_numbered(summaries, number, last))
 
     def _beyond_position(self, batches: Iterator[Rows]) -> Iterator[Rows]:
         """Of all a named producer's rows, those that the server lacks. It must have the rest."""

@@ -53,9 +53,9 @@ def _tables(job: Job, chunks: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBat
 
 
 def _figures(fleet: FleetState, keys: list[str]) -> pa.RecordBatch:
-    """A figure that does not exist is null."""
+    """A row for each key, with null for a figure that does not exist."""
     table = fleet.table(keys)
-    del table["age"]  # It would be as old as the run.
+    del table["age"]  # An age would be out of date by the time it is read.
     arrays = {
         name: pa.array(each.tolist(), pa.string())
         if each.dtype.kind in "OU"

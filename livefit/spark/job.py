@@ -1,4 +1,4 @@
-"""What is to be summarised, as the driver checks it and as the executors carry it out."""
+"""The work of summarising rows, which the driver checks and the executors carry out."""
 
 import dataclasses
 import math
@@ -23,7 +23,7 @@ from livefit.core.states.state import State
 
 PART_SCHEMA = "first double, last double, summary binary"
 CHUNK_SCHEMA = "bucket int, summary binary"
-_MOST_MEMBERS = 500_000  # That an executor holds before it passes them on.
+_MOST_MEMBERS = 500_000  # An executor passes its members on when it holds more.
 
 
 def require_no_order(options: Options, keyed: bool) -> None:
@@ -37,11 +37,11 @@ def require_no_order(options: Options, keyed: bool) -> None:
 
 
 class Job(NamedTuple):
-    """The columns of its batches are x0, x1 and so on, y, and any of weight, at and key."""
+    """Summarises Arrow batches with the columns x0, x1 and so on, y, weight, at and key."""
 
     options: Options
     labels: Labels
-    buckets: int = 0  # Among which a fleet's keys are shared. 0 for one regression.
+    buckets: int = 0  # A fleet's keys are shuffled into so many groups. One regression has 0.
     null_key: str = "\0null"
 
     @property
@@ -81,7 +81,7 @@ class Job(NamedTuple):
         return fleet
 
     def joined(self, parts: list[Any]) -> State:
-        """Rows have an order only if each partition is sorted by time, and none overlap."""
+        """Merge the partitions. Their order counts only if each is sorted and none overlap."""
         state, dated = new_state(self.model), sorted(parts, key=lambda part: np.nan_to_num(part[0]))
         for part in dated:
             state.merge(codec.decode_state(part[2]))
@@ -92,7 +92,7 @@ class Job(NamedTuple):
         return state
 
     def for_a_server(self) -> "Job":
-        """It scores only the rows that are sent to it, and its names must be printable."""
+        """The job without alarms, which a merge cannot raise, and with a printable null key."""
         robust = self.options.robust and not self.buckets
         options = dataclasses.replace(
             self.options, alarm_level=None, restart_after=None, robust=robust

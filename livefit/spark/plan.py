@@ -1,4 +1,4 @@
-"""From a DataFrame and the names of its columns to a job, and the DataFrame that feeds it."""
+"""Turn a DataFrame and the names of its columns into a job and the input for that job."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -47,7 +47,7 @@ class Columns(NamedTuple):
 
     def _selected(self, df: Any, job: Job) -> Any:
         require_no_order(job.options, bool(self.keys))
-        _ = job.model  # Its mistakes should be raised here, and not on every executor.
+        _ = job.model  # Raise a mistake in the options here, and not on every executor.
         named = {f"x{j}": name for j, name in enumerate(values.as_list(self.x))}
         named |= {role: name for role in ("y", "weight", "at") if (name := getattr(self, role))}
         columns = [_numeric(df, name).alias(role) for role, name in named.items()]
