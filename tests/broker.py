@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
 
 from paho.mqtt import client as paho
@@ -15,7 +16,8 @@ from tests.reference import require
 
 
 class Mosquitto:
-    def __init__(self, folder):
+    def __init__(self, folder, *settings):
+        self.folder = folder
         self._program = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
         require(self._program, "mosquitto on the PATH")
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -24,7 +26,7 @@ class Mosquitto:
         self._settings.write_text(
             f"listener {self.port} 127.0.0.1\nallow_anonymous true\nuser {getpass.getuser()}\n"
             f"persistence true\npersistence_location {folder}/\nmax_queued_messages 0\n"
-            "max_inflight_messages 0\nlog_dest none\n"
+            "max_inflight_messages 20\nlog_dest none\n" + "".join(f"{s}\n" for s in settings)
         )
 
     def start(self):
@@ -57,10 +59,33 @@ class Mosquitto:
 
 
 @contextlib.contextmanager
+def scripted_broker(*connections):
+    """A port that answers as Mosquitto cannot be made to.
+
+    Each connection is a list of answers, one for each packet that arrives. Then it hangs up, but
+    for the last. In an answer, "ID" stands for the number of the packet.
+    """
+
+    def serve():
+        for answers in connections:
+            with listener.accept()[0] as link, link.makefile("rb") as packets:
+                for answer in answers:
+                    body = packets.read(packets.read(2)[1])
+                    link.sendall(answer.replace(b"ID", body[:2]))
+                if answers is connections[-1]:
+                    packets.read()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield listener.getsockname()[1]
+
+
+@contextlib.contextmanager
 def bridging(broker, address, *arguments):
     command = [sys.executable, "-m", "livefit", "mqtt", *arguments]
     command += [f"--broker=127.0.0.1:{broker.port}", f"--server={address}"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as bridge:
+    environment = os.environ | {"XDG_STATE_HOME": str(broker.folder / "state")}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as bridge:
         try:
             assert "subscribed" in (line := bridge.stderr.readline()), line
             yield bridge

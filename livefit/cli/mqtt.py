@@ -1,9 +1,9 @@
 """livefit mqtt"""
 
 import contextlib
-import hashlib
 import logging
 import signal
+import zoneinfo
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +11,20 @@ import click
 
 from livefit.cli import arguments, flags
 from livefit.cli.flags import flag
-from livefit.errors import UnreachableError
 from livefit.mqtt.topics import check
 from livefit.wire import calls
 
 _EPILOG = """\b
 Examples:
   livefit mqtt 'home/+/temperature' --window 1h
-  livefit mqtt 'tele/#' --broker mqtt.lan -y ENERGY.Power --at Time --fleet meters"""
+  livefit mqtt 'tele/#' --broker mqtt.lan -y ENERGY.Power --at Time --timezone Europe/Berlin"""
+
+
+def _zone(name: str) -> zoneinfo.ZoneInfo:
+    try:
+        return zoneinfo.ZoneInfo(name)
+    except (LookupError, ValueError, OSError):
+        raise ValueError(f"expected an IANA name such as Europe/Berlin, got {name!r}") from None
 
 
 @click.command(epilog=_EPILOG)
@@ -40,6 +46,12 @@ Examples:
     "--at", metavar="FIELD", help="The time, in ISO 8601 or since 1970. By default the arrival."
 )
 @click.option(
+    "--timezone",
+    metavar="NAME",
+    callback=arguments.checked(_zone),
+    help="The zone of times that name none, such as Europe/Berlin. By default UTC.",
+)
+@click.option(
     "--id", "identifier", metavar="FIELD", help="What tells apart readings that have no time."
 )
 @click.option("--prefix", default="", help="Put before each topic to name its stream.")
@@ -57,8 +69,18 @@ Examples:
 @flag("--broker-tls", is_flag=True)
 @flag("--broker-ca", type=flags.FILE, help="Use TLS, and check the broker by this CA.")
 @flag(
+    "--mqtt-version",
+    type=click.Choice(["5", "3.1.1"]),
+    help="By default 5, or 3.1.1 if the broker lacks that.",
+)
+@flag(
     "--client-id",
-    help="Names the broker's session. By default it follows from the topics and the server.",
+    help="Names the broker's session. By default it follows from what is read and where it goes.",
+)
+@flag(
+    "--legacy-client-id",
+    is_flag=True,
+    help="Keep the session that the first release opened for this command.",
 )
 @flags.connection
 @arguments.options
@@ -67,6 +89,7 @@ def mqtt(
     x: tuple[str, ...],
     y: str,
     at: str | None,
+    timezone: zoneinfo.ZoneInfo | None,
     identifier: str | None,
     prefix: str,
     fleet: str | None,
@@ -76,40 +99,50 @@ def mqtt(
     broker_password: str | None,
     broker_tls: bool,
     broker_ca: Path | None,
+    mqtt_version: str | None,
     client_id: str | None,
+    legacy_client_id: bool,
     server: dict[str, Any],
     options: dict[str, Any],
 ) -> None:
     """Feed streams from MQTT topics, each named after its topic.
 
-    A payload is a bare number, or JSON. The broker must speak MQTT 5.
+    A payload is a bare number, or JSON.
     """
-    from livefit.mqtt.bridge import Bridge, Target
+    from livefit.mqtt import session
+    from livefit.mqtt.bridge import Bridge
+    from livefit.mqtt.connection import Broker
+    from livefit.mqtt.counts import Counts
     from livefit.mqtt.payloads import Fields
-    from livefit.mqtt.subscriber import Broker, Subscriber
+    from livefit.mqtt.subscriber import Subscriber
+    from livefit.mqtt.writer import Target, Writer
 
     try:
         check(topics)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
+    if timezone and not at:
+        raise click.UsageError("--timezone needs --at, the field that holds the time")
+    if client_id and legacy_client_id:
+        raise click.UsageError("give either --client-id or --legacy-client-id")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
-    target = Target(prefix, fleet, arguments.chosen(options, bool(fleet)), backlog == "spread")
+    target = Target(prefix, fleet, arguments.chosen(options, bool(fleet)))
+    fields, counts = Fields(x, y, at, identifier, timezone), Counts()
     host, port = calls.split_address(broker, 8883 if broker_tls or broker_ca else 1883)
-    purpose = repr([sorted(topics), server["server"], prefix, fleet]).encode()
-    client_id = client_id or f"livefit{hashlib.blake2b(purpose, digest_size=8).hexdigest()}"
-    login = Broker(
-        host.strip("[]"), port, client_id, broker_user, broker_password, broker_tls, broker_ca
-    )
-    with flags.connect(server) as client:
-        client._exchange([])  # A token that cannot write must not see messages thrown away.
-        if fleet:
-            client.fleet(fleet, **target.options or {})
-        try:
-            subscriber = Subscriber(login, topics)
-        except OSError as error:
-            raise UnreachableError(f"cannot reach the broker at {host}:{port}: {error}") from None
-        bridge = Bridge(client, subscriber, Fields(x, y, at, identifier), target)
-        with contextlib.closing(subscriber), contextlib.suppress(KeyboardInterrupt):
-            bridge.run()
-    click.echo(f"Stopped after {bridge.summary()}.", err=True)
+    # A default id changes with the topics, so only a chosen one can have had other filters.
+    record = session.FilterRecord(host, port, client_id) if client_id else None
+    if legacy_client_id:
+        client_id = session.legacy_client_id(topics, server["server"], target)
+    client_id = client_id or session.default_client_id(topics, server["server"], target, fields)
+    login = broker_user, broker_password, broker_tls, broker_ca
+    settings = Broker(host.strip("[]"), port, client_id, *login, mqtt_version)
+    with flags.connect(server) as client, contextlib.suppress(KeyboardInterrupt):
+        writer = Writer(client, target, fields, counts)
+        with contextlib.closing(Subscriber(settings, topics, record)) as subscriber:
+            try:
+                Bridge(subscriber, writer, fields, counts, backlog == "spread").run()
+            except Exception:
+                click.echo(f"Stopped after {counts}. The rest stay with the broker.", err=True)
+                raise
+    click.echo(f"Stopped after {counts}.", err=True)

@@ -1,141 +1,130 @@
 """A lasting session with the broker, whose messages wait here until they are acknowledged."""
 
 import logging
-import struct
+import math
 import threading
 import time
+import zlib
 from collections import deque
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from livefit.errors import AccessError
+from livefit.mqtt.backlog import Backlog
+from livefit.mqtt.connection import (
+    MOST_IN_FLIGHT,
+    PASSING_REFUSALS,
+    UNSPECIFIED,
+    Broker,
+    Connection,
+)
+from livefit.mqtt.session import FilterRecord
 from livefit.mqtt.topics import matcher
 
-try:
-    from paho.mqtt import client as paho
-except ImportError:
-    raise ImportError("this needs paho-mqtt: install livefit with its `mqtt` extra") from None
-
-from paho.mqtt.enums import CallbackAPIVersion
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
-from paho.mqtt.subscribeoptions import SubscribeOptions
-
-# So many may be unacknowledged, nearly the protocol's most. The broker queues any more.
-WINDOW = 60_000
-_ACKNOWLEDGEMENT = struct.Struct("!BBH")
-_FOR_EVER = 2**32 - 1
-_PASSING_REFUSALS = ("Server unavailable", "Server busy", "Connection rate exceeded")
-# A backlog comes in one burst. It is over after a lull, or soon after the subscription's answer.
-_LULL, _BURST = 0.05, 0.25
+_MOST_WAITING = 4 * MOST_IN_FLIGHT  # Nothing else bounds the messages at QoS 0.
+_MOST_SUBSCRIPTION_ID = 2**28 - 1
+_RETRY_SECONDS = 2.0
 
 _log = logging.getLogger(__name__)
 
 
-class Broker(NamedTuple):
-    host: str
-    port: int
-    client_id: str
-    username: str | None = None
-    password: str | None = None
-    tls: bool = False
-    ca: Path | None = None
-
-
 class Message(NamedTuple):
-    """Only what is needed of paho's, whose many objects would keep the collector busy."""
+    """The needed parts of paho's message, whose many objects would keep the collector busy."""
 
     topic: bytes
     payload: bytes
-    number: int  # 0 at QoS 0.
+    number: int  # It is 0 at QoS 0.
     repeated: bool
     retained: bool
     arrived: float
-    connection: int  # A message's number means nothing on a later one.
+    connection: int  # A message's number means nothing on a later connection.
     held: bool  # The broker may have held it, so its arrival says nothing of its time.
+    by_this_run: bool | None  # Whether this run's subscription brought it, if that can be told.
 
 
 class Subscriber:
-    def __init__(self, broker: Broker, topics: Sequence[str]) -> None:
-        self._topics, self._inbox = topics, deque[Message]()
-        self._arrival = threading.Event()
-        self._connection = self._received = self._settled = 0
-        self._holding, self._subscribed, self._latest = False, 0.0, 0.0
-        self._resumed = False
+    def __init__(self, broker: Broker, topics: Sequence[str], record: FilterRecord | None) -> None:
+        """`record` is for a client id whose session may have had other topic filters."""
+        self._topics, self._record, self._client_id = list(topics), record, broker.client_id
         self.wants, self.overflowed = matcher(topics), 0
-        self._fatal: Exception | None = None
-        client = paho.Client(
-            CallbackAPIVersion.VERSION2, broker.client_id, protocol=paho.MQTTv5, manual_ack=True
-        )
-        if broker.username:
-            client.username_pw_set(broker.username, broker.password)
-        if broker.tls or broker.ca:
-            client.tls_set(str(broker.ca) if broker.ca else None)
-        client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
-        client.on_message, client.on_disconnect = self._on_message, self._on_disconnect
-        client.reconnect_delay_set(1, 5)
-        session: Any = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        session.SessionExpiryInterval, session.ReceiveMaximum = _FOR_EVER, WINDOW
-        client.connect(broker.host, broker.port, clean_start=False, properties=session)
-        client.loop_start()
-        self._client = client
+        self._inbox, self._wake = deque[Message](), threading.Event()
+        self._connection_number, self._backlog = 0, Backlog(False, 0)
+        self._subscription_id: int | None = None
+        self._subscribe_again_at = math.inf
+        self._resumed = False
+        self._granted: list[int] = []  # The QoS of each filter, until it has been logged.
+        self._refusal: Exception | None = None
+        self._connection = Connection(broker, self)
+        self._connection.open()
 
     def take(self, seconds: float) -> tuple[list[Message], bool]:
-        """The messages so far, and whether those that were held are all of their backlog."""
-        self._arrival.wait(seconds)
-        self._arrival.clear()
-        if self._fatal:
-            raise self._fatal
-        whole = self._received - self._settled < WINDOW
-        if self._holding and whole:
-            now = time.monotonic()
-            if not self._subscribed or now < min(self._latest + _LULL, self._subscribed + _BURST):
-                return [], False
-            self._holding = False
-        return [self._inbox.popleft() for _ in range(len(self._inbox))], whole
+        """The messages so far, and whether more of a backlog may follow them."""
+        self._wake.wait(seconds)
+        self._wake.clear()
+        self._connection.check()
+        if self._refusal:
+            raise self._refusal
+        if time.monotonic() > self._subscribe_again_at:
+            self._subscribe()
+        backlog = self._backlog
+        if backlog.wait_for_burst():
+            return [], True
+        if self._granted:
+            self._log_subscription()
+        return [self._inbox.popleft() for _ in range(len(self._inbox))], backlog.arriving
 
-    def acknowledge(self, messages: list[Message]) -> None:
-        if self._received - self._settled >= WINDOW:  # The broker has been queueing the rest.
-            self._holding, self._latest = True, time.monotonic() + _LULL
-            self._subscribed = time.monotonic() + WINDOW / 10_000
-        numbers = [m.number for m in messages if m.connection == self._connection and m.number]
-        self._settled += len(numbers)
-        if numbers:
-            # `ack` wakes the network thread and writes once for each, which halves the rate.
-            packets = b"".join([_ACKNOWLEDGEMENT.pack(paho.PUBACK, 2, mid) for mid in numbers])
-            self._client._packet_queue(paho.PUBACK, packets, 0, 1)
+    def acknowledge(self, messages: list[Message]) -> bool:
+        """Return whether the broker may have been waiting for this."""
+        backlog, connection = self._backlog, self._connection_number
+        numbers = [
+            each.number for each in messages if each.number and each.connection == connection
+        ]
+        if not numbers:
+            return False
+        at_limit = backlog.at_limit()
+        ping = backlog.on_acknowledge(len(numbers), time.time() - messages[0].arrived)
+        self._connection.acknowledge(numbers, ping)
+        return at_limit
 
     def close(self) -> None:
-        self._client.on_disconnect = None
-        self._client.disconnect()
-        self._client.loop_stop()
+        self._connection.close()
 
-    def _on_connect(self, client: paho.Client, _: Any, flags: Any, reason: Any, __: Any) -> None:
-        if reason.is_failure:
-            if str(reason) not in _PASSING_REFUSALS:
-                self._fatal = AccessError(f"the broker refused the connection: {reason}")
-            return
-        self._holding, self._subscribed, self._resumed = (
-            flags.session_present,
-            0.0,
-            flags.session_present,
-        )
-        # A retained message would come again with every subscription.
-        options = SubscribeOptions(1, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
-        client.subscribe([(topic, options) for topic in self._topics])
+    def on_connect(self, resumed: bool) -> None:
+        self._resumed = resumed
+        self._backlog = Backlog(resumed, MOST_IN_FLIGHT if self._connection.version == "5" else 0)
+        self._subscription_id = None
+        if self._record and self._connection.has_subscription_ids:
+            checksum = zlib.crc32("\0".join(sorted(self._topics)).encode())
+            self._subscription_id = checksum % _MOST_SUBSCRIPTION_ID + 1
+        self._subscribe()
 
-    def _on_subscribe(self, client: paho.Client, _: Any, mid: int, reasons: Any, __: Any) -> None:
-        self._subscribed = time.monotonic()
+    def on_subscribe(self, reasons: list[Any]) -> None:
+        self._backlog.on_subscribe()
+        # MQTT 3.1.1 has one code for every refusal, and it most often means a lack of rights.
+        passing = PASSING_REFUSALS | ({UNSPECIFIED} if self._connection.version == "5" else set())
         for topic, reason in zip(self._topics, reasons, strict=False):
-            if reason.is_failure:
-                self._fatal = AccessError(f"the broker refused {topic!r}: {reason}")
-        if not self._fatal:
-            session = "an earlier" if self._resumed else "a new"
-            _log.info("subscribed to %s in %s session", ", ".join(self._topics), session)
+            if reason.value in passing:
+                _log.warning("the broker refused %r for now: %s", topic, reason)
+                self._subscribe_again_at = time.monotonic() + _RETRY_SECONDS
+            elif reason.is_failure:
+                self._refusal = AccessError(f"the broker refused {topic!r}: {reason}")
+        if any(reason.is_failure for reason in reasons):
+            return
+        # Earlier filters go only now, so that no message falls between them and the new ones.
+        if self._record and (earlier := self._record.read() - set(self._topics)):
+            self._connection.unsubscribe(sorted(earlier))
+        self._granted = [reason.value for reason in reasons]
 
-    def _on_message(self, client: paho.Client, _: Any, raw: Any) -> None:
-        if raw.qos or len(self._inbox) < 4 * WINDOW:  # Nothing else bounds QoS 0.
+    def on_unsubscribe(self, reasons: list[Any]) -> None:
+        if self._record and not any(reason.is_failure for reason in reasons):
+            self._record.write(set(self._topics))
+
+    def on_message(self, client: Any, userdata: Any, raw: Any) -> None:
+        held, by_this_run = self._backlog.on_message(raw.qos), None
+        if self._subscription_id:
+            ids = getattr(raw.properties, "SubscriptionIdentifier", ())
+            by_this_run = self._subscription_id in ids
+        if raw.qos or len(self._inbox) < _MOST_WAITING:
             self._inbox.append(
                 Message(
                     raw._topic,
@@ -144,19 +133,44 @@ class Subscriber:
                     raw.dup,
                     raw.retain,
                     time.time(),
-                    self._connection,
-                    self._holding,
+                    self._connection_number,
+                    held,
+                    by_this_run,
                 )
             )
         else:
             self.overflowed += 1
-        self._received += raw.qos > 0
-        if self._holding:
-            self._latest = time.monotonic()
-        if not self._arrival.is_set():
-            self._arrival.set()
+        if not self._wake.is_set():
+            self._wake.set()
 
-    def _on_disconnect(self, client: paho.Client, _: Any, flags: Any, reason: Any, __: Any) -> None:
-        self._connection += 1
-        self._received = self._settled = 0
-        _log.warning("lost the broker (%s), and will try again", reason)
+    def on_ping_answer(self) -> None:
+        self._backlog.on_ping_answer()
+        self._wake.set()
+
+    def on_disconnect(self) -> None:
+        self._connection_number += 1
+        self._backlog = Backlog(False, 0)
+
+    def _subscribe(self) -> None:
+        self._subscribe_again_at = math.inf
+        if self._record:
+            earlier = self._record.read() if self._resumed else set()
+            self._record.write(earlier | set(self._topics))
+        self._connection.subscribe(self._topics, self._subscription_id)
+
+    def _log_subscription(self) -> None:
+        granted, self._granted = self._granted, []
+        _log.info(
+            "subscribed to %s in %s session, as %r over MQTT %s",
+            ", ".join(self._topics),
+            "an earlier" if self._resumed else "a new",
+            self._client_id,
+            self._connection.version,
+        )
+        for topic, qos in zip(self._topics, granted, strict=False):
+            if not qos:
+                _log.warning(
+                    "the broker granted only QoS 0 for %r, so messages that are sent while the "
+                    "bridge is away will be lost",
+                    topic,
+                )

@@ -1,0 +1,132 @@
+"""Give each reading its time: its own, that of its arrival, or an estimate."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from livefit.mqtt.counts import Counts
+from livefit.mqtt.payloads import LONGEST_LEAD, Fields, Reading
+from livefit.mqtt.writer import Row, Writer
+
+_CLOCK_ERROR = 600.0  # A live reading's time may be so many seconds from its arrival.
+_LONGEST_BACKLOG = 60_000
+_MOST_TOPICS = 100_000
+
+
+class Received(NamedTuple):
+    topic: str
+    reading: Reading
+    id: int
+    arrived: float
+    held: bool  # The broker may have held it, so its arrival says nothing of its time.
+
+    def row(self, at: float | None) -> Row:
+        return Row(self.topic, self.reading.x, self.reading.y, at, self.id)
+
+
+class Dater:
+    def __init__(self, fields: Fields, writer: Writer, counts: Counts, spread: bool) -> None:
+        self._fields, self._writer, self._counts, self._spread = fields, writer, counts, spread
+        self._undated = defaultdict[str, list[Received]](list)  # They wait for the backlog's end.
+        self._backlog_size = 0
+        self._last_times: dict[str, float] = {}
+        self._clocks_agree = False  # Some live reading was dated close to its arrival.
+
+    def rows(
+        self, readings: list[Received], max_leads: Mapping[str, float], more_backlog: bool
+    ) -> list[Row]:
+        """The rows to send now. While there is more backlog, those without a time are kept."""
+        self._require_timezone(readings, max_leads)
+        if len(self._last_times) > _MOST_TOPICS:
+            self._last_times.clear()
+        rows = list[Row]()
+        for each in readings:
+            row = self._with_own_time(each, max_leads[each.topic])
+            if row.at is None and each.held:
+                self._undated[each.topic].append(each)
+                self._backlog_size += 1
+                continue
+            if each.topic in self._undated:
+                rows += self._estimated(each.topic, row.at)
+            self._last_times[each.topic] = at = each.arrived if row.at is None else row.at
+            rows.append(each.row(at) if row.at is None else row)
+        if not more_backlog or self._backlog_size > _LONGEST_BACKLOG:
+            rows += [row for topic in list(self._undated) for row in self._estimated(topic, None)]
+        if not more_backlog:
+            self._backlog_size = 0
+        return rows
+
+    def _require_timezone(self, readings: list[Received], max_leads: Mapping[str, float]) -> None:
+        """Raise if the feed's times look local. One wrong clock among right ones is no reason."""
+        if self._clocks_agree:
+            return
+        leads = [(r, r.reading.at - r.arrived) for r in readings if r.reading.at is not None]
+        self._clocks_agree = any(abs(lead) < _CLOCK_ERROR and not r.held for r, lead in leads)
+        for each, lead in () if self._clocks_agree else leads:
+            if each.reading.zone_assumed and lead > max_leads[each.topic]:
+                raise ValueError(
+                    f"the times on {each.topic!r} have no zone, and as UTC they lie "
+                    f"{lead / 3600:.1f} hours ahead: give the devices' --timezone, such as "
+                    "Europe/Berlin or UTC"
+                )
+
+    def _with_own_time(self, each: Received, max_lead: float) -> Row:
+        """The row, without a time if the payload has none that can be believed."""
+        at, topic, warn = each.reading.at, each.topic, self._counts.warn
+        if at is None:
+            if self._fields.at:
+                warn("with an unset clock", topic, "the time is before 2001 or years ahead")
+            return each.row(None)
+        if (second_at := each.reading.second_at) and self._is_second_pass(each, at, second_at):
+            # The same payload an hour earlier was another reading, so this one needs another id.
+            at, each = second_at, each._replace(id=each.id ^ 1)
+        lead = at - each.arrived
+        if max_lead < lead <= LONGEST_LEAD:  # The server would skip it.
+            warn("with a clock ahead", topic, f"by {lead:,.0f} s: check it, and --timezone")
+            return each.row(None)
+        if each.reading.zone_assumed and abs(lead) > _CLOCK_ERROR and not each.held:
+            why = f"read as UTC, the time is {lead / 3600:+.1f} hours off: give --timezone"
+            warn("dated far from their arrival", topic, why)
+        return each.row(at)
+
+    def _is_second_pass(self, each: Received, first: float, second: float) -> bool:
+        """Whether a time in the hour that clocks repeat belongs to the repetition."""
+        if second > each.arrived + _CLOCK_ERROR:
+            return False
+        if not each.held and each.arrived - second < _CLOCK_ERROR:
+            return True
+        # It came too late for its arrival to tell, but a topic's times only go forward.
+        last = self._last_times.get(each.topic) or self._writer.last_time_and_pace(each.topic)[0]
+        return first <= last
+
+    def _estimated(self, topic: str, next_at: float | None) -> list[Row]:
+        """Rows for the topic's waiting readings. `next_at` is the time of one that follows them."""
+        waiting = self._undated.pop(topic)
+        if times := self._estimate(topic, len(waiting), waiting[-1].arrived, next_at):
+            self._counts.warn("dated by estimate", topic, "the broker held them", len(waiting))
+            self._last_times[topic] = times[-1]
+            return [each.row(at) for each, at in zip(waiting, times, strict=True)]
+        why = "the broker held them, and they do not say when they were sent"
+        if self._writer.takes_undated(topic):
+            self._counts.warn("sent without a time", topic, why, len(waiting))
+            return [each.row(None) for each in waiting]
+        self._counts.discard("dropped for want of a time", topic, why, len(waiting))
+        return []
+
+    def _estimate(
+        self, topic: str, count: int, arrived: float, next_at: float | None
+    ) -> list[float]:
+        """Times after the topic's last row, at its usual pace or faster. Empty if it has none."""
+        if not self._spread or self._backlog_size > _LONGEST_BACKLOG:
+            return []
+        start, pace = self._writer.last_time_and_pace(topic)
+        if not start >= (last := self._last_times.get(topic, -math.inf)):
+            start = last
+        if not -math.inf < start < (next_at or arrived):
+            return []
+        if next_at:  # A device sends these between a reboot and setting its clock.
+            step = min((next_at - start) / (count + 1), pace)
+            return [next_at - step * (count - i) for i in range(count)]
+        step = min((arrived - start) / (count + 0.5), pace)  # The next one is half due.
+        return [start + step * (i + 1) for i in range(count)]
