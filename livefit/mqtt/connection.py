@@ -128,6 +128,7 @@ class Connection:
         self._client.on_disconnect = None
         self._client.disconnect()
         self._client.loop_stop()
+        self._client._reset_sockets()  # paho leaves some to the garbage collector.
 
     def _start(self) -> None:
         broker, listener, is_5 = self._broker, self._listener, self.version == "5"
