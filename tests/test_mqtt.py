@@ -318,6 +318,18 @@ def test_two_fields_never_share_a_stream(broker, address, name):
         assert fit_with(client, name, 4).mean_y == 20
 
 
+@pytest.mark.parametrize("fleet", [False, True])
+@pytest.mark.parametrize("x", [(), ("load",)])
+def test_of_two_bridges_that_start_together_one_is_refused(server, fleet, x):
+    target = Target(fleet="f" if fleet else None, options={"window": "1h"})
+    with livefit.connect(server.address, timeout=60) as client:
+        temp, hum = (Writer(client, target, Fields(x, y), counts.Counts()) for y in ("temp", "hum"))
+        temp.max_leads(["t"])
+        server.crash()
+        with pytest.raises(ValueError, match="holds the field 'temp'"):
+            hum.max_leads(["t"])
+
+
 def test_default_client_ids(monkeypatch):
     def ids(topic="t", server="127.0.0.1", **fields):
         found = set()

@@ -15,7 +15,7 @@ from livefit.v1 import livefit_pb2 as pb
 from livefit.v1.livefit_pb2_grpc import RegressionServiceStub
 from livefit.wire.estimate import estimate_from
 from tests import reference
-from tests.commands import channel_to, livefit_command
+from tests.commands import channel_to, livefit_command, stub_of
 from tests.exact import close, exact_fit
 
 INVALID = grpc.StatusCode.INVALID_ARGUMENT

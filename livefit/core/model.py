@@ -81,7 +81,8 @@ class Model:
     def conform(self, rows: Rows) -> tuple["Model", Rows]:
         """As `admit`, and the rows with their columns in our order."""
         model, order = self.admit(rows.x.shape[1], rows.labels)
-        if rows.at is None and rows.labels.time_column is None and self.options.by_time:
+        undated = len(rows.y) and rows.at is None and rows.labels.time_column is None
+        if undated and self.options.by_time:
             raise ValueError("at is needed: the window or half-life is a time, and x is not")
         if self.options.by_time and not rows.received:
             rows = rows._replace(received=time.time())

@@ -211,7 +211,7 @@ class Streams:
                 state = await asyncio.to_thread(writes.create, write.blank, job.fleet, room)
             elif write.action == Action.CREATE and write.key is None:
                 return Outcome(pb.Receipt(), state.model)
-            if first == span(write):
+            if first == span(write) and not _only_labels(job.write):
                 return Outcome(pb.Receipt(duplicates=first + sifted), state.model)
             write = write._replace(first=first) if first else write
             writes.require_member(state, write)
@@ -256,6 +256,11 @@ class Streams:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+
+def _only_labels(write: Write) -> bool:
+    """Whether it has no rows and names y. The MQTT bridge claims a stream that way."""
+    return write.rows is not None and not span(write) and bool(write.rows.labels.y_name)
 
 
 def _ends_turn(entry: Entry, write: Write) -> bool:
