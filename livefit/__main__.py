@@ -1,11 +1,13 @@
 """The `livefit` process. What is set here would be rude in a library, and saves a second."""
 
 import contextlib
+import csv
 import ctypes
 import io
 import os
 import platform
 import sys
+import warnings
 from importlib.abc import MetaPathFinder
 from typing import Any
 
@@ -30,6 +32,8 @@ def run() -> None:
     _keep_freed_memory()
     sys.meta_path.insert(0, _NoPandas())
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin.
+    csv.field_size_limit(2**20)  # A cell may be as long as a line.
+    warnings.filterwarnings("ignore", module="openpyxl")  # It remarks on a workbook's styles.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -147,7 +147,7 @@ def test_apply_calibrates_reports_the_bias_and_keeps_text_as_text(tmp_path):
 
 
 def test_a_files_names_stay_text_on_the_terminal(tmp_path):
-    (tmp_path / "f").write_text("k,\x1b[31mx,y\n\x1b]0;a\x07,1,2\nb,,3\nb,2,3\n")
+    (tmp_path / "f").write_text("k,\x1b[31mx,y\n\x1b]0;a\x07,1,2\nb,,3\nb,2,3\nb,3,5\n")
     for flags in (["--by=1"], ["-x2", "-y3", "--predict=1"], ["-xnope", "-y3"]):
         done = CliRunner().invoke(main, ["fit", str(tmp_path / "f"), *flags], color=True)
         assert ("\x1b" in done.output, "\\x1b" in done.output) == (False, True)

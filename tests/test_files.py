@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from livefit.files import source
-from livefit.files.columns import Hints
+from livefit.files.hints import Hints
 from livefit.files.problems import ColumnError, FileError, LeftOut
 from livefit.files.reader import Choice, RowReader
 
@@ -83,6 +83,12 @@ FORMS = {
     "json lines": "".join(
         json.dumps(dict(zip(NAMES, r, strict=True)), default=str) + "\n" for r in ROWS
     ),
+    "json array": json.dumps(
+        [dict(zip(NAMES, r, strict=True)) for r in ROWS], default=str, indent=1
+    ),
+    "json array on a line": json.dumps(
+        [dict(zip(NAMES, r, strict=True)) for r in ROWS], default=str
+    ),
     "parquet": pd.DataFrame(ROWS, columns=NAMES).to_parquet(),
     "xlsx": workbook,
 }
@@ -95,12 +101,15 @@ def test_every_form_gives_the_same_rows(tmp_path, monkeypatch, form, pieces):
         monkeypatch.setattr(source, "_FIRST_PIECE", 300)
         monkeypatch.setattr(source, "_PIECE", 70)
     content = FORMS[form](tmp_path) if callable(FORMS[form]) else FORMS[form]
-    assert read(tmp_path, content, Choice(["TIME", "Load"], "°c", by="site")) == (EXPECTED, {})
+    above = {"title": (2, [1, 2]), "xlsx": (1, [1])}
+    left_out = {"above the table": above[form]} if form in above else {}
+    choice = Choice(["TIME", "Load"], "°c", by=["site"])
+    assert read(tmp_path, content, choice) == (EXPECTED, left_out)
 
 
 def test_columns_by_number_and_joined(tmp_path):
     content = text("{};{};{};{}", "%d/%m/%Y;%H.%M.%S", european, header=False)
-    assert read(tmp_path, content, Choice(["1+2", "4"], "5", by="3")) == (EXPECTED, {})
+    assert read(tmp_path, content, Choice(["1+2", "4"], "5", by=["3"])) == (EXPECTED, {})
 
 
 @pytest.mark.parametrize(
@@ -172,10 +181,10 @@ def test_an_ambiguous_file_names_the_cell_and_the_flag(tmp_path, content, cell, 
         ("x,y\n", "no rows of numbers"),
         ("x,y\n1,a\n2,b\n", "'y' holds 'a'"),
         ("x,y\n1,2,5\n2,3,5\n", "2 names, but the rows have 3 cells"),
-        ("x,y\n23:59,1\n00:01,2\n", "passes midnight on line 3"),
+        ("d,x,y\n2024-01-01,23:59,1\n2024-01-02,00:01,2\n", "midnight on line 3: join it"),
         ("x,y\n1,2\n3," + "4" * 2**21, "longer than 1,048,576"),
         ("1," * 20_000, "at most 16,384 columns"),
-        ('[\n {\n  "x": 1\n }\n]', "JSON Lines"),
+        ('[{"x": 1, "y": 2},\n{"x": 2, "y"', "value on line 2 is damaged"),
         (gzip.compress(b"x,y\n1,2\n")[:-9], "cut short"),
         (b"PK\x03\x04 not a workbook", "damaged"),
         (b"PAR1 nor this", "damaged"),
@@ -217,7 +226,7 @@ DAY = datetime(2024, 1, 2, tzinfo=UTC).timestamp()
         ),
         ('x,y,n\n1,2,pipe\n2,3,"\n3,4,"\n4,5,c\n', "x", "y", [(1, 2), (2, 3), (3, 4), (4, 5)], 0),
         ("1,ERR\n2,<0.1\n3,5\n4,6\n5,8\n", "1", "2", [(3, 5), (4, 6), (5, 8)], 2),
-        ("Range,0,100\nname,x,y\nS,1,2\nT,3,4\n", "2", "3", [(1, 2), (3, 4)], 0),
+        ("Range,0,100\nname,x,y\nS,1,2\nT,3,4\n", "2", "3", [(1, 2), (3, 4)], 1),
         ("Station,2020,2021\nA,1,2\nB,3,4\n", "2020", "2021", [(1, 2), (3, 4)], 0),
         ("Date,Time,T\nUTC,UTC,degC\n2024-01-02,00:01,1\n", "Date+Time", "3", [(DAY + 60, 1)], 1),
         ("x,y,,mean,2\n1,2,,,\n3,4,,,\n", "1", "2", [(1, 2), (3, 4)], 0),
@@ -239,7 +248,7 @@ def test_awkward_files(tmp_path, content, x, y, expected, left_out):
         ("d,t,y\n45293,09:00,1\n45294,09:00,2\n", "d+t", "no row"),
         ("d,t,y\n2024-01-15 10:00,10:00,1\n", "d+t", "only dates"),
         ("x,y\n2024-01-02 10:00-11:00,1\n2024-01-02 11:00-12:00,2\n", "x", "no row"),
-        ("x,y\n23:58,1\n23:59,1\nNA,1\n00:01,2\n00:02,2\n", "x", "midnight"),
+        ("x,y\n23:58,1\n23:59,1\nNA,1\n00:01,2\n09:00,2\n04:00,2\n09:30,2\n", "x", "not in order"),
     ],
 )
 def test_what_would_be_misread_is_refused(tmp_path, content, x, message):

@@ -3,17 +3,19 @@
 import importlib
 import os
 import sys
+from collections import Counter
 from typing import Any
 
 import click
 
 from livefit.core.readings.text import printable
 from livefit.errors import DeliveryError, ServerError, UnreachableError
-from livefit.files.problems import ColumnError
+from livefit.files.problems import ColumnError, FlagError
 
 _HOMES = {"fit": "fit", "apply": "apply", "push": "push"}
 _HOMES |= dict.fromkeys(("show", "watch", "streams", "delete"), "remote")
 _HOMES |= {"serve": "serve", "mqtt": "mqtt", "backup": "backup", "demo": "demo"}
+_READING_COMMANDS = ("fit", "apply", "push", "show", "watch")
 _EPILOG = """\b
 Examples:
   livefit fit readings.csv -x time -y level --time-to 95
@@ -37,6 +39,14 @@ class _Commands(click.Group):
             else None
         )
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and name in _READING_COMMANDS:
+            _refuse_repeated_flags(command, rest)
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             result = super().invoke(ctx)
@@ -47,16 +57,24 @@ class _Commands(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(141)
         except (ServerError, ValueError, OSError, ImportError) as error:
-            click.echo(f"Error: {printable(_message(error))}", err=True)
+            click.echo(f"Error: {printable(_message(error, ctx.invoked_subcommand))}", err=True)
             ctx.exit(_exit_code(error))
         return result
 
 
-def _message(error: Exception) -> str:
+def _refuse_repeated_flags(command: click.Command, args: list[str]) -> None:
+    """click would let a second -y replace the first without a word."""
+    parser = command.make_parser(click.Context(command, resilient_parsing=True))
+    for flag, count in Counter(parser.parse_args(args.copy())[2]).items():
+        if count > 1 and isinstance(flag, click.Option) and not (flag.multiple or flag.is_flag):
+            raise click.UsageError(f"{flag.opts[-1]} was given {count} times, and takes one value")
+
+
+def _message(error: Exception, command: str | None) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    if isinstance(error, UnreachableError) and str(error).startswith("cannot reach a livefit"):
-        return f"{error}. Start one with `livefit serve`, or name another with --server."
+    if isinstance(error, UnreachableError) and command != "mqtt":  # There it may be the broker.
+        return f"{error}. `livefit serve` starts a server, and --server names another."
     return str(error)
 
 
@@ -64,7 +82,7 @@ def _exit_code(error: BaseException) -> int:
     if isinstance(error, DeliveryError) and error.__cause__:
         error = error.__cause__
         return 3 if isinstance(error, UnreachableError) else 4
-    kinds = {UnreachableError: 3, ServerError: 4, ColumnError: 2}
+    kinds = {UnreachableError: 3, ServerError: 4, ColumnError: 2, FlagError: 2}
     return next((code for kind, code in kinds.items() if isinstance(error, kind)), 1)
 
 

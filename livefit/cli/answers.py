@@ -1,5 +1,6 @@
 """Print a fit or a fleet's table, with the answers to the questions asked of it."""
 
+import contextlib
 import math
 from typing import Any
 
@@ -7,6 +8,8 @@ import click
 import numpy as np
 
 from livefit.cli.arguments import Questions
+from livefit.cli.moments import require_time
+from livefit.core.model import Model
 from livefit.core.readings import sentences, text, times
 from livefit.core.readings.fit import Fit
 from livefit.core.readings.plain import as_json
@@ -49,8 +52,25 @@ _NOT_BESIDE_A_FORECAST = (
 _ONLY_IN_JSON = ("intercept_stderr", "intercept_p", "age", "remaining", "last_score")
 
 
+def require_time_axis(model: Model, asked: Questions) -> None:
+    """Refuse a question that has a date for a predictor which is not a time."""
+    if not model.predictors:  # A stream with no rows has no axis yet.
+        return
+    places = {folded(name): j for j, name in enumerate(model.x_names)}
+    typed = [
+        ("--predict", j, x) for point in asked.predict or () for j, x in enumerate(point[: model.p])
+    ]
+    typed += [
+        ("--given", places[folded(n)], x) for n, x in asked.given or () if folded(n) in places
+    ]
+    for flag, j, value in typed:
+        require_time(flag, value, model.x_names[j], model.labels.time_column == j)
+
+
 def describe_fit(fit: Fit, asked: Questions) -> tuple[list[str], dict[str, Any]]:
     """Paragraphs for a person, and the same for JSON."""
+    asked.require_use(fleet=False)
+    require_time_axis(fit._model, asked)
     names = _OF_A_FIT + _OF_A_LINE * (fit._model.k == 1)
     facts: dict[str, Any] = {name: getattr(fit, name) for name in names}
     facts |= {"confint": fit.confint(asked.level)}
@@ -77,7 +97,10 @@ def print_fit(regression: Any, asked: Questions, left_out: LeftOut | None = None
     """Of a `Regression` or a stream."""
     fit = regression.fit(asked.inference)
     answers, facts = describe_fit(fit, asked)
-    checks = regression.diagnostics() if fit._model.options.sample else None
+    checks = None
+    if fit._model.options.sample:
+        with contextlib.suppress(ValueError):  # A merge with one that had no sample dropped it.
+            checks = regression.diagnostics()
     if asked.as_json:
         facts["checks"] = [verdict._asdict() for verdict in checks.verdicts] if checks else None
         click.echo(as_json(facts | ({} if left_out is None else {"left_out": left_out.as_json()})))
@@ -86,10 +109,11 @@ def print_fit(regression: Any, asked: Questions, left_out: LeftOut | None = None
 
 
 def print_fleet(fleet: Any, asked: Questions, left_out: LeftOut | None = None) -> None:
-    if asked.within is not None and asked.time_to is None:
-        raise click.UsageError("--within needs --time-to")
+    asked.require_use(fleet=True)
     keys = fleet.keys()
     first = fleet[keys[0]].fit() if keys else None
+    if first:
+        require_time_axis(first._model, asked)
     goal = _goal(first, asked) if first and asked.time_to is not None else {}
     table = fleet.table(asked.inference, asked.time_to, **goal)
     if asked.within is not None:

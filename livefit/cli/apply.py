@@ -15,7 +15,8 @@ from livefit.cli.fit import OUTPUT, replacing, require_outputs, require_same_axi
 from livefit.core.layout import Floats
 from livefit.core.readings import text
 from livefit.files.cells import folded
-from livefit.files.problems import ColumnError, LeftOut
+from livefit.files.hints import Hints
+from livefit.files.problems import ColumnError, FileError, LeftOut
 
 if TYPE_CHECKING:
     from livefit.core.model import Model
@@ -53,7 +54,7 @@ def apply(
     solve: bool,
     x: tuple[str, ...],
     y: str | None,
-    by: str | None,
+    by: tuple[str, ...],
     interval: str,
     level: float,
     inference: str,
@@ -66,42 +67,41 @@ def apply(
     has y and all but one, that one is solved for. If it also has the true values, the bias and
     the share outside the interval are reported.
     """
-    from livefit.files import columns
+    from livefit.files import columns, names
+    from livefit.files.fields import Field, read_fields
+    from livefit.files.formats import open_table
     from livefit.files.output import CsvWriter, as_times
-    from livefit.files.reader import Field, keys_of, open_table, read_fields
+    from livefit.files.reader import unread
     from livefit.files.source import Source
 
     require_outputs([output], [model, file])
     waiting.announce_compiling()
-    saved, source, form = _load(model, by), Source(file), columns.Hints(**hints)
+    saved, source, form = _load(model, bool(by)), Source(file), Hints(**hints)
     shape: Model = saved._model
-    table = open_table(source, [*(x or shape.x_names), y or shape.y_name], form)
+    table = open_table(source, [*(x or shape.x_names), y or shape.y_name, *by], form)
     present, target = _plan(table, shape, x, y, solve)
-    fields = {role: Field(table, name, form, False) for role, name in present.items()}
+    timed = shape.labels.time_column if shape.p > 1 else 0
+    if timed not in present:
+        form.refuse("time_format", "time_unit", reason="no time is read from this file")
+    fields = {
+        role: Field(table, name, form, False, role == timed, role != _Y)
+        for role, name in present.items()
+    }
     name = shape.y_name if target == _Y else shape.x_names[target]
     asked = _Asked(saved, target, interval, level, inference)
-    kept, left_out, score = (
-        sorted({*columns.filled(table), *columns.find(table, by or "1")[:1]}),
-        LeftOut(),
-        _Score(),
-    )
+    key_columns = [j for each in by for j in names.find(table, each)]
+    kept, left_out, score = sorted({0, *names.filled(table), *key_columns}), LeftOut(), _Score()
     delimiter = table.delimiter if table.delimiter in (";", "\t") else ","
     with replacing(output, "w") as written:
         writer = CsvWriter(written or sys.stdout, delimiter)
-        blocks = read_fields(table, list(fields.values()), kept, left_out, False)
-        for block, values, _ in waiting.with_progress(blocks, source):
+        blocks = read_fields(table, list(fields.values()), key_columns, kept, form, left_out)
+        for block, values, _, keys in waiting.with_progress(blocks, source):
             known = dict(zip(fields, values, strict=True))
-            keys = (
-                keys_of(block.columns[columns.find(table, by)[0]], block.lines)[0] if by else None
-            )
             for j in known.keys() - {_Y}:
-                require_same_axis(shape, j, fields[j].parts[0].is_date, known[j])
+                require_same_axis(shape, j, fields[j].is_date, known[j])
             added = asked.of(known, keys)
-            score.add(
-                added,
-                shape.readable(known[target], target) if target in known else None,
-                block.lines,
-            )
+            truth = shape.readable(known[target], target) if target in known else None
+            score.add(added, truth, block.lines)
             if target == shape.labels.time_column:
                 added |= {end: as_times(added[end]) for end in ("value", "lower", "upper")}
             stem = f"{name}_{'predicted' if target == _Y else 'calibrated'}"
@@ -115,25 +115,36 @@ def apply(
                 [*(columns.shown(block.columns[j]) for j in kept), *added.values()],
                 "," if comma else ".",
             )
+        if score.rows == sum(score.without.counts.values()):
+            reasons = [*unread(list(fields.values())), *score.without.counts, *left_out.counts]
+            raise FileError(": ".join(["no row got a value", *reasons[:1]]))
     for line in score.report(name, level):
         click.echo(text.printable(line), err=True)
     if left_out:
         click.echo(text.printable_lines(str(left_out)), err=True)
 
 
-def _load(model: Any, by: str | None) -> Any:
+def _load(model: Any, keyed: bool) -> Any:
+    from livefit.core.states import codec
+    from livefit.core.states.fleet_state import FleetState
+
+    data = model.read(2**31)
     try:
-        return (livefit.Fleet if by else livefit.Regression).from_bytes(model.read(2**31))
+        is_fleet = isinstance(codec.decode(data, None), FleetState)
     except ValueError as error:
-        hint = " (--by is for a fleet's model, and only for one)" * ("fleet" in str(error))
-        raise ValueError(f"cannot use the model {model.name}: {error}{hint}") from None
+        raise ValueError(f"cannot use the model {model.name}: {error}") from None
+    if is_fleet and not keyed:
+        raise click.UsageError("the model is a fleet: name the column of its keys with --by")
+    if keyed and not is_fleet:
+        raise click.UsageError("--by cannot apply: the model is one regression, not a fleet")
+    return (livefit.Fleet if is_fleet else livefit.Regression).from_bytes(data)
 
 
 def _plan(
     table: "Table", model: "Model", x: tuple[str, ...], y: str | None, solve: bool
 ) -> tuple[dict[int, str], int]:
     """The file's column for each predictor that it has and for y, and which of them is sought."""
-    from livefit.files import columns
+    from livefit.files import names
 
     if x and len(x) not in (model.p, model.p - 1):
         raise ColumnError(f"-x must name a column for each of {', '.join(model.x_names)}")
@@ -146,7 +157,7 @@ def _plan(
         (_Y, model.labels.y_name or model.y_name),
     ]
     for role, name in [*learned, *enumerate(model.x_names), (_Y, model.y_name)]:
-        if role not in present and (role == _Y or not x) and columns.has(table, name):
+        if role not in present and (role == _Y or not x) and names.has(table, name):
             present[role] = name
     absent = [j for j in range(model.p) if j not in present]
     if not (absent or solve):
@@ -154,7 +165,7 @@ def _plan(
     if _Y not in present or len(absent) > 1:
         raise ColumnError(
             f"the model needs {', '.join(model.x_names)} to predict, or {model.y_name} to "
-            f"calibrate: name them with -x or -y. {columns.listing(table)}"
+            f"calibrate: name them with -x or -y. {names.listing(table)}"
         )
     return present, absent[0] if absent else 0
 

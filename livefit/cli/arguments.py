@@ -4,17 +4,20 @@ import codecs
 import dataclasses
 import functools
 import re
+import zoneinfo
 from collections.abc import Callable
+from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 
 import click
 from click import option
 
+from livefit.cli.moments import from_text
 from livefit.core import transforms
 from livefit.core.inputs import durations
 from livefit.core.inputs.arguments import INFERENCES, check_level
-from livefit.core.inputs.values import from_text
 from livefit.core.options import Options
+from livefit.files.hints import Hints
 
 Decorator = Callable[[Any], Any]
 
@@ -80,6 +83,27 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def _time_format(pattern: str) -> str:
+    if "%" not in pattern:
+        raise ValueError("expected a strptime format, such as '%d.%m.%Y %H:%M'")
+    full = pattern if re.search("%[YyGcx]", pattern) else f"%Y {pattern}"
+    try:
+        datetime.strptime(datetime.now(UTC).strftime(full), full)
+    except re.error:
+        raise ValueError("a directive may occur only once") from None
+    return pattern
+
+
+def _timezone(name: str) -> tzinfo | None:
+    if name.startswith(("+", "-")):
+        return datetime.strptime(name, "%z").tzinfo
+    if name == "UTC":  # It needs no database of zones.
+        return UTC
+    if name not in zoneinfo.available_timezones():
+        raise ValueError(f"expected a zone such as Europe/Berlin, UTC or +02:00, got {name!r}")
+    return zoneinfo.ZoneInfo(name)
+
+
 _TRANSFORM = click.Choice([name or "none" for name in transforms.NAMES])
 _as_transform = checked(lambda name: None if name == "none" else name)
 
@@ -87,11 +111,14 @@ x = option(
     "-x",
     metavar="COL",
     multiple=True,
-    help="A predictor, by name or number. Repeat it for several. 'Date+Time' joins two columns.",
+    help="A predictor, by name or number. Repeat it for several. 'Date+Time' joins columns.",
 )
 y = option("-y", metavar="COL", help="The response.")
 by = option(
-    "--by", metavar="COL", help="A key for each row: a fleet, with a regression for each key."
+    "--by",
+    metavar="COL",
+    multiple=True,
+    help="A key for each row: a fleet, with a regression for each key. 'host+mount' joins columns.",
 )
 weight = option("--weight", metavar="COL", help="Precision weights.")
 columns = group(
@@ -106,7 +133,10 @@ columns = group(
 
 form = group(
     "hints",
-    ("delimiter", "decimal", "date_order", "encoding", "sheet"),
+    Hints._fields,
+    option(
+        "--skip", type=click.IntRange(0), default=0, metavar="N", help="Ignore the first N lines."
+    ),
     option("--delimiter", callback=checked(_delimiter), help="Between cells, if it is not found."),
     option(
         "--decimal",
@@ -117,6 +147,23 @@ form = group(
         "--date-order",
         type=click.Choice(["dmy", "mdy", "ymd"]),
         help="If 02/01/2024 could be either.",
+    ),
+    option(
+        "--time-format",
+        callback=checked(_time_format),
+        metavar="FORMAT",
+        help="How the time is written, for strptime. A space stands between joined columns.",
+    ),
+    option(
+        "--time-unit",
+        type=click.Choice(["s", "ms", "us", "ns", "excel"]),
+        help="The time is a count since 1970, or a spreadsheet's count of days.",
+    ),
+    option(
+        "--timezone",
+        callback=checked(_timezone),
+        metavar="ZONE",
+        help="Of times that are written without one, such as Europe/Berlin. By default UTC.",
     ),
     option("--encoding", callback=checked(_encoding), help="If not UTF-8, UTF-16 or Windows-1252."),
     option("--sheet", help="Of a workbook that has several tables."),
@@ -205,6 +252,25 @@ class Questions(NamedTuple):
     level: float = 0.95
     inference: str = "classical"
     as_json: bool = False
+
+    def require_use(self, fleet: bool) -> None:
+        """Refuse a flag that qualifies a question which was not asked."""
+        forecast = self.time_to is not None
+        inverse = forecast or bool(self.solve)
+        for flag, value, applies, needed in (
+            ("--direction", self.direction, forecast, "--time-to"),
+            ("--within", self.within, forecast, "--time-to"),
+            ("--within", self.within, fleet, "a fleet"),
+            ("--given", self.given, inverse, "--solve or --time-to"),
+            (
+                "--interval",
+                self.interval,
+                inverse or self.predict,
+                "--predict, --solve or --time-to",
+            ),
+        ):
+            if value is not None and not applies:
+                raise click.UsageError(f"{flag} needs {needed}")
 
 
 interval = option(

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import numpy as np
 
 import livefit
-from livefit.cli import arguments, waiting
+from livefit.cli import arguments, moments, waiting
 from livefit.cli.arguments import Questions
+from livefit.files.hints import Hints
 from livefit.files.problems import LeftOut
 
 if TYPE_CHECKING:
@@ -54,17 +56,17 @@ def fit(
 
     FILE is CSV or its kin, JSON Lines, Parquet or xlsx; or - for standard input.
     """
-    from livefit.files.columns import Hints
     from livefit.files.reader import Choice, RowReader
     from livefit.files.source import Source
 
     gc.set_threshold(100_000)  # Collections take a tenth of the time of the imports.
-    questions, is_fleet = Questions(**asked), bool(choice["by"])
+    questions, is_fleet = Questions(**moments.in_zone(asked, hints["timezone"])), bool(choice["by"])
+    questions.require_use(is_fleet)
     if is_fleet and (plot or trace):
         raise click.UsageError("--plot and --trace are for one regression: leave out --by")
     if is_fleet and questions.inference == "robust" and options["robust"] is None:
         options["robust"] = True
-    options = arguments.chosen(options, is_fleet)
+    options = arguments.chosen(moments.in_zone(options, hints["timezone"]), is_fleet)
     require_outputs([plot, trace, save], [file])
     if plot:
         os.environ["MPLBACKEND"] = "agg"
@@ -75,7 +77,7 @@ def fit(
     from livefit.cli import answers
 
     first = next(batches)
-    options = with_offset(options, first[0])
+    options = for_rows(options, first[0])
     fitted: Any = (livefit.Fleet if is_fleet else livefit.Regression)(**options)
     with replacing(trace, "w") as traced:
         learn = (
@@ -88,7 +90,9 @@ def fit(
             require_times(fitted._model, rows)
             learn(rows, lines)
             skips.note(rows, lines)
-    skips.finish()
+        skips.finish()
+        answers.require_time_axis(fitted._model, questions)
+        _require_coefficients(fitted, is_fleet, left_out)
     with replacing(save, "wb") as saved:
         if saved:
             saved.write(fitted.to_bytes())
@@ -97,9 +101,42 @@ def fit(
         fitted.plot(level=questions.level, inference=questions.inference).savefig(plot, dpi=150)
 
 
-def with_offset(options: dict[str, Any], rows: "Rows") -> dict[str, Any]:
-    """A polynomial in timestamps needs an offset, and the first will do."""
-    needed = options.get("degree", 1) > 1 and rows.labels.time_column is not None
+def _require_coefficients(fitted: Any, is_fleet: bool, left_out: LeftOut) -> None:
+    """One member that has coefficients is enough for a fleet."""
+    first = (fitted[fitted.keys()[0]] if is_fleet else fitted).fit()
+    if not np.isnan(first.coef).all():
+        return
+    if is_fleet:
+        table = fitted.table()
+        candidates = table.key[table.n >= len(first.coef)]
+        if not all(np.isnan(fitted[key].fit().coef).all() for key in candidates):
+            return
+        first = fitted[table.key[table.n.argmax()]].fit()
+    problem = "in the largest member, " * is_fleet + why_no_coefficients(first)
+    raise ValueError(" ".join(f"{problem}. {left_out or ''}".split()))
+
+
+def why_no_coefficients(fit: "livefit.Fit") -> str:
+    """Return the reason, with the flag that may help."""
+    options = fit._model.options
+    if not fit.n:
+        advice = ". If the times are not seconds since 1970, give their --time-unit"
+        return "every row was skipped" + advice * options.by_time
+    advice = ". For a polynomial far from 0, give an --x-offset near the first x"
+    needs_offset = options.degree > 1 and not options.x_offset and fit.n > options.degree
+    return f"there are no coefficients, with n = {fit.n:,}: {fit.status}" + advice * needs_offset
+
+
+def for_rows(options: dict[str, Any], rows: "Rows") -> dict[str, Any]:
+    """Check the options against the first rows, and give a polynomial in time its offset."""
+    names, _, time_column = rows.labels
+    ranges = options.get("x_range", [])
+    for j, name in enumerate(names or ()):
+        for end in ranges[j] if j < len(ranges) else ():
+            moments.require_time("--x-range", end, name, j == time_column)
+        if not j:
+            moments.require_time("--x-offset", options.get("x_offset"), name, time_column == 0)
+    needed = options.get("degree", 1) > 1 and time_column is not None
     return {"x_offset": float(rows.x[0, 0])} | options if needed else options
 
 
@@ -114,7 +151,10 @@ def require_same_axis(model: Any, j: int, dated: bool, values: Any) -> None:
     """Seconds since 1970 pass for timestamps, but a spreadsheet's count of days does not."""
     name, is_time = model.x_names[j], model.labels.time_column == j
     if is_time and not dated and (abs(values) < 1e8).any():
-        raise ValueError(f"{name!r} has been a time so far, and this file has plain numbers for it")
+        raise ValueError(
+            f"{name!r} has been a time so far, and this file has plain numbers for it: "
+            "give their --time-unit"
+        )
     if dated and not is_time and model.labels.x_names:
         raise ValueError(f"{name!r} has been a plain number so far, and this file has dates for it")
 

@@ -1,5 +1,6 @@
 """livefit push"""
 
+import contextlib
 import hashlib
 import signal
 import time
@@ -11,9 +12,12 @@ from typing import Any
 import click
 import numpy as np
 
-from livefit.cli import arguments, flags, waiting
-from livefit.cli.fit import require_same_axis, require_times, with_offset
+from livefit.cli import arguments, flags, moments, waiting
+from livefit.cli.fit import for_rows, require_same_axis, require_times, why_no_coefficients
+from livefit.core.inputs.keys import Keys
 from livefit.core.readings.text import printable_lines
+from livefit.errors import AccessError
+from livefit.files.hints import Hints
 from livefit.files.problems import LeftOut
 
 _EPILOG = """\b
@@ -50,9 +54,8 @@ def push(
     with only -y, x is the time of arrival. Pipes cannot resume.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the client flushes.
-    options = arguments.chosen(options, bool(choice["by"]))
+    options = arguments.chosen(moments.in_zone(options, hints["timezone"]), bool(choice["by"]))
     with flags.connect(server) as client:
-        from livefit.files.columns import Hints
         from livefit.files.reader import Choice, RowReader
         from livefit.files.source import Source
 
@@ -68,7 +71,7 @@ def push(
         batches: Iterator[Any] = (rows for rows, _ in waiting.with_progress(reader, source))
         first = next(batches)
         opener = client.fleet if choice["by"] else client.stream
-        target = opener(stream, producer=producer, **with_offset(options, first))
+        target = opener(stream, producer=producer, **for_rows(options, first))
         before, sent = target.position() if resumes else 0, 0
         batches = chain([first], batches)
         for rows in target._beyond_position(batches) if resumes else batches:
@@ -79,11 +82,25 @@ def push(
                 require_same_axis(target._model, 0, rows.labels.time_column == 0, rows.x)
             target._send(rows)
             sent += len(rows.y)
+        with contextlib.suppress(AccessError):  # A token may be allowed only to write.
+            _require_usable_rows(target, first.keys, sent)
     _say(f"Sent {sent:,} rows to {stream}" + f", after {before:,} sent before" * bool(before) + ".")
     if left_out:
         _say(str(left_out))
     if source.unfinished and resumes and not complete:
         _say("The last line has no end, so it may be half written. If it is whole, add --complete.")
+
+
+def _require_usable_rows(target: Any, keys: Keys | None, sent: int) -> None:
+    """Too few rows or a constant x are no fault here, since the next push may mend them."""
+    if keys:
+        if target.table().n.any():
+            return
+        target = target[keys.names[keys.codes[0]]]
+    fit = target.fit()
+    is_polynomial = fit._model.options.degree > 1 and not fit._model.options.x_offset
+    if not fit.n or (is_polynomial and fit.status.partition(":")[0] == "collinear predictors"):
+        raise ValueError(f"{sent:,} rows were sent, but {why_no_coefficients(fit)}")
 
 
 def _say(message: str) -> None:

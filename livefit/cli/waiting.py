@@ -2,7 +2,6 @@
 
 import functools
 import queue
-import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -17,9 +16,6 @@ Item = TypeVar("Item")
 
 _AHEAD = 12
 _LARGE_FILE = 2**24
-_SOLVER = (
-    "from livefit.core.kernels import jit, solve, summary; jit.load(solve.solve, summary.merge)"
-)
 
 
 def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
@@ -68,15 +64,10 @@ def on_compiling(tell: Callable[[], None]) -> None:
 
 
 def announce_compiling() -> None:
-    """Say so once if it happens, and have another core share the work."""
-    context = click.get_current_context()
+    """Say so once, if it happens."""
 
     @functools.cache
     def announce() -> None:
-        click.echo("Compiling for this first use, which takes 10 to 20 seconds...", err=True)
-        quiet: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        helper = subprocess.Popen([sys.executable, "-P", "-c", _SOLVER], **quiet)
-        context.with_resource(helper)
-        context.call_on_close(helper.kill)
+        click.echo("Compiling for this first use, which takes 10 to 30 seconds...", err=True)
 
     on_compiling(announce)

@@ -1,7 +1,7 @@
-"""Find a column by its name, and learn from its cells how it is to be read."""
+"""Read a column's cells as numbers or dates, learning from them how they are written."""
 
-import difflib
 import re
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,67 +10,20 @@ import pyarrow.compute as pc
 
 from livefit.core.layout import Floats, Ints
 from livefit.files import cells, dates, numbers
-from livefit.files.cells import folded
-from livefit.files.problems import ColumnError, FileError, quoted
+from livefit.files.hints import Hints
+from livefit.files.problems import FileError, quoted
 from livefit.files.tables import Cells, Table, as_text
 
-_LISTED = 40
 _LOOKED_AT = 200
 _DATE_NAME = re.compile(r"(?i)date|datum|day|ymd")
+_DIGITS_OF_A_DATE = re.compile(r"\d{6}|\d{8}|\d{14}")
+_DOTTED_THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+_ORDERS = [(order,) for order in dates.ORDERS]
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 
 
-def label(table: Table, j: int) -> str:
-    return table.names[j] or f"column {j + 1}"
-
-
-def filled(table: Table) -> list[int]:
-    """The columns that hold anything, but for the row numbers that pandas and R put first."""
-    numbers = [row[0].strip(cells.PADDING) for row in table.sample]
-    counting = all(map(str.isdecimal, numbers)) and not table.names[0] and any(table.names)
-    return [
-        j
-        for j, name in enumerate(table.names)
-        if name or any(j < len(row) and row[j].strip(cells.PADDING) for row in table.sample)
-        if j or not counting
-    ]
-
-
-def find(table: Table, name: str) -> list[int]:
-    """The position of a name or a number; of "Date+Time", both."""
-    for same in (str, folded):
-        found = [j for j in range(len(table.names)) if same(label(table, j)) == same(name)]
-        if name.isdecimal():  # A figure in a corner of the header is no name.
-            found = [
-                j for j in found if any(row[j : j + 1] != [""] for row in table.sample or [[]])
-            ]
-        if len(found) > 1:
-            places = " and ".join(str(j + 1) for j in found)
-            raise ColumnError(f"{quoted(name)} names columns {places}: give the number")
-        if found:
-            return found
-    if name.isdecimal() and 1 <= int(name[:9]) <= len(table.names):
-        return [int(name) - 1]
-    if name.count("+") == 1 and all(parts := name.split("+")):
-        return [j for part in parts for j in find(table, part.strip())]
-    near = difflib.get_close_matches(name, table.names, 1)
-    hint = f" Did you mean {quoted(near[0])}?" if near else ""
-    raise ColumnError(f"there is no column {quoted(name)}.{hint} {listing(table)}")
-
-
-def has(table: Table, name: str) -> bool:
-    """Whether a column has this name. A number is no name here."""
-    known = {folded(label(table, j)) for j in range(len(table.names))}
-    return folded(name) in known or set(map(folded, name.split("+"))) <= known
-
-
-def listing(table: Table) -> str:
-    named = [f"{j + 1} {quoted(table.names[j])}".removesuffix(" ''") for j in filled(table)]
-    return f"The columns are: {', '.join(named[:_LISTED])}{', ...' * (len(named) > _LISTED)}"
-
-
 def shown(column: Any) -> Any:
-    """Any column as text for a person."""
+    """Return any column as the text that a person would see."""
     if isinstance(column, Cells):
         return column.shown
     try:
@@ -79,103 +32,171 @@ def shown(column: Any) -> Any:
         return pa.array([as_text(value) for value in column.to_pylist()], pa.string())
 
 
-class Hints(NamedTuple):
-    """What the user has said of the file."""
-
-    delimiter: str | None = None
-    decimal: str | None = None
-    date_order: str | None = None
-    encoding: str | None = None
-    sheet: str | None = None
+def with_nulls(text: Any) -> Any:
+    """Replace each spelling of a missing value with null."""
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(cells.MISSING)), None, text)
 
 
 class Reading(NamedTuple):
-    """A block of a column."""
+    """A block of one column, read in each style that the column may be written in."""
 
     by_style: dict[str, Floats]
     missing: Any
+    local: Any = False  # Whether a date has no zone: one bool for all, or an array.
 
 
 class Column:
-    """Its styles are the decimal marks, or the orders of a date, that its cells have not ruled out.
+    """Reads one column, block by block, and learns from its cells how they are written.
 
-    `doubt` is set while those would give some cell different values.
+    A style is a decimal mark, or an order of day, month and year. `styles` has those that the
+    cells have not ruled out, and `doubt` is set while they would give a cell different values.
+
+    `kind` is "date" or "clock" for the halves of "Date+Time", "time" for another column that the
+    time flags describe, and otherwise "". If `forgiving`, a cell in another style or unit is
+    unreadable instead of an error.
     """
 
-    def __init__(self, table: Table, j: int, hints: Hints, forgiving: bool, part: str = ""):
-        self.name, self._table, self._hints = label(table, j), table, hints
-        self._forgiving = forgiving  # Then a cell in another style is only unreadable.
-        self._part, self._clock = part, part == "time"  # Of "Date+Time".
-        self.is_date = False
-        self.styles: tuple[str, ...] = ()  # Empty until a cell shows what it holds.
-        self.bare = False  # Whether its latest cells were plain numbers.
+    def __init__(self, table: Table, name: str, hints: Hints, forgiving: bool, kind: str) -> None:
+        self.name, self._table, self._hints = name, table, hints
+        self._forgiving, self._kind = forgiving, kind
+        self._time_unit = None if kind == "clock" else hints.time_unit
+        self.is_date, self.is_time_of_day = bool(self._time_unit), False
+        self.styles: tuple[str, ...] = ()  # It is empty until a cell shows what the column holds.
+        self._unit = ""  # What follows each number, such as "°C".
+        self._plain = False  # Whether the latest cells were all plain numbers.
         self.doubt = ""
-        self.example = ""  # Its first unreadable cell.
+        self.example = ""  # The first unreadable cell.
+
+    @property
+    def plain_mark(self) -> str:
+        """The decimal mark if it is settled and the cells are plain numbers, and otherwise ""."""
+        return self.styles[0] if self._plain and len(self.styles) == 1 else ""
+
+    @property
+    def expected(self) -> str:
+        if self.is_date or self.is_time_of_day:
+            return "a date" if self.is_date else "a time"
+        return f"a number in {self._unit}" if self._unit else "a number"
+
+    @property
+    def advice(self) -> str:
+        """What to add to a message about the unreadable `example`."""
+        if self._hints.time_format or self._time_unit:
+            return f", which does not fit --time-{'unit' if self._time_unit else 'format'}"
+        return ". If that is a time, give its --time-format or --time-unit" * bool(self._kind)
 
     def take(self, column: Any, lines: Ints) -> Reading:
         column = column.text if isinstance(column, Cells) else column
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
-        kind = column.type
-        if pa.types.is_temporal(kind) or _is_number(kind):
-            self.is_date = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
-            found = (
-                dates.from_arrow(column)
-                if pa.types.is_temporal(kind)
-                else numbers.as_floats(column)
-            )
-            return Reading({"": found}, np.isnan(found))
-        text = pc.utf8_trim(shown(column), cells.PADDING)
-        text = pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(cells.MISSING)), None, text)
-        missing = text.is_null().to_numpy(zero_copy_only=False)
-        if not self.styles:
-            self._decide_kind(text.drop_null()[:_LOOKED_AT].to_pylist())
-        by_style = self._read(text) if self.styles else {"": np.full(len(lines), np.nan)}
-        if len(by_style) > 1:
-            self._narrow(by_style, text, lines)
-        reading = Reading(by_style, missing)
-        if not self.example and (unread := np.isnan(self.values(reading)) & ~missing).any():
-            self.example = text[int(unread.argmax())].as_py()
+        compact = self._kind in ("time", "date") and self._hints.date_order and not self.styles
+        if pa.types.is_temporal(column.type):
+            return self._take_times(column)
+        if _is_number(column.type) and not (compact or self.styles[:1] in _ORDERS):
+            found = numbers.as_floats(column)
+            reading = Reading({"": found}, np.isnan(found), self._time_unit == "excel")
+        else:
+            column = pc.utf8_rtrim(pc.utf8_ltrim(shown(column), cells.PADDING), cells.TRAILING)
+            column = with_nulls(column)
+            reading = self._take_text(column, lines)
+        if not self.example and (unread := np.isnan(self.values(reading)) & ~reading.missing).any():
+            self.example = str(column[int(unread.argmax())].as_py())
         return reading
 
     def values(self, reading: Reading) -> Floats:
         by_style = reading.by_style
-        return by_style[self.styles[0] if len(by_style) > 1 else next(iter(by_style))]
+        found = by_style[self.styles[0] if len(by_style) > 1 else next(iter(by_style))]
+        return dates.from_unit(found, self._time_unit) if self._time_unit else found
+
+    def _take_times(self, column: Any) -> Reading:
+        if self._time_unit:
+            self._hints.refuse("time_unit", reason=f"{quoted(self.name)} holds times already")
+        self.is_date = pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)
+        self.is_time_of_day = pa.types.is_time(column.type)
+        found = dates.from_arrow(column)
+        return Reading({"": found}, np.isnan(found), not getattr(column.type, "tz", None))
+
+    def _take_text(self, text: Any, lines: Ints) -> Reading:
+        missing = text.is_null().to_numpy(zero_copy_only=False)
+        if pattern := self._hints.time_format:
+            self.is_date = dates.period_of(pattern) == np.inf
+            self.is_time_of_day = not self.is_date
+            by_style, local = dates.read_formatted(text, pattern)
+            return Reading(by_style, missing, local)
+        if not self.styles:
+            self._decide_kind(text.drop_null()[:_LOOKED_AT].to_pylist())
+        if not self.styles:
+            return Reading({"": np.full(len(lines), np.nan)}, missing)
+        if self.styles[0] in dates.ORDERS:
+            is_clock = self._kind == "clock"
+            dated = pc.binary_join_element_wise("1970-01-01", text, " ") if is_clock else text
+            by_style, local = dates.read(dated, self._hints.date_order)
+        else:
+            text = self._without_unit(text, lines) if self._unit else text
+            by_style, local = self._read_numbers(text), self._time_unit == "excel"
+        if len(by_style) > 1:
+            self._narrow(by_style, text, lines)
+        return Reading(by_style, missing, local)
 
     def _decide_kind(self, first: list[str]) -> None:
-        as_numbers, as_dates = (
-            sum(map(bool, map(f, first))) for f in (cells.marks_of, cells.is_date)
+        """Let the majority of the first cells say whether they are dates or numbers."""
+        hints = self._hints
+        as_numbers, as_dates, with_units = (
+            sum(map(bool, map(test, first)))
+            for test in (cells.marks_of, cells.is_date, cells.unit_of)
         )
-        compact = _DATE_NAME.search(self.name) and all(map(_COMPACT_DATE.fullmatch, first))
-        if as_dates > as_numbers or (first and (self._part or compact)):
-            self.is_date = self._clock or not all(re.match(r"\d\d?:", cell) for cell in first)
-            self.styles = (self._hints.date_order,) if self._hints.date_order else dates.ORDERS
-            self._forgiving |= bool(self._hints.date_order)
-        elif as_numbers:
-            self.styles = (self._hints.decimal,) if self._hints.decimal else numbers.MARKS
-            self._forgiving |= bool(self._hints.decimal)
+        if self._time_unit and as_dates > as_numbers:
+            hints.refuse("time_unit", reason=f"{quoted(self.name)} holds times already")
+        if hints.date_order and self._kind:
+            compact = 2 * sum(map(bool, map(_DIGITS_OF_A_DATE.fullmatch, first))) > len(first)
+        else:
+            compact = bool(_DATE_NAME.search(self.name)) and all(
+                map(_COMPACT_DATE.fullmatch, first)
+            )
+        dated = as_dates > as_numbers or compact or self._kind in ("date", "clock")
+        if first and dated and not self._time_unit:
+            self.is_time_of_day = self._kind != "clock" and 2 * sum(
+                map(dates.is_time_of_day, first)
+            ) > len(first)
+            self.is_date = not self.is_time_of_day
+            if not dates.are_spans(first):
+                self.styles = (hints.date_order,) if hints.date_order else dates.ORDERS
+        elif as_numbers or with_units:
+            if with_units > as_numbers:
+                self._unit = Counter(filter(None, map(cells.unit_of, first))).most_common(1)[0][0]
+            self.styles = (hints.decimal,) if hints.decimal else numbers.MARKS
 
-    def _read(self, text: Any) -> dict[str, Floats]:
-        if self.styles[0] in dates.ORDERS:
-            dated = pc.binary_join_element_wise("1970-01-01", text, " ") if self._clock else text
-            return dates.read(dated, (self._hints.date_order,) if self._hints.date_order else ())
+    def _without_unit(self, text: Any, lines: Ints) -> Any:
+        """Return the numbers before the column's unit. A cell without that unit becomes null."""
+        parts = pc.extract_regex(text, cells.QUANTITY)
+        number, unit = (pc.struct_field(parts, name) for name in ("number", "unit"))
+        same = pc.equal(unit, self._unit)
+        for i in pc.indices_nonzero(pc.invert(same)).to_pylist() if not self._forgiving else ():
+            if other := cells.unit_of(text[i].as_py()):
+                raise FileError(
+                    f"{quoted(self.name)} is in {quoted(self._unit)}, but on line {lines[i]} in "
+                    f"{quoted(other)}: write all its numbers in one unit"
+                )
+        return pc.if_else(same, number, None)
+
+    def _read_numbers(self, text: Any) -> dict[str, Floats]:
         bare = numbers.read_bare(text, self.styles[0])
-        self.bare = bare is not None
+        self._plain = bare is not None and not self._unit
         if bare is not None and len(self.styles) == 1:
             return {self.styles[0]: bare}
         if (
             bare is not None
-            and not pc.any(pc.match_substring_regex(text, r"^[-+]?[1-9]\d{0,2}\.\d{3}$")).as_py()
+            and not pc.any(pc.match_substring_regex(text, _DOTTED_THOUSANDS)).as_py()
         ):
-            # Whole numbers say nothing, but after so many, a comma would be a surprise.
-            if (bare > np.floor(bare)).any() or (
-                len(bare) > 10_000 and self._table.delimiter != ";"
-            ):
+            # Whole numbers show no mark, but after so many of them a comma would be a surprise.
+            many = len(bare) > 10_000 and self._table.delimiter != ";"
+            if many or (bare > np.floor(bare)).any():
                 self.styles = (".",)
             return {".": bare}
         return {mark: numbers.read(text, mark) for mark in numbers.MARKS}
 
     def _narrow(self, by_style: dict[str, Floats], text: Any, lines: Ints) -> None:
+        """Keep the styles that read the most cells, and note whether they still disagree."""
         readable = {style: ~np.isnan(found) for style, found in by_style.items()}
         most = max(readable[style].sum() for style in self.styles)
         self.styles = tuple(style for style in self.styles if readable[style].sum() == most)
@@ -194,7 +215,8 @@ class Column:
             return f"{quoted(text[i].as_py())} in {quoted(self.name)} on line {lines[i]}"
 
         foreign = np.logical_or.reduce(list(readable.values())) & ~readable[chosen]
-        if foreign.any() and not self._forgiving:
+        stated = self._hints.decimal if of_numbers else self._hints.date_order
+        if foreign.any() and not (self._forgiving or stated):
             raise FileError(
                 f"{about(foreign)} is not written like the column's other cells: mend it, "
                 f"or say which are right with {flag}"
@@ -217,7 +239,7 @@ class Column:
             self.doubt = f"{about(differing)} {what}, and no other cell tells: say {choices}"
 
     def _by_custom(self, cell: str) -> tuple[str, ...]:
-        """For "1,234" or "1.234": the decimal mark of the other columns, or the usual one."""
+        """Settle "1,234" or "1.234" by the other columns' decimal mark, or by the usual one."""
         marks = (cells.marks_of(other) for row in self._table.sample for other in row)
         shown_by_others = {mark.pop() for mark in marks if len(mark) == 1}
         if self._table.delimiter == ";":  # There a dot is often in a time or a version.
@@ -234,7 +256,7 @@ def _is_number(kind: Any) -> bool:
 
 
 def _is_far_fetched(by_style: dict[str, Floats], other: str, text: Any) -> bool:
-    """To read "24/10/16" with its year first. Read wrongly, dates spread over decades."""
+    """Tell whether "24/10/16" is unlikely to start with its year. Misread dates span decades."""
     if np.array_equal(by_style["ymd"], by_style[other], equal_nan=True):
         return False
     ours, theirs = (np.nanmax(by_style[s]) - np.nanmin(by_style[s]) for s in ("ymd", other))

@@ -1,4 +1,4 @@
-"""CSV and its kin. Arrow reads a regular piece, and the `csv` module any other, line by line."""
+"""Read CSV and its kin. Arrow reads a piece of regular rows, and the `csv` module any other."""
 
 import csv
 import re
@@ -11,30 +11,34 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from livefit.files import layout
-from livefit.files.cells import MISSING, PADDING, folded, is_value
+from livefit.files.cells import MISSING, TRAILING, folded, is_value
 from livefit.files.problems import FileError, LeftOut
+from livefit.files.shape import ABOVE, Footer, NumberedRow, Row
 from livefit.files.source import LONGEST_LINE, Source
-from livefit.files.tables import Block, Table, block_of
+from livefit.files.tables import Block, Table, blocks_of, picked
 
-_MOST_WAITED_LINES = 30  # On a pipe, for a header that has the columns.
-_MISFITS = 3
+_MOST_WAITED_LINES = 30  # How long a live pipe is given to send a header.
+_MOST_FIRST_LINES = 20_000
+_MISFITS = 3  # So many lines in a row with another layout make a live pipe adopt it.
+_SUBTOTAL = re.compile(rb"(?im)^[^,;|\t\n]{0,40}total")
 _SPELLINGS = [spell(text) for text in MISSING for spell in (str.lower, str.upper, str.title)]
-
-csv.field_size_limit(LONGEST_LINE)
 
 
 class Delimited(Table):
     def __init__(
         self,
         source: Source,
-        head: bytes,
         pieces: Iterator[bytes],
         wanted: set[str],
         delimiter: str | None,
+        skipped: int,
     ) -> None:
+        head = next(pieces, b"")
         while True:
             lines, length = _first_lines(head)
             told = re.fullmatch(r'(?i)"?sep=(.)"?\s*', lines[0]) if lines else None
+            if told:
+                lines[0] = ""
             found = layout.of_lines(lines, wanted, delimiter or (told[1] if told else None))
             if found and (not source.live or _is_enough(found[1], wanted, len(lines))):
                 break
@@ -46,56 +50,80 @@ class Delimited(Table):
                 break
             head += more
         if not found:
-            raise FileError("found no rows of numbers or dates" if head.strip() else "it is empty")
-        self.delimiter, shape = found
-        if shape.complaint:
-            raise FileError(
-                f"{shape.complaint}: quote cells that hold the delimiter, or set --delimiter"
+            empty = (
+                f"it has no more than the {skipped:,} lines to skip" if skipped else "it is empty"
             )
-        self.names, self.sample, self._start = shape.names, shape.sample, shape.start
-        self._width, self._source = len(shape.sample[0]), source
+            raise FileError("found no rows of numbers or dates" if head.strip() else empty)
+        self.delimiter, self._layout = found
+        if self._layout.mismatch:
+            raise FileError(self._layout.mismatch)
+        self.names, self.sample = self._layout.names, self._layout.sample
+        self._width, self._source, self._skipped = self._layout.shape.width, source, skipped
         self._misfits: list[str] = []
-        self._pieces = chain(
-            [head[sum(map(len, head[:length].splitlines(True)[: shape.start])) :]], pieces
-        )
+        start = sum(map(len, head[:length].splitlines(True)[: self._layout.start]))
+        self._pieces = chain([head[start:]], pieces)
 
     def blocks(
         self, wanted: list[int], plain: dict[int, str], left_out: LeftOut
     ) -> Iterator[Block]:
-        first = self._start + 1
+        left_out.add(ABOVE, [self._skipped + i + 1 for i in self._layout.above])
+        first, live = self._skipped + self._layout.start + 1, self._source.live
+        footer = Footer(self._layout.shape, self.names, left_out, live)
         for piece in filter(None, self._pieces):
-            if self._source.live and not any(self.names):
-                self._follow(piece, wanted)
-            columns = self._regular(piece, wanted, plain) or (
-                plain and self._regular(piece, wanted, {})
-            )
+            if live and not any(self.names) and self._adopts_layout(piece, wanted):
+                footer.finish()
+                footer = Footer(self._layout.shape, self.names, left_out, live)
+            columns = None
+            if footer.is_empty and not self._may_hold_notes(piece, footer, wanted):
+                columns = self._regular(piece, wanted, plain)
+                if plain and not columns:
+                    columns = self._regular(piece, wanted, {})
             if columns:
                 count = len(columns[wanted[0]])
+                footer.last_line = first + count - 1
                 yield Block(np.arange(first, first + count), columns)
             else:
                 lines = [line.decode(errors="replace") for line in piece.splitlines(True)]
                 count = len(lines)
-                yield block_of(list(self._rows(lines, first, left_out)), wanted)
+                rows = footer.removed_from(self._rows(lines, first, left_out))
+                rows = self._of_right_width(rows, first + count - 1, left_out)
+                yield from blocks_of(picked(rows, wanted), wanted)
             first += count
+        footer.finish()
 
-    def _follow(self, piece: bytes, wanted: list[int]) -> None:
-        """A pipe may have opened with a banner or in mid-line: heed later lines that agree."""
+    def _adopts_layout(self, piece: bytes, wanted: list[int]) -> bool:
+        """A pipe may open with a banner or in mid-line, so later lines that agree overrule it."""
+        before = self._layout
         for line in filter(str.strip, piece.decode(errors="replace").splitlines()):
             fits = len(layout.splitter(self.delimiter)(line)) == self._width
             self._misfits = [] if fits else [*self._misfits[-_MISFITS + 1 :], line]
-            found = (
-                layout.of_lines(self._misfits, set(), None)
-                if len(self._misfits) == _MISFITS
-                else None
-            )
+            if len(self._misfits) < _MISFITS:
+                continue
+            found = layout.of_lines(self._misfits, set(), None)
             if found and len(found[1].sample) == _MISFITS and len(found[1].names) > max(wanted):
-                self.delimiter, self.names, self._misfits = found[0], found[1].names, []
-                self._width = len(self.names)
+                (self.delimiter, self._layout), self._misfits = found, []
+                self.names, self._width = self._layout.names, self._layout.shape.width
+        return self._layout is not before
+
+    def _may_hold_notes(self, piece: bytes, footer: Footer, wanted: list[int]) -> bool:
+        """Arrow would take totals or a second preamble for data, if it did not read their labels."""
+        shape = self._layout.shape
+        if shape.starts_with_value and shape.first not in wanted:
+            header = self.delimiter.join(self.names[:2]).encode()
+            if (b"otal" in piece or b"OTAL" in piece) and _SUBTOTAL.search(piece):
+                return True
+            if all(self.names[:2]) and b"\n" + header in piece:
+                return True
+        last_line = piece[-LONGEST_LINE // 16 :].rstrip(b"\r\n").rpartition(b"\n")[2]
+        last_line = last_line.rpartition(b"\r")[2]
+        return footer.could_start_with(
+            layout.splitter(self.delimiter)(last_line.decode(errors="replace"))
+        )
 
     def _regular(
         self, piece: bytes, wanted: list[int], plain: dict[int, str]
     ) -> dict[int, pa.Array] | None:
-        """The columns, if each line is one row of the usual width. Else None."""
+        """Return the columns if each line is one row of the usual width, and otherwise None."""
         commented = b"#" in piece and re.search(rb"(?:^|[\r\n])[ \t]*#", piece)
         if len(self.delimiter) > 1 or commented or max(wanted) >= self._width:
             return None
@@ -130,27 +158,28 @@ class Delimited(Table):
     def _empty_row(self) -> bytes:
         return rb'(?m)^[ \t"%s]*\r?\n|\r\r' % re.escape(self.delimiter.encode())
 
-    def _rows(
-        self, lines: list[str], first: int, left_out: LeftOut
-    ) -> Iterator[tuple[int, list[str]]]:
-        # In aligned columns a cell that is left blank would shift the rest.
-        exact = len(self.delimiter) > 1 or self._source.live
+    def _rows(self, lines: list[str], first: int, left_out: LeftOut) -> Iterator[NumberedRow]:
         for i, row in self._records(lines):
             if row is None:
                 left_out.add("a comment", [first + i])
-            elif not "".join(row).strip(PADDING):
-                continue
-            elif "".join(row[len(self.names) :]).strip(PADDING):
-                left_out.add("too many cells", [first + i])
-            elif len(row) < self._width and (
-                exact or (self._source.unfinished and i == len(lines) - 1)
-            ):
-                left_out.add("too few cells", [first + i])
-            else:
+            elif "".join(row).strip(TRAILING):
                 yield first + i, row
 
-    def _records(self, lines: list[str]) -> Iterator[tuple[int, list[str] | None]]:
-        """Each row and the line that it starts on. None for a comment."""
+    def _of_right_width(
+        self, rows: Iterator[NumberedRow], last: int, left_out: LeftOut
+    ) -> Iterator[NumberedRow]:
+        # In aligned columns a cell that is left blank would shift the rest.
+        exact = len(self.delimiter) > 1 or self._source.live
+        for line, row in rows:
+            if "".join(row[len(self.names) :]).strip(TRAILING):
+                left_out.add("too many cells", [line])
+            elif len(row) < self._width and (exact or (self._source.unfinished and line == last)):
+                left_out.add("too few cells", [line])
+            else:
+                yield line, row
+
+    def _records(self, lines: list[str]) -> Iterator[tuple[int, Row | None]]:
+        """Yield each row with the line that it starts on. The row of a comment is None."""
         split, i = layout.splitter(self.delimiter), 0
         quotable = len(self.delimiter) == 1
         while i < len(lines):
@@ -166,11 +195,11 @@ class Delimited(Table):
                 yield i, row
             i += span
 
-    def _over_lines(self, lines: list[str], i: int) -> tuple[list[str], int] | None:
-        """A row with a line break in a cell, and its lines. None if the quote is a stray one."""
+    def _over_lines(self, lines: list[str], i: int) -> tuple[Row, int] | None:
+        """Read a row with a line break in a cell, and count its lines. None for a stray quote."""
         alone = [layout.splitter(self.delimiter)(line.rstrip()) for line in lines[i : i + 2]]
         if all(len(row) == self._width and any(map(is_value, row)) for row in alone):
-            return None  # Such as a ditto mark.
+            return None  # Both lines are whole rows, so the quote is a ditto or an inch mark.
         following = (lines[j] for j in range(i, min(i + 1000, len(lines))))
         reader = csv.reader(following, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         try:
@@ -181,24 +210,23 @@ class Delimited(Table):
 
 
 def _first_lines(head: bytes) -> tuple[list[str], int]:
-    """Enough to show the layout, however many comments come first, and their length in bytes."""
-    lines, length, rows = [], 0, 0
+    """Return enough lines to show the layout, not counting comments, and their size in bytes."""
+    lines: list[str] = []
+    length = rows = 0
     for match in re.finditer(rb"([^\r\n]*)(?:\r\n?|\n|$)", head):
-        if rows == layout.HEAD_ROWS or not match[0]:
+        if rows == layout.HEAD_ROWS or len(lines) == _MOST_FIRST_LINES or not match[0]:
             break
         lines.append(match[1].decode(errors="replace"))
-        length, rows = (
-            match.end(),
-            rows + bool(lines[-1].strip(",; \t") and not layout.is_comment(lines[-1])),
-        )
+        length = match.end()
+        rows += bool(lines[-1].strip(",; \t") and not layout.is_comment(lines[-1]))
     return lines, length
 
 
-def _is_enough(shape: layout.Layout, wanted: set[str], lines: int) -> bool:
-    """A device may print a banner first, such as "Baud 9600"."""
-    named = any(shape.names) and wanted <= set(map(folded, shape.names)) and bool(wanted)
-    bare = not wanted and all(map(is_value, filter(str.strip, shape.sample[-1])))
-    return named or bare or len(shape.sample) > 2 or lines > _MOST_WAITED_LINES
+def _is_enough(found: layout.Layout, wanted: set[str], lines: int) -> bool:
+    """Tell whether a live pipe has sent its table, and not just a banner such as "Baud 9600"."""
+    named = any(found.names) and wanted <= set(map(folded, found.names)) and bool(wanted)
+    bare = not wanted and all(map(is_value, filter(str.strip, found.sample[-1])))
+    return named or bare or len(found.sample) > 2 or lines > _MOST_WAITED_LINES
 
 
 def _has_blanks(column: pa.Array) -> bool:

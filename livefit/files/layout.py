@@ -1,22 +1,21 @@
-"""From the first lines: what separates the cells, which is the header, and where rows begin."""
+"""Find a table in a file's first lines: its delimiter, its header and its first row."""
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from itertools import groupby
+from typing import NamedTuple
 
-from livefit.files.cells import PADDING, folded, is_missing, is_value
-from livefit.files.problems import FileError
+from livefit.files.cells import folded, is_value, trimmed
+from livefit.files.problems import FileError, quoted
+from livefit.files.shape import Row, Shape, as_names, filled_length, has_values, is_heading
 
 HEAD_ROWS = 300
+HEAD_CELLS = 200_000  # A very wide table is judged by fewer rows.
 MOST_COLUMNS = 16_384
-WIDE_SPACES, SPACES, DATED_SPACES, ONE_COLUMN = (
-    "wide spaces",
-    "spaces",
-    "spaces, not in dates",
-    "\0",
-)
+# These stand for a delimiter where a line is not split at one character.
+WIDE_SPACES, SPACES, DATED_SPACES = "wide spaces", "spaces", "spaces, not in dates"
+ONE_COLUMN = "\0"
 _SURE = ("\t", ";", "|")  # Unlike commas and spaces, these are never part of a value.
 _WORD = r'"[^"]*"|\S+'
 _CELLS = {
@@ -30,18 +29,22 @@ _UNIT = re.compile(
     r"(?i)[(\[].*[)\]]|utc|sec|min|ms|[sh%-]|(deg|°) ?[cf]"
     r"|[mk]?[vaw]|kwh|pp[mb]|[hk]?pa|m?bar|[mk]g|hz"
 )
-_NEAR_THE_TOP = 15
+_MOST_ROWS_ABOVE_NAMES = 15
 
 
 class Layout(NamedTuple):
-    names: list[str]  # Empty ones where the file has none.
-    start: int  # The first row after the header.
-    sample: list[list[str]]  # Rows of data.
-    rank: tuple[Any, ...]  # Of one way to split the lines against another.
-    complaint: str = ""
+    """Where the table is. Lines are counted from 0."""
+
+    names: list[str]  # A column that has no name has "".
+    start: int  # The line of the first row.
+    above: list[int]  # The lines before it, other than the header, comments and empty ones.
+    shape: Shape
+    sample: list[Row]
+    rank: tuple[float, ...]  # The best way to split the lines has the highest.
+    mismatch: str = ""  # It says why the names that were asked for cannot be used.
 
 
-def splitter(delimiter: str) -> Callable[[str], list[str]]:
+def splitter(delimiter: str) -> Callable[[str], Row]:
     if delimiter in _CELLS:
         return _CELLS[delimiter].findall
     return lambda line: next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
@@ -51,27 +54,32 @@ def is_comment(line: str) -> bool:
     return line.lstrip().startswith("#") and not re.match(r"(?i)\s*#(n/a|[a-z/0]+[!?])", line)
 
 
+def require_width(columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise FileError(f"a table may have at most {MOST_COLUMNS:,} columns")
+
+
 def of_lines(
     lines: list[str], wanted: set[str], delimiter: str | None
 ) -> tuple[str, Layout] | None:
-    """The delimiter that makes the best table, and that table. None if there are no values."""
-    found, whole, lines = [], lines, _joined(lines)
+    """Return the delimiter that makes the best table, and its layout. None if none has values."""
+    found, lines = [], _joined(lines)
     for candidate in [delimiter] if delimiter else [*_SURE, ",", *_CELLS, ONE_COLUMN]:
         split = splitter(candidate)
         rows = [[] if is_comment(line) else split(line) for line in lines]
         comments = {i: split(line.strip("# ")) for i, line in enumerate(lines) if is_comment(line)}
-        layout = of_rows(rows, wanted, comments, aligned=candidate in _CELLS)
-        if layout and (delimiter or candidate == ONE_COLUMN or len(layout.sample[0]) > 1):
-            while whole[layout.start] != lines[layout.start] == "":  # The header's further lines.
-                layout = layout._replace(start=layout.start + 1)
-            sound, headed, *values = layout.rank
-            headed &= candidate != ONE_COLUMN or not any(map(is_value, layout.names[0].split(",")))
-            found.append(((sound, headed, candidate in _SURE, *values), candidate, layout))
+        layout = of_rows(rows, wanted, comments, lines if candidate in _CELLS else None)
+        if layout and (delimiter or candidate == ONE_COLUMN or layout.shape.width > 1):
+            sound, lined_up, matches, headed, *values = layout.rank
+            if candidate == ONE_COLUMN and any(map(is_value, layout.names[0].split(","))):
+                headed = False
+            rank = sound, lined_up, matches, headed, candidate in _SURE, *values
+            found.append((rank, candidate, layout))
     return max(found, key=lambda each: each[0])[1:] if found else None
 
 
 def _joined(lines: list[str]) -> list[str]:
-    """With a quoted cell that runs over several lines put on its first, and the others emptied."""
+    """Move each quoted cell that runs over several lines to its first, and empty the others."""
     lines = lines.copy()
     for i, line in enumerate(lines):
         if line.count('"') % 2 and _OPEN_CELL.search(line):
@@ -81,106 +89,165 @@ def _joined(lines: list[str]) -> list[str]:
     return lines
 
 
-class _Body(NamedTuple):
-    """What the rows of data are like."""
-
-    width: int
-    typical: list[list[str]]
-    numeric: list[int]  # The columns that hold numbers or dates.
-    first: int
-
-
-def _is_all_words(row: list[str], width: int) -> bool:
-    words = [cell for cell in row if not (is_missing(cell) or any(map(str.isdigit, cell)))]
-    return len(set(words)) == len(row) == width > 1
-
-
-def _body(rows: list[list[str]]) -> _Body | None:
-    valued = [row for row in rows if any(map(is_value, row))]
-    later = valued[len(valued) // 2 :]  # Lines above the table can hold values too.
-    if not later:
-        return None
-    width = Counter(map(len, reversed(later))).most_common(1)[0][0]
-    typical = [row for row in later if len(row) == width]
-    numeric = [
-        j
-        for j, column in enumerate(zip(*typical, strict=True))
-        if 2 * sum(map(is_value, column)) > sum(not is_missing(cell) for cell in column)
-    ]
-    # A line such as "Range,0,100" can stand above the names.
-    named = (i for i, row in enumerate(rows[:_NEAR_THE_TOP]) if _is_all_words(row, width))
-    for i, row in list(enumerate(rows))[next(named, 0) :]:
-        present = [row[j] for j in numeric if j < len(row) and not is_missing(row[j])]
-        if len(row) >= width and present and all(map(is_value, present)):
-            return _Body(width, typical, numeric, i)
-    return None
-
-
 def of_rows(
-    rows: list[list[str]],
+    rows: list[Row],
     wanted: set[str],
-    comments: dict[int, list[str]] | None = None,
-    aligned: bool = False,
+    comments: dict[int, Row] | None = None,
+    aligned: list[str] | None = None,
 ) -> Layout | None:
-    """`wanted` are the folded names that the header should have."""
-    if max(map(len, rows), default=0) > MOST_COLUMNS:
-        raise FileError(f"a table may have at most {MOST_COLUMNS:,} columns")
-    if not (body := _body(rows)):
+    """Find the table in rows of cells. Return None if they hold no column of values.
+
+    `wanted` has the folded names that the header should have. `aligned` has the lines themselves,
+    if they were split at spaces.
+    """
+    require_width(max(map(len, rows), default=0))
+    section = _section(rows, wanted)
+    valued = [rows[i] for i in section if has_values(rows[i])]
+    if not valued or not (shape := Shape(valued)).numeric:
         return None
-    filled = max(map(_filled, body.typical))
-    columns = sum(not all(map(is_missing, column)) for column in zip(*body.typical, strict=True))
-    line, names = _header(rows, comments or {}, body.first, wanted, columns) or (-1, [])
-    names, complaint = [name.strip(PADDING) for name in names], ""
-    matches = len(wanted & set(map(folded, names)))
-    fits = len(names) == body.width or _filled(names) == filled
+    if (first := _first_typical_row(rows, section, shape)) is None:
+        return None
+    line, names = _header(rows, comments or {}, range(section.start, first), shape, wanted, aligned)
+    if names and rows[line]:
+        line = rows.index(rows[line])  # Files that were joined repeat their header.
+    filled = max(map(filled_length, shape.typical))
+    matches, count = len(wanted & set(as_names(names))), filled_length(names)
+    fits = len(names) == shape.width or count == filled
     headed = fits and any(map(str.isalpha, "".join(names)))
-    if aligned and len(names) == filled - 1 > 0 and (matches or len(names) > 1):
-        names = ["", *names]  # R and pandas print row names under no name.
-    elif len(names) < filled or (aligned and not fits):  # It is a title, unless it has our names.
-        if matches:
-            complaint = f"line {line + 1} has {len(names)} names, but the rows have {filled} cells"
+    start, mismatch = _start(rows, line if names else None, first, shape), ""
+    if aligned and count == filled - 1 > 0 and _has_row_names(aligned[line], aligned[first]):
+        names = ["", *names]
+    elif names and not fits and (aligned or len(names) < filled or names[0].endswith(":")):
+        if matches:  # Without a name that was asked for, the line is only a title.
+            cells = ", ".join(f"{j} {quoted(c)}" for j, c in enumerate(rows[first][:filled][:8], 1))
+            mismatch = (
+                f"the header has {count} names, but the rows have {filled} cells: "
+                f"give all columns by number. The first row has {cells}"
+            )
         names = []
-    below = [row for row in rows[line + 1 :] if any(map(str.isdigit, "".join(row)))]
-    regular = [row for row in below if len(row) >= filled and any(map(is_value, row))]
-    sound = 2 * len(regular) > len(below), not complaint, matches
-    rank = sound, headed, len(body.numeric), len(body.numeric) / filled
-    sample = [row for row in regular if len(row) == body.width] or body.typical
-    return Layout(names + [""] * (body.width - len(names)), line + 1, sample, rank, complaint)
+    below = [
+        row
+        for row in rows[max(line + 1, section.start) : section.stop]
+        if any(map(str.isdigit, "".join(row)))
+    ]
+    regular = [row for row in below if len(row) >= filled and has_values(row)]
+    # A split that leaves commas at the ends of its cells has missed the delimiter.
+    clean = sum(not shape.typical[-1][j].endswith(",") for j in shape.plain)
+    sound = 2 * len(regular) > len(below)
+    return Layout(
+        [trimmed(getattr(name, "shown", name)) for name in names]
+        + [""] * (shape.width - len(names)),
+        start,
+        [i for i in range(start) if filled_length(rows[i]) and not (names and i == line)],
+        shape,
+        [row for row in rows[start:] if len(row) == shape.width and shape.is_like(row)]
+        or shape.typical,
+        (sound, not mismatch, matches, headed, clean, len(shape.numeric) / filled),
+        mismatch,
+    )
 
 
-def _filled(row: list[str]) -> int:
-    """Its length without trailing empty cells."""
-    return max((j + 1 for j, cell in enumerate(row) if cell.strip(PADDING)), default=0)
+def _section(rows: list[Row], wanted: set[str]) -> range:
+    """Of tables that stand one below another, find the one with the wanted names or most rows."""
+    sections, start, size = [], 0, 0
+    for valued, group in groupby(range(len(rows)), lambda i: has_values(rows[i])):
+        lines = list(group)
+        last, stop = rows[lines[-1]], lines[-1] + 1
+        if valued:
+            size += sum(sum(map(is_value, rows[i])) > 1 for i in lines)
+        elif size and lines[1:] and stop < len(rows) and is_heading(last, rows[stop]):
+            sections.append((size, range(start, lines[0])))
+            start, size = lines[0], 0
+    sections.append((size, range(start, len(rows))))
+
+    def merit(section: tuple[int, range]) -> tuple[bool, int, int]:
+        size, lines = section
+        return any(wanted <= set(as_names(rows[i])) for i in lines), size, lines.start
+
+    return max(sections, key=merit)[1] if sections[1:] else sections[0][1]
+
+
+def _first_typical_row(rows: list[Row], section: range, shape: Shape) -> int | None:
+    """Rows of the table's shape can stand above its names too, as "Range,0,100" does.
+
+    So a line of names starts the table anew, unless a table is clearly under way.
+    """
+    typical = [i for i in section if shape.is_typical(rows[i])]
+    seen: list[list[str]] = []
+    for i in range(section.start, typical[-1]) if typical else ():
+        if list(shape.values_in(rows[i])).count(False) < len(shape.numeric):
+            continue
+        names, above = as_names(rows[i]), sum(line < i for line in typical)
+        distinct = len({names[j] for j in shape.numeric})
+        most = int(distinct > 1) if seen else _MOST_ROWS_ABOVE_NAMES
+        if above > most or (above and names in seen):
+            break
+        if distinct > 1 or len(shape.numeric) == 1:
+            typical = typical[above:]
+            seen.append(names)
+    return typical[0] if typical else None
 
 
 def _header(
-    rows: list[list[str]],
-    comments: dict[int, list[str]],
-    first: int,
+    rows: list[Row],
+    comments: dict[int, Row],
+    above: range,
+    shape: Shape,
     wanted: set[str],
-    columns: int,
-) -> tuple[int, list[str]] | None:
-    """Of titles, notes, names and units above the `first` row of data, the names."""
-    for i, row in enumerate(rows):
-        if wanted and wanted <= {folded(cell.strip(PADDING)) for cell in row}:
-            return i, row
+    aligned: list[str] | None,
+) -> tuple[int, Row]:
+    """Choose the line of names among the titles, notes and units above the first row."""
+    columns, width = len(shape.filled), len(rows[above.stop])
 
-    def merit(candidate: tuple[int, list[str]]) -> tuple[int, ...]:
-        cells = [cell for cell in (cell.strip(PADDING) for cell in candidate[1]) if cell]
-        doubtful = sum(
-            is_value(cell) or bool(_UNIT.fullmatch(cell)) or cell.endswith(":") for cell in cells
-        )
+    def merit(line: tuple[int, Row]) -> tuple[int, ...]:
+        cells = list(filter(None, map(trimmed, line[1])))
+        doubtful = sum(is_value(c) or bool(_UNIT.fullmatch(c)) or c.endswith(":") for c in cells)
         words = sum(any(map(str.isalpha, cell)) for cell in cells)
-        return len(wanted & set(map(folded, cells))), min(words, columns), -doubtful, candidate[0]
+        matches = len(wanted & set(map(folded, cells)))
+        return matches, min(words, columns), len(line[1]) == width, -doubtful, line[0]
 
-    above = [
-        (i, row)
-        for i, row in enumerate(rows[:first])
-        if sum(bool(c.strip(PADDING)) for c in row) >= min(columns, 2)
+    def has_all(row: Row) -> bool:
+        return bool(wanted) and wanted <= set(as_names(row))
+
+    lines = [(i, rows[i]) for i in above if sum(map(bool, as_names(rows[i]))) >= min(columns, 2)]
+    if named := [line for line in lines if has_all(line[1])]:
+        return max(named, key=merit)
+    for i, row in enumerate(rows):  # Names such as 2020 make the header look like a row.
+        if has_all(row):
+            return i, row
+    # A line with a value in it, and none of the wanted names, is a bad row or a note.
+    lines = [c for c in lines if merit(c)[0] or not any(map(is_value, c[1])) or merit(c)[1] > 1]
+    # Any sentence splits into words, so names that may be prose must stand right above the rows.
+    adjacent = []
+    for i in reversed(above):
+        row = comments.get(i, rows[i])
+        if any(map(str.isalpha, "".join(row))) and len(row) in (width, width - (i not in comments)):
+            adjacent.append((i, row))
+        elif any(map(str.isalnum, "".join(row))) or (i in comments and not row):
+            break
+    if aligned:
+        lines = [line for line in lines if merit(line)[0] or line in adjacent]
+    commented = [line for line in adjacent if line[0] in comments]
+    commented += [
+        c for c in comments.items() if c[0] in above and len(wanted) > 1 and has_all(c[1])
     ]
-    commented = [
-        (i, row) for i, row in comments.items() if i < first and len(row) == len(rows[first])
-    ]
-    # With a value in it, a line that has none of our names is a bad row or a note.
-    above = [c for c in above if merit(c)[0] or not any(map(is_value, c[1])) or merit(c)[1] > 1]
-    return max(above or commented, key=merit, default=None)
+    if any(has_all(row) for _, row in commented):
+        lines += commented
+    return max(lines or commented, key=merit, default=(-1, []))
+
+
+def _start(rows: list[Row], header: int | None, first: int, shape: Shape) -> int:
+    """Find where the rows begin. Those before the first typical one may just have bad cells."""
+    if header is None:
+        while first and shape.is_like(rows[first - 1]):
+            first -= 1
+        return first
+    below = range(header + 1, len(rows))
+    return next((i for i in below if as_names(rows[i]) and not shape.is_note(rows[i])), len(rows))
+
+
+def _has_row_names(header: str, row: str) -> bool:
+    """R and pandas put row names under no name: they quote them, or leave a gap above them."""
+    first_cell = row.split()[0]
+    above_it = header[: row.index(first_cell) + len(first_cell)]
+    return (row.startswith('"') and header.startswith('"')) or not above_it.strip()

@@ -1,4 +1,4 @@
-"""Text as numbers, with either decimal mark."""
+"""Read a column of text as numbers, with either decimal mark."""
 
 import contextlib
 from typing import Any
@@ -13,12 +13,12 @@ MARKS = (".", ",")
 
 
 def as_floats(column: Any) -> Floats:
-    """From Arrow's numbers, with NaN for null."""
+    """Convert an Arrow column to floats. Null becomes NaN."""
     return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
 
 
 def read_bare(text: Any, mark: str) -> Floats | None:
-    """None unless every cell is a number with nothing to remove."""
+    """Read cells that are all plain numbers, quickly. Return None if any is not."""
     if mark == ",":
         if pc.any(pc.match_substring(text, ".")).as_py():
             return None
@@ -29,7 +29,7 @@ def read_bare(text: Any, mark: str) -> Floats | None:
 
 
 def read(text: Any, mark: str) -> Floats:
-    """NaN where a cell is no number with this mark."""
+    """Read numbers in any form. A cell that is no number with this mark becomes NaN."""
     if (bare := read_bare(text, mark)) is not None:
         return bare
     text = pc.utf8_normalize(pc.replace_substring_regex(text, RAISED, "?"), "NFKC")

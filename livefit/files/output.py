@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from livefit.files.cells import GROUPING, UNITS
+from livefit.files.cells import GROUPING, SYMBOLS
 
 _FORMULA = r"^\s*[-+=@＝＋－＠]|^[\t\r]"  # noqa: RUF001
-_HARMLESS = rf"(?i)^\s*[-+]+[\d.,{GROUPING}{UNITS}]*(e[-+]?\d+|inf|nan)?\s*$"
+_HARMLESS = rf"(?i)^\s*[-+]+[\d.,{GROUPING}{SYMBOLS}]*(e[-+]?\d+|inf|nan)?\s*$"
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 
 
@@ -21,7 +21,7 @@ class CsvWriter:
         self._started = False
 
     def write(self, names: Sequence[str], columns: Sequence[Any], decimal: str = ".") -> None:
-        """Each column is Arrow's text or numpy's values. The names are written once."""
+        """Write columns of Arrow text or numpy values. Only the first call writes the names."""
         if not self._started:
             self._started = True
             self._writer.writerow(_inert(pa.array(names, pa.string())))
@@ -29,7 +29,7 @@ class CsvWriter:
 
 
 def as_times(seconds: Any) -> Any:
-    """In ISO 8601, and empty where there is no such time."""
+    """Return the times as ISO 8601 text, which is empty where there is no such time."""
     known = abs(seconds) < 2.5e11
     moments = np.round(np.where(known, seconds, 0) * 1e6).astype("M8[us]")
     unit: Any = "us" if (seconds[known] % 1).any() else "s"

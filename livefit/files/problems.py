@@ -1,4 +1,4 @@
-"""What can be wrong with a file, or with some of its rows."""
+"""The errors that reading can raise, and the count of rows that it left out."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,12 +14,16 @@ class ColumnError(ValueError):
     """The columns that were asked for are not there."""
 
 
+class FlagError(ValueError):
+    """A flag cannot apply to this file or to these columns."""
+
+
 def quoted(text: object) -> str:
     return repr(str(text)[:40]) + "..." * (len(str(text)) > 40)
 
 
 class LeftOut:
-    """Rows that were not used, by reason."""
+    """Counts the rows that were not used, and keeps the first line numbers for each reason."""
 
     def __init__(self, on_first: Callable[[str], None] = lambda _: None) -> None:
         self.counts: dict[str, int] = {}

@@ -1,8 +1,9 @@
-"""A file or a pipe as pieces of UTF-8 that end with a line."""
+"""Read a file or a pipe as UTF-8, in pieces that hold whole lines."""
 
 import codecs
 import gzip
 import io
+import math
 import os
 import stat
 import zlib
@@ -17,12 +18,18 @@ from livefit.files.problems import FileError
 LONGEST_LINE = 2**20
 _FIRST_PIECE = 2**20  # Its cells are looked at more closely than later ones.
 _PIECE = 2**22
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "cp1252"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_GZIP_RATIO, _GZIP_FLOOR = 300, 2**25
 _MOST_LINES_IN_A_CELL = 1000
 
 
 class Source:
-    """If `eager`, a pipe's lines go on as they come. If `growing`, a last line needs its end."""
+    """An open file or pipe.
+
+    With `eager`, a pipe is live: its lines are passed on as they come. With `growing`, a last line
+    that has no line end is held back, since it may be half written.
+    """
 
     def __init__(self, file: Any, eager: bool = False, growing: bool = False) -> None:
         self.file, status = file, os.fstat(file.fileno())
@@ -30,15 +37,24 @@ class Source:
         self.live = eager and self.size is None
         self.magic: bytes = file.peek(8)[:8]
         self._zipped = self.magic.startswith(b"\x1f\x8b")
-        self._growing = growing
-        self.unfinished = b""  # A last line without an end.
+        self.growing = growing
+        self.unfinished = b""  # The last line, if it has no line end.
 
     def seekable(self) -> Any:
         return self.file if self.size is not None else io.BytesIO(self.file.read())
 
-    def pieces(self, encoding: str | None) -> Iterator[bytes]:
+    def pieces(self, chunks: Iterator[bytes], skip: int = 0) -> Iterator[bytes]:
+        """Regroup the chunks of `decoded` into whole lines, and drop the first `skip` lines."""
+        for piece in self._whole_lines(chunks):
+            if skip:
+                lines = piece.splitlines(True)
+                piece, skip = b"".join(lines[skip:]), max(skip - len(lines), 0)
+            if piece:
+                yield piece
+
+    def _whole_lines(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         rest = b""
-        for chunk in self._decoded(encoding):
+        for chunk in chunks:
             data = rest + chunk if rest else chunk
             _require_short_lines(data)
             # A last \r may be the first half of \r\n, unless this is a pipe that has only those.
@@ -49,10 +65,11 @@ class Source:
                 yield data[:end]
         ended = max(rest.rfind(b"\n"), rest.rfind(b"\r")) + 1
         self.unfinished = rest[ended:].strip()
-        if last := rest[:ended] if self._growing else rest:
+        if last := rest[:ended] if self.growing else rest:
             yield last
 
-    def _decoded(self, encoding: str | None) -> Iterator[bytes]:
+    def decoded(self, encoding: str | None) -> Iterator[bytes]:
+        """Return the content as chunks of UTF-8, which may end anywhere."""
         chunks = self._chunks()
         first = next(chunks, b"")
         encoding = encoding or _encoding_of(first)
@@ -64,6 +81,8 @@ class Source:
         stream, size = gzip.open(self.file) if self._zipped else self.file, _FIRST_PIECE  # noqa: SIM115
         try:
             while chunk := stream.read1(size) if self.live else stream.read(size):
+                if self._zipped and self.size:
+                    require_ratio(stream.tell(), self.size, _GZIP_RATIO, _GZIP_FLOOR)
                 # A chunk that ends with a line is passed on with no further copy.
                 yield chunk if self.live else chunk + stream.readline(1000)
                 size = _PIECE
@@ -71,11 +90,26 @@ class Source:
             raise FileError(f"the gzip data is damaged or cut short: {error}") from None
 
 
+def require_ratio(unpacked: int, packed: int, ratio: int, floor: int) -> None:
+    """Refuse a file that unpacks to more than `floor` bytes and `ratio` times its own size."""
+    if unpacked > max(floor, ratio * packed):
+        raise FileError(
+            f"the file unpacks to more than {ratio:,} times its size: save it as plain CSV"
+        )
+
+
 def _encoding_of(head: bytes) -> str:
     end = head.rfind(b"\n") + 1 or len(head)  # The head may stop in the middle of a character.
-    whole = head[: end - end % 4] if b"\0" in head else head[:end]
-    match = charset_normalizer.from_bytes(whole, cp_isolation=_ENCODINGS, threshold=1).best()
-    return match.encoding if match else "utf_8"
+    wide = b"\0" in head
+    matches = charset_normalizer.from_bytes(
+        head[: end - end % 4 if wide else end],
+        cp_isolation=_ENCODINGS + _WIDE_ENCODINGS * wide,
+        threshold=math.inf,
+    )
+    best = matches.best()
+    # The library ranks by how much the text looks like prose, which a table's header does not.
+    is_utf8 = any("utf_8" in match.could_be_from_charset for match in matches)
+    return "utf_8" if not best or (is_utf8 and best.encoding in _ENCODINGS) else best.encoding
 
 
 def _require_short_lines(data: bytes) -> None:
@@ -88,7 +122,7 @@ def _require_short_lines(data: bytes) -> None:
 
 
 def _outside_quotes(data: bytes, end: int) -> int:
-    """The end of a line at or shortly before `end` that is not inside a quoted cell."""
+    """Find a line end at or shortly before `end` that is not inside a quoted cell."""
     cut, odd = end, b'"' in data and data.count(b'"', 0, end) % 2
     for _ in range(_MOST_LINES_IN_A_CELL if odd else 0):
         before = data.rfind(b"\n", 0, max(cut - 1, 0)) + 1

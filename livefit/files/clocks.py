@@ -1,0 +1,172 @@
+"""Make a wall clock's readings continuous where it repeats an hour or passes midnight.
+
+The order of the rows is what tells, so each class here sees every block of a column in turn.
+"""
+
+import functools
+import zoneinfo
+from datetime import datetime, timedelta, tzinfo
+from typing import Any
+
+import numpy as np
+
+from livefit.core.layout import Floats, Ints
+from livefit.files.problems import FileError, quoted
+
+HOUR, DAY = 3600, 86_400
+_QUARTER_HOUR = 900  # Clocks are changed only at multiples of it.
+_JITTER = 60  # Rows may be out of order by so many seconds.
+_YEAR_2, _YEAR_9999 = -62_104_060_800, 253_370_764_800
+
+# A number for each row's key, the same in every block. It is None where there are no keys.
+Series = Any
+
+
+def offsets(local: float, zone: tzinfo) -> tuple[float, float]:
+    """Return the zone's offsets before and after any change of the clocks at this local time.
+
+    The first is the larger where the time occurs twice, and the smaller where it never occurs.
+    """
+    naive = datetime(1970, 1, 1) + timedelta(seconds=min(max(local, _YEAR_2), _YEAR_9999))
+    before, after = (zone.utcoffset(naive.replace(fold=fold)) or timedelta() for fold in (0, 1))
+    return before.total_seconds(), after.total_seconds()
+
+
+class LocalTime:
+    """Converts times that were written without a zone to UTC.
+
+    With no zone they are UTC already, and only a sign that they are not is looked for.
+    """
+
+    def __init__(self, name: str, zone: tzinfo | None) -> None:
+        self._name, self._zone = name, zone
+        self._latest = np.empty(0)  # The last times of the blocks before.
+        self._passes: dict[int, tuple[float, int]] = {}  # A key's time and pass in a repeated hour.
+
+    def to_utc(self, times: Floats, lines: Ints, series: Series) -> Floats:
+        """Return NaN for a time that the zone skips."""
+        known = ~np.isnan(times)
+        if not known.all():
+            converted = times.copy()
+            keys = None if series is None else series[known]
+            converted[known] = self.to_utc(times[known], lines[known], keys)
+            return converted
+        joined = np.concatenate([self._latest, times])
+        steps, self._latest = np.diff(joined), joined[-2:]
+        direction = -1 if np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0) else 1
+        if self._zone is not None:
+            return times - self._offsets(self._zone, times, lines, series, steps, direction)
+        if len(steps) and (direction * steps).min() <= 0:
+            if series is not None and _is_hourly(steps):
+                order = series.argsort(kind="stable")
+                joined, lines = times[order], lines[order]
+            self._refuse_repeated_hour(joined, lines, direction)
+        return times
+
+    def _offsets(
+        self,
+        zone: tzinfo,
+        times: Floats,
+        lines: Ints,
+        series: Series,
+        steps: Floats,
+        direction: int,
+    ) -> Floats:
+        quarters, places = np.unique(times // _QUARTER_HOUR, return_inverse=True)
+        table = np.array([offsets(q * _QUARTER_HOUR, zone) for q in quarters.tolist()])
+        before, after = table.reshape(-1, 2)[places].T
+        chosen, hourly = np.where(before < after, np.nan, before), _is_hourly(steps)
+        for i in np.flatnonzero(before > after).tolist():
+            key = 0 if series is None else int(series[i])
+            previous, passes = self._passes.get(key, (np.inf, 0))
+            step = direction * (times[i] - previous)
+            if abs(step) > 2 * HOUR:
+                passes = 0
+            elif step < -_JITTER or (step == 0 and hourly):
+                passes += 1
+            if passes > 1:
+                raise FileError(
+                    f"the time in {quoted(self._name)} on line {lines[i]} is in an hour that "
+                    f"{zone} repeats, and the rows' order does not tell which of the two: "
+                    "sort them, or name the column that tells them apart with --by"
+                )
+            self._passes[key] = times[i], passes
+            chosen[i] = after[i] if bool(passes) == (direction > 0) else before[i]
+        return chosen
+
+    def _refuse_repeated_hour(self, times: Floats, lines: Ints, direction: int) -> None:
+        steps = direction * np.diff(times)
+        back = (steps < -_JITTER) & (steps > -HOUR)
+        back[1:] |= (steps[1:] == 0) & (steps[:-1] == HOUR)
+        if np.count_nonzero(steps < 0) > 2 + len(steps) // 5:
+            return  # The rows are in no order, so a step back means nothing.
+        for i in np.flatnonzero(back).tolist():
+            if _is_repeated_somewhere(*(times[i : i + 2] // _QUARTER_HOUR).tolist()):
+                raise FileError(
+                    f"the time in {quoted(self._name)} repeats an hour on line "
+                    f"{lines[i + 1 - len(times)]}, as when daylight saving ends: name its zone, "
+                    "as in --timezone Europe/Berlin, or say --timezone UTC"
+                )
+
+
+def _is_hourly(steps: Floats) -> bool:
+    return bool(steps.any() and not ((steps != 0) & (abs(steps) < HOUR)).any())
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_repeated_somewhere(*quarters: float) -> bool:
+    """Tell whether some zone goes through all these quarters of an hour twice."""
+    if any(4 <= quarter * _QUARTER_HOUR % DAY // HOUR < 22 for quarter in quarters):
+        return False  # Clocks go back at night, and asking every zone takes a while.
+    return any(
+        all(np.subtract(*offsets(quarter * _QUARTER_HOUR, zone)) > 0 for quarter in quarters)
+        for zone in _zones()
+    )
+
+
+@functools.cache
+def _zones() -> list[tzinfo]:
+    return list(map(zoneinfo.ZoneInfo, zoneinfo.available_timezones()))
+
+
+class Rollover:
+    """Adds a day to a time of day whenever it passes midnight, or a year to a date without one.
+
+    If there is a `remedy`, that is an error, and the remedy is its advice.
+    """
+
+    def __init__(self, name: str, period: float, remedy: str = "") -> None:
+        self._name, self._period, self._remedy = name, period, remedy
+        self._direction = 0
+        self._latest: dict[int, tuple[float, float]] = {}  # A key's time, and what it had added.
+        self._first_wrap, self._in_order = 0, True
+
+    def unwrap(self, times: Floats, lines: Ints, series: Series) -> Floats:
+        rows = np.flatnonzero(~np.isnan(times))
+        keys = np.zeros(len(rows), int) if series is None else series[rows]
+        order = keys.argsort(kind="stable")
+        rows, (distinct, starts) = rows[order], np.unique(keys[order], return_index=True)
+        if not self._direction and len(rows):
+            self._direction = -1 if np.sign(np.diff(times[rows])).sum() < -1 else 1
+        unwrapped = times.copy()
+        for key, own in zip(distinct.tolist(), np.split(rows, starts[1:]), strict=False):
+            unwrapped[own] += self._added(key, times[own], lines[own])
+        if self._first_wrap and (self._remedy or not self._in_order):
+            turn = "midnight" if self._period == DAY else "New Year"
+            remedy = self._remedy or "the rows are not in order, so they need their full dates"
+            raise FileError(
+                f"the time in {quoted(self._name)} passes {turn} on line {self._first_wrap}: "
+                + remedy
+            )
+        return unwrapped
+
+    def _added(self, key: int, times: Floats, lines: Ints) -> Floats:
+        previous, added = self._latest.get(key, (times[0], 0.0))
+        steps = self._direction * np.diff(times, prepend=previous)
+        wraps = (steps < -self._period / 2) & (steps > -self._period)
+        self._in_order &= not ((steps < -_JITTER) & ~wraps).any()
+        if wraps.any() and not self._first_wrap:
+            self._first_wrap = lines[wraps.argmax()]
+        total: Floats = added + self._direction * self._period * wraps.cumsum()
+        self._latest[key] = times[-1], total[-1]
+        return total
