@@ -43,6 +43,10 @@ TABLES = {
     "settings over labels": ("Samples,6,6\nRate,5,5\n" + NAMED, {ABOVE: 2}),
     "numbers over the names": ("1,2,3\n4,5,6\n" + COUNTED, {ABOVE: 2}),
     "a table of one row above": ("lat,lon,alt\n52.1,13.2,40\n" + COUNTED, {ABOVE: 2}),
+    "names that pass for units": (
+        "lat,lon,alt\n52.1,13.2,40\n" + COUNTED.replace("n", "s"),
+        {ABOVE: 2},
+    ),
     "a small table above": ("a,b,c\n1,2,3\n4,5,6\n\n" + COUNTED, {ABOVE: 3}),
     "units": (DATED.replace("\n", "\nUTC,s,m/s\n", 1), {ABOVE: 1}),
     "formats": (DATED.replace("\n", "\nyyyy-mm-dd,0.0,0.00\n", 1), {ABOVE: 1}),

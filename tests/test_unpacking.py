@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-import os
 import subprocess
 import sys
 import zipfile
@@ -18,6 +17,13 @@ from tests.test_commands import run
 from tests.test_layouts import as_xlsx
 
 _SHEET = "xl/worksheets/sheet1.xml"
+# A child's peak memory starts at its parent's, so a small process stands between.
+_MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:])
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_maxrss, usage.ru_utime + usage.ru_stime, sep="\\n")
+"""
 _EMPTY_FAR_CELL = '<c r="XFD{i}" s="0"/>'
 
 
@@ -73,8 +79,9 @@ def test_memory_and_time_are_bounded(tmp_path, name):
     (tmp_path / "f").write_bytes(make())
     run("fit", DATA / "six_points.csv", "-x1", "-y2")  # Any compiling is not to be timed.
     command = [sys.executable, "-m", "livefit", "fit", tmp_path / "f", "-xx", "-yy", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
-        output, usage = process.stdout.read().decode(), os.wait4(process.pid, 0)[2]
-    assert printed in output
-    assert usage.ru_maxrss < 2**20
-    assert usage.ru_utime + usage.ru_stime < 10
+    done = subprocess.run(
+        [sys.executable, "-c", _MEASURE, *command], capture_output=True, text=True
+    )
+    *output, kib, seconds = done.stdout.splitlines()
+    assert printed in "\n".join([*output, done.stderr])
+    assert (int(kib) < 2**20, float(seconds) < 10) == (True, True)

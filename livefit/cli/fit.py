@@ -54,7 +54,7 @@ def fit(
 ) -> None:
     """Fit a file, and check the model. It needs no server.
 
-    FILE is CSV or its kin, JSON Lines, Parquet or xlsx; or - for standard input.
+    FILE is CSV or its kin, JSON, Parquet or xlsx; or - for standard input.
     """
     from livefit.files.reader import Choice, RowReader
     from livefit.files.source import Source

@@ -70,6 +70,9 @@ class Delimited(Table):
         first, live = self._skipped + self._layout.start + 1, self._source.live
         footer = Footer(self._layout.shape, self.names, left_out, live)
         for piece in filter(None, self._pieces):
+            if piece.isspace():
+                first += piece.count(b"\n") or piece.count(b"\r")
+                continue
             if live and not any(self.names) and self._adopts_layout(piece, wanted):
                 footer.finish()
                 footer = Footer(self._layout.shape, self.names, left_out, live)
@@ -106,13 +109,13 @@ class Delimited(Table):
         return self._layout is not before
 
     def _may_hold_notes(self, piece: bytes, footer: Footer, wanted: list[int]) -> bool:
-        """Arrow would take totals or a second preamble for data, if it did not read their labels."""
+        """Arrow takes totals or a second preamble for data, unless it reads their labels."""
         shape = self._layout.shape
         if shape.starts_with_value and shape.first not in wanted:
             header = self.delimiter.join(self.names[:2]).encode()
-            if (b"otal" in piece or b"OTAL" in piece) and _SUBTOTAL.search(piece):
+            if (_has(piece, b"otal") or _has(piece, b"OTAL")) and _SUBTOTAL.search(piece):
                 return True
-            if all(self.names[:2]) and b"\n" + header in piece:
+            if all(self.names[:2]) and _has(piece, b"\n" + header):
                 return True
         last_line = piece[-LONGEST_LINE // 16 :].rstrip(b"\r\n").rpartition(b"\n")[2]
         last_line = last_line.rpartition(b"\r")[2]
@@ -227,6 +230,11 @@ def _is_enough(found: layout.Layout, wanted: set[str], lines: int) -> bool:
     named = any(found.names) and wanted <= set(map(folded, found.names)) and bool(wanted)
     bare = not wanted and all(map(is_value, filter(str.strip, found.sample[-1])))
     return named or bare or len(found.sample) > 2 or lines > _MOST_WAITED_LINES
+
+
+def _has(piece: bytes, word: bytes) -> bool:
+    """A search for one byte is ten times as fast, and among numbers it mostly settles this."""
+    return all(byte in piece for byte in word) and word in piece
 
 
 def _has_blanks(column: pa.Array) -> bool:

@@ -3,10 +3,10 @@
 import csv
 import re
 from collections.abc import Callable
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
-from livefit.files.cells import folded, is_value, trimmed
+from livefit.files.cells import folded, is_missing, is_value, trimmed, unit_of
 from livefit.files.problems import FileError, quoted
 from livefit.files.shape import Row, Shape, as_names, filled_length, has_values, is_heading
 
@@ -107,7 +107,10 @@ def of_rows(
         return None
     if (first := _first_typical_row(rows, section, shape)) is None:
         return None
-    line, names = _header(rows, comments or {}, range(section.start, first), shape, wanted, aligned)
+    above = range(section.start, first)
+    line, names = _named_header(rows, above, wanted) or _likely_header(
+        rows, comments or {}, above, shape, wanted, bool(aligned)
+    )
     if names and rows[line]:
         line = rows.index(rows[line])  # Files that were joined repeat their header.
     filled = max(map(filled_length, shape.typical))
@@ -132,17 +135,17 @@ def of_rows(
     ]
     regular = [row for row in below if len(row) >= filled and has_values(row)]
     # A split that leaves commas at the ends of its cells has missed the delimiter.
-    clean = sum(not shape.typical[-1][j].endswith(",") for j in shape.plain)
+    clean = {j for j in shape.numeric if not shape.typical[-1][j].endswith(",")}
     sound = 2 * len(regular) > len(below)
+    names = [trimmed(getattr(name, "shown", name)) for name in names]
     return Layout(
-        [trimmed(getattr(name, "shown", name)) for name in names]
-        + [""] * (shape.width - len(names)),
+        names + [""] * (shape.width - len(names)),
         start,
         [i for i in range(start) if filled_length(rows[i]) and not (names and i == line)],
         shape,
         [row for row in rows[start:] if len(row) == shape.width and shape.is_like(row)]
         or shape.typical,
-        (sound, not mismatch, matches, headed, clean, len(shape.numeric) / filled),
+        (sound, not mismatch, matches, headed, len(clean & {*shape.plain}), len(clean) / filled),
         mismatch,
     )
 
@@ -188,52 +191,52 @@ def _first_typical_row(rows: list[Row], section: range, shape: Shape) -> int | N
     return typical[0] if typical else None
 
 
-def _header(
+def _named_header(rows: list[Row], above: range, wanted: set[str]) -> tuple[int, Row] | None:
+    """Find the line with all the wanted names. Of several, take the nearest above the rows."""
+    # Names such as 2020 make a header look like a row, so it can lie further down too.
+    lines = chain(reversed(above), range(len(rows))) if wanted else ()
+    return next(((i, rows[i]) for i in lines if wanted <= set(as_names(rows[i]))), None)
+
+
+def _likely_header(
     rows: list[Row],
     comments: dict[int, Row],
     above: range,
     shape: Shape,
     wanted: set[str],
-    aligned: list[str] | None,
+    aligned: bool,
 ) -> tuple[int, Row]:
     """Choose the line of names among the titles, notes and units above the first row."""
     columns, width = len(shape.filled), len(rows[above.stop])
 
     def merit(line: tuple[int, Row]) -> tuple[int, ...]:
-        cells = list(filter(None, map(trimmed, line[1])))
-        doubtful = sum(is_value(c) or bool(_UNIT.fullmatch(c)) or c.endswith(":") for c in cells)
+        cells = [trimmed(cell) for cell in line[1] if not is_missing(cell)]
+        doubtful = sum(bool(is_value(c) or unit_of(c) or _UNIT.fullmatch(c)) for c in cells)
+        doubtful += sum(cell.endswith(":") for cell in cells)
         words = sum(any(map(str.isalpha, cell)) for cell in cells)
-        matches = len(wanted & set(map(folded, cells)))
-        return matches, min(words, columns), len(line[1]) == width, -doubtful, line[0]
+        return len(wanted & set(map(folded, cells))), min(words, columns), -doubtful, line[0]
 
-    def has_all(row: Row) -> bool:
-        return bool(wanted) and wanted <= set(as_names(row))
-
-    lines = [(i, rows[i]) for i in above if sum(map(bool, as_names(rows[i]))) >= min(columns, 2)]
-    if named := [line for line in lines if has_all(line[1])]:
-        return max(named, key=merit)
-    for i, row in enumerate(rows):  # Names such as 2020 make the header look like a row.
-        if has_all(row):
-            return i, row
-    # A line with a value in it, and none of the wanted names, is a bad row or a note.
-    lines = [c for c in lines if merit(c)[0] or not any(map(is_value, c[1])) or merit(c)[1] > 1]
     # Any sentence splits into words, so names that may be prose must stand right above the rows.
     adjacent = []
     for i in reversed(above):
         row = comments.get(i, rows[i])
         if any(map(str.isalpha, "".join(row))) and len(row) in (width, width - (i not in comments)):
-            adjacent.append((i, row))
+            adjacent.append(i)
         elif any(map(str.isalnum, "".join(row))) or (i in comments and not row):
             break
-    if aligned:
-        lines = [line for line in lines if merit(line)[0] or line in adjacent]
-    commented = [line for line in adjacent if line[0] in comments]
-    commented += [
-        c for c in comments.items() if c[0] in above and len(wanted) > 1 and has_all(c[1])
-    ]
-    if any(has_all(row) for _, row in commented):
-        lines += commented
-    return max(lines or commented, key=merit, default=(-1, []))
+    lines = []
+    for i in reversed(above):
+        if shape.is_typical(rows[i]):
+            break  # Any names further up belong to this row, which is not the table's.
+        matches, words, *_ = merit((i, rows[i]))
+        # A line with a value in it, and few words, is a bad row or a note.
+        has_words = words > 1 or (words and not any(map(is_value, rows[i])))
+        is_wide = sum(map(bool, as_names(rows[i]))) >= min(columns, 2)
+        if is_wide and (matches or (has_words and (i in adjacent or not aligned))):
+            lines.append((i, rows[i]))
+    named = [i for i in above if len(wanted) > 1 and wanted <= set(as_names(comments.get(i, [])))]
+    commented = [(i, comments[i]) for i in {*named, *adjacent} if i in comments]
+    return max(lines + commented if named else lines or commented, key=merit, default=(-1, []))
 
 
 def _start(rows: list[Row], header: int | None, first: int, shape: Shape) -> int:

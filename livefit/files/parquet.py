@@ -12,7 +12,7 @@ from livefit.files.problems import LeftOut
 from livefit.files.source import require_ratio
 from livefit.files.tables import BLOCK_BYTES, Block, Table
 
-_RATIO, _FLOOR = 1000, 2**28
+_RATIO, _FLOOR = 1000, 2**27
 _MOST_ROWS = 2**18
 _FEW_ROWS = 2**8  # For cells whose size cannot be known before they are read.
 

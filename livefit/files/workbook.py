@@ -49,6 +49,8 @@ class Workbook(Table):
         left_out.add(ABOVE, [self._skip + i + 1 for i in self._layout.above])
         # openpyxl fills in every cell up to a row's last, so far columns are cut off.
         width = max(wanted[-1] + 1, min(len(self.names), _USUAL_WIDTH))
+        if width > max(_USUAL_WIDTH, 10 * len(self._layout.shape.filled)):
+            raise FileError(f"column {width:,} has cells, and most before it are empty: move it")
         start = self._skip + self._layout.start
         rows = enumerate(
             (list(map(_text, row)) for row in _cells(self._sheet, start, width)), start + 1
