@@ -60,6 +60,10 @@ TABLES = {
     "totals in another language": (DATED + "Yhteensä,210,330\n", {BELOW: 1}),
     "totals among labels": (NAMED + "Grand Total,210,330\n", {BELOW: 1}),
     "totals with no label": (DATED + ",210,330\n", {BELOW: 1}),
+    "totals labelled last": (
+        "n,x,y,k\n" + body("{i},{x},{y},a") + "21,210,330,Total\n",
+        {BELOW: 1},
+    ),
     "statistics": (NAMED + "\nMean,35,55\nMax,60,79\nPrinted by Logger 2\n", {BELOW: 3}),
     "subtotals": (DATED.replace("2024-01-04", "Subtotal,60,122\n2024-01-04"), {"a subtotal": 1}),
     "a second table": (COUNTED + "\nSummary\nk,low,high\n1,10,60\n2,31,79\n", {BELOW: 4}),

@@ -7,6 +7,7 @@ import shlex
 import pytest
 
 import livefit
+from tests.commands import livefit_command
 from tests.formats import DATA
 from tests.test_commands import as_json, run
 
@@ -67,6 +68,12 @@ def test_what_is_not_data_is_reported():
     assert (
         "above the table (lines 1, 2" in run(*command("fit", "preamble-numbers.lvm -x2 -y3")).stdout
     )
+
+
+def test_a_pipe_has_its_footer_left_out_too(address, name):
+    rows = (FILES / "totals-row.csv").read_text()
+    done = livefit_command("push", name, "-x3", "-y4", "--server", address, stdin=rows)
+    assert ("Sent 6 rows" in done.stderr, "below the table (line 8)" in done.stderr) == (True, True)
 
 
 def test_prose_is_no_header():

@@ -53,7 +53,7 @@ def json_lines(more, rows):
 # A maker of each file, the flags beyond -x and -y, and what `fit` prints.
 FILES = {
     "a long key": (lambda: repeated_key(20_000, 300_000), ["--by=k"], "unpacks to more than"),
-    "a long key on few rows": (lambda: repeated_key(20_000, 9000), ["--by=k"], "255 characters"),
+    "a long key on few rows": (lambda: repeated_key(20_000, 5000), ["--by=k"], "255 characters"),
     "an empty cell in XFD": (lambda: sheet(range(2, 30_002), _EMPTY_FAR_CELL), [], "Rows: 30,000"),
     "row 2 billion": (lambda: sheet([2, 3, 4, 2 * 10**9]), [], "below row 1,048,576"),
     "a row of endless cells": (lambda: sheet([2], "<c/>" * 10**7), [], "unpacks to more than"),

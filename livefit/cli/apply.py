@@ -12,6 +12,7 @@ import numpy as np
 import livefit
 from livefit.cli import arguments, waiting
 from livefit.cli.fit import OUTPUT, replacing, require_outputs, require_same_axis
+from livefit.core.inputs import epoch
 from livefit.core.layout import Floats
 from livefit.core.readings import text
 from livefit.files.cells import folded
@@ -99,6 +100,8 @@ def apply(
             known = dict(zip(fields, values, strict=True))
             for j in known.keys() - {_Y}:
                 require_same_axis(shape, j, fields[j].is_date, known[j])
+                if j == shape.labels.time_column:
+                    known[j] = epoch.in_seconds(known[j])
             added = asked.of(known, keys)
             truth = shape.readable(known[target], target) if target in known else None
             score.add(added, truth, block.lines)

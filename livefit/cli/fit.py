@@ -143,7 +143,8 @@ def for_rows(options: dict[str, Any], rows: "Rows") -> dict[str, Any]:
 def require_times(model: Any, rows: "Rows") -> None:
     if model.options.by_time and rows.at is None and rows.labels.time_column is None:
         raise click.UsageError(
-            "the window or half-life is a time, and x is not: name a column with --at"
+            "the window or half-life is a time, and x is not: name a column with --at, "
+            "or read x as times with --time-unit or --time-format"
         )
 
 

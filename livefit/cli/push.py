@@ -93,13 +93,10 @@ def push(
 
 def _require_usable_rows(target: Any, keys: Keys | None, sent: int) -> None:
     """Too few rows or a constant x are no fault here, since the next push may mend them."""
-    if keys:
-        if target.table().n.any():
-            return
-        target = target[keys.names[keys.codes[0]]]
-    fit = target.fit()
+    fit = (target[keys.names[keys.codes[0]]] if keys else target).fit()
+    is_empty = not (fit.n or (keys and target.table().n.any()))
     is_polynomial = fit._model.options.degree > 1 and not fit._model.options.x_offset
-    if not fit.n or (is_polynomial and fit.status.partition(":")[0] == "collinear predictors"):
+    if is_empty or (is_polynomial and fit.status.partition(":")[0] == "collinear predictors"):
         raise ValueError(f"{sent:,} rows were sent, but {why_no_coefficients(fit)}")
 
 

@@ -41,7 +41,13 @@ class LocalTime:
     def __init__(self, name: str, zone: tzinfo | None) -> None:
         self._name, self._zone = name, zone
         self._latest = np.empty(0)  # The last times of the blocks before.
+        self._shortest_step = np.inf  # Between two different times.
         self._passes: dict[int, tuple[float, int]] = {}  # A key's time and pass in a repeated hour.
+
+    @property
+    def _is_hourly(self) -> bool:
+        """Then the repeated hour shows as one time twice, and not as a step back."""
+        return bool(HOUR <= self._shortest_step < np.inf)
 
     def to_utc(self, times: Floats, lines: Ints, series: Series) -> Floats:
         """Return NaN for a time that the zone skips."""
@@ -53,11 +59,13 @@ class LocalTime:
             return converted
         joined = np.concatenate([self._latest, times])
         steps, self._latest = np.diff(joined), joined[-2:]
+        if self._shortest_step >= HOUR:
+            self._shortest_step = abs(steps[steps != 0]).min(initial=self._shortest_step)
         direction = -1 if np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0) else 1
         if self._zone is not None:
-            return times - self._offsets(self._zone, times, lines, series, steps, direction)
+            return times - self._offsets(self._zone, times, lines, series, direction)
         if len(steps) and (direction * steps).min() <= 0:
-            if series is not None and _is_hourly(steps):
+            if series is not None and self._is_hourly:
                 order = series.argsort(kind="stable")
                 joined, lines = times[order], lines[order]
             self._refuse_repeated_hour(joined, lines, direction)
@@ -69,20 +77,19 @@ class LocalTime:
         times: Floats,
         lines: Ints,
         series: Series,
-        steps: Floats,
         direction: int,
     ) -> Floats:
         quarters, places = np.unique(times // _QUARTER_HOUR, return_inverse=True)
         table = np.array([offsets(q * _QUARTER_HOUR, zone) for q in quarters.tolist()])
         before, after = table.reshape(-1, 2)[places].T
-        chosen, hourly = np.where(before < after, np.nan, before), _is_hourly(steps)
+        chosen = np.where(before < after, np.nan, before)
         for i in np.flatnonzero(before > after).tolist():
             key = 0 if series is None else int(series[i])
             previous, passes = self._passes.get(key, (np.inf, 0))
             step = direction * (times[i] - previous)
             if abs(step) > 2 * HOUR:
                 passes = 0
-            elif step < -_JITTER or (step == 0 and hourly):
+            elif step < -_JITTER or (step == 0 and self._is_hourly):
                 passes += 1
             if passes > 1:
                 raise FileError(
@@ -107,10 +114,6 @@ class LocalTime:
                     f"{lines[i + 1 - len(times)]}, as when daylight saving ends: name its zone, "
                     "as in --timezone Europe/Berlin, or say --timezone UTC"
                 )
-
-
-def _is_hourly(steps: Floats) -> bool:
-    return bool(steps.any() and not ((steps != 0) & (abs(steps) < HOUR)).any())
 
 
 @functools.lru_cache(maxsize=4096)

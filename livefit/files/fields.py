@@ -178,6 +178,8 @@ def _require_use(hints: Hints, fields: list[Field]) -> None:
     """Refuse the flags that had no effect on the first usable rows."""
     if not any(part.styles[:1] == (hints.date_order,) for f in fields for part in f.parts):
         hints.refuse("date_order", reason="none of the chosen columns has dates as text")
+    if not any(part.styles[:1] == (hints.decimal,) for f in fields for part in f.parts):
+        hints.refuse("decimal", reason="none of the chosen columns has numbers as text")
     if hints.timezone and not any(field.has_local_times for field in fields):
         raise FlagError(
             "--timezone cannot apply: none of the chosen columns has dates without a zone. "

@@ -3,12 +3,20 @@
 import csv
 import re
 from collections.abc import Callable
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from livefit.files.cells import folded, is_missing, is_value, trimmed, unit_of
 from livefit.files.problems import FileError, quoted
-from livefit.files.shape import Row, Shape, as_names, filled_length, has_values, is_heading
+from livefit.files.shape import (
+    Row,
+    Shape,
+    as_names,
+    count_values,
+    filled_length,
+    has_values,
+    is_heading,
+)
 
 HEAD_ROWS = 300
 HEAD_CELLS = 200_000  # A very wide table is judged by fewer rows.
@@ -157,7 +165,7 @@ def _section(rows: list[Row], wanted: set[str]) -> range:
         lines = list(group)
         last, stop = rows[lines[-1]], lines[-1] + 1
         if valued:
-            size += sum(sum(map(is_value, rows[i])) > 1 for i in lines)
+            size += sum(count_values(rows[i]) > 1 for i in lines)
         elif size and lines[1:] and stop < len(rows) and is_heading(last, rows[stop]):
             sections.append((size, range(start, lines[0])))
             start, size = lines[0], 0
@@ -175,7 +183,8 @@ def _first_typical_row(rows: list[Row], section: range, shape: Shape) -> int | N
 
     So a line of names starts the table anew, unless a table is clearly under way.
     """
-    typical = [i for i in section if shape.is_typical(rows[i])]
+    found = (i for i in section if shape.is_typical(rows[i]))
+    typical = list(islice(found, 2 * _MOST_ROWS_ABOVE_NAMES))
     seen: list[list[str]] = []
     for i in range(section.start, typical[-1]) if typical else ():
         if list(shape.values_in(rows[i])).count(False) < len(shape.numeric):
@@ -212,8 +221,8 @@ def _likely_header(
     def merit(line: tuple[int, Row]) -> tuple[int, ...]:
         cells = [trimmed(cell) for cell in line[1] if not is_missing(cell)]
         doubtful = sum(bool(is_value(c) or unit_of(c) or _UNIT.fullmatch(c)) for c in cells)
-        doubtful += sum(cell.endswith(":") for cell in cells)
-        words = sum(any(map(str.isalpha, cell)) for cell in cells)
+        doubtful += sum(cell.endswith(":") for cell in cells) + len(cells) - len(set(cells))
+        words = sum("_" in cell or any(map(str.isalpha, cell)) for cell in cells)
         return len(wanted & set(map(folded, cells))), min(words, columns), -doubtful, line[0]
 
     # Any sentence splits into words, so names that may be prose must stand right above the rows.

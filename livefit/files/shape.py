@@ -4,6 +4,7 @@ import functools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -29,6 +30,11 @@ def has_values(row: Row) -> bool:
     return any(is_value(cell) or unit_of(cell) for cell in row)
 
 
+def count_values(row: Row) -> int:
+    """Count up to two. A setting has one value, and a row that can be fitted has more."""
+    return len(list(islice(filter(is_value, row), 2)))
+
+
 def filled_length(row: Row) -> int:
     """Return the row's length without the empty cells at its end."""
     return next((j for j in range(len(row), 0, -1) if trimmed(row[j - 1])), 0)
@@ -52,7 +58,7 @@ class Shape:
         later = valued[len(valued) // 2 :]  # Lines above the table can hold values too.
         cells_by_width: Counter[int] = Counter()
         for row in reversed(later):
-            cells_by_width[len(row)] += min(sum(map(is_value, row)), 2) or 1
+            cells_by_width[len(row)] += count_values(row) or 1
         self.width = cells_by_width.most_common(1)[0][0]
         self.typical = [row for row in later if len(row) == self.width]
         self._valued = [row for row in valued if len(row) == self.width]
@@ -62,7 +68,8 @@ class Shape:
         ]
         self.filled = [j for j, column in enumerate(present) if column]
         self.plain = [j for j in self.filled if _most(map(is_value, present[j]))]
-        self._with_units = {j for j in self.filled if _most(map(unit_of, present[j]))}
+        others = set(self.filled) - set(self.plain)
+        self._with_units = {j for j in others if _most(map(unit_of, present[j]))}
         self.numeric = sorted({*self.plain, *self._with_units})
         # A line that is not data shows it in the first column, where its label stands.
         self.first = self.filled[0]
@@ -70,7 +77,7 @@ class Shape:
         self.starts_with_value = self.first in self.numeric or all(
             trimmed(label)[0].isdecimal() for label in labels
         )
-        self._starts_with_date = all(map(is_date, labels))
+        self.starts_with_date = all(map(is_date, labels))
 
     def values_in(self, row: Row) -> Iterator[bool]:
         """Tell for each cell of a numeric column whether it is a value. Skip missing cells."""
@@ -90,10 +97,8 @@ class Shape:
         """Tell whether the row has a label in place of its first value, or text and no values."""
         label = self.label(row)
         if self.starts_with_value and not is_missing(label):
-            if self._starts_with_date and label.isdecimal():
+            if self.starts_with_date and label.isdecimal():
                 return True
-            if label[0].isdecimal() and self.first in self.plain and label[-1].isdecimal():
-                return False  # Most rows end here, which saves a look at their other cells.
             if _WORD.search(label) and not is_value(label):
                 return True
         if any(self.values_in(row)):
@@ -102,11 +107,10 @@ class Shape:
 
     def summary_label(self, row: Row) -> str | None:
         """Return the word that marks the row as a total or a mean, or None if there is none."""
-        cells = [trimmed(cell) for cell in row[: self.first + 3]]
-        label = next(filter(None, cells), "")
+        label = next(filter(None, map(trimmed, row)), "")
         if _SUMMARY.fullmatch(label[:100]):
             return label
-        return next(filter(_TOTAL.fullmatch, cells), None)
+        return next(filter(_TOTAL.fullmatch, map(trimmed, row)), None)
 
     def label(self, row: Row) -> str:
         return trimmed(row[self.first]) if self.first < len(row) else ""
@@ -154,6 +158,8 @@ class Footer:
 
     def could_start_with(self, row: Row) -> bool:
         shape = self._shape
+        if self._is_plainly_data(row):
+            return False
         label = shape.summary_label(row)
         if label is not None:
             return label not in self._labels_of_data
@@ -191,6 +197,18 @@ class Footer:
     def finish(self) -> None:
         self._left_out.add(BELOW, [line for line, _ in self._held])
         self._held = []
+
+    def _is_plainly_data(self, row: Row) -> bool:
+        """A quick test that settles most rows, since the full one would triple the reading time."""
+        shape = self._shape
+        if len(row) < shape.width or not row[shape.numeric[-1]][-1:].isdecimal():
+            return False
+        label = row[0].strip()
+        if shape.first or not label or "total" in "".join(row).lower():
+            return False
+        if shape.starts_with_value:
+            return label[0].isdecimal() and not (shape.starts_with_date and label.isdecimal())
+        return not _SUMMARY.fullmatch(label[:100]) and row[shape.numeric[-1]][0].isdecimal()
 
     def _repeats_a_label(self, row: Row) -> bool:
         label = None if self._shape.starts_with_value else self._shape.summary_label(row)
