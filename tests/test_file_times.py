@@ -48,6 +48,11 @@ def test_a_time_in_each_form(tmp_path, cells, hints, expected):
     assert times(tmp_path, content, "+".join(names), **hints)[0] == expected
 
 
+def test_a_count_outside_the_calendar_is_left_out(tmp_path):
+    found = read(tmp_path, "t,y\n45730.5,1\ninf,2\n1e306,3\n", time_unit="excel")
+    assert found == ([(NOON, 1)], {"t is not a date": (2, [3, 4])})
+
+
 def test_fields_that_touch_need_all_their_digits(tmp_path):
     found = read(tmp_path, "t,y\n0030,1\n130,2\n", time_format="%H%M")
     assert found == ([(1800, 1)], {"t is not a time": (1, [3])})

@@ -49,6 +49,7 @@ def from_arrow(column: Any) -> Floats:
 
 def from_unit(counts: Floats, unit: str) -> Floats:
     """Convert counts of a --time-unit. One that lies outside the calendar becomes NaN."""
+    counts = np.clip(counts, -1e30, 1e30)  # So that nothing is infinite or overflows.
     if unit == "excel":  # A spreadsheet keeps a time to the millisecond.
         seconds = np.round((counts - _EXCEL_1970) * DAY, 3)
     else:
