@@ -34,6 +34,10 @@ class UnauthenticatedError(AccessError):
 class LimitError(ServerError):
     """It would pass one of the server's limits. Nothing was changed."""
 
+    def __init__(self, *args: object, limit: str = "") -> None:
+        super().__init__(*args)
+        self.limit = limit  # Such as "max_memory". Only the server's own process knows it.
+
 
 class StorageError(ServerError):
     """The server cannot use its disk, most often since it is full. Nothing was changed."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import livefit
 from livefit.core.states import codec
-from livefit.server import store
+from livefit.engine import store
 from livefit.v1 import livefit_pb2 as pb
 from tests.faults import Server
 

@@ -13,9 +13,9 @@ import pytest
 
 import livefit
 from livefit.cli.demo import running_server
-from livefit.server.journal import Journal
-from livefit.server.store import Kind, Record, Store
-from livefit.server.warmup import Needs
+from livefit.engine.journal import Journal
+from livefit.engine.store import Kind, Record, Store
+from livefit.engine.warmup import KernelSet
 from tests import faults
 from tests.commands import livefit_command
 from tests.exact import assert_exact
@@ -243,7 +243,7 @@ def test_the_kernels_of_stored_streams_are_known_at_the_start(server):
     with closing(Store(server.folder)) as store:
         journal = Journal(store)
         journal.recover(lambda _: None)
-    assert journal.needs == {Needs(), Needs(fleet=True, alarms=True)}
+    assert journal.kernel_sets == {KernelSet(), KernelSet(fleet=True, alarms=True)}
 
 
 def test_a_store_with_sums_and_counts_that_overflowed_opens(tmp_path):

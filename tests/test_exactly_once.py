@@ -16,7 +16,7 @@ import pytest
 
 import livefit
 from livefit.v1 import livefit_pb2 as pb
-from tests.commands import python, refused, stub_of
+from tests.commands import channel_to, python, refused, stub_of
 from tests.faults import Proxy, Server
 
 
@@ -119,6 +119,27 @@ def test_positions_and_keys_survive_a_kill(server):
             stub.MergeSummary(iter([merge]))
             assert held(stub, "s") == (16, 37)
         server.crash()
+
+
+def test_rows_in_any_encoding_are_replayed_and_match_a_canonical_key(server):
+    def add(key, *parts):
+        requests = [{"stream": "s", "origin": {"key": key}}, *({"rows": part} for part in parts)]
+        data = b"".join(pb.AddRowsRequest(**fields).SerializeToString() for fields in requests)
+        with channel_to(server.address) as channel:
+            answer = channel.unary_unary("/livefit.v1.RegressionService/AddRows")(data)
+        receipt = pb.AddRowsResponse.FromString(answer).receipt
+        return receipt.used, receipt.duplicates
+
+    halves = {"y": [1], "x": [1]}, {"y": [2], "x": [2]}
+    with stub_of(server.address) as stub:
+        stub.CreateStream(pb.CreateStreamRequest(stream="s"))
+    assert [add("whole", {"x": [1, 2], "y": [1, 2]}), add("halves", *halves)] == [(2, 0)] * 2
+    server.crash()
+    assert [add("whole", *halves), add("halves", *halves)] == [(0, 2)] * 2
+    with refused("INVALID_ARGUMENT", "another write"):
+        add("whole", *reversed(halves))
+    with livefit.connect(server.address) as client:
+        assert (client.stream("s").fit().n, client.stream("s").fit().slope) == (4, pytest.approx(1))
 
 
 def after(seconds, action):

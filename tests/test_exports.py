@@ -16,9 +16,10 @@ import pytest
 
 import livefit
 from livefit.cli.demo import running_server
-from livefit.server import exports, grpc_front
+from livefit.engine import exports
+from livefit.engine.limits import Limits
+from livefit.server import grpc_front
 from livefit.server.access import Tokens
-from livefit.server.limits import Limits
 from livefit.server.service import Service
 from livefit.v1 import livefit_pb2 as pb
 from livefit.web import api, front

@@ -11,7 +11,7 @@ import pytest
 
 import livefit
 from livefit.core.states import codec
-from livefit.server import store
+from livefit.engine import store
 from tests.exact import assert_exact
 from tests.faults import Server
 from tests.formats import AT, DATA, KINDS, X, Y

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from livefit.server.machine import available_memory
+from livefit.engine.machine import available_memory
 from tests.commands import python
 from tests.test_http import fetch
 
@@ -81,7 +81,7 @@ def test_serving_changes_no_setting_of_aiohttp_or_prometheus_client():
     done = python("""
 import asyncio, logging, prometheus_client
 from livefit.server.access import Tokens
-from livefit.server.limits import Limits
+from livefit.engine.limits import Limits
 from livefit.server.service import Service
 from livefit.web import front
 

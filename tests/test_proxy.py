@@ -11,9 +11,9 @@ from playwright.sync_api import expect
 
 import livefit
 from livefit.cli.demo import running_server
+from livefit.engine.limits import Limits
 from livefit.server import grpc_front
 from livefit.server.access import Tokens
-from livefit.server.limits import Limits
 from livefit.server.service import Service
 from livefit.v1 import livefit_pb2 as pb
 from tests.browser import chromium

@@ -17,12 +17,13 @@ def backup(target: Path, data: Path) -> None:
 
     Run it on the server's machine, at any time. To restore, serve the copy with --data.
     """
-    from livefit.server.journal import unloadable
-    from livefit.server.store import back_up
+    from livefit.engine.journal import unloadable
+    from livefit.engine.store import back_up
+    from livefit.server.service import ROWS_CODEC
 
     try:
         back_up(data, target)
-        errors = unloadable(target)
+        errors = unloadable(target, ROWS_CODEC)
     except ServerError as error:
         raise click.ClickException(str(error)) from None
     for each in errors:

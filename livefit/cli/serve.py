@@ -14,9 +14,9 @@ from click.core import ParameterSource
 
 from livefit.cli import flags
 from livefit.cli.flags import flag
+from livefit.engine.limits import Limits
 from livefit.errors import ServerError
 from livefit.server.access import Tls, Tokens
-from livefit.server.limits import Limits
 from livefit.wire import calls
 
 _TOKENS = "LIVEFIT_TOKENS"
@@ -101,7 +101,7 @@ def serve(
     if sys.platform == "win32":
         raise click.ClickException("the server runs on Linux and macOS; on Windows, use WSL")
     tls, tokens = _tls(tls_cert, tls_key, tls_client_ca), _tokens(tokens_file)
-    from livefit.server.metrics import Selection
+    from livefit.web.selection import Selection
 
     try:
         web = _http_address(http, listen[1])

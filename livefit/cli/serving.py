@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from livefit.cli.waiting import on_compiling
+from livefit.engine.limits import Limits
+from livefit.engine.logs import log_throttled
+from livefit.engine.store import Store
 from livefit.errors import ServerError
 from livefit.server import grpc_front
 from livefit.server.access import Tls, Tokens
-from livefit.server.limits import Limits
-from livefit.server.logs import seldom
-from livefit.server.metrics import Selection
 from livefit.server.service import Service
-from livefit.server.store import Store
 from livefit.web import front
+from livefit.web.selection import Selection
 
 
 class Settings(NamedTuple):
@@ -42,7 +42,7 @@ async def run(settings: Settings, say: Callable[[str], None]) -> None:
             with _listening(*address, flag):
                 grpc_front.require_free(*address)
     on_compiling(
-        lambda: seldom(
+        lambda: log_throttled(
             "compiling",
             "compiling kernels for their first use: this can take half a minute",
             level=logging.INFO,
@@ -56,8 +56,7 @@ async def run(settings: Settings, say: Callable[[str], None]) -> None:
         loop.add_signal_handler(number, stop.set)
     async with contextlib.AsyncExitStack() as running:
         running.push_async_callback(_let_calls_end)
-        service.streams.start()
-        running.push_async_callback(service.streams.close)
+        await running.enter_async_context(service.engine.running())
         with _listening(host, port, "--listen"):
             port = await running.enter_async_context(
                 grpc_front.serving(service, host, port, settings.tls)
@@ -69,7 +68,7 @@ async def run(settings: Settings, say: Callable[[str], None]) -> None:
                     front.serving(service, *settings.http, settings.tls, settings.metrics)
                 )
             also = f" and http{'s' * bool(settings.tls)}://{settings.http[0]}:{bound}"
-        count = len(service.streams.catalogue.entries)
+        count = service.engine.stream_count
         kept = f"{count:,} streams and fleets in {settings.data}" if store else "in memory"
         say(f"livefit is serving on {host}:{port}{also} ({kept})")
         await stop.wait()

@@ -1,1 +1,1 @@
-"""The server: one service object, and gRPC as a thin front on it."""
+"""The proto's service as a front on the engine, and gRPC to carry it."""

@@ -1,19 +1,19 @@
-"""Who may do what: TLS, and bearer tokens, each with a scope and a prefix of names."""
+"""Tell who a caller is: TLS, and bearer tokens, each of which stands for a grant."""
 
 import hashlib
 import ssl
 from pathlib import Path
 from typing import NamedTuple
 
-from livefit.errors import AccessError, UnauthenticatedError
+from livefit.engine.grants import SCOPES, Grant
+from livefit.errors import UnauthenticatedError
 
-SCOPES = ("read", "write", "admin")  # Each includes those before it.
-READ, WRITE, ADMIN = range(len(SCOPES))
 _SHORTEST_TOKEN = 16
+_EVERYTHING = Grant()
 
 
 class Tls(NamedTuple):
-    """Files in PEM."""
+    """The paths of the files that TLS needs, all in PEM."""
 
     certificate: Path
     key: Path
@@ -27,44 +27,18 @@ class Tls(NamedTuple):
         return context
 
 
-class Grant(NamedTuple):
-    scope: int = ADMIN
-    prefix: str = ""
-
-    def covers(self, name: str) -> bool:
-        return name.startswith(self.prefix)
-
-    def require(self, scope: int, name: str | None = None) -> None:
-        if scope > self.scope:
-            raise AccessError(
-                f"this needs a token of scope {SCOPES[scope]}, not {SCOPES[self.scope]}"
-            )
-        if name is not None and not self.covers(name):
-            raise AccessError(f"this token is only for names that start with {self.prefix!r}")
-
-    def narrowed(self, prefix: str) -> str | None:
-        """The prefix of the names that have this one and are covered. None if there can be none."""
-        return (
-            prefix
-            if self.covers(prefix)
-            else self.prefix
-            if self.prefix.startswith(prefix)
-            else None
-        )
-
-
 class Tokens:
-    """With none, everyone may do everything."""
+    """If there are no tokens, everyone may do everything."""
 
     def __init__(self) -> None:
-        # By digest, so that the time of a look-up tells nothing of a token.
+        # The keys are digests, so that the time of a look-up tells nothing of a token.
         self._grants: dict[bytes, Grant] = {}
 
     def __bool__(self) -> bool:
         return bool(self._grants)
 
     def read(self, lines: list[str], source: str) -> None:
-        """Each is "TOKEN SCOPE [PREFIX]". Errors quote none, as any word may be a secret."""
+        """Read lines of "TOKEN SCOPE [PREFIX]". Errors quote none, as any word may be secret."""
         entries = [(n, line.strip()) for n, line in enumerate(lines, 1)]
         entries = [(n, line) for n, line in entries if line and not line.startswith("#")]
         if not entries:
@@ -81,7 +55,7 @@ class Tokens:
             self._grants[_digest(token)] = Grant(SCOPES.index(scope), prefix)
 
     def grant(self, authorization: str) -> Grant:
-        """From the value of an `authorization` header."""
+        """Return the grant for the value of an `authorization` header."""
         if not self._grants:
             return _EVERYTHING
         scheme, _, token = authorization.partition(" ")
@@ -92,9 +66,6 @@ class Tokens:
         if (grant := self._grants.get(_digest(token.strip()))) is None:
             raise UnauthenticatedError("the server does not know this token")
         return grant
-
-
-_EVERYTHING = Grant()
 
 
 def _digest(token: str) -> bytes:

@@ -14,8 +14,9 @@ from livefit.core.readings.fit import Fit
 from livefit.core.readings.predict import INTERVALS
 from livefit.core.readings.results import SOLUTIONS
 from livefit.core.states.state import Snapshot
+from livefit.engine.reads import Answer, Inspection
 from livefit.v1 import livefit_pb2 as pb
-from livefit.wire.model import DEFAULT_LEVEL, choice_from, optional
+from livefit.wire.model import choice_from, level_of, optional
 from livefit.wire.rows import as_table
 
 _MOST_ROWS = 10_000
@@ -31,9 +32,14 @@ _OF_A_LINE = ("slope", "r", "sxx", "sxy")
 _OF_A_COEFFICIENT = ("term", "estimate", "stderr", "t", "p", "lower", "upper")
 
 
-def _existing(names: Iterable[str], values: Iterable[Any]) -> dict[str, Any]:
+def _existing(names: Iterable[str], values: Iterable[Any]) -> Any:
     pairs = zip(names, values, strict=True)
     return {name: v for name, v in pairs if not (isinstance(v, float) and math.isnan(v))}
+
+
+def _records(names: tuple[str, ...], columns: Iterable[Any]) -> list[Any]:
+    """Turn columns into a dict for each row, which protobuf takes in place of a message."""
+    return [_existing(names, row) for row in zip(*columns, strict=True)]
 
 
 def fit_message(snapshot: Snapshot, level: float) -> pb.Fit:
@@ -41,16 +47,13 @@ def fit_message(snapshot: Snapshot, level: float) -> pb.Fit:
     fit = Fit(model, estimate, skipped)
     mean_x, sd_x = np.atleast_1d(fit.mean_x, fit.sd_x)
     names = _ALWAYS + _OF_A_LINE if model.k == 1 else _ALWAYS
-    table = np.column_stack([fit.coef, fit.stderr, fit.t, fit.p, fit.confint(level)]).tolist()
+    table = np.column_stack([fit.coef, fit.stderr, fit.t, fit.p, fit.confint(level)]).T.tolist()
     return pb.Fit(
         status=pb.Status.ValueType(pb.STATUS_OK + int(estimate.status)),
         status_text=fit.status,
         n=fit.n,
         skipped=fit.skipped,
-        coefficients=[
-            pb.Coefficient(**_existing(_OF_A_COEFFICIENT, [term, *row]))
-            for term, row in zip(fit.terms, table, strict=True)
-        ],
+        coefficients=_records(_OF_A_COEFFICIENT, [fit.terms, *table]),
         mean_x=mean_x[~np.isnan(mean_x)],
         sd_x=sd_x[~np.isnan(sd_x)],
         anova=[pb.AnovaRow(**_existing(row._fields, row)) for row in fit.anova()],
@@ -58,22 +61,14 @@ def fit_message(snapshot: Snapshot, level: float) -> pb.Fit:
     )
 
 
-def diagnostics_message(fit: Fit, sample: Floats, with_points: bool) -> pb.Diagnostics:
-    d = livefit.Diagnostics(fit, sample)
-    columns = (
-        d.rows,
-        d.x.reshape(d.n, len(fit.x_names)),
-        d.y,
-        d.at,
-        d.fitted,
-        d.residuals,
-        d.leverage,
-        d.cooks,
-    )
+def diagnostics_message(answer: Answer, with_points: bool) -> pb.Diagnostics:
+    assert answer.sample is not None
+    d = livefit.Diagnostics(fit := Fit(*answer.snapshot), answer.sample)
+    x = d.x.reshape(d.n, len(fit.x_names))
+    columns = d.rows, x, d.y, d.at, d.fitted, d.residuals, d.leverage, d.cooks
 
     def points(chosen: Any) -> list[pb.Point]:
-        rows = zip(*(column[chosen].tolist() for column in columns), strict=True)
-        return [pb.Point(**_existing(_OF_A_POINT, row)) for row in rows]
+        return _records(_OF_A_POINT, (column[chosen].tolist() for column in columns))
 
     box = d.boxcox
     return pb.Diagnostics(
@@ -81,9 +76,7 @@ def diagnostics_message(fit: Fit, sample: Floats, with_points: bool) -> pb.Diagn
         exact=d.exact,
         verdicts=[pb.Verdict(**verdict._asdict()) for verdict in d.verdicts],
         residual_quartiles=d.residual_quartiles[~np.isnan(d.residual_quartiles)],
-        boxcox=pb.BoxCox(
-            **_existing(box._fields, [*box[:3], transforms.NAMES.index(box.transform)])
-        ),
+        boxcox=_existing(box._fields, [*box[:3], transforms.NAMES.index(box.transform)]),
         influential=points(d.rows.searchsorted([point.row for point in d.influential()])),
         points=points(slice(None if with_points else 0)),
         **_existing(_CHECKS, (_existing(("stat", "p"), getattr(d, name)) for name in _CHECKS)),
@@ -96,14 +89,11 @@ def predictions(fit: Fit, request: pb.PredictRequest) -> pb.PredictResponse:
     many = fit.predict(
         _at_most(x, "x"),
         choice_from(request.interval, "interval", INTERVALS, "confidence"),
-        optional(request, "level", DEFAULT_LEVEL),
+        level_of(request),
         optional(request, "weight", 1),
         request.original_scale,
     )
-    rows = zip(*(column.tolist() for column in many), strict=True)
-    return pb.PredictResponse(
-        predictions=[pb.Prediction(**_existing(many._fields, row)) for row in rows]
-    )
+    return pb.PredictResponse(predictions=_records(many._fields, (c.tolist() for c in many)))
 
 
 def solutions(fit: Fit, request: pb.SolveRequest) -> pb.SolveResponse:
@@ -111,15 +101,14 @@ def solutions(fit: Fit, request: pb.SolveRequest) -> pb.SolveResponse:
     many = fit.solve(
         _at_most(np.asarray(request.y, np.float64), "y"),
         choice_from(request.interval, "interval", INTERVALS, "prediction"),
-        optional(request, "level", DEFAULT_LEVEL),
+        level_of(request),
         given or None,
         optional(request, "weight", 1),
     )
     codes = [SOLUTIONS.index(status) + 1 for status in many.status]
     roots = [row[~np.isnan(row)] for row in many.roots]
     columns = (*(end.tolist() for end in many[:3]), codes, many.extrapolated.tolist(), roots)
-    rows = zip(*columns, strict=True)
-    return pb.SolveResponse(solutions=[pb.Solution(**_existing(many._fields, row)) for row in rows])
+    return pb.SolveResponse(solutions=_records(many._fields, columns))
 
 
 def _at_most(rows: Floats, argument: str) -> Floats:
@@ -128,11 +117,8 @@ def _at_most(rows: Floats, argument: str) -> Floats:
     return rows
 
 
-def forecast_message(
-    snapshot: Snapshot, evidence: tuple[Snapshot, Floats] | None, goal: Goal
-) -> pb.TimeToResponse:
-    checks = livefit.Diagnostics(Fit(*evidence[0]), evidence[1]) if evidence else None
-    forecast = Fit(*snapshot, lambda: checks).time_to(*goal)
+def forecast_message(found: Inspection, goal: Goal) -> pb.TimeToResponse:
+    forecast = found.fit_with_checks()[0].time_to(*goal)
     one = forecast._outlook
     figures = {
         "status": one.status + 1,

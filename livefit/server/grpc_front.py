@@ -12,15 +12,17 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from livefit.server.access import Grant, Tls
-from livefit.server.limits import MIB
-from livefit.server.logs import refusal
+from livefit.engine.grants import Grant
+from livefit.engine.limits import MIB
+from livefit.server.access import Tls
+from livefit.server.refusals import refusal
 from livefit.server.service import Service
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire import SERVICE, calls
-from livefit.wire.rows import field_prefix
+from livefit.wire.rows import RowsRequest, field_prefix
 
 _GRACE_SECONDS = 1.0
+_PARSERS = {"AddRows": RowsRequest.parse, "StreamRows": RowsRequest.parse}
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # By default a second server would silently share the port.
     ("grpc.keepalive_time_ms", 60_000),  # A sensor that loses power does not say goodbye.
@@ -36,48 +38,40 @@ _OPTIONS = [
 def _handler(service: Service, method: Any) -> Any:
     act = service.method(method.name)
 
-    def grant(context: Any) -> Grant:
-        headers = dict(context.invocation_metadata()) if service.tokens else {}
-        return service.tokens.grant(headers.get("authorization", ""))
+    async def one(request: Any, grant: Grant, context: Any) -> Any:
+        return await act(request, grant)
 
-    async def one(request: Any, context: Any) -> Any:
-        try:
-            return await act(request, grant(context))
-        except Exception as error:
-            await context.abort(*refusal(error), (calls.SERVER_TRAILER,))
+    async def many(request: Any, grant: Grant, context: Any) -> None:
+        async with contextlib.aclosing(act(request, grant)) as responses:
+            async for response in responses:
+                try:
+                    await context.write(response)
+                except Exception:  # The caller has gone.
+                    return
 
-    async def many(request: Any, context: Any) -> None:
-        try:
-            async with contextlib.aclosing(act(request, grant(context))) as responses:
-                async for response in responses:
-                    try:
-                        await context.write(response)
-                    except Exception:  # The caller has gone.
-                        return
-        except Exception as error:
-            await context.abort(*refusal(error), (calls.SERVER_TRAILER,))
-
-    async def export(request: Any, context: Any) -> None:
+    async def export(request: Any, grant: Grant, context: Any) -> None:
         """On the wire this is a unary call. Unlike a return, `write` lasts until it is sent."""
+        async with service.engine.reserve_export(grant, request.stream):
+            message = _export_response(await act(request, grant))
+            with contextlib.suppress(Exception):  # The caller has gone.
+                await context.send_initial_metadata(())
+                await context.write(message)
+
+    async def handle(request: Any, context: Any) -> Any:
         try:
-            async with service.exports.reserve(request.stream, grant(context)):
-                message = _export_response(await act(request, grant(context)))
-                with contextlib.suppress(Exception):  # The caller has gone.
-                    await context.send_initial_metadata(())
-                    await context.write(message)
+            headers = dict(context.invocation_metadata()) if service.tokens else {}
+            grant = service.tokens.grant(headers.get("authorization", ""))
+            return await respond(request, grant, context)
         except Exception as error:
             await context.abort(*refusal(error), (calls.SERVER_TRAILER,))
 
-    if method.name == "ExportSummary":
-        return grpc.unary_stream_rpc_method_handler(export, pb.ExportSummaryRequest.FromString)
-    shape = "_".join(
-        "stream" if s else "unary" for s in (method.client_streaming, method.server_streaming)
-    )
-    return getattr(grpc, f"{shape}_rpc_method_handler")(
-        many if method.server_streaming else one,
-        request_deserializer=GetMessageClass(method.input_type).FromString,
-        response_serializer=GetMessageClass(method.output_type).SerializeToString,
-    )
+    parse = _PARSERS.get(method.name, GetMessageClass(method.input_type).FromString)
+    respond = export if method.name == "ExportSummary" else many if method.server_streaming else one
+    if respond is export:
+        return grpc.unary_stream_rpc_method_handler(handle, parse)
+    ends = ("stream" if s else "unary" for s in (method.client_streaming, method.server_streaming))
+    serialise = GetMessageClass(method.output_type).SerializeToString
+    return getattr(grpc, f"{'_'.join(ends)}_rpc_method_handler")(handle, parse, serialise)
 
 
 def _export_response(summary: bytes) -> bytes:
@@ -105,7 +99,7 @@ def require_free(host: str, port: int) -> None:
 async def serving(service: Service, host: str, port: int, tls: Tls | None) -> AsyncIterator[int]:
     """Serve until the block ends, and yield the port. Raises OSError if it cannot listen."""
     # gRPC's own refusal cannot name our flag, so it is kept for messages far past the limit.
-    most = ("grpc.max_receive_message_length", 4 * service.limits.max_message * MIB)
+    most = ("grpc.max_receive_message_length", 4 * service.engine.limits.max_message * MIB)
     server = grpc.aio.server(options=[*_OPTIONS, most])
     handlers = {method.name: _handler(service, method) for method in SERVICE.methods}
     server.add_generic_rpc_handlers(
@@ -131,5 +125,5 @@ async def serving(service: Service, host: str, port: int, tls: Tls | None) -> As
         yield port
     finally:
         await checker.enter_graceful_shutdown()
-        service.stop()
+        service.engine.end_watches()
         await server.stop(_GRACE_SECONDS)

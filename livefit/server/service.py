@@ -1,58 +1,52 @@
-"""What the server does, whatever the transport. The proto file documents each method.
-
-Each takes a request and the caller's grant, which `_look` and `_submit` check.
-"""
+"""Translate each method of the proto, which documents it, into a call of the engine."""
 
 import asyncio
 import contextlib
-import inspect
-import logging
 import re
 import time
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-from livefit.core.inputs.keys import parse_key
-from livefit.core.model import Model
-from livefit.core.options import Options
-from livefit.core.states.fleet_state import FleetState
-from livefit.errors import OptionsConflictError, StreamNotFoundError
-from livefit.server import metrics, writes
-from livefit.server.access import ADMIN, READ, WRITE, Grant, Tokens
-from livefit.server.limits import MIB, Limits
-from livefit.server.logs import as_message, refusal
-from livefit.server.pipeline import in_order
-from livefit.server.producers import source_of
-from livefit.server.reads import Reads
-from livefit.server.store import Store
-from livefit.server.streams import Outcome, Streams
-from livefit.server.writes import Action, Held, Write
+from google.protobuf.message import Message
+
+from livefit.core.inputs.arguments import check_level
+from livefit.core.readings.fit import Fit
+from livefit.engine import metrics
+from livefit.engine.engine import Engine
+from livefit.engine.grants import WRITE, Grant
+from livefit.engine.limits import MIB, Limits
+from livefit.engine.producers import Origin
+from livefit.engine.reads import Query
+from livefit.engine.store import Store
+from livefit.engine.streams import Receipt
+from livefit.engine.writes import Action, Batch, RowsCodec
+from livefit.server import figures
+from livefit.server.access import Tokens
+from livefit.server.pipeline import in_order, receipt_to
 from livefit.v1 import livefit_pb2 as pb
-from livefit.wire import calls
-from livefit.wire.model import (
-    model_to,
-    options_from,
+from livefit.wire import SERVICE, calls
+from livefit.wire.estimate import estimate_to
+from livefit.wire.model import goal_from, inference_from, level_of, model_to, optional, options_from
+from livefit.wire.rows import RowsRequest, rows_from, rows_to
+from livefit.wire.table import page_to
+
+_MAX_PAGE = 1000
+
+ROWS_CODEC = RowsCodec(
+    encode=lambda rows: rows_to(rows).SerializeToString(),
+    decode=lambda data, received: rows_from(pb.Rows.FromString(data), received),
+    canonical=lambda data: pb.Rows.FromString(data).SerializeToString(),
 )
-from livefit.wire.rows import rows_from
-
-_NO_ORIGIN = pb.Origin()
-
-_log = logging.getLogger(__name__)
 
 
-class Service(Reads):
-    def __init__(
-        self, store: Store | None, limits: Limits, tokens: Tokens, producer_expiry: float
-    ) -> None:
-        """Checks the whole store, and loads the kernels that it needs so that no call waits."""
-        super().__init__(Streams(store, limits, producer_expiry), limits)
-        self.tokens = tokens
-        self._arriving = 0  # Bytes of summaries on their way in.
+class Service:
+    def __init__(self, store: Store | None, limits: Limits, tokens: Tokens, expiry: float) -> None:
+        self.engine, self.tokens = Engine(store, limits, expiry, ROWS_CODEC), tokens
 
     def method(self, name: str) -> Callable[[Any, Grant], Any]:
-        """The one that serves the proto's method of this name."""
+        """Return the function that serves the proto's method of this name, and times it."""
         act = getattr(self, re.sub("(?<=.)([A-Z])", r"_\1", name).lower())
-        if inspect.isasyncgenfunction(act):
+        if SERVICE.methods_by_name[name].server_streaming:
             return act  # type: ignore[no-any-return]
         latency = metrics.CALLS.labels(name)
 
@@ -65,206 +59,153 @@ class Service(Reads):
 
         return timed
 
-    async def create_stream(
-        self, request: pb.CreateStreamRequest, grant: Grant
-    ) -> pb.CreateStreamResponse:
-        name = request.stream
-        grant.require(READ, name)
-        key = self.streams.catalogue.locate(name)[1]
-        if key is None:
-            calls.check_name(name)
+    async def create_stream(self, request: pb.CreateStreamRequest, grant: Grant) -> Message:
+        model, member = await self.engine.open(grant, request.stream, False, _options(request))
+        return pb.CreateStreamResponse(model=model_to(model), member=member)
+
+    async def create_fleet(self, request: pb.CreateFleetRequest, grant: Grant) -> Message:
+        model, _ = await self.engine.open(grant, request.fleet, True, _options(request))
+        return pb.CreateFleetResponse(model=model_to(model))
+
+    async def get_model(self, request: pb.GetModelRequest, grant: Grant) -> Message:
+        return pb.GetModelResponse(model=model_to(await self.engine.model(grant, request.stream)))
+
+    async def list_streams(self, request: pb.ListStreamsRequest, grant: Grant) -> Message:
+        listing, size = self.engine.listing(grant), min(request.page_size or _MAX_PAGE, _MAX_PAGE)
+        if request.fleets:
+            found = listing.fleets(request.prefix, request.page_token)
         else:
-            fleet = name.partition("/")[0]
-            _require_options(name, await self.streams.read(fleet, lambda s: s.model), request, True)
-            parse_key(key)
-        model = await self._open(name, False, request, grant)
-        return pb.CreateStreamResponse(model=model, member=self._is_member(name))
+            found = await listing.counts(request.prefix, request.page_token, size + 1)
+        page = [pb.StreamInfo(name=name, n=n) for name, n in found[:size]]
+        token = page[-1].name if len(found) > size else ""
+        return pb.ListStreamsResponse(streams=page, next_page_token=token)
 
-    async def create_fleet(
-        self, request: pb.CreateFleetRequest, grant: Grant
-    ) -> pb.CreateFleetResponse:
-        name = calls.check_fleet_name(request.fleet)
-        return pb.CreateFleetResponse(model=await self._open(name, True, request, grant))
-
-    async def delete_stream(
-        self, request: pb.DeleteStreamRequest, grant: Grant
-    ) -> pb.DeleteStreamResponse:
-        await self._wipe(Action.DELETE, request, grant)
+    async def delete_stream(self, request: pb.DeleteStreamRequest, grant: Grant) -> Message:
+        await self.engine.erase(grant, request.stream, Action.DELETE, request.key)
         return pb.DeleteStreamResponse()
 
-    async def reset_stream(
-        self, request: pb.ResetStreamRequest, grant: Grant
-    ) -> pb.ResetStreamResponse:
-        return pb.ResetStreamResponse(model=await self._wipe(Action.RESET, request, grant))
+    async def reset_stream(self, request: pb.ResetStreamRequest, grant: Grant) -> Message:
+        model = await self.engine.erase(grant, request.stream, Action.RESET, request.key)
+        return pb.ResetStreamResponse(model=model_to(model) if model else None)
 
-    async def open_producer(
-        self, request: pb.OpenProducerRequest, grant: Grant
-    ) -> pb.OpenProducerResponse:
-        grant.require(WRITE)
-        return pb.OpenProducerResponse(producer=await self.streams.producers.issue())
+    async def open_producer(self, request: pb.OpenProducerRequest, grant: Grant) -> Message:
+        return pb.OpenProducerResponse(producer=await self.engine.open_producer(grant))
 
-    async def close_producer(
-        self, request: pb.CloseProducerRequest, grant: Grant
-    ) -> pb.CloseProducerResponse:
-        grant.require(WRITE)
-        self.streams.producers.release(request.producer)
+    async def close_producer(self, request: pb.CloseProducerRequest, grant: Grant) -> Message:
+        self.engine.close_producer(grant, request.producer)
         return pb.CloseProducerResponse()
 
-    async def get_position(
-        self, request: pb.GetPositionRequest, grant: Grant
-    ) -> pb.GetPositionResponse:
-        name = request.stream
-        await self._look(grant, name, lambda _: None)  # It waits for a commit that is under way.
-        key = self.streams.catalogue.locate(name)[1]
-        source = source_of(pb.Origin(named=request.named), name, key)
-        mark = self.streams.producers.mark(source, name if key is None else name.partition("/")[0])
-        return pb.GetPositionResponse(position=mark.position, checksum=mark.checksum)
+    async def get_position(self, request: pb.GetPositionRequest, grant: Grant) -> Message:
+        progress = await self.engine.progress(grant, request.stream, request.named)
+        return pb.GetPositionResponse(position=progress.position, checksum=progress.checksum)
 
-    async def add_rows(self, request: pb.AddRowsRequest, grant: Grant) -> pb.AddRowsResponse:
-        return pb.AddRowsResponse(receipt=(await _outcome(self._add(request, grant)[0])).receipt)
+    async def add_rows(self, request: RowsRequest, grant: Grant, create: bool = False) -> Message:
+        return pb.AddRowsResponse(receipt=receipt_to(await self._add(request, grant, create)))
 
-    async def create_and_add(self, request: pb.AddRowsRequest, grant: Grant) -> pb.AddRowsResponse:
-        """As `add_rows`, for a stream or a fleet that it makes, unless the rows are refused."""
-        name, fleet = request.stream, request.rows.HasField("keys")
-        if (key := self.streams.catalogue.locate(name)[1]) is not None:
-            parse_key(key)
-        else:
-            (calls.check_fleet_name if fleet else calls.check_name)(name)
-            self.limits.check("max_name", len(name))
-        options = Options.parse({}, fleet)
-        self.limits.check("max_sample", 0 if key is not None else options.sample)
-        answer = self._add(request, grant, Model.blank(options))[0]
-        return pb.AddRowsResponse(receipt=(await _outcome(answer)).receipt)
-
-    async def stream_rows(
-        self, requests: AsyncIterator[pb.StreamRowsRequest], grant: Grant
-    ) -> AsyncIterator[pb.StreamRowsResponse]:
-        grant.require(WRITE)
-        async with contextlib.aclosing(
-            in_order(requests, lambda r: self._add(r, grant))
-        ) as results:
-            async for result in results:
-                if isinstance(result, Outcome):
-                    yield pb.StreamRowsResponse(receipt=result.receipt)
-                else:
-                    yield pb.StreamRowsResponse(refusal=as_message(*refusal(result)))
+    def stream_rows(self, requests: AsyncIterator[RowsRequest], grant: Grant) -> AsyncIterator[Any]:
+        self.engine.authorize(grant, WRITE)  # A reader's call ends before its first batch.
+        return in_order(requests, lambda request: self._add(request, grant))
 
     async def merge_summary(
         self, requests: AsyncIterator[pb.MergeSummaryRequest], grant: Grant
-    ) -> pb.MergeSummaryResponse:
-        grant.require(WRITE)
-        first, summary = None, bytearray()
-        try:
-            async for request in requests:
-                first = first or request
-                summary += request.summary
-                self._arriving += len(request.summary)
-                self._require(grant, WRITE, first.stream)
-                self.limits.check("max_message", len(request.summary) / MIB)
-                self.limits.check("max_summary", len(summary) / MIB)
-                self.limits.check("max_memory", self._arriving / MIB)
-            if first is None:
-                raise ValueError("summary is needed")
-            whole: bytes | bytearray = summary
-            if first.lengths:
-                whole = await asyncio.to_thread(writes.joined, summary, first.lengths, self._room)
-            write = Write(Action.MERGE, payload=whole, received=time.time())
-            _, model = await _outcome(self._submit(grant, WRITE, first.stream, write, first.origin))
-        finally:
-            self._arriving -= len(summary)
-        return pb.MergeSummaryResponse(model=model_to(model) if model else None)
+    ) -> Message:
+        if (first := await anext(requests, None)) is None:
+            raise ValueError("summary is needed")
 
-    def _room(self, model: Model, size: int) -> None:
-        self.limits.check("max_memory", size / MIB)
+        async def pieces(request: pb.MergeSummaryRequest | None) -> AsyncIterator[bytes]:
+            while request:
+                self.engine.limits.check("max_message", len(piece := request.summary) / MIB)
+                yield piece
+                request = await anext(requests, None)
 
-    def _is_member(self, name: str) -> bool:
-        return self.streams.catalogue.locate(name)[1] is not None
+        sizes, origin = first.lengths[:], _origin(first.origin)
+        done = await self.engine.merge(grant, first.stream, pieces(first), sizes, origin)
+        return pb.MergeSummaryResponse(model=model_to(done.model) if done.model else None)
 
-    def _submit(
-        self,
-        grant: Grant,
-        scope: int,
-        name: str,
-        write: Write,
-        origin: pb.Origin,
-        fleet: bool = False,
-    ) -> "asyncio.Future[Outcome | Exception]":
-        keys = write.rows and write.rows.keys
-        # A token may be for some members only, and then not for the fleet's named producers.
-        if keys and not (fleet or grant.covers(f"{name}/") or origin.named):
-            for key in keys.names or [""]:
-                grant.require(scope, f"{name}/{key}")
-        else:
-            self._require(grant, scope, name, fleet)
-        return self.streams.write(name, write, origin, fleet)
+    async def export_summary(self, request: pb.ExportSummaryRequest, grant: Grant) -> bytes:
+        """Return bare bytes, since a message would copy them. See `Engine.reserve_export`."""
+        return await self.engine.export(grant, request.stream)
+
+    async def get_fit(self, request: pb.GetFitRequest, grant: Grant) -> Message:
+        answer = await self.engine.read(grant, request.stream, _query(request))
+        return pb.GetFitResponse(fit=figures.fit_message(answer.snapshot, level_of(request)))
+
+    async def get_fleet_table(self, request: pb.GetFleetTableRequest, grant: Grant) -> Message:
+        # A token is "/<last key>", since a key may be empty.
+        after = request.page_token[1:] if request.page_token else None
+        goal = goal_from(request.time_to) if request.HasField("time_to") else None
+        table, more = await self.engine.table(
+            grant, request.fleet, after, request.page_size, inference_from(request.inference), goal
+        )
+        page = await asyncio.to_thread(page_to, table)
+        page.next_page_token = f"/{page.keys[-1]}" if more else ""
+        return page
+
+    async def get_diagnostics(self, request: pb.GetDiagnosticsRequest, grant: Grant) -> Message:
+        answer = await self.engine.read(grant, request.stream, Query(sample=True))
+        checks = await asyncio.to_thread(figures.diagnostics_message, answer, request.points)
+        return pb.GetDiagnosticsResponse(diagnostics=checks)
+
+    async def predict(self, request: pb.PredictRequest, grant: Grant) -> Message:
+        answer = await self.engine.read(grant, request.stream, _query(request))
+        return await asyncio.to_thread(figures.predictions, Fit(*answer.snapshot), request)
+
+    async def solve(self, request: pb.SolveRequest, grant: Grant) -> Message:
+        answer = await self.engine.read(grant, request.stream, _query(request))
+        return await asyncio.to_thread(figures.solutions, Fit(*answer.snapshot), request)
+
+    async def time_to(self, request: pb.TimeToRequest, grant: Grant) -> Message:
+        found, _ = await self.engine.inspect(grant, request.stream, _query(request).inference)
+        if found.refusal or not request.HasField("goal"):
+            raise ValueError(found.refusal or "goal is needed")
+        return await asyncio.to_thread(figures.forecast_message, found, goal_from(request.goal))
+
+    async def watch_fit(self, request: pb.WatchFitRequest, grant: Grant) -> AsyncIterator[Message]:
+        level = check_level(level_of(request))
+        interval = optional(request, "interval", calls.DEFAULT_WATCH_INTERVAL)
+        calls.check_seconds(interval, "interval")
+        answers = self.engine.watch(grant, request.stream, _query(request))
+        async with contextlib.aclosing(answers):
+            async for answer in answers:
+                yield pb.WatchFitResponse(fit=figures.fit_message(answer.snapshot, level))
+                await asyncio.sleep(interval)
+
+    async def get_estimate(self, request: pb.GetEstimateRequest, grant: Grant) -> Message:
+        query, answer = _query(request, request.sample), None
+        if request.known_version:
+            wait = calls.check_seconds(request.wait, "wait")
+            answers = self.engine.watch(grant, request.stream, query, request.known_version)
+            with contextlib.suppress(TimeoutError):
+                async with contextlib.aclosing(answers), asyncio.timeout(wait):
+                    answer = await anext(answers)
+        answer = answer or await self.engine.read(grant, request.stream, query)
+        response = estimate_to(*answer.snapshot)
+        response.version = answer.version
+        if answer.sample is not None:
+            response.sample.extend(answer.sample.ravel().tolist())
+        return response
 
     def _add(
-        self,
-        request: pb.AddRowsRequest | pb.StreamRowsRequest,
-        grant: Grant,
-        blank: Model | None = None,
-    ) -> tuple["asyncio.Future[Outcome | Exception]", int]:
-        """The answer to come, and the size of the batch."""
-        grant.require(WRITE)
-        payload = request.rows.SerializeToString()
-        self.limits.check("max_message", len(payload) / MIB)
-        rows = rows_from(request.rows, time.time())
-        write = Write(Action.ADD, None, payload, rows, clocked=not request.rows.x, blank=blank)
-        fleet = bool(blank and rows.keys)
-        return self._submit(grant, WRITE, request.stream, write, request.origin, fleet), len(
-            payload
-        )
-
-    async def _wipe(
-        self, action: Action, request: pb.DeleteStreamRequest | pb.ResetStreamRequest, grant: Grant
-    ) -> pb.Model | None:
-        origin = pb.Origin(key=request.key) if request.key else _NO_ORIGIN
-        receipt, model = await _outcome(
-            self._submit(grant, ADMIN, request.stream, Write(action), origin)
-        )
-        if not receipt.duplicates:
-            _log.info("%s %r", action.name.lower(), request.stream)
-        return model_to(model) if model else None
-
-    async def _open(
-        self,
-        name: str,
-        fleet: bool,
-        request: pb.CreateStreamRequest | pb.CreateFleetRequest,
-        grant: Grant,
-    ) -> pb.Model:
-        def describe(state: Held) -> tuple[Model, bool]:
-            return state.model, isinstance(state, FleetState)
-
-        self._require(grant, READ, name, fleet)
-        try:
-            model, is_fleet = await self.streams.read(name, describe)
-        except StreamNotFoundError:
-            options = options_from(request.options, fleet)
-            self.limits.check("max_name", 0 if self._is_member(name) else len(name))
-            self.limits.check("max_sample", options.sample)
-            self.limits.check(
-                "max_window", options.window if isinstance(options.window, int) else 0
-            )
-            write = Write(Action.CREATE, blank=Model.blank(options))
-            await _outcome(self._submit(grant, WRITE, name, write, _NO_ORIGIN, fleet))
-            model, is_fleet = await self.streams.read(name, describe)
-        if is_fleet != fleet:
-            raise OptionsConflictError(f"{name!r} exists as a {'fleet' if is_fleet else 'stream'}")
-        _require_options(name, model, request, fleet or self._is_member(name))
-        return model_to(model)
+        self, request: RowsRequest, grant: Grant, create: bool = False
+    ) -> "asyncio.Future[Receipt]":
+        self.engine.limits.check("max_message", len(request.encoded) / MIB)
+        batch = Batch(rows_from(request.rows, time.time()), request.encoded, not request.rows.x)
+        return self.engine.add(grant, request.stream, batch, _origin(request.origin), create)
 
 
-async def _outcome(answer: "asyncio.Future[Outcome | Exception]") -> Outcome:
-    if isinstance(result := await answer, Exception):
-        raise result
-    return result
+def _options(request: pb.CreateStreamRequest | pb.CreateFleetRequest) -> dict[str, Any] | None:
+    return options_from(request.options) if request.HasField("options") else None
 
 
-def _require_options(
-    name: str, model: Model, request: pb.CreateStreamRequest | pb.CreateFleetRequest, fleet: bool
-) -> None:
-    if request.HasField("options") and (
-        differences := model.options.differences(options_from(request.options, fleet))
-    ):
-        raise OptionsConflictError(f"{name!r} exists with other options: {differences}")
+def _origin(message: pb.Origin) -> Origin:
+    fields: dict[str, Any] = {field.name: value for field, value in message.ListFields()}
+    if "row_ids" in fields:
+        fields["row_ids"] = message.row_ids.ids
+    return Origin(**fields)
+
+
+def _query(request: Any, sample: bool = False) -> Query:
+    inference, without = inference_from(request.inference), None
+    if hasattr(request, "without") and request.HasField("without"):
+        without = rows_from(request.without)
+    return Query(inference, without, sample)

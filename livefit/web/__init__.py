@@ -1,1 +1,1 @@
-"""The HTTP front on the service: JSON calls, the live page and Prometheus' metrics."""
+"""The HTTP fronts on the engine: JSON calls, the live page and Prometheus' metrics."""

@@ -10,13 +10,14 @@ import grpc
 from aiohttp import web
 from google.protobuf.message_factory import GetMessageClass
 
+from livefit.engine.grants import Grant
 from livefit.errors import LimitError, StreamNotFoundError
-from livefit.server.access import Grant
-from livefit.server.logs import as_message, refusal
+from livefit.server.refusals import as_message, refusal
 from livefit.server.service import Service
 from livefit.v1 import livefit_pb2 as pb
 from livefit.web import messages
 from livefit.wire import SERVICE
+from livefit.wire.rows import RowsRequest
 
 _STREAM, _FLEET = "/v1/streams/{stream:.+}", "/v1/fleets/{fleet}"
 # The verb, the path, the proto's method, and the field that the body fills: "" for all.
@@ -67,12 +68,11 @@ def grant_of(request: web.Request, service: Service) -> Grant:
 
 def failure(error: Exception, service: Service) -> web.Response:
     if isinstance(error, web.HTTPRequestEntityTooLarge):
-        most = service.limits.max_message
-        error = LimitError(f"the server allows at most {most} MiB in a body: see its --max-message")
-    if isinstance(error, web.HTTPException):  # Of the router, or about the content type.
-        code = (
-            grpc.StatusCode.NOT_FOUND if error.status == 404 else grpc.StatusCode.INVALID_ARGUMENT
-        )
+        most = service.engine.limits.max_message
+        text = f"the server allows at most {most} MiB in a body: see its --max-message"
+        error = LimitError(text, limit="max_message")
+    if isinstance(error, web.HTTPException):  # The router or the content type refused it.
+        code = grpc.StatusCode["NOT_FOUND" if error.status == 404 else "INVALID_ARGUMENT"]
         return _json(as_message(code, error.text or ""), error.status)
     if isinstance(error, web.RequestPayloadError | ConnectionResetError):
         error = ValueError("the body was cut short or damaged")
@@ -98,22 +98,20 @@ class _Call:
         if self._method.server_streaming:
             return await _events(request, self._act(message, grant))
         if self._method.name == "ExportSummary":
-            async with self._service.exports.reserve(message.stream, grant):
+            async with self._service.engine.reserve_export(grant, message.stream):
                 return await _export(request, await self._act(message, grant))
-        if self._body == "rows":
+        if self._method.name == "AddRows":
             return _json(await self._add(message, grant))
-        answer = await self._act(
-            _once(message) if self._method.client_streaming else message, grant
-        )
-        return (
-            await asyncio.to_thread(_json, answer) if answer.ByteSize() > 2**14 else _json(answer)
-        )
+        if self._method.client_streaming:
+            message = _once(message)
+        answer = await self._act(message, grant)
+        slow = answer.ByteSize() > 2**14
+        return await asyncio.to_thread(_json, answer) if slow else _json(answer)
 
     async def _message(self, request: web.Request) -> Any:
         message: Any = GetMessageClass(self._method.input_type)()
-        messages.fill(
-            message, messages.from_query(message, request.query.items()) | request.match_info
-        )
+        query = messages.from_query(message, request.query.items())
+        messages.fill(message, query | request.match_info)
         if self._body is not None and (body := await request.read()):
             fields = messages.parse_json(body)
             messages.fill(message, {self._body: fields} if self._body else fields)
@@ -123,15 +121,18 @@ class _Call:
                 target.key = key
         return message
 
-    async def _add(self, request: pb.AddRowsRequest, grant: Grant) -> Any:
-        """A sensor with one line of curl neither creates its stream nor has a clock."""
-        request.rows.stamp |= len(request.rows.y) == 1 or bool(request.rows.at)
+    async def _add(self, message: pb.AddRowsRequest, grant: Grant) -> Any:
+        """On the route for sensors, rows get the time and create their stream if they need to."""
+        rows, origin, from_sensor = message.rows, message.origin, self._body == "rows"
+        if from_sensor:
+            rows.stamp |= len(rows.y) == 1 or bool(rows.at)
+        request = RowsRequest(message.stream, origin, rows, rows.SerializeToString())
         try:
             return await self._act(request, grant)
         except StreamNotFoundError:
-            if request.origin.WhichOneof("source") in ("producer", "named"):
+            if not from_sensor or origin.WhichOneof("source") in ("producer", "named"):
                 raise
-        return await self._service.create_and_add(request, grant)
+        return await self._service.add_rows(request, grant, create=True)
 
 
 async def _once(message: Any) -> AsyncIterator[Any]:
@@ -157,7 +158,7 @@ async def _export(request: web.Request, summary: bytes) -> web.StreamResponse:
 
 async def _events(request: web.Request, answers: Any) -> web.StreamResponse:
     async with contextlib.aclosing(answers):
-        first = await anext(answers)  # So that a refusal has its status code.
+        first = await anext(answers)  # It comes first, so that a refusal has its status code.
         response = web.StreamResponse(headers=_EVENT_HEADERS)
         await response.prepare(request)
         beating = asyncio.create_task(_beat(response))

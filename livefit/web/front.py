@@ -2,17 +2,18 @@
 
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from urllib.parse import urlsplit
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
+from livefit.engine.limits import MIB
 from livefit.errors import AccessError
 from livefit.server.access import Tls
-from livefit.server.limits import MIB
-from livefit.server.metrics import Selection
 from livefit.server.service import Service
 from livefit.web import api, page, prometheus
+from livefit.web.selection import Selection
 from livefit.wire import calls
 
 _GRACE_SECONDS = 1.0
@@ -24,8 +25,6 @@ _HEADERS = {
 }
 # aiohttp's log would quote malformed requests, and so perhaps a token.
 _SILENT = logging.Logger("livefit.http", logging.CRITICAL)
-
-Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 def _check_sender(request: web.Request, only_loopback: bool) -> None:
@@ -58,11 +57,11 @@ def application(service: Service, selected: list[Selection], loopback: bool) -> 
     async def secure(request: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(_HEADERS)
 
-    app = web.Application(middlewares=[guard], client_max_size=service.limits.max_message * MIB)
+    most = service.engine.limits.max_message * MIB
+    app = web.Application(middlewares=[guard], client_max_size=most)
     app.on_response_prepare.append(secure)
-    app.add_routes(
-        [*api.routes(service), *page.routes(service), prometheus.route(service, selected)]
-    )
+    app.add_routes([*api.routes(service), *page.routes(service)])
+    app.add_routes([prometheus.route(service, selected)])
     return app
 
 
@@ -86,5 +85,5 @@ async def serving(
         ).start()
         yield runner.addresses[0][1]
     finally:
-        service.stop()
+        service.engine.end_watches()
         await runner.cleanup()

@@ -25,7 +25,7 @@ def parse_json(body: bytes) -> dict[str, Any]:
 
 
 def fill(message: Any, fields: dict[str, Any]) -> None:
-    """As `ParseDict`, which would take longer over a batch's columns than JSON does."""
+    """Do what `ParseDict` does, but much faster for the columns of a batch."""
     try:
         if isinstance(message, pb.Rows):
             _fill_columns(message, fields)

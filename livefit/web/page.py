@@ -1,7 +1,6 @@
 """The live page's files, and the two calls that it repeats. Those are no public interface."""
 
 import asyncio
-import contextlib
 import mimetypes
 import time
 from collections.abc import Awaitable, Callable
@@ -11,18 +10,17 @@ from typing import Any
 from aiohttp import web
 
 from livefit.core.readings.plain import as_json
-from livefit.server.access import Grant
+from livefit.engine.engine import Engine
+from livefit.engine.grants import Grant
 from livefit.server.service import Service
-from livefit.v1 import livefit_pb2 as pb
 from livefit.web.api import grant_of
-from livefit.web.overview import overview
 from livefit.web.view import view
-from livefit.wire.model import inference_to
 
-_SHARE = 0.03  # Of the server's time, for all open pages together.
+_SHARE = 0.03  # All open pages together get this much of the server's time.
 _SOONEST, _LATEST = 0.5, 15.0
+_PAGE, _FARTHEST = 50, 10_000
 
-Answer = Callable[[Service, Grant, Any], Awaitable[dict[str, Any]]]
+Answer = Callable[[Engine, Grant, Any], Awaitable[dict[str, Any]]]
 
 
 def routes(service: Service) -> list[web.RouteDef]:
@@ -33,21 +31,17 @@ def routes(service: Service) -> list[web.RouteDef]:
 
         async def handle(request: web.Request) -> web.Response:
             nonlocal free_at
-            content = await answer(service, grant_of(request, service), request.query)
+            content = await answer(service.engine, grant_of(request, service), request.query)
             now = time.monotonic()
             free_at = min(max(free_at, now) + content.pop("cost") / _SHARE, now + _LATEST)
-            return web.json_response(
-                text=as_json(content | {"again": max(free_at - now, _SOONEST)})
-            )
+            content["again"] = max(free_at - now, _SOONEST)
+            return web.json_response(text=as_json(content))
 
         return handle
 
-    files = [_file(path) for path in resources.files("livefit.web").joinpath("static").iterdir()]
-    return [
-        *files,
-        web.get("/page/streams", repeated(overview)),
-        web.get("/page/view", repeated(_view)),
-    ]
+    files = map(_file, resources.files("livefit.web").joinpath("static").iterdir())
+    calls = {"/page/streams": _overview, "/page/view": _view}
+    return [*files, *(web.get(path, repeated(answer)) for path, answer in calls.items())]
 
 
 def _file(path: Any) -> web.RouteDef:
@@ -59,24 +53,21 @@ def _file(path: Any) -> web.RouteDef:
     return web.get("/" if path.name == "index.html" else f"/static/{path.name}", handle)
 
 
-async def _view(service: Service, grant: Grant, query: Any) -> dict[str, Any]:
-    start, name = time.perf_counter(), query.get("stream", "")
-    request = pb.GetEstimateRequest(stream=name)
-    classical, sample = await service.evidence(request, grant)
-    with contextlib.suppress(ValueError):  # It keeps no sample.
-        classical, sample = await service.evidence(request, grant, sampled=True)
-    chosen, refused = classical, ""
-    if (inference := query.get("inference", "classical")) != "classical":
-        request.inference = inference_to(inference)
-        try:
-            chosen, _ = await service.evidence(request, grant)
-        except ValueError as error:
-            refused = f"Showing classical inference, since {error}."
+async def _overview(engine: Engine, grant: Grant, query: Any) -> dict[str, Any]:
+    offset = min(max(int(query.get("offset", 0)), 0), _FARTHEST)
+    order = query.get("sort", "name"), query.get("descending") == "true"
+    listing = engine.listing(grant)
+    rows, total, seconds = await listing.ranked(query.get("search", ""), *order, offset + _PAGE)
+    page = [{"name": name, **figures._asdict()} for name, figures in rows[offset:]]
+    cost = seconds + 0.001
+    return {"streams": page, "total": total, "offset": offset, "now": time.time(), "cost": cost}
+
+
+async def _view(engine: Engine, grant: Grant, query: Any) -> dict[str, Any]:
+    start, inference = time.perf_counter(), query.get("inference", "classical")
+    found, seen = await engine.inspect(grant, query.get("stream", ""), inference)
     reading = min(time.perf_counter() - start, 0.002)  # The rest was waiting.
-    content = await asyncio.to_thread(view, classical, chosen, sample, query)
-    return content | {
-        "refused": refused,
-        "now": time.time(),
-        "cost": content["cost"] + reading,
-        "seen": service.streams.seen(name, classical),
-    }
+    content = await asyncio.to_thread(view, found, query)
+    content["cost"] += reading
+    refused = f"Showing classical inference, since {found.refusal}." if found.refusal else ""
+    return content | {"refused": refused, "now": time.time(), "seen": seen}

@@ -1,13 +1,10 @@
 """/metrics: the server's own figures, and those of the streams that its operator selects."""
 
 import asyncio
-import contextlib
 import fnmatch
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,13 +17,11 @@ from livefit.core.inputs.goal import Goal
 from livefit.core.layout import ALARMS, RESTARTS, RUN
 from livefit.core.model import Model
 from livefit.core.readings import figures, forecast
-from livefit.errors import DamagedError, StreamNotFoundError
-from livefit.server import metrics
-from livefit.server.access import Grant
-from livefit.server.logs import seldom
-from livefit.server.metrics import Selection
+from livefit.engine.listing import Group, Listing
+from livefit.engine.logs import log_throttled
 from livefit.server.service import Service
 from livefit.web.api import grant_of
+from livefit.web.selection import Selection
 
 _MOST_STREAMS = 10_000
 _HELP = {
@@ -45,70 +40,34 @@ _HELP = {
     "time_to_threshold_seconds": "From the newest row: 0 once reached, +Inf unless approaching.",
 }
 
-# Streams of one model: their names, their estimates along a leading axis, and when each was seen.
-Group = tuple[Model, list[str], Estimate, Any]
-
 
 def route(service: Service, selected: list[Selection]) -> web.RouteDef:
     async def handle(request: web.Request) -> web.Response:
         grant, taken = grant_of(request, service), set[str]()
-        groups = [(s, group) for s in selected for group in await _groups(service, grant, s, taken)]
-        body = b""
-        if not grant.prefix:  # They would tell of other people's streams.
-            metrics.take_stock(service)
-            body = generate_latest(metrics.REGISTRY)
+        listing = service.engine.listing(grant)
+        groups = [(s, group) for s in selected for group in await _groups(listing, s, taken)]
+        body = service.engine.own_metrics(grant)
         body += await asyncio.to_thread(generate_latest, _Streams(groups))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     return web.get("/metrics", handle)
 
 
-async def _groups(
-    service: Service, grant: Grant, selection: Selection, taken: set[str]
-) -> list[Group]:
-    matches, streams = re.compile(fnmatch.translate(selection.pattern)).match, service.streams
+async def _groups(listing: Listing, selection: Selection, taken: set[str]) -> list[Group]:
+    matches = re.compile(fnmatch.translate(selection.pattern)).match
 
     def take(name: str) -> bool:
         """The first selection that matches a stream has it."""
-        wanted = bool(matches(name)) and grant.covers(name) and name not in taken
-        if wanted and len(taken) >= _MOST_STREAMS:
-            seldom(
-                "metrics", "--metrics selects over %d streams: the rest are left out", _MOST_STREAMS
-            )
+        if name in taken or not matches(name):
             return False
-        if wanted:
-            taken.add(name)
-        return wanted
+        if len(taken) >= _MOST_STREAMS:
+            text = f"--metrics selects over {_MOST_STREAMS} streams: the rest are left out"
+            log_throttled("metrics", text)
+            return False
+        taken.add(name)
+        return True
 
-    def of_fleet(name: str, fleet: Any) -> Group:
-        keys = [key for key in fleet.keys() if take(f"{name}/{key}")]  # noqa: SIM118
-        estimates = fleet.estimates(keys)[0]
-        return fleet.model, [f"{name}/{key}" for key in keys], estimates, figures.last_at(estimates)
-
-    groups, alike = [], defaultdict(list)
-    prefix = grant.narrowed(re.split(r"[*?\[]", selection.pattern)[0])
-    for count, entry in enumerate(
-        streams.catalogue.within(prefix, "") if prefix is not None else ()
-    ):
-        name = entry.stored.name
-        with contextlib.suppress(StreamNotFoundError, DamagedError):
-            if entry.stored.fleet:
-                groups.append(await streams.read(name, partial(of_fleet, name), slow=True))
-            elif take(name):
-                model, estimate, _ = await streams.read(name, _snapshot)
-                alike[model].append((name, estimate, entry.stored.brief.seen))
-        if count % 100 == 99:
-            await asyncio.sleep(0)
-    for model, members in alike.items():
-        names, estimates, seen = zip(*members, strict=True)
-        watch = np.array([e.watch for e in estimates]) if model.options.alarm_level else None
-        together = Estimate(np.array([e.values for e in estimates]), model.offsets, watch=watch)
-        groups.append((model, list(names), together, np.array(seen)))
-    return groups
-
-
-def _snapshot(state: Any) -> Any:
-    return state.snapshot()
+    return await listing.estimates(re.split(r"[*?\[]", selection.pattern)[0], take)
 
 
 class _Streams:
@@ -118,9 +77,9 @@ class _Streams:
     def collect(self) -> Iterator[Metric]:
         families = {
             name: (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
-                f"livefit_stream_{name}", said, labels=["stream"]
+                f"livefit_stream_{name}", help_text, labels=["stream"]
             )
-            for name, said in _HELP.items()
+            for name, help_text in _HELP.items()
         }
         for selection, (model, names, estimates, seen) in self._groups:
             for figure, column in _figures(model, estimates, seen, selection).items():
@@ -145,7 +104,8 @@ def _figures(model: Model, e: Estimate, seen: Any, selection: Selection) -> dict
     if e.watch is not None:
         found |= {"alarms_total": e.watch[:, ALARMS], "alarm_run": abs(e.watch[:, RUN])}
         found |= {"restarts_total": e.watch[:, RESTARTS]} if model.options.restart_after else {}
-    with contextlib.suppress(ValueError):  # With several predictors there is no one "now".
+    # There is a "now" only with one predictor, whose transform keeps its order.
+    if model.p == 1 and model.x_transforms[0] not in ("square", "reciprocal"):
         found["fitted"] = forecast.fitted_now(model, e)
         if selection.threshold is not None:
             found["threshold"] = np.full(len(e.n), selection.threshold)

@@ -13,18 +13,15 @@ from livefit.core.layout import Floats
 from livefit.core.readings import curves, report, sentences
 from livefit.core.readings.diagnostics import Diagnostics
 from livefit.core.readings.fit import Fit
-from livefit.core.states.state import Snapshot
+from livefit.engine.reads import Inspection
 
 _MOST_POINTS = 600
 _GRID = 60
 
 
-def view(
-    classical: Snapshot, chosen: Snapshot, sample: Floats | None, query: Any
-) -> dict[str, Any]:
+def view(found: Inspection, query: Any) -> dict[str, Any]:
     start, level = time.thread_time(), check_level(float(query.get("level", 0.95)))
-    checks = None if sample is None else Diagnostics(Fit(*classical), sample)
-    fit, (model, estimate, _) = Fit(*chosen, lambda: checks), chosen
+    (fit, checks), (model, estimate, _) = found.fit_with_checks(), found.chosen
     content = {
         "formula": report.formula(model),
         "n": fit.n,
@@ -37,7 +34,7 @@ def view(
         "pace": _pace(fit, checks),
         "prediction": _answer(query.get("x"), lambda text: _prediction(fit, text, level)),
         "forecast": _answer(query.get("y"), lambda text: _forecast(fit, text, level, query)),
-        "chart": _chart(fit, sample, level) if fit.n else None,
+        "chart": _chart(fit, found.sample, level) if fit.n else None,
         "checks": _checks(checks) if checks and checks.n else None,
     }
     return content | {"cost": 1.5 * (time.thread_time() - start)}  # Writing the JSON adds the half.
@@ -61,7 +58,7 @@ def _forecast(fit: Fit, text: str, level: float, query: Any) -> str:
 
 
 def _pace(fit: Fit, checks: Diagnostics | None) -> float:
-    """The usual seconds between rows, by which to call a stream silent."""
+    """Return the usual seconds between rows, by which to call a stream silent."""
     times = checks.at[np.isfinite(checks.at)] if checks else np.array([])
     if len(times) > 1 and checks:
         return float(np.ptp(times) / max(np.ptp(checks.rows), 1))

@@ -10,12 +10,13 @@ from typing import Any
 import grpc
 
 from livefit import errors
+from livefit.names import check_fleet_name as check_fleet_name
+from livefit.names import check_name as check_name
 
 DEFAULT_PORT = 7411
 DEFAULT_HTTP_PORT = 7412
 DEFAULT_ADDRESS = f"127.0.0.1:{DEFAULT_PORT}"
 DEFAULT_WATCH_INTERVAL = 0.1
-MAX_NAME_LENGTH = 255
 PING_SECONDS = 10  # How often a client may check that a quiet connection is alive.
 # The trailer of every status that the server itself sends. A proxy's statuses lack it.
 SERVER_TRAILER = ("livefit-status", "1")
@@ -59,22 +60,6 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host == "localhost"
-
-
-def check_name(name: Any, what: str = "a stream's name") -> str:
-    if not isinstance(name, str):
-        raise TypeError(f"{what} must be text, got {reprlib.repr(name)}")
-    if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
-        raise ValueError(
-            f"{what} must be 1 to {MAX_NAME_LENGTH} printable characters, got {reprlib.repr(name)}"
-        )
-    return name
-
-
-def check_fleet_name(name: Any) -> str:
-    if "/" in check_name(name):
-        raise ValueError(f"a fleet's name must not contain '/', got {reprlib.repr(name)}")
-    return str(name)
 
 
 def new_key() -> str:

@@ -69,9 +69,13 @@ def options_to(options: Options, names: Iterable[str]) -> pb.Options:
     return pb.Options(**{k: _convert(k, v, _TO) for k, v in values if v is not None})
 
 
-def options_from(message: pb.Options, fleet: bool = False) -> Options:
-    given = {f.name: _convert(f.name, v, _FROM) for f, v in message.ListFields()}
-    return Options.parse(given, fleet)
+def options_from(message: pb.Options) -> dict[str, Any]:
+    """Return those that were chosen, for `Options.parse`."""
+    return {f.name: _convert(f.name, v, _FROM) for f, v in message.ListFields()}
+
+
+def level_of(message: Any) -> float:
+    return float(optional(message, "level", DEFAULT_LEVEL))
 
 
 def inference_to(inference: str) -> pb.Inference.ValueType:
@@ -102,7 +106,7 @@ def goal_from(message: pb.Goal) -> Goal:
     return Goal.of(
         message.y,
         choice_from(message.direction, "direction", DIRECTIONS, None),
-        optional(message, "level", DEFAULT_LEVEL),
+        level_of(message),
         choice_from(message.interval, "interval", INTERVALS, INTERVALS[0]),
         given[""] if list(given) == [""] else given or None,
     )
@@ -134,4 +138,5 @@ def model_from(message: pb.Model) -> Model:
 @functools.lru_cache(maxsize=1024)
 def _parse_model(data: bytes) -> Model:
     message = pb.Model.FromString(data)
-    return Model(options_from(message.options), message.predictors, labels_from(message.labels))
+    options = Options.parse(options_from(message.options), False)
+    return Model(options, message.predictors, labels_from(message.labels))

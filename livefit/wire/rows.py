@@ -8,8 +8,10 @@ one with the rows of both, which is how the client gathers small batches.
 import functools
 from array import array
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from livefit.core.inputs.keys import Keys
 from livefit.core.inputs.rows import Rows, parse_rows
@@ -29,6 +31,33 @@ _COLUMNS = (
 )
 _NAME_OVERHEAD = 3
 _KEY_INDEX_BYTES = 4
+
+
+class RowsRequest(NamedTuple):
+    """An AddRowsRequest or a StreamRowsRequest, which are alike, with the bytes of its rows."""
+
+    stream: str
+    origin: pb.Origin
+    rows: pb.Rows
+    encoded: bytes
+
+    @classmethod
+    def parse(cls, data: bytes) -> "RowsRequest":
+        request = _request_with_unparsed_rows().FromString(data)
+        encoded = b"".join(request.rows)
+        return cls(request.stream, request.origin, pb.Rows.FromString(encoded), encoded)
+
+
+@functools.cache
+def _request_with_unparsed_rows() -> Any:
+    """Return a class like AddRowsRequest, whose `rows` are the bytes of each such field."""
+    file = descriptor_pb2.FileDescriptorProto.FromString(pb.DESCRIPTOR.serialized_pb)
+    request = next(message for message in file.message_type if message.name == "AddRowsRequest")
+    rows = next(field for field in request.field if field.name == "rows")
+    rows.type, rows.label = rows.TYPE_BYTES, rows.LABEL_REPEATED
+    rows.ClearField("type_name")
+    copy = descriptor_pool.DescriptorPool().AddSerializedFile(file.SerializeToString())
+    return message_factory.GetMessageClass(copy.message_types_by_name[request.name])
 
 
 def batches(rows: Rows) -> Iterator[Rows]:

@@ -8,7 +8,7 @@ from livefit.core.kernels.window_trace import window_tracer
 from livefit.core.options import Options
 
 
-class Needs(NamedTuple):
+class KernelSet(NamedTuple):
     """What decides which kernels a stream runs."""
 
     fleet: bool = False
@@ -17,24 +17,24 @@ class Needs(NamedTuple):
     alarms: bool = False
 
     @classmethod
-    def of(cls, options: Options, fleet: bool) -> "Needs":
+    def of(cls, options: Options, fleet: bool) -> "KernelSet":
         return cls(fleet, *map(bool, (options.window, options.half_life, options.alarm_level)))
 
 
-def load(needs: Needs) -> None:
+def load(kernels: KernelSet) -> None:
     """For a line and for more terms, since only the first rows may show which it is."""
     jit.load(stream.learn, solve.solve, summary.merge)
-    if needs.fleet:
+    if kernels.fleet:
         jit.load(groups.group, groups.learn_groups)
-    if needs.window:
+    if kernels.window:
         jit.load(window.keep, window.settle, window.summarise)
         jit.load(groups.learn_groups, stream.file_tiles, sample.pick)  # To sample a large one.
-    elif needs.fades or needs.fleet:
+    elif kernels.fades or kernels.fleet:
         jit.load(sample.pick, members.merge_members, members.solve_members)
     for line in (True, False):
-        if needs.alarms:
+        if kernels.alarms:
             jit.load(
-                window_tracer(line) if needs.window else record_tracer(line, needs.fades, False)
+                window_tracer(line) if kernels.window else record_tracer(line, kernels.fades, False)
             )
-        elif (needs.fades or needs.fleet) and not needs.window:
+        elif (kernels.fades or kernels.fleet) and not kernels.window:
             jit.load(members.learner(line))

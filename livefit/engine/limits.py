@@ -5,9 +5,9 @@ import math
 from typing import Any
 
 from livefit.core import options
+from livefit.engine.machine import available_memory
 from livefit.errors import LimitError
-from livefit.server.machine import available_memory
-from livefit.wire.calls import MAX_NAME_LENGTH
+from livefit.names import MAX_NAME_LENGTH
 
 MIB = 2**20
 
@@ -17,7 +17,7 @@ def _limit(default: int, what: str, least: int = 1, most: int | None = None) -> 
 
 
 def _up_to(most: int, what: str) -> Any:
-    """A limit of the core, which a server can only lower."""
+    """Declare a limit of the core, which a server can only lower."""
     return _limit(most, what, most=most)
 
 
@@ -42,5 +42,6 @@ class Limits:
             what = self.__dataclass_fields__[limit].metadata["what"]
             raise LimitError(
                 f"the server allows at most {most:,} {what}, and this needs {math.ceil(wanted):,}: "
-                f"see its --{limit.replace('_', '-')}"
+                f"see its --{limit.replace('_', '-')}",
+                limit=limit,
             )

@@ -7,11 +7,12 @@ from pathlib import Path
 
 
 def available_memory(proc: Path = Path("/proc/self")) -> int:
-    """The machine's memory in bytes, or the lowest limit of a control group if that is less."""
+    """Return the machine's memory in bytes, or a control group's limit if that is less."""
     limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
     for file in _limit_files(proc):
-        with contextlib.suppress(OSError, ValueError):  # It is absent, or says "max".
-            limits.append(int(file.read_text()))
+        with contextlib.suppress(OSError):
+            if (text := file.read_text().strip()).isdecimal():  # Without a limit it says "max".
+                limits.append(int(text))
     return min(limits)
 
 

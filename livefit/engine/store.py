@@ -30,9 +30,9 @@ _SETTINGS = """
     PRAGMA journal_size_limit = 8388608;
 """
 _SELECT = "SELECT id, kind, stream, data, crc FROM records"
-_AT_ONCE = 199  # Records of five values. Before 3.32, SQLite binds at most 999 in a statement.
+_AT_ONCE = 199  # A record has five values, and SQLite before 3.32 binds at most 999 at once.
 _NOT_DAMAGE = ("FULL", "IOERR", "CANTOPEN", "READONLY", "BUSY")
-_PAGES_TO_FREE = 128  # At once, since commits wait meanwhile.
+_PAGES_TO_FREE = 128  # One step frees no more, since commits wait meanwhile.
 
 
 class Kind(enum.IntEnum):
@@ -40,7 +40,7 @@ class Kind(enum.IntEnum):
     PART = 2
     LOG = 3
     PRODUCER = 4
-    MARK = 5
+    PROGRESS = 5
     ROW_IDS = 6
 
 
@@ -59,7 +59,7 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE
-        with contextlib.ExitStack() as opened, _refusing(self.path):
+        with contextlib.ExitStack() as opened, _translating_errors(self.path):
             folder.mkdir(0o700, parents=True, exist_ok=True)
             try:
                 fcntl.flock(
@@ -76,21 +76,21 @@ class Store:
         self._writer: sqlite3.Connection | None = None
 
     def scan(self) -> Iterator[Record]:
-        """Every record, in order, after checking the whole file."""
+        """Check the whole file, and then yield every record in order."""
         return _scan(self._reader, self.path)
 
     def read(self, ids: Iterable[int]) -> Iterator[bytes]:
         for number in ids:
-            with self._reading, _refusing(self.path):
+            with self._reading, _translating_errors(self.path):
                 row = self._reader.execute(f"{_SELECT} WHERE id = ?", [number]).fetchone()
                 data = _verified(row).data
             yield data
 
     def commit(self, puts: list[Record], drops: list[int]) -> None:
-        """All or nothing, and on the disk when it returns."""
+        """Make all of these changes or none. They are on the disk when it returns."""
         with self._writing() as writer:
             writer.execute("BEGIN IMMEDIATE")
-            # Few long statements: after each, this thread has to wait for the interpreter's lock.
+            # Statements are few and long, as this thread waits for the GIL after each.
             for start in range(0, len(drops), _AT_ONCE):
                 some = drops[start : start + _AT_ONCE]
                 writer.execute(
@@ -129,7 +129,7 @@ class Store:
             if self._writer:
                 with contextlib.suppress(sqlite3.Error):
                     self._writer.rollback()
-                    # If the log alone has run out of room, this lets it start over.
+                    # If the log alone has run out of space, this lets it start over.
                     self._writer.execute("PRAGMA wal_checkpoint")
             hint = ", which may be full" * (_code_of(error) in ("FULL", "IOERR"))
             raise StorageError(f"the server cannot write to its disk{hint} ({error})") from error
@@ -140,7 +140,7 @@ def back_up(folder: Path, target: Path) -> None:
     path, copy = folder / FILE, target / FILE
     if not path.exists():
         raise StorageError(f"there is no store in {folder}: name the server's folder with --data")
-    with _refusing(path), contextlib.closing(_open_to_read(path)) as source:
+    with _translating_errors(path), contextlib.closing(_open_to_read(path)) as source:
         if target.exists() and any(target.glob(f"{FILE}*")):
             raise StorageError(f"{target} already holds a store: choose a new folder")
         target.mkdir(0o700, parents=True, exist_ok=True)
@@ -189,7 +189,7 @@ def _open_to_read(path: Path) -> sqlite3.Connection:
 
 
 def _scan(connection: sqlite3.Connection, path: Path) -> Iterator[Record]:
-    with _refusing(path):
+    with _translating_errors(path):
         [verdict] = connection.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise ValueError(verdict.splitlines()[-1])
@@ -201,7 +201,7 @@ def _pragma(connection: sqlite3.Connection, name: str) -> int:
 
 
 def _verified(row: tuple[int, int, str, bytes, int]) -> Record:
-    """A flipped bit passes SQLite's own checks."""
+    """Compare the checksum, since a flipped bit passes SQLite's own checks."""
     record = Record(*row[:4])
     if record.checksum() != row[4]:
         raise ValueError(
@@ -211,12 +211,12 @@ def _verified(row: tuple[int, int, str, bytes, int]) -> Record:
 
 
 def _code_of(error: Exception) -> str:
-    """Such as "IOERR" for SQLITE_IOERR_WRITE."""
+    """Return the primary code, such as "IOERR" for SQLITE_IOERR_WRITE."""
     return getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_").partition("_")[0]
 
 
 @contextlib.contextmanager
-def _refusing(path: Path) -> Iterator[None]:
+def _translating_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.Error, ValueError, TypeError) as error:

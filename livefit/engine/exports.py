@@ -4,10 +4,9 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
+from livefit.engine.catalogue import Catalogue, Entry
+from livefit.engine.limits import MIB
 from livefit.errors import LimitError
-from livefit.server.access import READ, Grant
-from livefit.server.limits import MIB
-from livefit.server.streams import Streams
 
 _SMALL_BYTES = MIB  # The export of a smaller stream costs no more than other answers.
 _WAIT_SECONDS = 50.0  # Proxies give up after a minute.
@@ -16,21 +15,15 @@ _WAIT_SECONDS = 50.0  # Proxies give up after a minute.
 class Exports:
     """Exports in progress cover at most half of the memory in streams, or a single stream."""
 
-    def __init__(self, streams: Streams) -> None:
-        self._streams = streams
-        self._reserved = 0
-        self._released = asyncio.Event()
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue, self._reserved, self._released = catalogue, 0, asyncio.Event()
 
     @contextlib.asynccontextmanager
-    async def reserve(self, name: str, grant: Grant) -> AsyncIterator[None]:
-        """Wait for room to export this stream. The block must both encode and send it."""
-        catalogue = self._streams.catalogue
-        grant.require(READ, f"{name}/" if name in catalogue.fleets else name)
-        entry = catalogue.locate(name)[0]
+    async def reserve(self, entry: Entry | None) -> AsyncIterator[None]:
         size = entry.size if entry and entry.size > _SMALL_BYTES else 0
         try:
             async with asyncio.timeout(_WAIT_SECONDS):
-                while size and self._reserved and self._reserved + size > self._streams.size / 2:
+                while size and self._reserved and self._reserved + size > self._catalogue.size / 2:
                     self._released.clear()
                     await self._released.wait()
         except TimeoutError:

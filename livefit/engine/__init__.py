@@ -1,0 +1,1 @@
+"""All that a server does with its streams, whatever the protocol. Start at `engine.Engine`."""

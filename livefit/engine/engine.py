@@ -1,0 +1,283 @@
+"""The one object that every front calls. It takes and returns plain values."""
+
+import asyncio
+import bisect
+import logging
+import time
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from livefit.core.inputs.arguments import check_inference
+from livefit.core.inputs.goal import Goal
+from livefit.core.inputs.keys import parse_key
+from livefit.core.model import Model
+from livefit.core.options import Options
+from livefit.core.readings.figures import last_at
+from livefit.core.readings.results import Columns
+from livefit.core.states import codec
+from livefit.core.states.fleet_state import FleetState
+from livefit.core.states.state import State
+from livefit.engine import metrics, writes
+from livefit.engine.catalogue import Target
+from livefit.engine.exports import Exports
+from livefit.engine.grants import ADMIN, READ, SCOPES, WRITE, Grant
+from livefit.engine.limits import MIB, Limits
+from livefit.engine.listing import Listing
+from livefit.engine.producers import Origin, Progress
+from livefit.engine.reads import Answer, Inspection, Query
+from livefit.engine.store import Store
+from livefit.engine.streams import Receipt, Streams
+from livefit.engine.writes import Action, Batch, RowsCodec, Write
+from livefit.errors import AccessError, OptionsConflictError, StreamNotFoundError, UnreachableError
+from livefit.names import check_fleet_name, check_name
+
+Result = TypeVar("Result")
+
+_MAX_TABLE_PAGE = 2500  # With the longest keys, this is still under a client's default limit.
+_QUICK_BYTES = 4 * MIB  # A larger window is read in a thread.
+_RECHECK_SECONDS = 0.05  # The watchers of a member pause, as all the fleet's rows wake them.
+_MODEL: Callable[[Any], Model] = attrgetter("model")
+
+_log = logging.getLogger(__name__)
+
+
+class Engine:
+    """A name reaches its stream only through `authorize`, or through a caller's `listing`."""
+
+    def __init__(
+        self, store: Store | None, limits: Limits, producer_expiry: float, rows_codec: RowsCodec
+    ) -> None:
+        """Check the whole store, and load the kernels that it needs so that no call waits."""
+        self._streams, self.limits = Streams(store, limits, producer_expiry, rows_codec), limits
+        self._catalogue, self._producers = self._streams.catalogue, self._streams.producers
+        self._exports = Exports(self._catalogue)
+        self._watchers, self._stopping = 0, False
+        self._arriving = 0  # The bytes of summaries that are on their way in.
+
+    @property
+    def stream_count(self) -> int:
+        return len(self._catalogue.entries)
+
+    def running(self) -> AbstractAsyncContextManager[None]:
+        """Do maintenance until the block ends. Then finish the writes and close the store."""
+        return self._streams.running()
+
+    def end_watches(self) -> None:
+        self._stopping = True
+        for entry in self._catalogue.entries.values():
+            entry.wake_watchers()
+
+    def authorize(
+        self,
+        grant: Grant,
+        scope: int,
+        name: str | None = None,
+        fleet: bool | None = None,
+        keys: Sequence[str] = (),
+    ) -> Target:
+        """Check the grant, and resolve the name. With no name, only the scope is checked.
+
+        A fleet stands for all its members, unless `keys` says which of them are meant. A call that
+        may create something says with `fleet` which kind it means.
+        """
+        if scope > grant.scope:
+            raise AccessError(
+                f"this needs a token of scope {SCOPES[scope]}, not {SCOPES[grant.scope]}"
+            )
+        target = self._catalogue.resolve(name or "")
+        if name is not None and grant.prefix:
+            whole_fleet = target.is_fleet if fleet is None else fleet
+            names = [f"{name}/" if whole_fleet else name]
+            if keys and not f"{name}/".startswith(grant.prefix):
+                names = [f"{name}/{key}" for key in keys]
+            if not all(each.startswith(grant.prefix) for each in names):
+                raise AccessError(f"this token is only for names that start with {grant.prefix!r}")
+        return target
+
+    def listing(self, grant: Grant) -> Listing:
+        return Listing(self._streams, grant.prefix)
+
+    def own_metrics(self, grant: Grant) -> bytes:
+        """A caller with a prefix gets none, since they tell of other people's streams."""
+        if grant.prefix:
+            return b""
+        metrics.STREAMS.set(self.stream_count)
+        metrics.STATE_BYTES.set(self._catalogue.size)
+        metrics.STATE_LIMIT.set(self.limits.max_memory * MIB)
+        metrics.WATCHERS.set(self._watchers)
+        metrics.PRODUCERS.set(self._producers.count)
+        return metrics.report()
+
+    async def open(
+        self, grant: Grant, name: str, fleet: bool, options: dict[str, Any] | None
+    ) -> tuple[Model, bool]:
+        """Create it if it is absent. Return its model, and whether it is a member.
+
+        `options` are those that the caller chose. With None, any that exist will do.
+        """
+        target = self.authorize(grant, READ, check_fleet_name(name) if fleet else name, fleet)
+        if target.key is not None:  # A conflict with the fleet's options must create no member.
+            parent = self._catalogue.resolve(name.partition("/")[0])
+            _require_options(name, await self._streams.read(parent, _MODEL), options, True)
+        try:
+            model = await self._streams.read(target, _MODEL)
+        except StreamNotFoundError:
+            write = Write(Action.CREATE, blank=self._blank_model(name, fleet, options or {}))
+            await self._streams.write(self.authorize(grant, WRITE, name, fleet), write, fleet=fleet)
+            model = await self._streams.read(target := self._catalogue.resolve(name), _MODEL)
+        if target.is_fleet != fleet:
+            raise OptionsConflictError(f"{name!r} exists as a {'stream' if fleet else 'fleet'}")
+        _require_options(name, model, options, fleet or target.key is not None)
+        return model, target.key is not None
+
+    def add(
+        self, grant: Grant, name: str, batch: Batch, origin: Origin, create: bool = False
+    ) -> "asyncio.Future[Receipt]":
+        """Queue the rows at once. With `create`, a stream or a fleet that is absent is made."""
+        keys = batch.rows.keys
+        fleet = bool(create and keys)
+        # A token for some members may neither create their fleet nor move its named producers.
+        members = (keys.names or [""]) if keys and not (fleet or origin.named) else ()
+        target = self.authorize(grant, WRITE, name, fleet or None, members)
+        blank = self._blank_model(name, fleet, {}) if create else None
+        write = Write(Action.ADD, target.key, batch.encoded, batch.rows, batch.x_is_clock, blank)
+        return self._streams.write(target, write, origin, fleet)
+
+    async def merge(
+        self, grant: Grant, name: str, parts: AsyncIterable[bytes], sizes: list[int], origin: Origin
+    ) -> Receipt:
+        """Merge the summary that the parts make up, or several that have these sizes."""
+        self.authorize(grant, WRITE, name)  # A caller without the right must not fill the memory.
+        data = bytearray()
+        try:
+            async for part in parts:
+                data += part
+                self._arriving += len(part)
+                self.limits.check("max_summary", len(data) / MIB)
+                self.limits.check("max_memory", self._arriving / MIB)
+            whole: bytes | bytearray = data
+            if sizes:
+                whole = await asyncio.to_thread(writes.join, data, sizes, self.limits)
+            write = Write(Action.MERGE, payload=whole, received=time.time())
+            return await self._streams.write(self.authorize(grant, WRITE, name), write, origin)
+        finally:
+            self._arriving -= len(data)
+
+    async def erase(self, grant: Grant, name: str, action: Action, key: str) -> Model | None:
+        """Reset or delete it, with an idempotency key or "". Return its model afterwards."""
+        target = self.authorize(grant, ADMIN, name)
+        receipt = await self._streams.write(target, Write(action), Origin(key=key or None))
+        if not receipt.duplicates:
+            _log.info("%s %r", action.name.lower(), name)
+        return receipt.model
+
+    async def open_producer(self, grant: Grant) -> str:
+        self.authorize(grant, WRITE)
+        return await self._producers.issue()
+
+    def close_producer(self, grant: Grant, producer: str) -> None:
+        self.authorize(grant, WRITE)
+        self._producers.release(producer)
+
+    async def progress(self, grant: Grant, name: str, named: str) -> Progress:
+        """Return how far a named producer has got, after any commit that is under way."""
+        await self._streams.read(target := self.authorize(grant, READ, name), _MODEL)
+        stream = name if target.key is None else name.partition("/")[0]
+        return self._producers.progress(Origin(named=named).source(name, target.key), stream)
+
+    async def model(self, grant: Grant, name: str) -> Model:
+        return await self._streams.read(self.authorize(grant, READ, name), _MODEL)
+
+    async def read(self, grant: Grant, name: str, query: Query) -> Answer:
+        if query.without and query.inference != "classical":
+            raise ValueError("without gives only classical inference")
+        return await self._read_stream(self.authorize(grant, READ, name), query.run, query.is_slow)
+
+    async def inspect(self, grant: Grant, name: str, inference: str) -> tuple[Inspection, float]:
+        """Also return the time of the stream's newest row, or else of its latest write."""
+        target = self.authorize(grant, READ, name)
+        check_inference(inference)
+        found = await self._read_stream(target, lambda s: Inspection.of(s, inference), True)
+        if target.entry and target.key is None:
+            return found, target.entry.manifest.figures.seen
+        return found, float(last_at(found.classical[1]))
+
+    async def watch(
+        self, grant: Grant, name: str, query: Query, version: int = 0
+    ) -> AsyncGenerator[Answer, None]:
+        """Yield the latest answer whenever its version differs from the one before."""
+        self.authorize(grant, READ, name)
+        self.limits.check("max_watchers", self._watchers + 1)
+        self._watchers += 1
+        # A plain fit tells whether there is news, so that a costly query runs only if there is.
+        probe = Query() if query.is_slow or query.without else query
+        try:
+            while not self._stopping:
+                target, change = self.authorize(grant, READ, name), asyncio.Event()
+                if entry := target.entry:
+                    change = entry.next_change = entry.next_change or change
+                answer = await self._read_stream(target, probe.run, False)
+                if answer.version != version:
+                    answer = answer if probe is query else await self.read(grant, name, query)
+                    version = answer.version
+                    yield answer
+                elif target.key is not None:
+                    await asyncio.sleep(_RECHECK_SECONDS)
+                await change.wait()
+            raise UnreachableError("the server is stopping")
+        finally:
+            self._watchers -= 1
+
+    async def table(
+        self, grant: Grant, name: str, after: str | None, n: int, inference: str, goal: Goal | None
+    ) -> tuple[Columns, bool]:
+        """Return up to n rows of a fleet's table (with 0, a full page), and whether more follow."""
+        target = self.authorize(grant, READ, name)
+
+        def read_page(fleet: FleetState) -> tuple[Columns, bool]:
+            if not target.is_fleet:
+                raise ValueError(f"{name!r} is a stream, not a fleet")
+            keys, full = fleet.keys(), _MAX_TABLE_PAGE // (1 + fleet.model.k // 8)
+            start = 0 if after is None else bisect.bisect_right(keys, after)
+            stop = start + min(n or full, full)
+            return fleet.table(keys[start:stop], inference, goal), stop < len(keys)
+
+        return await self._streams.read(target, read_page, True)
+
+    def reserve_export(self, grant: Grant, name: str) -> AbstractAsyncContextManager[None]:
+        """Wait for the memory that an export takes. The block must call `export` and send it."""
+        return self._exports.reserve(self.authorize(grant, READ, name).entry)
+
+    async def export(self, grant: Grant, name: str) -> bytes:
+        return await self._streams.read(self.authorize(grant, READ, name), codec.encode, True)
+
+    def _read_stream(
+        self, target: Target, look: Callable[[State], Result], slow: bool
+    ) -> Awaitable[Result]:
+        name, entry, _, is_fleet = target
+
+        def refuse(_: FleetState) -> Result:
+            raise ValueError(f"{name!r} is a fleet: name a member, as in '{name}/<key>'")
+
+        if entry and entry.size > _QUICK_BYTES and entry.state and entry.state.model.options.window:
+            slow = True
+        return self._streams.read(target, refuse if is_fleet else look, slow)
+
+    def _blank_model(self, name: str, fleet: bool, chosen: dict[str, Any]) -> Model:
+        """Check the name and the options of what is to be created. A member has its fleet's."""
+        options = Options.parse(chosen, fleet)
+        if (key := self._catalogue.resolve(name).key) is not None:
+            parse_key(key)
+        else:
+            self.limits.check("max_name", len((check_fleet_name if fleet else check_name)(name)))
+            self.limits.check("max_sample", options.sample)
+            if isinstance(options.window, int):
+                self.limits.check("max_window", options.window)
+        return Model.blank(options)
+
+
+def _require_options(name: str, model: Model, chosen: dict[str, Any] | None, fleet: bool) -> None:
+    if chosen is not None and (others := model.options.differences(Options.parse(chosen, fleet))):
+        raise OptionsConflictError(f"{name!r} exists with other options: {others}")

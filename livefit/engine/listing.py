@@ -1,0 +1,165 @@
+"""Read many streams at once. Those that are damaged, or deleted meanwhile, are left out."""
+
+import asyncio
+import bisect
+import heapq
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from livefit.core.estimate import Estimate
+from livefit.core.inputs.arguments import check_choice
+from livefit.core.layout import Floats
+from livefit.core.model import Model
+from livefit.core.readings.figures import last_at
+from livefit.core.states.fleet_state import FleetState
+from livefit.engine.catalogue import Entry
+from livefit.engine.main_figures import MainFigures, main_figures
+from livefit.engine.streams import Streams
+from livefit.errors import DamagedError, StreamNotFoundError
+
+Item = TypeVar("Item")
+Row = tuple[str, MainFigures]
+
+
+class Group(NamedTuple):
+    """Streams of one model, with their estimates along a leading axis."""
+
+    model: Model
+    names: list[str]
+    estimates: Estimate
+    seen: Floats  # As in `MainFigures`.
+
+
+class Listing:
+    """A view of the streams and members whose names start with the prefix `visible`."""
+
+    def __init__(self, streams: Streams, visible: str) -> None:
+        self._streams, self._catalogue, self._visible = streams, streams.catalogue, visible
+
+    async def counts(self, prefix: str, after: str, most: int) -> list[tuple[str, int]]:
+        """Return in order the next names of streams and members, each with its number of rows."""
+        lowest, found = after + "\0", list[tuple[str, int]]()
+
+        def of_fleet(head: str, fleet: FleetState) -> list[tuple[str, int]]:
+            keys = self._keys(head, fleet, prefix, lowest, most - len(found))
+            return [(head + key, fleet.member(key).n) for key in keys]
+
+        for entry in self._scan(prefix, lowest):
+            name = entry.manifest.name
+            if entry.manifest.fleet:
+                found += await self._read(name, partial(of_fleet, f"{name}/"))
+            elif entry.exists:
+                found.append((name, int(entry.manifest.figures.n)))
+            if len(found) == most:
+                break
+        return found
+
+    def fleets(self, prefix: str, after: str) -> list[tuple[str, int]]:
+        """Return in order the fleets that are wholly visible, each with its number of members."""
+        return sorted(
+            (name, int(entry.manifest.figures.n))
+            for name in self._catalogue.fleets
+            if name.startswith(prefix) and name > after and f"{name}/".startswith(self._visible)
+            if (entry := self._catalogue.entries[name]).exists
+        )
+
+    async def ranked(
+        self, search: str, sort: str, descending: bool, most: int
+    ) -> tuple[list[Row], int, float]:
+        """Return the first rows by name or by a figure, how many match, and the CPU seconds."""
+        check_choice(sort, "sort", ("name", *MainFigures._fields))
+        search, total, seconds = search.casefold(), 0, 0.0
+
+        def timed(look: Callable[..., list[Row]], *arguments: Any) -> list[Row]:
+            nonlocal seconds
+            start, rows = time.thread_time(), look(*arguments)
+            seconds += time.thread_time() - start
+            return rows
+
+        def matching(head: str, names: list[str]) -> list[str]:
+            nonlocal total
+            names = [n for n in names if search in (head + n).casefold()] if search else names
+            total += len(names)
+            return names
+
+        def best(figures: Floats) -> Any:
+            column = figures[MainFigures._fields.index(sort)]  # NaN comes last in either order.
+            return (-column if descending else column).argsort(kind="stable")[:most]
+
+        def first(rows: list[Row]) -> list[Row]:
+            if sort == "name" or not rows:
+                return (heapq.nlargest if descending else heapq.nsmallest)(most, rows)
+            return [rows[i] for i in best(np.array([figures for _, figures in rows]).T)]
+
+        def of_streams(entries: list[Entry]) -> list[Row]:
+            manifests = (e.manifest for e in entries if e.exists and not e.manifest.fleet)
+            found = {m.name: m.figures for m in manifests if m.name.startswith(self._visible)}
+            return first([(name, found[name]) for name in matching("", list(found))])
+
+        def of_fleet(head: str, fleet: FleetState) -> list[Row]:
+            keys = matching(head, self._keys(head, fleet))
+            if sort == "name":
+                keys = keys[-most:] if descending else keys[:most]
+            figures = main_figures(fleet.estimates(keys)[0])
+            chosen = range(len(keys)) if sort == "name" else best(figures)
+            return [(head + keys[i], MainFigures(*figures[:, i].tolist())) for i in chosen]
+
+        rows = await asyncio.to_thread(timed, of_streams, list(self._catalogue.entries.values()))
+        for name in list(self._catalogue.fleets):
+            if self._overlaps(f"{name}/"):
+                rows += await self._read(name, partial(timed, of_fleet, f"{name}/"))
+        return first(rows), total, seconds
+
+    async def estimates(self, prefix: str, wanted: Callable[[str], bool]) -> list[Group]:
+        """Solve the streams and members that have this prefix and are wanted."""
+
+        def of_fleet(head: str, fleet: FleetState) -> list[Group]:
+            keys = [key for key in self._keys(head, fleet, prefix) if wanted(head + key)]
+            estimates = fleet.estimates(keys)[0]
+            return [Group(fleet.model, [head + key for key in keys], estimates, last_at(estimates))]
+
+        groups, alike = [], defaultdict(list)
+        for count, entry in enumerate(self._scan(prefix), 1):
+            name = entry.manifest.name
+            if entry.manifest.fleet:
+                groups += await self._read(name, partial(of_fleet, f"{name}/"))
+            elif wanted(name):
+                for model, estimate, _ in await self._read(name, lambda s: [s.snapshot()], False):
+                    alike[model].append((name, estimate, entry.manifest.figures.seen))
+            if count % 100 == 0:
+                await asyncio.sleep(0)
+        for model, members in alike.items():
+            names, estimates, seen = zip(*members, strict=True)
+            alarms = np.array([e.watch for e in estimates]) if model.options.alarm_level else None
+            stacked = Estimate(np.array([e.values for e in estimates]), model.offsets, watch=alarms)
+            groups.append(Group(model, list(names), stacked, np.array(seen)))
+        return groups
+
+    def _overlaps(self, prefix: str) -> bool:
+        return prefix.startswith(self._visible) or self._visible.startswith(prefix)
+
+    def _scan(self, prefix: str, lowest: str = "") -> Iterator[Entry]:
+        if self._overlaps(prefix):
+            yield from self._catalogue.scan(max(prefix, self._visible, key=len), lowest)
+
+    def _keys(
+        self, head: str, fleet: FleetState, prefix: str = "", lowest: str = "", most: int = 2**62
+    ) -> list[str]:
+        """Return in order the keys of visible members. A member's name is `head` and its key."""
+        keys, prefix = fleet.keys(), max(prefix, self._visible, key=len)
+        start = bisect.bisect_left(keys, max(prefix, lowest), key=head.__add__)
+        stop = bisect.bisect_right(keys, prefix, key=lambda key: (head + key)[: len(prefix)])
+        return keys[start : min(stop, start + most)]
+
+    async def _read(
+        self, name: str, look: Callable[[Any], list[Item]], slow: bool = True
+    ) -> list[Item]:
+        try:
+            return await self._streams.read(self._catalogue.resolve(name), look, slow)
+        except (StreamNotFoundError, DamagedError):
+            return []

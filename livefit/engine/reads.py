@@ -1,0 +1,74 @@
+"""What can be read from one stream or member."""
+
+from typing import NamedTuple
+
+from livefit.core.estimate import STATUS, F
+from livefit.core.inputs.rows import Rows
+from livefit.core.layout import Floats
+from livefit.core.readings.diagnostics import Diagnostics
+from livefit.core.readings.fit import Fit
+from livefit.core.states.state import Snapshot, State
+
+
+class Answer(NamedTuple):
+    snapshot: Snapshot
+    sample: Floats | None
+
+    @property
+    def version(self) -> int:
+        """It is the same in every mode of inference: robust changes only status, f and root."""
+        _, estimate, skipped = self.snapshot
+        known = estimate.values[: estimate.offsets[1]].tobytes()
+        parts = known[: 8 * STATUS], known[8 * STATUS + 8 : 8 * F], known[8 * F + 8 :]
+        alarms = b"" if estimate.watch is None else estimate.watch.tobytes()
+        return hash((*parts, alarms, *skipped)) % 2**64 or 1
+
+
+class Query(NamedTuple):
+    inference: str = "classical"
+    without: Rows | None = None  # This row is left out of the fit.
+    sample: bool = False  # The sampled rows are needed too.
+
+    @property
+    def is_slow(self) -> bool:
+        return self.sample or self.inference == "robust"
+
+    def run(self, state: State) -> Answer:
+        snapshot = state.without(self.without) if self.without else state.snapshot(self.inference)
+        return Answer(snapshot, state.sampled() if self.sample else None)
+
+
+class Inspection(NamedTuple):
+    """A fit together with what its model checks need, as far as the stream can give those."""
+
+    classical: Snapshot
+    chosen: Snapshot  # In the inference that was asked for, unless `refusal` says why not.
+    refusal: str | None
+    sample: Floats | None
+
+    @classmethod
+    def of(cls, state: State, inference: str) -> "Inspection":
+        classical, refusal = state.snapshot(), _refusal_of(state, inference)
+        chosen = classical if refusal or inference == "classical" else state.snapshot(inference)
+        return cls(classical, chosen, refusal, _sample_rows(state))
+
+    def fit_with_checks(self) -> tuple[Fit, Diagnostics | None]:
+        """The checks are slow, so call this in a thread."""
+        checks = None if self.sample is None else Diagnostics(Fit(*self.classical), self.sample)
+        return Fit(*self.chosen, lambda: checks), checks
+
+
+def _sample_rows(state: State) -> Floats | None:
+    try:
+        return state.sampled()
+    except ValueError:
+        return None
+
+
+def _refusal_of(state: State, inference: str) -> str | None:
+    try:
+        if inference != "classical":
+            state.snapshot(inference)
+    except ValueError as error:
+        return str(error)
+    return None

@@ -1,0 +1,258 @@
+"""Read and write streams, so that nobody sees what is not committed.
+
+A stream's waiting writes are applied in one transaction, under its lock and in a task that no
+cancelled call can interrupt. The lock is held until they are committed, or else undone by a reload.
+"""
+
+import asyncio
+import contextlib
+import dataclasses
+import time
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any, NamedTuple, TypeVar
+
+from livefit.core.model import Model
+from livefit.engine import metrics, warmup, writes
+from livefit.engine.catalogue import Catalogue, Entry, Target
+from livefit.engine.journal import Journal
+from livefit.engine.limits import MIB, Limits
+from livefit.engine.producers import Origin, PendingProgress, Producers
+from livefit.engine.store import Store
+from livefit.engine.writes import Action, RowsCodec, Write
+from livefit.errors import DamagedError, ServerError, StorageError, UnreachableError
+
+Result = TypeVar("Result")
+
+_REFUSALS = ServerError, ValueError  # A write that raises one of these has changed nothing.
+_NO_ORIGIN = Origin()
+_VACUUM_SECONDS = 1.0
+_EXPIRE_SECONDS = 600.0
+_COMPACT_SECONDS = 5.0  # What shutdown cannot compact in this time stays in the log.
+
+
+class Receipt(NamedTuple):
+    """What became of a write's rows. A write of another kind counts as one row."""
+
+    used: int = 0
+    skipped: int = 0
+    duplicates: int = 0
+    model: Model | None = None  # It is None if there is no stream afterwards.
+
+
+@dataclasses.dataclass(slots=True)
+class _Job:
+    target: Target
+    write: Write
+    origin: Origin
+    fleet: bool  # What the write creates is a fleet.
+    answer: "asyncio.Future[Receipt]"
+    source: str = ""
+
+    def finish(self, result: Receipt | Exception) -> None:
+        if self.answer.done():  # The call was cancelled.
+            return
+        if isinstance(result, Receipt):
+            self.answer.set_result(result)
+        else:
+            self.answer.set_exception(result)
+            self.answer.exception()  # Otherwise asyncio would log it if the caller has gone.
+
+
+class Streams:
+    def __init__(
+        self, store: Store | None, limits: Limits, expiry: float, codec: RowsCodec
+    ) -> None:
+        self._journal, self._limits, self._codec = Journal(store), limits, codec
+        self.producers = Producers(self._journal, limits, expiry, codec)
+        self.catalogue = Catalogue(self._journal.recover(self.producers.load))
+        for kernels in self._journal.kernel_sets:
+            warmup.load(kernels)
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._closing = asyncio.Event()
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self._spawn(self._maintain())
+        try:
+            yield
+        finally:
+            self._closing.set()
+            while self._tasks:
+                await asyncio.wait(self._tasks)
+            await self._compact_longest_logs()
+            await self._journal.vacuum(_COMPACT_SECONDS)
+            await self._journal.close()
+
+    async def read(
+        self, target: Target, look: Callable[[Any], Result], slow: bool = False
+    ) -> Result:
+        """Call `look` with the target's committed state. If it is `slow`, it runs in a thread."""
+        if (entry := target.entry) is None:
+            raise target.not_found()
+        if entry.state and not (slow or entry.lock.locked()):
+            return look(target.state())
+
+        async def under_lock() -> Result:
+            async with entry.lock:
+                await self._load(entry)
+                if slow:
+                    return await asyncio.to_thread(lambda: look(target.state()))
+                return look(target.state())
+
+        return await asyncio.shield(self._spawn(under_lock()))
+
+    def write(
+        self, target: Target, write: Write, origin: Origin = _NO_ORIGIN, fleet: bool = False
+    ) -> "asyncio.Future[Receipt]":
+        """Queue the write at once, so that writes keep their order."""
+        if self._closing.is_set():
+            raise UnreachableError("the server is stopping")
+        answer = asyncio.get_running_loop().create_future()
+        self._enqueue(_Job(target, write, origin, fleet, answer))
+        return answer
+
+    def _enqueue(self, job: _Job) -> None:
+        name, entry, key, _ = job.target
+        try:
+            job.source = job.origin.source(name, key)
+            if entry is None:
+                if self.producers.was_committed(job.source, job.write):  # Such as a deletion.
+                    return job.finish(Receipt(duplicates=job.write.length))
+                if job.write.blank is None:
+                    raise job.target.not_found()
+                self._limits.check("max_streams", len(self.catalogue.entries) + 1)
+                entry = self.catalogue.reserve(name, job.fleet)
+        except _REFUSALS as error:
+            return job.finish(error)
+        if key != job.write.key:
+            job.write = job.write._replace(key=key)
+        entry.queue.append(job)
+        entry.writer = entry.writer or self._spawn(self._drain_queue(entry))
+        return None
+
+    async def _drain_queue(self, entry: Entry) -> None:
+        while entry.queue:
+            async with entry.lock:
+                await self._transact(entry)
+            if not entry.exists:
+                self.catalogue.remove(entry)
+                for job in entry.queue:
+                    job.target = self.catalogue.resolve(job.target.name)
+                    self._enqueue(job)
+                break
+        entry.writer = None
+
+    async def _transact(self, entry: Entry) -> None:
+        # A creation or a deletion ends a transaction, as what follows may be for something else.
+        deletions = (i for i, job in enumerate(entry.queue, 1) if job.write.action == Action.DELETE)
+        count = next(deletions, len(entry.queue)) if entry.exists else 1
+        jobs, entry.queue = entry.queue[:count], entry.queue[count:]
+        pending, done = PendingProgress(self.producers, entry.manifest.name), list[Write]()
+        results: list[Receipt | Exception]
+        try:
+            if jobs[-1].write.action != Action.DELETE:
+                self._journal.require_writable()
+            try:
+                await self._load(entry)
+            except DamagedError as error:
+                results = _delete_damaged(jobs, pending, done, error)
+            else:
+                results = [await self._apply(entry, job, pending, done) for job in jobs]
+            if done:
+                changes = pending.changes(done[-1])
+                await self._journal.save(entry.manifest, entry.state, done, changes)
+                self.producers.publish(entry.manifest.name, changes)
+                entry.exists = entry.state is not None
+                entry.wake_watchers()
+        except Exception as error:
+            results = [error] * len(jobs)
+            if done or not isinstance(error, StorageError):
+                entry.state = None
+        self.catalogue.resize(entry, entry.manifest.size)
+        for job, result in zip(jobs, results, strict=True):
+            job.finish(result)
+            if job.write.rows and isinstance(result, Receipt):
+                metrics.count_rows(result.used, result.skipped, result.duplicates)
+
+    async def _apply(
+        self, entry: Entry, job: _Job, pending: PendingProgress, done: list[Write]
+    ) -> Receipt | Exception:
+        """Apply one write, and add it to `done` if it changed anything."""
+
+        def check_size(model: Model, size: int) -> None:
+            self._limits.check("max_predictors", model.predictors)
+            if size > entry.size:
+                self._limits.check("max_memory", (self.catalogue.size - entry.size + size) / MIB)
+
+        state, sent = entry.state, job.write.length
+        try:
+            write, ids = pending.deduplicate(job.target.name, job.source, job.origin, job.write)
+            new = write.length - write.duplicates
+            if state is None:
+                if write.blank is None or write.key is not None:
+                    raise job.target.not_found()
+                state = await asyncio.to_thread(writes.create, write.blank, job.fleet, check_size)
+            elif write.action == Action.CREATE and write.key is None:
+                return Receipt(model=state.model)
+            # A batch with no rows may still name y. The MQTT bridge claims a stream that way.
+            if not new and (sent or not (write.rows and write.rows.labels.y_name)):
+                return Receipt(duplicates=sent, model=state.model)
+            if write.key is not None and write.blank is None:
+                writes.require_member(state, write.key)
+            if write.is_quick(state):
+                state, skipped = writes.apply(state, write, check_size)
+            else:
+                state, skipped = await asyncio.to_thread(writes.apply, state, write, check_size)
+        except Exception as error:
+            if self._journal.durable and not isinstance(error, _REFUSALS):
+                raise  # It may be half applied, and only a reload can tell.
+            return error
+        entry.state = state
+        self.catalogue.resize(entry, writes.size_of(state) if state else 0)
+        pending.advance(job.source, job.origin, write, ids)
+        done.append(write)
+        return Receipt(new - skipped, skipped, sent - new, state.model if state else None)
+
+    async def _load(self, entry: Entry) -> None:
+        if entry.exists and entry.state is None:
+            entry.state = await asyncio.to_thread(self._journal.load, entry.manifest, self._codec)
+
+    async def _maintain(self) -> None:
+        # After a long stop, producers get some time to come back before any expires.
+        period = min(self.producers.expiry / 2, _EXPIRE_SECONDS)
+        due = time.monotonic() + period
+        while not self._closing.is_set():
+            if time.monotonic() > due:
+                self.producers.expire(self.catalogue.entries)
+                due = time.monotonic() + period
+            await self._journal.vacuum(_VACUUM_SECONDS / 20)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._closing.wait(), min(period, _VACUUM_SECONDS))
+
+    async def _compact_longest_logs(self) -> None:
+        loaded = [(e.manifest, e.state) for e in self.catalogue.entries.values() if e.state]
+        loaded.sort(key=lambda pair: pair[0].replay_cost)
+        deadline = time.monotonic() + _COMPACT_SECONDS
+        while loaded and loaded[-1][0].replay_cost and time.monotonic() < deadline:
+            some, loaded = loaded[-100:], loaded[:-100]
+            await asyncio.gather(*(self._journal.compact(*p) for p in some), return_exceptions=True)
+
+    def _spawn(self, work: Coroutine[Any, Any, Result]) -> "asyncio.Task[Result]":
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+
+def _delete_damaged(
+    jobs: list[_Job], pending: PendingProgress, done: list[Write], error: DamagedError
+) -> list[Receipt | Exception]:
+    """Refuse every write to a stream that cannot be loaded, except its deletion."""
+    *others, last = jobs
+    if last.write.action != Action.DELETE or last.write.key is not None:
+        raise error
+    write, ids = pending.deduplicate(last.target.name, last.source, last.origin, last.write)
+    if not write.duplicates:
+        pending.advance(last.source, last.origin, write, ids)
+        done.append(write)
+    return [*[error] * len(others), Receipt()]

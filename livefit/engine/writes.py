@@ -1,0 +1,207 @@
+"""The changes that calls make to a state. The log replays them with the same code."""
+
+import enum
+import struct
+import time
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, TypeAlias, cast
+
+import numpy as np
+
+from livefit.core.inputs.keys import parse_key
+from livefit.core.inputs.rows import Rows
+from livefit.core.model import Model
+from livefit.core.states import codec
+from livefit.core.states.bank import raw
+from livefit.core.states.fleet_state import FleetState
+from livefit.core.states.footprint import Room as SizeCheck
+from livefit.core.states.footprint import footprint, key_bytes
+from livefit.core.states.kinds import ObjectFleet, check_merge, new_fleet, new_state
+from livefit.core.states.state import State
+from livefit.engine import warmup
+from livefit.engine.limits import MIB, Limits
+from livefit.errors import LimitError, StreamNotFoundError
+
+AnyState: TypeAlias = State | FleetState
+
+_LOGGED = struct.Struct("<BdIi")  # The action, the clock, the rows to pass over, the key's length.
+_QUICK_STEPS = 2**19  # About a millisecond.
+
+
+class Action(enum.IntEnum):
+    ADD = 1
+    MERGE = 2
+    CREATE = 3
+    RESET = 4
+    DELETE = 5
+
+
+class RowsCodec(NamedTuple):
+    """The encoding of rows in the log, which the engine itself does not know."""
+
+    encode: Callable[[Rows], bytes]
+    decode: Callable[[bytes, float], Rows]  # It also takes the time when they arrived.
+    canonical: Callable[[bytes], bytes]  # It gives all encodings of one batch the same bytes.
+
+
+class Batch(NamedTuple):
+    rows: Rows
+    encoded: bytes  # The log keeps these, so `RowsCodec.decode` must give `rows` from them.
+    x_is_clock: bool = False  # The rows came with no x, and got their time as x.
+
+
+class Write(NamedTuple):
+    action: Action
+    key: str | None = None  # The key of the member that it is for.
+    payload: bytes | bytearray = b""  # The encoded rows, or the summary.
+    rows: Rows | None = None
+    x_is_clock: bool = False
+    blank: Model | None = None  # With it, a stream, a fleet or a member that is absent is made.
+    duplicates: int = 0  # So many of the first rows were counted before.
+    received: float = 0.0  # The clock, for a merge. With 0, the merge is not checked against it.
+
+    @property
+    def length(self) -> int:
+        """The number of a producer's positions that the write takes."""
+        return 1 if self.rows is None else len(self.rows.y)
+
+    def encode(self) -> bytes:
+        key, received = (self.key or "").encode(), (self.rows or self).received
+        size = -1 if self.key is None else len(key)
+        head = _LOGGED.pack(self.action, received, self.duplicates, size)
+        return b"".join([head, key, self.payload])
+
+    @classmethod
+    def decode(cls, data: bytes, rows_codec: RowsCodec) -> "Write":
+        action, received, duplicates, size = _LOGGED.unpack_from(data)
+        end = _LOGGED.size + max(size, 0)
+        key, payload = data[_LOGGED.size : end].decode() if size >= 0 else None, data[end:]
+        rows = rows_codec.decode(payload, received) if action == Action.ADD else None
+        return cls(Action(action), key, payload, rows, duplicates=duplicates, received=received)
+
+    def is_quick(self, state: AnyState | None) -> bool:
+        """Whether the event loop can afford it."""
+        if state is None or self.action == Action.MERGE:
+            return False
+        if self.rows is None:
+            return self.key is not None or isinstance(state, State)
+        options, width = state.model.options, max(state.model.k, self.rows.x.shape[1]) + 1
+        steps = len(self.rows.y) * width**2
+        if options.alarm_level:  # A late row may move all of a time window.
+            steps *= 16 * width + (state.kept if options.window and options.by_time else 0)
+        elif options.memory or isinstance(state, FleetState):
+            steps *= 16
+        if self.rows.keys:
+            steps += len(self.rows.keys.names) * (2**14 if isinstance(state, ObjectFleet) else 2**6)
+        return steps <= _QUICK_STEPS
+
+
+def size_of(
+    state: AnyState, model: Model | None = None, new: Sequence[str] = (), rows: int = 0
+) -> int:
+    """Its bytes, or what they would be under that model with new members and more rows."""
+    model, kept = model or state.model, state.kept + rows
+    if isinstance(state, State):
+        return footprint(model, 1, kept, False)
+    return footprint(model, state.n + len(new), kept, True, state.key_bytes + key_bytes(new))
+
+
+def _growth(state: AnyState, rows: Rows) -> tuple[list[str], int]:
+    """The members that these rows add, and how many rows at most, once older ones have expired."""
+    at = raw(rows)[3] if state.model.options.by_time else np.zeros(len(rows.y))
+    at = np.where(np.isfinite(rows.y) & (at <= state.model.horizon(rows.received)), at, -np.inf)
+    if not (rows.keys and isinstance(state, FleetState)):
+        assert isinstance(state, State)
+        return [], len(at) - state.expiring(at.max())
+    keys = rows.keys.compact()
+    newest = np.full(len(keys.names), -np.inf)
+    np.maximum.at(newest, keys.codes, at)
+    latest = dict(zip(keys.names, newest.tolist(), strict=True))
+    old = [name for name in latest if name in state.members]
+    expiring = sum(state.member(name).expiring(latest[name]) for name in old if state.kept)
+    return [name for name in latest if name not in state.members], len(at) - expiring
+
+
+def create(blank: Model, fleet: bool, check_size: SizeCheck) -> AnyState:
+    check_size(blank, footprint(blank, not fleet, 0, fleet))
+    warmup.load(warmup.KernelSet.of(blank.options, fleet))
+    return new_fleet(blank) if fleet else new_state(blank)
+
+
+def require_member(fleet: AnyState, key: str) -> None:
+    if key not in cast(FleetState, fleet).members:
+        raise StreamNotFoundError(f"the fleet has no member {key[:100]!r}")
+
+
+def apply(state: AnyState, write: Write, check_size: SizeCheck) -> tuple[AnyState | None, int]:
+    """Return the state afterwards, and how many rows were skipped. A refusal changes nothing."""
+    whole_fleet = write.key is None and isinstance(state, FleetState)
+    if write.rows is not None:
+        if bool(write.rows.keys) != whole_fleet:
+            raise ValueError("keys must be given for a fleet, and only for one")
+        return state, _add(state, write, write.rows, check_size)
+    if write.action == Action.MERGE:
+        _merge(state, whole_fleet, write, check_size)
+    elif write.key is not None:
+        _change_member(cast(FleetState, state), write.key, write.action, check_size)
+    elif write.action == Action.RESET:
+        return type(state)(Model.blank(state.model.options)), 0
+    elif write.action == Action.DELETE:
+        return None, 0
+    return state, 0
+
+
+def _change_member(fleet: FleetState, key: str, action: Action, check_size: SizeCheck) -> None:
+    if action == Action.CREATE:
+        check_size(fleet.model, size_of(fleet, new=[key]))
+        fleet.enrol([parse_key(key)])
+    elif action == Action.RESET:
+        fleet.member(key).clear()
+    else:
+        fleet.remove(key)
+
+
+def _add(state: AnyState, write: Write, rows: Rows, check_size: SizeCheck) -> int:
+    if write.x_is_clock and state.n and state.model.labels.time_column is None:
+        raise ValueError("x is needed, since this stream's x is not a time")
+    if write.duplicates:
+        rows = rows.cut(write.duplicates, len(rows.y))
+    model, rows = state.model.conform(rows if write.key is None else rows.under(write.key))
+    # Most batches name only old members, but telling which are new would cost a look-up each.
+    members, longest = (len(rows.keys.names), rows.keys.longest) if rows.keys else (0, 0)
+    at_most = footprint(model, members, len(rows.y), True, members * longest) if members else 0
+    try:
+        check_size(model, size_of(state, model, rows=len(rows.y)) + at_most)
+    except LimitError:  # Only near the limit is it worth a closer look.
+        check_size(model, size_of(state, model, *_growth(state, rows)))
+    return state.learn(model, rows)
+
+
+def _merge(state: Any, whole_fleet: bool, write: Write, check_size: SizeCheck) -> None:
+    key, data = write.key, write.payload
+    other: Any = codec.decode_fleet(data, check_size) if whole_fleet else codec.decode_state(data)
+    if write.received:
+        check_merge(state if key is None else state.member(key), other, write.received)
+    new = [each for each in other.members if each not in state.members] if whole_fleet else []
+    model = state.model.merged(other.model)
+    check_size(model, size_of(state, model, new, other.kept))
+    if key is None:
+        state.merge(other)
+    else:
+        state.merge_member(key, other)
+
+
+def join(data: bytearray, lengths: Sequence[int], limits: Limits) -> bytes:
+    """Make one summary of several that stand end to end."""
+
+    def check_size(_: Model, size: int) -> None:
+        limits.check("max_memory", size / MIB)
+
+    ends = list(accumulate(lengths, initial=0))
+    if ends[-1] != len(data):
+        raise ValueError(f"lengths add up to {ends[-1]:,} bytes, and summary has {len(data):,}")
+    whole = codec.decode(data[: ends[1]], check_size)
+    for start, stop in pairwise(ends[1:]):
+        apply(whole, Write(Action.MERGE, None, data[start:stop], received=time.time()), check_size)
+    return codec.encode(whole)
