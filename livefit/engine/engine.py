@@ -211,16 +211,15 @@ class Engine:
         self.authorize(grant, READ, name)
         self.limits.check("max_watchers", self._watchers + 1)
         self._watchers += 1
-        # A plain fit tells whether there is news, so that a costly query runs only if there is.
-        probe = Query() if query.is_slow or query.without else query
         try:
             while not self._stopping:
                 target, change = self.authorize(grant, READ, name), asyncio.Event()
                 if entry := target.entry:
                     change = entry.next_change = entry.next_change or change
-                answer = await self._read_stream(target, probe.run, False)
+                answer = await self._read_stream(target, query.probe.run, False)
                 if answer.version != version:
-                    answer = answer if probe is query else await self.read(grant, name, query)
+                    if query.probe is not query:
+                        answer = await self.read(grant, name, query)
                     version = answer.version
                     yield answer
                 elif target.key is not None:

@@ -33,6 +33,11 @@ class Query(NamedTuple):
     def is_slow(self) -> bool:
         return self.sample or self.inference == "robust"
 
+    @property
+    def probe(self) -> "Query":
+        """The query that tells whether a stream has changed. It is this one, if that is cheap."""
+        return Query() if self.is_slow or self.without else self
+
     def run(self, state: State) -> Answer:
         snapshot = state.without(self.without) if self.without else state.snapshot(self.inference)
         return Answer(snapshot, state.sampled() if self.sample else None)

@@ -174,11 +174,12 @@ class Service:
         query, answer = _query(request, request.sample), None
         if request.known_version:
             wait = calls.check_seconds(request.wait, "wait")
-            answers = self.engine.watch(grant, request.stream, query, request.known_version)
+            answers = self.engine.watch(grant, request.stream, query.probe, request.known_version)
             with contextlib.suppress(TimeoutError):
                 async with contextlib.aclosing(answers), asyncio.timeout(wait):
                     answer = await anext(answers)
-        answer = answer or await self.engine.read(grant, request.stream, query)
+        if answer is None or query.probe is not query:
+            answer = await self.engine.read(grant, request.stream, query)
         response = estimate_to(*answer.snapshot)
         response.version = answer.version
         if answer.sample is not None:
