@@ -21,6 +21,7 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy tests/typed_usage.py
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/buf lint proto
 

@@ -6,8 +6,8 @@ import numpy as np
 
 import livefit
 from tests import feeding, reference
+from tests.core.test_accuracy import hard_case
 from tests.exact import digits
-from tests.test_accuracy import hard_case
 
 
 def row(name, x, y, read, expected, **options):

@@ -116,7 +116,7 @@ def features():
         point = {k.removesuffix("s"): v[0].tolist() for k, v in rows(extra, 1).items()}
         held = in_process(options, extra)
         add = functools.partial(held.add, **point)
-        table[name].append(timed(lambda: [add() for _ in range(5000)], held._skipped) / 5000)
+        table[name].append(timed(lambda: [add() for _ in range(5000)], held._stream.skipped) / 5000)
     return ["Feature", *(f"{n:,}" for n in SIZES), "`add`"], table
 
 

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from livefit import aio
+    from livefit import spark as spark
     from livefit.client.sync import Client, RemoteFleet, Stream, connect
+    from livefit.core.diagnostics import Diagnostics
+    from livefit.core.fit import Fit
     from livefit.core.fleet import Fleet
-    from livefit.core.readings.diagnostics import Diagnostics
-    from livefit.core.readings.fit import Fit
     from livefit.core.regression import Regression
     from livefit.errors import (
         AccessError,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
         UnreachableError,
     )
 
+__version__ = "0.1.0.dev0"
 __all__ = [
     "AccessError",
     "Client",
@@ -42,15 +44,15 @@ __all__ = [
 # Each name is imported at its first use, so that a client needs no numba and a regression no gRPC.
 _HOMES = {
     "client.sync": ("Client", "RemoteFleet", "Stream", "connect"),
-    "core.readings.diagnostics": ("Diagnostics",),
-    "core.readings.fit": ("Fit",),
+    "core.diagnostics": ("Diagnostics",),
+    "core.fit": ("Fit",),
     "core.fleet": ("Fleet",),
     "core.regression": ("Regression",),
     "errors": tuple(name for name in __all__ if name.endswith("Error")),
 }
 
 
-def __getattr__(name: str) -> Any:
+def _import(name: str) -> Any:
     if name in ("aio", "spark"):
         return importlib.import_module(f"livefit.{name}")
     for home, names in _HOMES.items():
@@ -58,6 +60,10 @@ def __getattr__(name: str) -> Any:
             globals()[name] = getattr(importlib.import_module(f"livefit.{home}"), name)
             return globals()[name]
     raise AttributeError(f"module 'livefit' has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any name.
+    __getattr__ = _import
 
 
 def __dir__() -> list[str]:

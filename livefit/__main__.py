@@ -1,4 +1,4 @@
-"""The `livefit` process. What is set here would be rude in a library, and saves a second."""
+"""The `livefit` process. It makes the global settings that importing the library must not."""
 
 import contextlib
 import csv
@@ -8,16 +8,6 @@ import os
 import platform
 import sys
 import warnings
-from importlib.abc import MetaPathFinder
-from typing import Any
-
-
-class _NoPandas(MetaPathFinder):
-    """pyarrow imports pandas wherever it is installed, and no command needs it."""
-
-    def find_spec(self, name: str, *_: Any) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
 
 
 def _keep_freed_memory() -> None:
@@ -30,7 +20,6 @@ def _keep_freed_memory() -> None:
 
 def run() -> None:
     _keep_freed_memory()
-    sys.meta_path.insert(0, _NoPandas())
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin.
     csv.field_size_limit(2**20)  # A cell may be as long as a line.
     warnings.filterwarnings("ignore", module="openpyxl")  # It remarks on a workbook's styles.

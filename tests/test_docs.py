@@ -49,9 +49,11 @@ def test_every_public_name_can_be_imported():
 
 
 def test_the_cache_of_kernels_watches_all_that_they_import():
-    sources = "".join(path.read_text() for path in ROOT.glob("livefit/core/kernels/*.py"))
-    imported = re.findall(r"^from livefit\.core(?:\.| import )(\w+)", sources, re.MULTILINE)
-    assert set(imported) == {"kernels", *cache.SHARED_WITH_KERNELS}
+    paths = (
+        path for name in cache.SOURCES for path in (ROOT / name.replace(".", "/")).glob("*.py")
+    )
+    imported = re.findall(r"^from (livefit\S*)", "".join(map(Path.read_text, paths)), re.MULTILINE)
+    assert {".".join(name.split(".")[:3]) for name in imported} == set(cache.SOURCES)
 
 
 def test_the_curl_example(shared):

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from livefit.core.readings.text import printable
+from livefit.core.display.text import printable
 from livefit.errors import DeliveryError, ServerError, UnreachableError
 from livefit.files.problems import ColumnError, FlagError
 

@@ -1,6 +1,5 @@
 """Print a fit or a fleet's table, with the answers to the questions asked of it."""
 
-import contextlib
 import math
 from typing import Any
 
@@ -9,32 +8,15 @@ import numpy as np
 
 from livefit.cli.arguments import Questions
 from livefit.cli.moments import require_time
+from livefit.core.display import sentences, text, times
+from livefit.core.display.json_text import as_json
+from livefit.core.fit import Fit
 from livefit.core.model import Model
-from livefit.core.readings import sentences, text, times
-from livefit.core.readings.fit import Fit
-from livefit.core.readings.plain import as_json
-from livefit.core.readings.results import Columns
+from livefit.core.statistics.figures import values_of
+from livefit.core.statistics.results import Columns
 from livefit.files.cells import folded
 from livefit.files.problems import LeftOut
 
-_OF_A_FIT = (
-    *(
-        "n",
-        "df_resid",
-        "df",
-        "inference",
-        "status",
-        "skipped",
-        "last_at",
-        "x_names",
-        "y_name",
-        "terms",
-    ),
-    *("coef", "stderr", "t", "p", "intercept", "sse", "mse", "sigma", "r2", "adj_r2", "f", "f_p"),
-    *("loglik", "aic", "bic", "mean_x", "mean_y", "sd_x", "sd_y", "syy"),
-    *("alarms", "alarm_run", "last_score", "restarts", "restarted_at"),
-)
-_OF_A_LINE = ("slope", "r", "sxx", "sxy")
 _OF_A_FORECAST = ("status", "value", "lower", "upper", "remaining", "fitted", "direction")
 _TIMES = ("last_at", "restarted_at")
 _TIMES_OF_X = ("reaches_at", "reaches_lower", "reaches_upper")
@@ -71,14 +53,12 @@ def describe_fit(fit: Fit, asked: Questions) -> tuple[list[str], dict[str, Any]]
     """Paragraphs for a person, and the same for JSON."""
     asked.require_use(fleet=False)
     require_time_axis(fit._model, asked)
-    names = _OF_A_FIT + _OF_A_LINE * (fit._model.k == 1)
-    facts: dict[str, Any] = {name: getattr(fit, name) for name in names}
-    facts |= {"confint": fit.confint(asked.level)}
+    facts: dict[str, Any] = values_of(fit) | {"confint": fit.confint(asked.level)}
     lines = []
     for x in asked.predict or ():
         kind, found = asked.interval or "confidence", _predict(fit, x, asked)
         facts.setdefault("predict", []).append({"x": x, "interval": kind, **found._asdict()})
-        lines.append(sentences.prediction(fit, x, kind, asked.level))
+        lines.append(sentences.prediction(fit, x, found, kind, asked.level))
     for y in asked.solve or ():
         kind, solved = asked.interval or "prediction", _solve(fit, y, asked)
         facts.setdefault("solve", []).append({"y": y, "interval": kind, **solved._asdict()})
@@ -97,10 +77,7 @@ def print_fit(regression: Any, asked: Questions, left_out: LeftOut | None = None
     """Of a `Regression` or a stream."""
     fit = regression.fit(asked.inference)
     answers, facts = describe_fit(fit, asked)
-    checks = None
-    if fit._model.options.sample:
-        with contextlib.suppress(ValueError):  # A merge with one that had no sample dropped it.
-            checks = regression.diagnostics()
+    checks = regression._checks()
     if asked.as_json:
         facts["checks"] = [verdict._asdict() for verdict in checks.verdicts] if checks else None
         click.echo(as_json(facts | ({} if left_out is None else {"left_out": left_out.as_json()})))

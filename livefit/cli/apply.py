@@ -12,9 +12,9 @@ import numpy as np
 import livefit
 from livefit.cli import arguments, waiting
 from livefit.cli.fit import OUTPUT, replacing, require_outputs, require_same_axis
+from livefit.core.display import text
 from livefit.core.inputs import epoch
-from livefit.core.layout import Floats
-from livefit.core.readings import text
+from livefit.core.numerics.arrays import Floats
 from livefit.files.cells import folded
 from livefit.files.hints import Hints
 from livefit.files.problems import ColumnError, FileError, LeftOut
@@ -78,7 +78,7 @@ def apply(
     require_outputs([output], [model, file])
     waiting.announce_compiling()
     saved, source, form = _load(model, bool(by)), Source(file), Hints(**hints)
-    shape: Model = saved._model
+    shape: Model = saved._stream.model
     table = open_table(source, [*(x or shape.x_names), y or shape.y_name, *by], form)
     present, target = _plan(table, shape, x, y, solve)
     timed = shape.labels.time_column if shape.p > 1 else 0
@@ -103,7 +103,7 @@ def apply(
                 if j == shape.labels.time_column:
                     known[j] = epoch.in_seconds(known[j])
             added = asked.of(known, keys)
-            truth = shape.readable(known[target], target) if target in known else None
+            truth = shape.terms.readable(known[target], target) if target in known else None
             score.add(added, truth, block.lines)
             if target == shape.labels.time_column:
                 added |= {end: as_times(added[end]) for end in ("value", "lower", "upper")}
@@ -129,7 +129,7 @@ def apply(
 
 def _load(model: Any, keyed: bool) -> Any:
     from livefit.core.states import codec
-    from livefit.core.states.fleet_state import FleetState
+    from livefit.core.states.fleet import FleetState
 
     data = model.read(2**31)
     try:

@@ -13,9 +13,9 @@ import click
 from click import option
 
 from livefit.cli.moments import from_text
-from livefit.core import transforms
 from livefit.core.inputs import durations
-from livefit.core.inputs.arguments import INFERENCES, check_level
+from livefit.core.inputs.arguments import INFERENCES, Inference, check_level
+from livefit.core.numerics import transforms
 from livefit.core.options import Options
 from livefit.files.hints import Hints
 
@@ -248,9 +248,9 @@ class Questions(NamedTuple):
     direction: str | None = None
     within: float | None = None
     given: list[tuple[str, Any]] | None = None
-    interval: str | None = None
+    interval: Any = None
     level: float = 0.95
-    inference: str = "classical"
+    inference: Inference = "classical"
     as_json: bool = False
 
     def require_use(self, fleet: bool) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from livefit.cli import flags
-from livefit.core.readings.text import printable
+from livefit.core.display.text import printable
 from livefit.errors import ServerError
 
 

@@ -102,12 +102,12 @@ def demo(pause: float, seconds: float | None) -> None:
 
 
 def _feed_page(client: "livefit.Client", url: str, seconds: float) -> None:
-    from livefit.cli import lively
+    from livefit.cli import simulation
 
     click.echo(
         f"\nNow feeding a drifting sensor, a filling disk and a pump. Ctrl-C ends it.\n{url}"
     )
     with contextlib.suppress(KeyboardInterrupt):
-        for step, _ in enumerate(lively.feed(client)):
-            if step * lively.STEP >= seconds:
+        for step, _ in enumerate(simulation.feed(client)):
+            if step * simulation.STEP >= seconds:
                 break

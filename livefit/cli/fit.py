@@ -15,12 +15,14 @@ import numpy as np
 import livefit
 from livefit.cli import arguments, moments, waiting
 from livefit.cli.arguments import Questions
+from livefit.core.numerics.screening import REASONS, SKIP_REASONS
 from livefit.files.hints import Hints
 from livefit.files.problems import LeftOut
 
 if TYPE_CHECKING:
     from livefit.core.inputs.rows import Rows
-    from livefit.core.layout import Ints
+    from livefit.core.local import LocalStream
+    from livefit.core.numerics.arrays import Ints
 
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 _EPILOG = """\b
@@ -70,7 +72,7 @@ def fit(
     require_outputs([plot, trace, save], [file])
     if plot:
         os.environ["MPLBACKEND"] = "agg"
-        importlib.import_module("livefit.core.readings.plots")  # If it is absent, say so now.
+        importlib.import_module("livefit.core.display.plots")  # If it is absent, say so now.
     source, left_out = Source(file), LeftOut()
     batches = waiting.read_ahead(RowReader(source, Choice(**choice), Hints(**hints), left_out))
     waiting.announce_compiling()
@@ -83,15 +85,15 @@ def fit(
         learn = (
             _tracer(fitted, traced, questions.level)
             if traced
-            else lambda rows, _: fitted._submit(rows)
+            else lambda rows, _: fitted._stream.submit(rows)
         )
-        skips = _Skips(fitted, options, left_out)
+        skips = _Skips(fitted._stream, left_out)
         for rows, lines in waiting.with_progress(chain([first], batches), source):
-            require_times(fitted._model, rows)
+            require_times(fitted._stream.model, rows)
             learn(rows, lines)
             skips.note(rows, lines)
         skips.finish()
-        answers.require_time_axis(fitted._model, questions)
+        answers.require_time_axis(fitted._stream.model, questions)
         _require_coefficients(fitted, is_fleet, left_out)
     with replacing(save, "wb") as saved:
         if saved:
@@ -194,12 +196,12 @@ def _tracer(regression: Any, file: Any, level: float) -> Any:
     writer = CsvWriter(file)
 
     def learn(rows: "Rows", lines: "Ints") -> None:
-        traced, model = regression._trace(rows, None, level), regression._model
+        traced, model = regression._trace(rows, None, level), regression._stream.model
         x = [*rows.x.T]
         if (j := rows.labels.time_column) is not None:
             x[j] = as_times(x[j])
         named = [("line", lines), *zip(model.x_names, x, strict=True), (model.y_name, rows.y)]
-        terms = ("(Intercept)", *model.term_names)[not model.options.intercept :]
+        terms = model.terms.coefficient_names
         for name, column in traced.items():
             named += (
                 [(name, column)]
@@ -212,29 +214,20 @@ def _tracer(regression: Any, file: Any, level: float) -> Any:
 
 
 class _Skips:
-    """Finds the first line of each kind of row that the regression itself skips."""
+    """Finds the first line of each kind of row that screening skips, and counts every kind."""
 
-    def __init__(self, fitted: Any, options: dict[str, Any], left_out: LeftOut) -> None:
-        self._fitted, self._left_out = fitted, left_out
-        self._options = {
-            k: v for k, v in options.items() if k not in ("alarm_level", "restart_after")
-        }
+    def __init__(self, stream: "LocalStream[Any]", left_out: LeftOut) -> None:
+        self._stream, self._left_out = stream, left_out
         self._lines: dict[str, list[int]] = {}
 
     def note(self, rows: "Rows", lines: "Ints") -> None:
-        import bisect
-
-        for reason in self._fitted._skipped().keys() - self._lines.keys():
-
-            def has(count: int, reason: str = reason) -> bool:
-                trial = type(self._fitted)(**self._options)
-                trial._submit(rows.cut(0, count + 1))
-                return reason in trial._skipped()
-
-            first = bisect.bisect_left(range(len(lines)), True, key=has)
-            self._lines[reason] = lines[first : first + 1].tolist()
+        if new := self._stream.skipped().keys() - self._lines.keys():
+            model, rows = self._stream.model.conform(rows)
+            reasons = model.terms.screen(model.batch(rows))[model.k + 1 + REASONS]
+            for reason in new:
+                self._lines[reason] = lines[reasons == SKIP_REASONS.index(reason)][:1].tolist()
 
     def finish(self) -> None:
-        for reason, count in self._fitted._skipped().items():
+        for reason, count in self._stream.skipped().items():
             said = "a --missing value" if reason == "missing" else reason.replace("_", " ")
             self._left_out.add(said, self._lines[reason], count)

@@ -14,8 +14,8 @@ import numpy as np
 
 from livefit.cli import arguments, flags, moments, waiting
 from livefit.cli.fit import for_rows, require_same_axis, require_times, why_no_coefficients
+from livefit.core.display.text import printable_lines
 from livefit.core.inputs.keys import Keys
-from livefit.core.readings.text import printable_lines
 from livefit.errors import AccessError
 from livefit.files.hints import Hints
 from livefit.files.problems import LeftOut

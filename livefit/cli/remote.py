@@ -10,7 +10,7 @@ import click
 import livefit
 from livefit.cli import arguments, flags
 from livefit.cli.arguments import Questions
-from livefit.core.readings import plain, text
+from livefit.core.display import json_text, text
 from livefit.errors import DamagedError
 
 _REDRAW = "\x1b[H\x1b[J"
@@ -59,7 +59,7 @@ def watch(stream: str, every: float, asked: dict[str, Any], server: dict[str, An
         for fit in found.watch(every, questions.inference):
             paragraphs, facts = answers.describe_fit(fit, questions)
             if questions.as_json or not sys.stdout.isatty():
-                click.echo(plain.as_json(facts))
+                click.echo(json_text.as_json(facts))
             else:
                 title = f"{text.printable(stream)}  (Ctrl-C ends)"
                 click.echo(_REDRAW + "\n\n".join(filter(None, [title, str(fit), *paragraphs])))

@@ -1,14 +1,14 @@
 """The asyncio client."""
 
 from collections.abc import Generator
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from livefit.client.connection import Connection
 from livefit.client.remote import RemoteFleet, Stream
 from livefit.client.transport import Transport
 from livefit.client.writer import RowWriter
 from livefit.core.inputs.values import check_unicode
-from livefit.core.options import Options
+from livefit.core.options import OptionArguments, Options, documents_options
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.calls import check_fleet_name, check_name, new_key
 from livefit.wire.model import model_from, options_to
@@ -22,8 +22,11 @@ class Client:
     def __init__(self, transport: Transport) -> None:
         self._connection = Connection(transport)
 
-    async def stream(self, name: str, *, producer: str | None = None, **options: Any) -> Stream:
-        """Open a stream, creating it if need be. It takes the options of a `Regression`.
+    @documents_options
+    async def stream(
+        self, name: str, *, producer: str | None = None, **options: Unpack[OptionArguments]
+    ) -> Stream:
+        """Open a stream, creating it if need be.
 
         With no options, an existing stream opens as it is; with any, they must be all of its own.
         A job that names its `producer` can ask for its `position` after a restart.
@@ -34,7 +37,10 @@ class Client:
         writer = self._writer(fleet if shared else name, producer, response)
         return await Stream(self._connection, name, writer, key if shared else None)._begin()
 
-    async def fleet(self, name: str, *, producer: str | None = None, **options: Any) -> RemoteFleet:
+    @documents_options
+    async def fleet(
+        self, name: str, *, producer: str | None = None, **options: Unpack[OptionArguments]
+    ) -> RemoteFleet:
         """As `stream`, for a fleet."""
         response = await self._open(pb.CreateFleetRequest(fleet=check_fleet_name(name)), options)
         writer = self._writer(name, producer, response)
@@ -54,6 +60,7 @@ class Client:
         return await self._listed(pb.ListStreamsRequest(prefix=prefix))
 
     async def fleets(self, prefix: str = "") -> list[str]:
+        """The names of the fleets, sorted."""
         return list(await self._listed(pb.ListStreamsRequest(prefix=prefix, fleets=True)))
 
     async def delete(self, name: str) -> None:
@@ -70,7 +77,7 @@ class Client:
         """Flush, then disconnect."""
         await self._connection.close()
 
-    async def _open(self, request: Any, options: dict[str, Any]) -> Any:
+    async def _open(self, request: Any, options: OptionArguments) -> Any:
         if options:
             given = [name for name, value in options.items() if value is not None]
             request.options.CopyFrom(options_to(Options.parse(options), given))

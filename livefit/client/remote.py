@@ -4,21 +4,22 @@ import contextlib
 import hashlib
 import inspect
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self, Unpack
 
 import numpy as np
 
 import livefit
 from livefit.client.connection import Connection
 from livefit.client.writer import RowWriter
-from livefit.core.inputs.arguments import check_inference, summary_of
-from livefit.core.inputs.goal import Goal
+from livefit.core.inputs.arguments import Inference, check_inference, summary_of
+from livefit.core.inputs.goal import Goal, GoalArguments
 from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.rows import Rows, parse_keyed_rows, parse_one_row, parse_rows
-from livefit.core.layout import Floats, sample_width
-from livefit.core.readings.results import Columns
+from livefit.core.numerics.arrays import Floats
+from livefit.core.statistics.results import Columns
+from livefit.core.statistics.trace import TraceColumn, trace_without_learning
 from livefit.errors import ServerError, UnreachableError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.calls import DEFAULT_WATCH_INTERVAL, check_seconds, new_key
@@ -30,8 +31,8 @@ from livefit.wire.table import table_from
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from livefit.core.readings.diagnostics import Diagnostics
-    from livefit.core.readings.fit import Fit
+    from livefit.core.diagnostics import Diagnostics
+    from livefit.core.fit import Fit
 
 _POLL_SECONDS = 10.0
 _SUMMARY_SECONDS = 60.0  # On top of the timeout: a summary can be large.
@@ -94,25 +95,25 @@ class Remote:
 
     async def position(self) -> int:
         """How many rows and merges of this named producer the server has. Go on from there."""
-        return int((await self._mark()).position)
+        return int((await self._progress()).position)
 
-    async def _mark(self, resume: bool = True) -> pb.GetPositionResponse:
+    async def _progress(self, resume: bool = True) -> pb.GetPositionResponse:
         sequence = self._writer.sequence
         if not sequence.named:
             raise ValueError("position needs a name for the producer: open this with producer=")
         await self._connection.flush(self._writer.name)
         before = sequence.position
         request = pb.GetPositionRequest(stream=self.name, named=sequence.named)
-        mark = await self._connection.transport.call(request)
+        progress = await self._connection.transport.call(request)
         moved_meanwhile = sequence.queued or sequence.position != before
-        if sequence.needs_position or not (moved_meanwhile or mark.position == before):
-            sequence.position = mark.position
-            sequence.needs_position = bool(mark.position and not resume)
-        return mark  # type: ignore[no-any-return]
+        if sequence.needs_position or not (moved_meanwhile or progress.position == before):
+            sequence.position = progress.position
+            sequence.needs_position = bool(progress.position and not resume)
+        return progress  # type: ignore[no-any-return]
 
     async def _begin(self) -> Self:
         if self._writer.sequence.named:
-            await self._mark(resume=False)
+            await self._progress(resume=False)
         return self
 
     async def reset(self) -> None:
@@ -180,7 +181,7 @@ class Stream(Remote):
     def _keyed(self, rows: Rows) -> Rows:
         return rows if self._key is None else rows.under(self._key)
 
-    async def fit(self, inference: str = "classical") -> "Fit":
+    async def fit(self, inference: Inference = "classical") -> "Fit":
         """The fit, with everything that this client added before."""
         request = pb.GetEstimateRequest(stream=self.name, inference=inference_to(inference))
         return _fit_from(await self._call(request), inference, self._checks)
@@ -192,19 +193,17 @@ class Stream(Remote):
         weight: Any = None,
         at: Any = None,
         *,
-        columns: Any = None,
+        columns: TraceColumn | Iterable[TraceColumn] | None = None,
         level: float = 0.95,
         learn: bool = True,
     ) -> Columns:
         """As `Regression.trace`, with `learn=False` only. The rows do not leave this process."""
-        from livefit.core.readings.frozen import frozen_trace
-
         if learn:
             raise ValueError(
                 "a stream on a server traces only with learn=False: use extend to learn"
             )
         rows = parse_rows(x, y, weight, at)
-        return frozen_trace(await self.fit(), rows, columns, level)
+        return trace_without_learning(await self.fit(), rows, columns, level)
 
     async def without(self, x: Any, y: Any, weight: Any = None) -> "Fit":
         """As `Regression.without`."""
@@ -213,32 +212,33 @@ class Stream(Remote):
 
     async def diagnostics(self) -> "Diagnostics":
         """As `Regression.diagnostics`. The sample is fetched, and the checks are made here."""
-        return livefit.Diagnostics(*await self._evidence("classical"))
+        return livefit.Diagnostics(*await self._with_sample("classical"))
 
     async def plot(
-        self, ax: Any = None, level: float = 0.95, inference: str = "classical"
+        self, ax: Any = None, level: float = 0.95, inference: Inference = "classical"
     ) -> "Figure":
         """As `Regression.plot`."""
-        from livefit.core.readings.plots import draw_fit
+        from livefit.core.display.plots import draw_fit
 
-        return draw_fit(*await self._evidence(inference), ax, level)
+        return draw_fit(*await self._with_sample(inference), ax, level)
 
-    async def _evidence(self, inference: str) -> tuple["Fit", Floats]:
+    async def _with_sample(self, inference: str) -> tuple["Fit", Floats]:
         request = pb.GetEstimateRequest(
             stream=self.name, inference=inference_to(inference), sample=True
         )
-        return _evidence_from(await self._call(request), inference)
+        return _fit_and_sample_from(await self._call(request), inference)
 
     def _checks(self) -> "Diagnostics | None":
+        """`diagnostics` by one blocking call. None if there is no sample, or no answer."""
         request = pb.GetEstimateRequest(stream=self.name, sample=True)
         try:
             response = self._connection.transport.call_now(request)
-        except ServerError:
+        except (ServerError, ValueError):
             return None
-        return livefit.Diagnostics(*_evidence_from(response, "classical"))
+        return livefit.Diagnostics(*_fit_and_sample_from(response, "classical"))
 
     def watch(
-        self, interval: float = DEFAULT_WATCH_INTERVAL, inference: str = "classical"
+        self, interval: float = DEFAULT_WATCH_INTERVAL, inference: Inference = "classical"
     ) -> AsyncIterator["Fit"]:
         """The current fit, then the latest after each change, at least `interval` seconds apart."""
         check_inference(inference)
@@ -271,13 +271,18 @@ class RemoteFleet(Remote):
     """A fleet on a server. Its members are the streams "<fleet>/<key>"."""
 
     async def add(self, key: str | int, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        """As `Fleet.add`."""
         await self._write(self._writer.put, x, y, weight, at, parse_key(key))
 
     async def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        """As `Fleet.extend`."""
         await self._send(parse_keyed_rows(keys, x, y, weight, at))
 
     async def table(
-        self, inference: str = "classical", time_to: Any = None, **forecast: Any
+        self,
+        inference: Inference = "classical",
+        time_to: Any = None,
+        **forecast: Unpack[GoalArguments],
     ) -> Columns:
         """As `Fleet.table`. It is read in pages, so rows may arrive between its first and last."""
         request = pb.GetFleetTableRequest(fleet=self.name, inference=inference_to(inference))
@@ -286,9 +291,8 @@ class RemoteFleet(Remote):
         return table_from(await self._connection.pages(request, self.name))
 
     async def keys(self) -> list[str]:
-        await self._call(
-            pb.GetModelRequest(stream=self.name)
-        )  # A deleted fleet is not an empty one.
+        """As `Fleet.keys`."""
+        await self._call(pb.GetModelRequest(stream=self.name))  # It raises if the fleet is gone.
         pages = await self._connection.pages(pb.ListStreamsRequest(prefix=f"{self.name}/"))
         return [stream.name.partition("/")[2] for page in pages for stream in page.streams]
 
@@ -310,6 +314,7 @@ class RemoteFleet(Remote):
         return sum(fleet.n for fleet in page.streams)
 
     async def remove(self, key: str | int) -> None:
+        """As `Fleet.remove`."""
         await self._call(
             pb.DeleteStreamRequest(stream=f"{self.name}/{parse_key(key)}", key=new_key())
         )
@@ -321,6 +326,6 @@ def _fit_from(
     return livefit.Fit(*estimate_from(response, inference), checks)  # The first use imports scipy.
 
 
-def _evidence_from(response: pb.GetEstimateResponse, inference: str) -> tuple["Fit", Floats]:
+def _fit_and_sample_from(response: pb.GetEstimateResponse, inference: str) -> tuple["Fit", Floats]:
     fit = _fit_from(response, inference)
-    return fit, np.asarray(response.sample).reshape(-1, sample_width(len(fit.x_names)))
+    return fit, np.asarray(response.sample).reshape(-1, fit._model.sample_width)

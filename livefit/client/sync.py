@@ -1,22 +1,26 @@
 """The blocking client. Each method is that of the asyncio one, run to its end."""
 
-from collections.abc import Coroutine, Iterator
+from collections.abc import Coroutine, Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
 
 from livefit.client import asynchronous, remote
 from livefit.client.transport import DEFAULT_TIMEOUT, BlockingTransport, Security
+from livefit.core.inputs.arguments import Inference
+from livefit.core.inputs.goal import GoalArguments
 from livefit.core.inputs.rows import Rows, fingerprint
 from livefit.core.model import Model
-from livefit.core.readings.results import Columns
+from livefit.core.options import OptionArguments, documents_options
+from livefit.core.statistics.results import Columns
+from livefit.core.statistics.trace import TraceColumn
 from livefit.errors import StorageError, UnreachableError
 from livefit.wire.calls import DEFAULT_ADDRESS, DEFAULT_WATCH_INTERVAL
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from livefit.core.readings.diagnostics import Diagnostics
-    from livefit.core.readings.fit import Fit
+    from livefit.core.diagnostics import Diagnostics
+    from livefit.core.fit import Fit
 
 Result = TypeVar("Result")
 Handle = TypeVar("Handle", bound=remote.Remote)
@@ -48,12 +52,23 @@ class Client:
     def __init__(self, client: asynchronous.Client) -> None:
         self._client = client
 
-    def stream(self, name: str, **options: Any) -> "Stream":
-        """Open a stream, creating it if need be. It takes the options of a `Regression`."""
-        return Stream(_run(self._client.stream(name, **options)))
+    @documents_options
+    def stream(
+        self, name: str, *, producer: str | None = None, **options: Unpack[OptionArguments]
+    ) -> "Stream":
+        """Open a stream, creating it if need be.
 
-    def fleet(self, name: str, **options: Any) -> "RemoteFleet":
-        return RemoteFleet(_run(self._client.fleet(name, **options)))
+        With no options, an existing stream opens as it is; with any, they must be all of its own.
+        A job that names its `producer` can ask for its `position` after a restart.
+        """
+        return Stream(_run(self._client.stream(name, producer=producer, **options)))
+
+    @documents_options
+    def fleet(
+        self, name: str, *, producer: str | None = None, **options: Unpack[OptionArguments]
+    ) -> "RemoteFleet":
+        """As `stream`, for a fleet."""
+        return RemoteFleet(_run(self._client.fleet(name, producer=producer, **options)))
 
     def get(self, name: str) -> "Stream | RemoteFleet":
         """Open a stream or a fleet that exists, or raise StreamNotFoundError."""
@@ -61,15 +76,19 @@ class Client:
         return Stream(found) if isinstance(found, remote.Stream) else RemoteFleet(found)
 
     def counts(self, prefix: str = "") -> dict[str, int]:
+        """The names of `streams`, each with its n."""
         return _run(self._client.counts(prefix))
 
     def fleets(self, prefix: str = "") -> list[str]:
+        """The names of the fleets, sorted."""
         return _run(self._client.fleets(prefix))
 
     def streams(self, prefix: str = "") -> list[str]:
+        """The names of the streams, members of fleets among them, sorted."""
         return _run(self._client.streams(prefix))
 
     def delete(self, name: str) -> None:
+        """Remove a stream, a member or a whole fleet."""
         _run(self._client.delete(name))
 
     def _exchange(self, requests: list[Any]) -> list[Any]:
@@ -83,9 +102,11 @@ class Client:
         return answers
 
     def flush(self) -> None:
+        """Wait until the server has acknowledged every row so far, or raise DeliveryError."""
         _run(self._client.flush())
 
     def close(self) -> None:
+        """Flush, then disconnect."""
         _run(self._client.close())
 
     def __enter__(self) -> Self:
@@ -108,6 +129,7 @@ class _Remote(Generic[Handle]):
         _run(self._remote.flush())
 
     def merge(self, other: Any) -> None:
+        """Add the rows of another of the same kind and options, here or on a server."""
         _run(self._remote.merge(other))
 
     def position(self) -> int:
@@ -115,14 +137,16 @@ class _Remote(Generic[Handle]):
         return _run(self._remote.position())
 
     def reset(self) -> None:
+        """Forget everything but the options."""
         _run(self._remote.reset())
 
     def to_bytes(self) -> bytes:
+        """The whole state, for `Regression.from_bytes` or `Fleet.from_bytes`."""
         return _run(self._remote.to_bytes())
 
     @property
     def _model(self) -> Model:
-        return self._remote._writer._model
+        return self._remote._writer.model
 
     def _send(self, rows: Rows) -> None:
         _run(self._remote._send(rows))
@@ -132,16 +156,16 @@ class _Remote(Generic[Handle]):
 
     def _beyond_position(self, batches: Iterator[Rows]) -> Iterator[Rows]:
         """Of all a named producer's rows, those that the server lacks. It must have the rest."""
-        mark = _run(self._remote._mark())
-        left, checksum = mark.position, 0
+        progress = _run(self._remote._progress())
+        left, checksum = progress.position, 0
         while left and (rows := next(batches, None)):
             old = self._model.conform(self._remote._keyed(rows.cut(0, left)))[1]
             left, checksum = left - len(old.y), fingerprint(old, checksum)
             if len(old.y) < len(rows.y):
                 batches = chain([rows.cut(len(old.y), len(rows.y))], batches)
-        if left or checksum != mark.checksum:
+        if left or checksum != progress.checksum:
             raise ValueError(
-                f"the {mark.position:,} rows that were sent before have changed, or other "
+                f"the {progress.position:,} rows that were sent before have changed, or other "
                 "columns were chosen, so nothing was sent. Delete the stream to start over, or "
                 "if this is another file, give it a name of its own with --producer"
             )
@@ -159,6 +183,7 @@ class Stream(_Remote[remote.Stream]):
         self._connection, self._add = stream._connection, stream._add
 
     def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        """As `Regression.add`. The point is buffered, and sent within 50 ms."""
         outbox = self._connection.outbox
         if not (outbox.full or outbox.failures):
             try:  # A coroutine would cost more than the point.
@@ -168,25 +193,43 @@ class Stream(_Remote[remote.Stream]):
         return _run(self._remote.add(x, y, weight, at))
 
     def extend(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        """As `Regression.extend`."""
         _run(self._remote.extend(x, y, weight, at))
 
-    def fit(self, inference: str = "classical") -> "Fit":
+    def fit(self, inference: Inference = "classical") -> "Fit":
+        """The fit, with everything that this client added before."""
         return _run(self._remote.fit(inference))
 
-    def trace(self, x: Any, y: Any, weight: Any = None, at: Any = None, **keywords: Any) -> Columns:
-        return _run(self._remote.trace(x, y, weight, at, **keywords))
+    def trace(
+        self,
+        x: Any,
+        y: Any,
+        weight: Any = None,
+        at: Any = None,
+        *,
+        columns: TraceColumn | Iterable[TraceColumn] | None = None,
+        level: float = 0.95,
+        learn: bool = True,
+    ) -> Columns:
+        """As `Regression.trace`, with `learn=False` only. The rows do not leave this process."""
+        return _run(self._remote.trace(x, y, weight, at, columns=columns, level=level, learn=learn))
 
     def without(self, x: Any, y: Any, weight: Any = None) -> "Fit":
+        """As `Regression.without`."""
         return _run(self._remote.without(x, y, weight))
 
     def diagnostics(self) -> "Diagnostics":
+        """As `Regression.diagnostics`."""
         return _run(self._remote.diagnostics())
 
-    def plot(self, ax: Any = None, level: float = 0.95, inference: str = "classical") -> "Figure":
+    def plot(
+        self, ax: Any = None, level: float = 0.95, inference: Inference = "classical"
+    ) -> "Figure":
+        """As `Regression.plot`."""
         return _run(self._remote.plot(ax, level, inference))
 
     def watch(
-        self, interval: float = DEFAULT_WATCH_INTERVAL, inference: str = "classical"
+        self, interval: float = DEFAULT_WATCH_INTERVAL, inference: Inference = "classical"
     ) -> Iterator["Fit"]:
         """The current fit, then the latest after each change, at least `interval` seconds apart."""
         fits = self._remote.watch(interval, inference)
@@ -196,23 +239,36 @@ class Stream(_Remote[remote.Stream]):
 
         return iter(lambda: _run(following()), None)
 
+    def _checks(self) -> "Diagnostics | None":
+        return self._remote._checks()
+
 
 class RemoteFleet(_Remote[remote.RemoteFleet]):
     """A fleet on a server, with the methods of a `Fleet`."""
 
     def add(self, key: str | int, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        """As `Fleet.add`."""
         _run(self._remote.add(key, x, y, weight, at))
 
     def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        """As `Fleet.extend`."""
         _run(self._remote.extend(keys, x, y, weight, at))
 
-    def table(self, inference: str = "classical", time_to: Any = None, **forecast: Any) -> Columns:
+    def table(
+        self,
+        inference: Inference = "classical",
+        time_to: Any = None,
+        **forecast: Unpack[GoalArguments],
+    ) -> Columns:
+        """As `Fleet.table`."""
         return _run(self._remote.table(inference, time_to, **forecast))
 
     def keys(self) -> list[str]:
+        """As `Fleet.keys`."""
         return _run(self._remote.keys())
 
     def remove(self, key: str | int) -> None:
+        """As `Fleet.remove`."""
         _run(self._remote.remove(key))
 
     __delitem__ = remove

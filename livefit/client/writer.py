@@ -1,44 +1,42 @@
 """Validate the rows of one stream or fleet as the core does, and put them in the outbox."""
 
+import threading
 from typing import Any
 
 from livefit.client.outbox import Outbox
-from livefit.core.inputs.intake import PointIntake
+from livefit.core.buffer import RowBuffer
 from livefit.core.inputs.rows import Rows
 from livefit.core.model import Model
 from livefit.wire.rows import batches, request_head
 
 
-class RowWriter(PointIntake):
+class RowWriter(RowBuffer):
     """Buffers single points, and stays in the set `buffering` until they are in the outbox."""
 
     def __init__(self, name: str, producer: str | None, model: Model) -> None:
-        self.name, self._producer, self._model = name, producer, model
+        self.name, self._producer, self.model = name, producer, model
 
     def attach(self, outbox: Outbox, buffering: "set[RowWriter]") -> None:
         """Start to write to this outbox, with an empty buffer."""
-        super().__init__(self._model)
+        super().__init__(self.model, threading.RLock())
         self._outbox, self._buffering = outbox, buffering
         self.sequence = outbox.sequence(self.name, self._producer)
         self._announced = False
         self._head: tuple[Any, bytes] = None, b""
 
-    put = PointIntake._put
-    submit = PointIntake._submit
-
     def flush(self) -> None:
         """Move the buffered points to the outbox."""
-        with self._lock:
-            self._drain()
+        with self.lock:
+            self.drain()
             self._announced = False
             self._outbox.stop_expecting(id(self))
             self._buffering.discard(self)
 
     def set_model(self, model: Model) -> None:
         """Validate later rows against this model, which the server has just sent."""
-        with self._lock:
-            self._drain()
-            self._model = model
+        with self.lock:
+            self.drain()
+            self.model = model
 
     def require_position(self) -> None:
         if self.sequence.needs_position:

@@ -1,122 +1,118 @@
 """Many regressions with the same options, in this process."""
 
-import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self, Unpack
 
-from livefit.core.holder import Holder
-from livefit.core.inputs.arguments import Summarised, check_inference, summary_of
-from livefit.core.inputs.goal import Goal
+from livefit.core.inputs.arguments import Inference, Summarised, check_inference, summary_of
+from livefit.core.inputs.goal import Goal, GoalArguments
 from livefit.core.inputs.keys import parse_key
-from livefit.core.inputs.rows import parse_keyed_rows, parse_rows
-from livefit.core.readings.fit import Fit
-from livefit.core.readings.results import Columns
+from livefit.core.inputs.rows import parse_keyed_rows
+from livefit.core.local import LocalStream
+from livefit.core.model import Model
+from livefit.core.options import OptionArguments, Options, documents_options
 from livefit.core.regression import Regression
-from livefit.core.single import LateChecks, Single
 from livefit.core.states import codec
-from livefit.core.states.fleet_state import FleetState
-from livefit.core.states.kinds import check_merge, new_fleet
-from livefit.core.states.state import State
+from livefit.core.states.fleet import FleetState
+from livefit.core.states.kinds import new_fleet
+from livefit.core.statistics.results import Columns
 
 
-class Fleet(Holder[FleetState]):
-    """A regression for each key. It takes the options of a `Regression`.
+@documents_options
+class Fleet:
+    """A regression for each key: `fleet[key]` is that member.
 
     Keys are text or integers, and 7 is "7". A member appears with its first row.
     """
 
-    _is_fleet = True
-    _new_state = staticmethod(new_fleet)
-    _decode = staticmethod(codec.decode_fleet)
+    def __init__(self, **options: Unpack[OptionArguments]) -> None:
+        self._stream = LocalStream(new_fleet(Model.blank(Options.parse(options, fleet=True))))
 
     def add(self, key: str | int, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
-        self._put(x, y, weight, at, parse_key(key))
+        """As `Regression.add`, for the member with this key."""
+        self._stream.put(x, y, weight, at, parse_key(key))
 
     def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         """As `Regression.extend`, with a key for each row, in any order."""
-        self._submit(parse_keyed_rows(keys, x, y, weight, at))
+        self._stream.submit(parse_keyed_rows(keys, x, y, weight, at))
 
-    def table(self, inference: str = "classical", time_to: Any = None, **forecast: Any) -> Columns:
+    def table(
+        self,
+        inference: Inference = "classical",
+        time_to: Any = None,
+        **forecast: Unpack[GoalArguments],
+    ) -> Columns:
         """The figures of every member, in order of key, as columns for pandas or polars.
 
         With `time_to`, also when each will reach that value; the keywords are `Fit.time_to`'s.
         """
         check_inference(inference)
         goal = Goal.parse(time_to, forecast)
-        with self._current() as state:
-            return state.table(state.keys(), inference, goal)
+        with self._stream.lock:
+            fleet: FleetState = self._stream.current()
+            return fleet.table(fleet.keys(), inference, goal)
 
     def keys(self) -> list[str]:
-        with self._current() as state:
-            return state.keys().copy()
+        """The keys of the members, sorted."""
+        return self._stream.read(None, lambda fleet: list(fleet.keys()))
 
     def remove(self, key: str | int) -> None:
-        with self._current() as state:
-            self._change(state.remove, parse_key(key))
+        """Remove a member. Raises KeyError if there is none."""
+        self._stream.change(lambda fleet: fleet.remove(parse_key(key)))
+
+    def merge(self, other: Summarised) -> None:
+        """Add the rows of another fleet with the same options, here or on a server."""
+        if isinstance(other, Fleet):
+            self._stream.merge(None, other._stream.read(None, FleetState.copy))
+        else:
+            self._stream.merge(None, codec.decode_fleet(summary_of(other)))
+
+    def reset(self) -> None:
+        """Remove every member, and keep the options."""
+        self._stream.reset()
+
+    def to_bytes(self) -> bytes:
+        """The whole state, in a form that later releases also read."""
+        return self._stream.read(None, codec.encode)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """The fleet that `to_bytes` saved. Raises ValueError if the bytes are not that."""
+        (fleet := cls.__new__(cls))._stream = LocalStream(codec.decode_fleet(data))
+        return fleet
 
     __delitem__ = remove
 
     def __getitem__(self, key: str | int) -> "Member":
-        with self._current() as state:
-            state.require(parse_key(key))
+        self._stream.read(parse_key(key), id)  # It raises KeyError if there is no such member.
         return Member(self, parse_key(key))
 
     def __contains__(self, key: str | int) -> bool:
-        with self._current() as state:
-            return parse_key(key) in state.members
+        return self._stream.read(None, lambda fleet: parse_key(key) in fleet.members)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.keys())
 
     def __len__(self) -> int:
-        with self._current() as state:
-            return len(state.members)
+        return self._stream.read(None, lambda fleet: len(fleet.members))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_bytes, (self.to_bytes(),)
 
     def __repr__(self) -> str:
-        return self._described(f"members={len(self)}")
+        options = self._stream.model.options.listed(fleet=True)
+        return f"<{type(self).__name__} members={len(self)}{options}>"
 
 
-class Member(Single):
-    """One regression of a fleet, with the methods of a `Regression`. A copy is a `Regression`."""
+class Member(Regression):
+    """One regression of a fleet, under its `key`. A copy of it is a `Regression`."""
 
     def __init__(self, fleet: Fleet, key: str) -> None:
-        self._fleet, self.key = fleet, key
-
-    def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
-        self._fleet._put(x, y, weight, at, self.key)
-
-    def extend(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
-        self._fleet._submit(parse_rows(x, y, weight, at).under(self.key))
-
-    def fit(self, inference: str = "classical") -> Fit:
-        check_inference(inference)
-        with self._fleet._current() as state:
-            member = state.member(self.key)
-            return Fit(*member.snapshot(inference), LateChecks(self._fleet, self.key, member))
-
-    def merge(self, other: Summarised) -> None:
-        theirs = codec.decode_state(summary_of(other))
-        with self._fleet._current() as state:
-            check_merge(state.member(self.key), theirs, time.time())
-            self._fleet._change(state.merge_member, self.key, theirs)
+        self._fleet, self._stream = fleet, fleet._stream
+        self.key = self._key = key
 
     def reset(self) -> None:
         """Forget this member's rows. It stays in the fleet."""
-        with self._fleet._current() as state:
-            self._fleet._change(state.member(self.key).clear)
-
-    def to_bytes(self) -> bytes:
-        with self._fleet._current() as state:
-            return codec.encode(state.member(self.key))
-
-    @property
-    def _holder(self) -> Fleet:
-        return self._fleet
-
-    def _own(self, whole: FleetState, create: bool = False) -> State:
-        if create:
-            whole.enrol([self.key])
-        return whole.member(self.key)
+        self._stream.change(lambda fleet: fleet.member(self.key).clear())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Regression.from_bytes, (self.to_bytes(),)

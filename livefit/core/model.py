@@ -1,21 +1,26 @@
 """What is being fitted: the options, and what the first rows showed of the predictors."""
 
 import dataclasses
-import math
 import reprlib
 import time
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from livefit.core import estimate, layout, transforms
 from livefit.core.inputs import epoch
 from livefit.core.inputs.rows import UNLABELLED, ColumnNames, Labels, Rows
-from livefit.core.layout import Floats
-from livefit.core.options import MAX_PREDICTORS, UNBOUNDED, Options, check_labels, most_window_rows
+from livefit.core.numerics import estimate
+from livefit.core.numerics.arrays import LARGEST, Floats
+from livefit.core.numerics.screening import KEPT_COLUMNS, Batch
+from livefit.core.options import MAX_PREDICTORS, Options, check_labels, most_window_rows
+from livefit.core.terms import Terms, terms_of
 
 _FREE_IN_A_MERGE = ("x_names", "y_name", "alarm_level", "restart_after", "sample", "robust")
-_NOTATION = {None: "{}", "square": "{}^2", "reciprocal": "1/{}"}
+_ABSENT = np.empty(0)
+
+
+def _derived() -> Any:
+    return dataclasses.field(init=False, compare=False, repr=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,20 +29,29 @@ class Model:
     predictors: int = 0  # 0 until the options or the first row say.
     labels: Labels = UNLABELLED
 
-    p: int = dataclasses.field(init=False)
-    k: int = dataclasses.field(init=False)
+    # These follow from those. They are read for every point, and plain attributes are quickest.
+    p: int = _derived()
+    k: int = _derived()
+    x_names: tuple[str, ...] = _derived()
+    y_name: str = _derived()
+    terms: Terms = _derived()
+    offsets: tuple[int, ...] = _derived()  # Of the parts of an estimate.
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "p", self.predictors or 1)
-        object.__setattr__(self, "k", self.p * self.options.degree)
+        options, labels, p = self.options, self.labels, self.predictors or 1
+        numbered = tuple(f"x{j + 1}" for j in range(p)) if p > 1 else ("x",)
+        x_names, y_name = (
+            options.x_names or labels.x_names or numbered,
+            options.y_name or labels.y_name or "y",
+        )
+        terms = terms_of(options, tuple(x_names), y_name)
+        derived = p, terms.k, tuple(x_names), y_name, terms, estimate.offsets(p, terms.k)
+        for field, value in zip(dataclasses.fields(self)[3:], derived, strict=True):
+            object.__setattr__(self, field.name, value)
 
     @classmethod
     def blank(cls, options: Options) -> "Model":
         return cls(options, options.predictors())
-
-    @cached_property
-    def offsets(self) -> tuple[int, ...]:
-        return estimate.offsets(self.p, self.k)
 
     def admit(self, p: int, labels: Labels) -> tuple["Model", list[int] | None]:
         """The model that also describes such rows, and their columns' order if it is not ours."""
@@ -94,8 +108,9 @@ class Model:
         """With every time in seconds, by the rule of `epoch`."""
         if rows.at is not None and not epoch.are_seconds(rows.at):
             rows = rows._replace(at=epoch.in_seconds(rows.at))
-        x = self.x_in_seconds(rows.x)
-        return rows if x is rows.x else rows._replace(x=x)
+        if self.labels.time_column is None or (x := self.x_in_seconds(rows.x)) is rows.x:
+            return rows
+        return rows._replace(x=x)
 
     def x_in_seconds(self, x: Floats) -> Floats:
         j = self.labels.time_column
@@ -147,90 +162,40 @@ class Model:
             raise ValueError("other must have its predictors in the same order to be merged")
         return model
 
-    @cached_property
-    def rules(self) -> Floats:
-        """The screening rules for the kernels: see `layout`."""
-        options = self.options
-        sentinels = set(options.missing)
-        # A float32 column holds -9.99 as another number than the one that the caller wrote.
-        sentinels |= {
-            float(np.float32(value)) for value in sentinels if 1e-37 < abs(value) < 3.4028236e38
-        }
-        rules = np.empty((self.p + 1, layout.SENTINELS + len(sentinels)))
-        chosen = (*self.x_transforms, options.y_transform)
-        rules[:, layout.TRANSFORM] = [transforms.NAMES.index(name) for name in chosen]
-        rules[:-1, layout.OFFSET], rules[-1, layout.OFFSET] = options.x_offset, 0
-        rules[:-1, layout.LOW : layout.HIGH + 1] = options.x_range or UNBOUNDED
-        rules[-1, layout.LOW : layout.HIGH + 1] = options.y_range
-        rules[:, layout.SENTINELS :] = list(sentinels)
-        return rules
-
     def horizon(self, now: float) -> float:
         """The latest time that a row may have if it arrives now."""
-        return min(now + self.options.lead, layout.LARGEST) if now else layout.LARGEST
+        return min(now + self.options.lead, LARGEST)
 
-    @cached_property
-    def is_plain_line(self) -> bool:
-        """Whether there is one term, and every sane value passes as it is."""
-        return self.k == 1 and self.rules.tolist() == [[0, 0, *UNBOUNDED]] * 2
+    def batch(self, rows: Rows) -> Batch:
+        """The rows as the kernels take them."""
+        x, y, weight, at, labels, _, received = rows
+        if at is None:
+            at = _ABSENT if labels.time_column is None else x[:, labels.time_column]
+        horizon = self.horizon(received) if received else LARGEST
+        return tuple.__new__(Batch, (x, y, _ABSENT if weight is None else weight, at, horizon))
 
-    @np.errstate(all="ignore")
-    def scaled(self, raw: Floats, column: int, is_reading: bool = True) -> Floats:
-        """A raw predictor, or y if `column` is -1, as it is fitted. NaN if it has no such value.
+    @property
+    def most_kept_rows(self) -> int:
+        """How many raw rows one regression may keep, in its window or else in its sample."""
+        if not self.options.window:
+            return self.options.sample
+        return most_window_rows(self.p) if self.options.by_time else int(self.options.memory)
 
-        Only a reading can be one of the `missing` values: a threshold is a number like any other.
-        """
-        rule = self.rules[column]
-        fitted = transforms.apply(int(rule[layout.TRANSFORM]), raw - rule[layout.OFFSET])
-        usable = (abs(raw) <= layout.LARGEST) & (abs(fitted) <= layout.LARGEST)
-        for sentinel in rule[layout.SENTINELS :] if is_reading else ():
-            usable &= raw != sentinel
-        return np.where(usable, fitted, math.nan)
+    @property
+    def sample_width(self) -> int:
+        """A row of a sample is a raw row, the usable row before it, and its place."""
+        return 2 * (self.p + KEPT_COLUMNS) + 1
 
-    def readable(self, raw: Floats, column: int) -> Floats:
-        """Raw values as they are, but NaN where a fit would skip them."""
-        low, high = self.rules[column, layout.LOW : layout.HIGH + 1]
-        usable = (low <= raw) & (raw <= high) & ~np.isnan(self.scaled(raw, column))
-        return np.where(usable, raw, math.nan)
-
-    @np.errstate(all="ignore")
-    def terms(self, x: Floats) -> Floats:
-        """The (n, k) terms of (n, p) raw predictors."""
-        columns = [self.scaled(x[:, j], j) for j in range(self.p)]
-        for _ in range(self.options.degree - 1):
-            columns.append(columns[-1] * columns[0])
-        return np.array(columns).T
-
-    @cached_property
-    def x_transforms(self) -> tuple[str | None, ...]:
-        chosen = self.options.x_transform or (None,)
-        return chosen * self.p if len(chosen) == 1 else chosen
-
-    @cached_property
-    def x_names(self) -> tuple[str, ...]:
-        numbered = tuple(f"x{j + 1}" for j in range(self.p)) if self.p > 1 else ("x",)
-        return self.options.x_names or self.labels.x_names or numbered
-
-    @cached_property
-    def y_name(self) -> str:
-        return self.options.y_name or self.labels.y_name or "y"
-
-    @cached_property
-    def response_name(self) -> str:
-        return _notate(self.options.y_transform, self.y_name)
-
-    @cached_property
-    def term_names(self) -> tuple[str, ...]:
-        names, offset = self.x_names, self.options.x_offset
-        if offset:
-            names = (f"({names[0]} {'-' if offset > 0 else '+'} {abs(offset):.15g})",)
-        first = tuple(map(_notate, self.x_transforms, names))
-        base = f"({first[0]})" if self.x_transforms[0] in ("square", "reciprocal") else first[0]
-        return (*first, *(f"{base}^{power}" for power in range(2, self.options.degree + 1)))
-
-
-def _notate(transform: str | None, name: str) -> str:
-    return _NOTATION.get(transform, f"{transform}({{}})").format(name)
+    @property
+    def without_parts(self) -> "Model":
+        """The same fit, with no alarms, sample or blocks beside it."""
+        off: dict[str, Any] = {
+            "alarm_level": None,
+            "restart_after": None,
+            "sample": 0,
+            "robust": False,
+        }
+        return dataclasses.replace(self, options=dataclasses.replace(self.options, **off))
 
 
 def _count(predictors: int) -> str:

@@ -1,19 +1,21 @@
 """The options of a regression, checked and put in one normal form."""
 
 import dataclasses
+import inspect
 import math
 import reprlib
-from collections.abc import Callable, Iterable
-from datetime import timedelta
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, timedelta
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 
-from livefit.core import transforms
 from livefit.core.inputs import durations, values
-from livefit.core.layout import HELD_COLUMNS, LARGEST
+from livefit.core.numerics import transforms
+from livefit.core.numerics.arrays import LARGEST
+from livefit.core.numerics.screening import KEPT_COLUMNS
 
 MAX_PREDICTORS = 64
 MAX_DEGREE = 5
@@ -24,6 +26,7 @@ MAX_RUN = 100
 _DEFAULT_ALARM_LEVEL = 0.999
 _MAX_WINDOW_VALUES = 40_000_000
 
+Documented = TypeVar("Documented")
 Range = tuple[float, float]
 UNBOUNDED = (-LARGEST, LARGEST)
 _FLEET_DEFAULTS = {"sample": 0, "robust": False}
@@ -147,37 +150,84 @@ def _is_number(value: Any) -> bool:
 
 
 def most_window_rows(p: int) -> int:
-    return _MAX_WINDOW_VALUES // (p + HELD_COLUMNS)
+    return _MAX_WINDOW_VALUES // (p + KEPT_COLUMNS)
 
 
-def _option(default: Any, parse: Callable[[Any, str], Any]) -> Any:
-    return dataclasses.field(default=default, metadata={"parse": parse})
+def _option(default: Any, parse: Callable[[Any, str], Any], help: str) -> Any:
+    return dataclasses.field(default=default, metadata={"parse": parse, "help": help})
+
+
+Transform: TypeAlias = Literal["log", "log10", "sqrt", "cbrt", "square", "reciprocal"]
+Duration: TypeAlias = str | timedelta | np.timedelta64
+Number: TypeAlias = float | np.number[Any]
+Value: TypeAlias = Number | date | np.datetime64
+
+
+class OptionArguments(TypedDict, total=False):
+    """The options as a caller gives them. None stands for the default."""
+
+    intercept: bool | None
+    x_names: str | Iterable[str] | None
+    y_name: str | None
+    x_transform: Transform | Iterable[Transform | None] | None
+    y_transform: Transform | None
+    degree: int | None
+    x_offset: Value | None
+    missing: Number | Iterable[Number] | None
+    x_range: Iterable[Value | Iterable[Value | None] | None] | None
+    y_range: Iterable[Number | None] | None
+    window: int | Duration | None
+    half_life: float | Duration | None
+    max_lead: float | Duration | None
+    alarm_level: float | None
+    restart_after: int | None
+    sample: int | None
+    robust: bool | None
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """In `x_transform` and `x_range`, one entry serves every predictor."""
+    """The same in normal form. In `x_transform` and `x_range`, one entry serves every predictor."""
 
-    intercept: bool = _option(True, _flag)
-    x_names: tuple[str, ...] = _option((), check_labels)
-    y_name: str | None = _option(None, check_label)
-    x_transform: tuple[str | None, ...] = _option((), _transforms)
-    y_transform: str | None = _option(None, _transform)
-    degree: int = _option(1, _whole(1, MAX_DEGREE))
-    x_offset: float = _option(0.0, _offset)
-    missing: tuple[float, ...] = _option((), _sentinels)
-    x_range: tuple[Range, ...] = _option((), _ranges)
-    y_range: Range = _option(UNBOUNDED, _range)
-    window: int | timedelta | None = _option(None, _window)
-    half_life: float | timedelta | None = _option(None, _half_life)
-    max_lead: timedelta = _option(timedelta(hours=1), _lead)
-    alarm_level: float | None = _option(None, _alarm_level)
-    restart_after: int | None = _option(None, _whole(1, MAX_RUN))
-    sample: int = _option(1000, _whole(0, MAX_SAMPLE))
-    robust: bool = _option(True, _flag)
+    # fmt: off
+    intercept: bool = _option(True, _flag,
+        "False fits through the origin.")
+    x_names: tuple[str, ...] = _option((), check_labels,
+        "A label for each predictor. By default the names come from the data.")
+    y_name: str | None = _option(None, check_label,
+        "A label for the response.")
+    x_transform: tuple[str | None, ...] = _option((), _transforms,
+        "As y_transform: one for all predictors, or a list with one or None for each.")
+    y_transform: str | None = _option(None, _transform,
+        '"log", "log10", "sqrt", "cbrt", "square" or "reciprocal". Rows still hold raw values.')
+    degree: int = _option(1, _whole(1, MAX_DEGREE),
+        "Fit a polynomial in the one predictor, up to degree 5.")
+    x_offset: float = _option(0.0, _offset,
+        "A number or timestamp to subtract from the one predictor.")
+    missing: tuple[float, ...] = _option((), _sentinels,
+        'One value or several that mean "no reading", such as -200.')
+    x_range: tuple[Range, ...] = _option((), _ranges,
+        "As y_range: one for all predictors, or a list with one for each.")
+    y_range: Range = _option(UNBOUNDED, _range,
+        "Skip the rows outside (low, high). None leaves an end open.")
+    window: int | timedelta | None = _option(None, _window,
+        'Fit only the last so many rows, or a time such as "15m".')
+    half_life: float | timedelta | None = _option(None, _half_life,
+        'Halve the weight of a row over so many later rows, or a time such as "1h".')
+    max_lead: timedelta = _option(timedelta(hours=1), _lead,
+        'With either in time, how far ahead of the clock a row may be dated. Default "1h".')
+    alarm_level: float | None = _option(None, _alarm_level,
+        "Count the rows outside the prediction interval of this level, such as 0.999.")
+    restart_after: int | None = _option(None, _whole(1, MAX_RUN),
+        "Start afresh after so many alarms in a row on one side.")
+    sample: int = _option(1000, _whole(0, MAX_SAMPLE),
+        "The rows to keep for checks and plots. Default 1000, and in a fleet 0.")
+    robust: bool = _option(True, _flag,
+        "Keep what robust inference needs. Default True, and in a fleet False.")
+    # fmt: on
 
     @classmethod
-    def parse(cls, given: dict[str, Any], fleet: bool = False) -> "Options":
+    def parse(cls, given: Mapping[str, Any], fleet: bool = False) -> "Options":
         """Check a caller's keyword arguments. None stands for the default."""
         for name in given.keys() - _PARSERS.keys():
             raise TypeError(
@@ -210,10 +260,31 @@ class Options:
         length = self.window or self.half_life or 0
         return length.total_seconds() if isinstance(length, timedelta) else float(length)
 
-    @property
-    def detailed(self) -> bool:
+    @cached_property
+    def has_parts(self) -> bool:
         """Whether there are blocks or a sample to keep beside the summary."""
         return bool(self.sample or (self.robust and not self.half_life)) and not self.window
+
+    @cached_property
+    def sample_bounds_rows(self) -> bool:
+        """Whether there is a sample, and no more raw rows are kept than it holds."""
+        return bool(self.sample) and not (
+            self.window and (self.by_time or self.memory > self.sample)
+        )
+
+    def refusal_of(self, inference: str) -> str | None:
+        """Why this mode of inference would not keep its promise here, or None if it would."""
+        if inference == "anytime" and self.memory:
+            instead = "'robust'" if self.window else "'classical'"
+            return (
+                f"anytime inference needs every row to count in full: use {instead}, "
+                "or a regression without window or half_life"
+            )
+        if inference == "robust" and self.half_life:
+            return "robust inference has no guarantee with a half_life: use a window"
+        if inference == "robust" and not self.robust:
+            return "robust inference needs the option robust=True"
+        return None
 
     def predictors(self) -> int:
         """The number of predictors that the options imply, or 0 if they leave it open."""
@@ -241,6 +312,10 @@ class Options:
         """The options that differ from their defaults, with durations as text."""
         return {name: self._shown(name) for name in self._differing(Options.parse({}, fleet))}
 
+    def listed(self, fleet: bool = False) -> str:
+        """The same as text to follow other text, such as ", degree=2"."""
+        return "".join(f", {name}={value!r}" for name, value in self.chosen(fleet).items())
+
     def differences(self, other: "Options", ignore: Iterable[str] = ()) -> str:
         """Such as "degree is 1, not 2". Empty if there are none."""
         return "; ".join(
@@ -258,3 +333,12 @@ class Options:
 
 
 _PARSERS = {field.name: field.metadata["parse"] for field in dataclasses.fields(Options)}
+
+
+def documents_options(target: Documented) -> Documented:
+    """End a docstring with a line on each option, for `help`."""
+    lines = (f"{field.name}: {field.metadata['help']}" for field in dataclasses.fields(Options))
+    target.__doc__ = "\n    ".join(
+        [f"{inspect.cleandoc(target.__doc__ or '')}\n\nOptions:", *lines]
+    )
+    return target

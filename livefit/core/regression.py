@@ -1,23 +1,29 @@
 """A regression in this process."""
 
-import functools
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from livefit.core.holder import Holder
-from livefit.core.inputs.arguments import check_inference
-from livefit.core.inputs.intake import PointIntake
-from livefit.core.readings.fit import Fit
-from livefit.core.single import LateChecks, Single
+from livefit.core.diagnostics import Diagnostics
+from livefit.core.fit import Fit
+from livefit.core.inputs.arguments import Inference, Summarised, check_inference, summary_of
+from livefit.core.inputs.rows import Rows, parse_one_row, parse_rows
+from livefit.core.local import LocalStream, late_checks
+from livefit.core.model import Model
+from livefit.core.numerics.arrays import Floats
+from livefit.core.options import OptionArguments, Options, documents_options
 from livefit.core.states import codec
-from livefit.core.states.kinds import new_state
 from livefit.core.states.state import State
+from livefit.core.statistics.results import Columns
+from livefit.core.statistics.trace import TraceColumn, TraceTable, trace_without_learning
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
-class Regression(Holder[State], PointIntake, Single):
-    """Least squares over a stream of points, in constant time per point.
-
-    The options are `intercept`, `x_names`, `y_name`, `x_transform`, `y_transform`, `degree`,
-    `x_offset`, `missing`, `x_range`, `y_range`, `window`, `half_life`, `max_lead`, `alarm_level`,
-    `restart_after`, `sample` and `robust`. Any thread may add and read.
+@documents_options
+class Regression:
+    """Least squares over a stream of points, in constant time per point. Any thread may use it.
 
     >>> reg = Regression()
     >>> reg.extend([1, 2, 3], [2.0, 4.5, 6.0])
@@ -26,35 +32,129 @@ class Regression(Holder[State], PointIntake, Single):
     2.1
     """
 
-    _new_state = staticmethod(new_state)
-    _decode = staticmethod(codec.decode_state)
+    _key: str | None = None  # A member of a fleet has one.
 
-    @property
-    def _holder(self) -> Holder[State]:
-        return self
+    def __init__(self, **options: Unpack[OptionArguments]) -> None:
+        self._hold(State(Model.blank(Options.parse(options))))
 
-    def _own(self, whole: State, create: bool = False) -> State:
-        return whole
+    def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        """Add one point. `x` is a number, a timestamp, or one value for each predictor.
 
-    def fit(self, inference: str = "classical") -> Fit:
+        `weight` is a precision weight. `at` is the point's time, as a timestamp or in seconds; it
+        defaults to `x` if that is a timestamp, and else to now.
+        """
+        self._stream.put(x, y, weight, at, self._key)
+
+    def extend(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        """Add many points. `x` is (n,) or (n, p): a list, numpy, pandas, polars or Arrow.
+
+        `weight` and `at` are each one value or n. `at` defaults to `x` if that holds timestamps.
+        """
+        rows = parse_rows(x, y, weight, at)
+        self._stream.submit(rows if self._key is None else rows.under(self._key))
+
+    def fit(self, inference: Inference = "classical") -> Fit:
         """A snapshot of the fit to every point so far.
 
         "robust" inference survives correlated and unequal errors, and "anytime" repeated reading.
         """
+        stream, key = self._stream, self._key
         check_inference(inference)
-        with self._lock:  # `_current` would add a tenth to the cost of a read.
-            self._drain()
-            self._lend()
-            return Fit(*self._state.snapshot(inference), self._checks)
+        with stream.lock:
+            state: State = stream.current(key)
+            remains = state if state.model.options.sample_bounds_rows else None
+            return Fit(*state.snapshot(inference), partial(late_checks, stream.weak, key, remains))
 
-    @functools.cached_property
-    def _checks(self) -> LateChecks:
-        return LateChecks(self, None, self._state)
+    def trace(
+        self,
+        x: Any,
+        y: Any,
+        weight: Any = None,
+        at: Any = None,
+        *,
+        columns: TraceColumn | Iterable[TraceColumn] | None = None,
+        level: float = 0.95,
+        learn: bool = True,
+    ) -> Columns:
+        """`extend`, and return the chosen columns, each with an entry for every row.
+
+        After the row: `n`, `slope`, `intercept`, `coef`, `stderr` and `r2`. Before it: `predicted`,
+        the prediction interval `lower` to `upper`, and `z`, the row's error in standard errors.
+        With `learn=False` the rows are only scored, against the fit as it stands.
+        """
+        rows = parse_rows(x, y, weight, at)
+        if learn:
+            return self._trace(rows, columns, level)
+        return trace_without_learning(self.fit(), rows, columns, level)
+
+    def diagnostics(self) -> Diagnostics:
+        """Checks of the model's assumptions, from the sampled rows."""
+        return Diagnostics(*self._with_sample("classical"))
+
+    def without(self, x: Any, y: Any, weight: Any = None) -> Fit:
+        """The classical fit with this point, which must be one of its own, left out."""
+        rows = parse_one_row(x, y, weight)
+        return Fit(*self._stream.read(self._key, lambda state: state.without(rows)))
+
+    def plot(
+        self, ax: Any = None, level: float = 0.95, inference: Inference = "classical"
+    ) -> "Figure":
+        """Draw the sampled points, the line, and its confidence and prediction bands."""
+        check_inference(inference)
+        from livefit.core.display.plots import draw_fit
+
+        return draw_fit(*self._with_sample(inference), ax, level)
+
+    def merge(self, other: Summarised) -> None:
+        """Add the rows of another regression with the same options, here or on a server."""
+        if isinstance(other, Regression):
+            self._stream.merge(self._key, other._stream.read(other._key, State.copy))
+        else:
+            self._stream.merge(self._key, codec.decode_state(summary_of(other)))
 
     def reset(self) -> None:
         """Forget everything but the options."""
-        super().reset()
-        vars(self).pop("_checks", None)
+        self._stream.reset()
+
+    def to_bytes(self) -> bytes:
+        """The whole state, in a form that later releases also read."""
+        return self._stream.read(self._key, codec.encode)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """The regression that `to_bytes` saved. Raises ValueError if the bytes are not that."""
+        (regression := cls.__new__(cls))._hold(codec.decode_state(data))
+        return regression
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_bytes, (self.to_bytes(),)
 
     def __repr__(self) -> str:
-        return self._described(f"n={self.fit().n}")
+        return f"<{type(self).__name__} n={self.fit().n}{self._stream.model.options.listed()}>"
+
+    def _hold(self, state: State) -> None:
+        self._stream: LocalStream[Any] = LocalStream(state)
+        if type(self).add is Regression.add:  # Passing the call on would double its cost.
+            self.add = self._stream.add  # type: ignore[method-assign]
+
+    def _trace(self, rows: Rows, columns: Any, level: float) -> Columns:
+        def learn(whole: Any) -> TraceTable:
+            model, conformed = whole.model.conform(rows) if len(rows.y) else (whole.model, rows)
+            table = TraceTable(model, len(rows.y), columns, level)
+            if len(rows.y):
+                whole.adopt(model)
+                if self._key is not None:
+                    whole.add_members([self._key])
+                    whole = whole.member(self._key)
+                whole.learn(model, conformed, table.trace)
+            return table
+
+        return self._stream.change(learn).columns()
+
+    def _checks(self) -> Diagnostics | None:
+        """`diagnostics`, or None if there is no sample."""
+        snapshot, sample = self._stream.read(self._key, lambda s: (s.snapshot(), s.sample_rows()))
+        return None if sample is None else Diagnostics(Fit(*snapshot), sample)
+
+    def _with_sample(self, inference: str) -> tuple[Fit, Floats]:
+        return self._stream.read(self._key, lambda s: (Fit(*s.snapshot(inference)), s.sampled()))

@@ -7,8 +7,8 @@ import reprlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from livefit.core.states.kinds import AnyState
 from livefit.engine.journal import Manifest
-from livefit.engine.writes import AnyState
 from livefit.errors import OptionsConflictError, StreamNotFoundError
 
 

@@ -14,11 +14,11 @@ from livefit.core.inputs.goal import Goal
 from livefit.core.inputs.keys import parse_key
 from livefit.core.model import Model
 from livefit.core.options import Options
-from livefit.core.readings.figures import last_at
-from livefit.core.readings.results import Columns
 from livefit.core.states import codec
-from livefit.core.states.fleet_state import FleetState
+from livefit.core.states.fleet import FleetState
 from livefit.core.states.state import State
+from livefit.core.statistics.figures import Figures
+from livefit.core.statistics.results import Columns
 from livefit.engine import metrics, writes
 from livefit.engine.catalogue import Target
 from livefit.engine.exports import Exports
@@ -202,7 +202,7 @@ class Engine:
         found = await self._read_stream(target, lambda s: Inspection.of(s, inference), True)
         if target.entry and target.key is None:
             return found, target.entry.manifest.figures.seen
-        return found, float(last_at(found.classical[1]))
+        return found, Figures(*found.classical).last_at
 
     async def watch(
         self, grant: Grant, name: str, query: Query, version: int = 0

@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from livefit.core.states import codec
+from livefit.core.states.kinds import AnyState
 from livefit.engine import metrics, warmup, writes
 from livefit.engine.logs import log_throttled
 from livefit.engine.main_figures import MainFigures
 from livefit.engine.store import Kind, Record, Store
-from livefit.engine.writes import Action, AnyState, RowsCodec, Write
+from livefit.engine.writes import Action, RowsCodec, Write
 from livefit.errors import DamagedError, StorageError
 
 _PART = 2**21  # A large snapshot goes in a part at a time, so that others' commits get between.
@@ -143,7 +144,7 @@ class Journal:
     ) -> None:
         """Commit what these writes made of the state, together with other changes."""
         (puts, drops), name = others, manifest.name
-        size, figures = writes.size_of(state) if state else 0, _NO_FIGURES
+        size, figures = state.size() if state else 0, _NO_FIGURES
         if state and state.kept > _QUICK_ROWS:
             figures = await asyncio.to_thread(MainFigures.of, state, manifest.fleet)
         elif state:
@@ -203,7 +204,7 @@ class Journal:
     async def _snapshot(
         self, manifest: Manifest, state: AnyState, figures: MainFigures, others: Changes
     ) -> None:
-        (puts, drops), size = others, writes.size_of(state)
+        (puts, drops), size = others, state.size()
         slow = size >= _PART // 4
         data = await asyncio.to_thread(codec.encode, state) if slow else codec.encode(state)
         parts: list[int] = []

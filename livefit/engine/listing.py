@@ -11,12 +11,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from livefit.core.estimate import Estimate
 from livefit.core.inputs.arguments import check_choice
-from livefit.core.layout import Floats
-from livefit.core.model import Model
-from livefit.core.readings.figures import last_at
-from livefit.core.states.fleet_state import FleetState
+from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.estimate import Estimate
+from livefit.core.states.fleet import FleetState
+from livefit.core.statistics.figures import Figures
 from livefit.engine.catalogue import Entry
 from livefit.engine.main_figures import MainFigures, main_figures
 from livefit.engine.streams import Streams
@@ -27,12 +26,11 @@ Row = tuple[str, MainFigures]
 
 
 class Group(NamedTuple):
-    """Streams of one model, with their estimates along a leading axis."""
+    """Streams of one model, with their figures along a leading axis."""
 
-    model: Model
     names: list[str]
-    estimates: Estimate
-    seen: Floats  # As in `MainFigures`.
+    fits: Figures
+    seen: Any  # As in `MainFigures`.
 
 
 class Listing:
@@ -105,7 +103,7 @@ class Listing:
             keys = matching(head, self._keys(head, fleet))
             if sort == "name":
                 keys = keys[-most:] if descending else keys[:most]
-            figures = main_figures(fleet.estimates(keys)[0])
+            figures = main_figures(Figures(fleet.model, *fleet.estimates(keys)))
             chosen = range(len(keys)) if sort == "name" else best(figures)
             return [(head + keys[i], MainFigures(*figures[:, i].tolist())) for i in chosen]
 
@@ -120,8 +118,8 @@ class Listing:
 
         def of_fleet(head: str, fleet: FleetState) -> list[Group]:
             keys = [key for key in self._keys(head, fleet, prefix) if wanted(head + key)]
-            estimates = fleet.estimates(keys)[0]
-            return [Group(fleet.model, [head + key for key in keys], estimates, last_at(estimates))]
+            fits = Figures(fleet.model, *fleet.estimates(keys))
+            return [Group([head + key for key in keys], fits, fits.last_at)]
 
         groups, alike = [], defaultdict(list)
         for count, entry in enumerate(self._scan(prefix), 1):
@@ -135,9 +133,11 @@ class Listing:
                 await asyncio.sleep(0)
         for model, members in alike.items():
             names, estimates, seen = zip(*members, strict=True)
-            alarms = np.array([e.watch for e in estimates]) if model.options.alarm_level else None
-            stacked = Estimate(np.array([e.values for e in estimates]), model.offsets, watch=alarms)
-            groups.append(Group(model, list(names), stacked, np.array(seen)))
+            alarms = np.array([e.alarms for e in estimates]) if model.options.alarm_level else None
+            stacked = Estimate(
+                np.array([e.values for e in estimates]), model.offsets, alarms=alarms
+            )
+            groups.append(Group(list(names), Figures(model, stacked), np.array(seen)))
         return groups
 
     def _overlaps(self, prefix: str) -> bool:

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livefit.core.estimate import Estimate
-from livefit.core.layout import ALARMS, Floats
-from livefit.core.readings import figures
+from livefit.core.numerics.arrays import Floats
+from livefit.core.statistics.figures import Figures
 
 
 class MainFigures(NamedTuple):
@@ -22,14 +21,13 @@ class MainFigures(NamedTuple):
 
     @classmethod
     def of(cls, state: Any, is_fleet: bool) -> "MainFigures":
-        main = cls(state.n) if is_fleet else cls(*main_figures(state.snapshot()[1]).tolist())
+        main = cls(state.n) if is_fleet else cls(*main_figures(Figures(*state.snapshot())).tolist())
         undated = not is_fleet and main.n and math.isnan(main.seen)
         return main._replace(seen=time.time()) if undated else main
 
 
-def main_figures(e: Estimate) -> Floats:
-    """Return the fields of `MainFigures` along the first axis, for one estimate or many."""
-    absent = e.n * math.nan
-    slope = e.slopes[..., 0] if e.slopes.shape[-1] == 1 else absent
-    alarms = absent if e.watch is None else e.watch[..., ALARMS]
-    return np.array([e.n, figures.last_at(e), slope, figures.r2(e), alarms])
+def main_figures(fit: Figures) -> Floats:
+    """Return the fields of `MainFigures` along the first axis, for one fit or many."""
+    absent = fit.n * math.nan
+    slope, alarms = fit.slope if fit._model.k == 1 else absent, fit.alarms
+    return np.array([fit.n, fit.last_at, slope, fit.r2, absent if alarms is None else alarms])

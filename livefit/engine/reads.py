@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from livefit.core.estimate import STATUS, F
+from livefit.core.diagnostics import Diagnostics
+from livefit.core.fit import Fit
 from livefit.core.inputs.rows import Rows
-from livefit.core.layout import Floats
-from livefit.core.readings.diagnostics import Diagnostics
-from livefit.core.readings.fit import Fit
-from livefit.core.states.state import Snapshot, State
+from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.estimate import STATUS, F
+from livefit.core.states.state import State
+from livefit.core.statistics.figures import Snapshot
 
 
 class Answer(NamedTuple):
@@ -20,7 +21,7 @@ class Answer(NamedTuple):
         _, estimate, skipped = self.snapshot
         known = estimate.values[: estimate.offsets[1]].tobytes()
         parts = known[: 8 * STATUS], known[8 * STATUS + 8 : 8 * F], known[8 * F + 8 :]
-        alarms = b"" if estimate.watch is None else estimate.watch.tobytes()
+        alarms = b"" if estimate.alarms is None else estimate.alarms.tobytes()
         return hash((*parts, alarms, *skipped)) % 2**64 or 1
 
 
@@ -53,27 +54,11 @@ class Inspection(NamedTuple):
 
     @classmethod
     def of(cls, state: State, inference: str) -> "Inspection":
-        classical, refusal = state.snapshot(), _refusal_of(state, inference)
+        classical, refusal = state.snapshot(), state.refusal_of(inference)
         chosen = classical if refusal or inference == "classical" else state.snapshot(inference)
-        return cls(classical, chosen, refusal, _sample_rows(state))
+        return cls(classical, chosen, refusal, state.sample_rows())
 
     def fit_with_checks(self) -> tuple[Fit, Diagnostics | None]:
         """The checks are slow, so call this in a thread."""
         checks = None if self.sample is None else Diagnostics(Fit(*self.classical), self.sample)
         return Fit(*self.chosen, lambda: checks), checks
-
-
-def _sample_rows(state: State) -> Floats | None:
-    try:
-        return state.sampled()
-    except ValueError:
-        return None
-
-
-def _refusal_of(state: State, inference: str) -> str | None:
-    try:
-        if inference != "classical":
-            state.snapshot(inference)
-    except ValueError as error:
-        return str(error)
-    return None

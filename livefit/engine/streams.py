@@ -208,7 +208,7 @@ class Streams:
                 raise  # It may be half applied, and only a reload can tell.
             return error
         entry.state = state
-        self.catalogue.resize(entry, writes.size_of(state) if state else 0)
+        self.catalogue.resize(entry, state.size() if state else 0)
         pending.advance(job.source, job.origin, write, ids)
         done.append(write)
         return Receipt(new - skipped, skipped, sent - new, state.model if state else None)

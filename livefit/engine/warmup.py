@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from livefit.core.kernels import groups, jit, members, sample, solve, stream, summary, window
+from livefit.core.kernels import blocks, bulk, groups, jit, members, parts, summary, window
 from livefit.core.kernels.trace import record_tracer
 from livefit.core.kernels.window_trace import window_tracer
 from livefit.core.options import Options
@@ -23,14 +23,14 @@ class KernelSet(NamedTuple):
 
 def load(kernels: KernelSet) -> None:
     """For a line and for more terms, since only the first rows may show which it is."""
-    jit.load(stream.learn, solve.solve, summary.merge)
+    jit.load(parts.learn, summary.solve_into, summary.merge_in_place)
     if kernels.fleet:
-        jit.load(groups.group, groups.learn_groups)
+        jit.load(groups.group, bulk.learn_groups)
     if kernels.window:
-        jit.load(window.keep, window.settle, window.summarise)
-        jit.load(groups.learn_groups, stream.file_tiles, sample.pick)  # To sample a large one.
+        jit.load(window.append, window.settle, window.summarise)
+        jit.load(bulk.learn_groups, blocks.merge_tiles)  # To sample a large one.
     elif kernels.fades or kernels.fleet:
-        jit.load(sample.pick, members.merge_members, members.solve_members)
+        jit.load(members.merge_members, members.solve_members)
     for line in (True, False):
         if kernels.alarms:
             jit.load(

@@ -5,7 +5,7 @@ import struct
 import time
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,17 +13,13 @@ from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.rows import Rows
 from livefit.core.model import Model
 from livefit.core.states import codec
-from livefit.core.states.bank import raw
-from livefit.core.states.fleet_state import FleetState
-from livefit.core.states.footprint import Room as SizeCheck
-from livefit.core.states.footprint import footprint, key_bytes
-from livefit.core.states.kinds import ObjectFleet, check_merge, new_fleet, new_state
+from livefit.core.states.codec import SizeCheck
+from livefit.core.states.fleet import FleetState, text_bytes
+from livefit.core.states.kinds import AnyState, check_merge, new_fleet
 from livefit.core.states.state import State
 from livefit.engine import warmup
 from livefit.engine.limits import MIB, Limits
 from livefit.errors import LimitError, StreamNotFoundError
-
-AnyState: TypeAlias = State | FleetState
 
 _LOGGED = struct.Struct("<BdIi")  # The action, the clock, the rows to pass over, the key's length.
 _QUICK_STEPS = 2**19  # About a millisecond.
@@ -85,48 +81,40 @@ class Write(NamedTuple):
         if state is None or self.action == Action.MERGE:
             return False
         if self.rows is None:
-            return self.key is not None or isinstance(state, State)
+            return self.key is not None or not state.is_fleet
         options, width = state.model.options, max(state.model.k, self.rows.x.shape[1]) + 1
         steps = len(self.rows.y) * width**2
         if options.alarm_level:  # A late row may move all of a time window.
             steps *= 16 * width + (state.kept if options.window and options.by_time else 0)
-        elif options.memory or isinstance(state, FleetState):
+        elif options.memory or state.is_fleet:
             steps *= 16
         if self.rows.keys:
-            steps += len(self.rows.keys.names) * (2**14 if isinstance(state, ObjectFleet) else 2**6)
+            steps += len(self.rows.keys.names) * (
+                2**14 if options.window or options.has_parts else 2**6
+            )
         return steps <= _QUICK_STEPS
 
 
-def size_of(
-    state: AnyState, model: Model | None = None, new: Sequence[str] = (), rows: int = 0
-) -> int:
-    """Its bytes, or what they would be under that model with new members and more rows."""
-    model, kept = model or state.model, state.kept + rows
-    if isinstance(state, State):
-        return footprint(model, 1, kept, False)
-    return footprint(model, state.n + len(new), kept, True, state.key_bytes + key_bytes(new))
-
-
-def _growth(state: AnyState, rows: Rows) -> tuple[list[str], int]:
+def _growth(state: Any, rows: Rows) -> tuple[list[str], int]:
     """The members that these rows add, and how many rows at most, once older ones have expired."""
-    at = raw(rows)[3] if state.model.options.by_time else np.zeros(len(rows.y))
+    at = state.model.batch(rows).at if state.model.options.by_time else np.zeros(len(rows.y))
     at = np.where(np.isfinite(rows.y) & (at <= state.model.horizon(rows.received)), at, -np.inf)
-    if not (rows.keys and isinstance(state, FleetState)):
-        assert isinstance(state, State)
-        return [], len(at) - state.expiring(at.max())
+    if not rows.keys:
+        return [], len(at) - state.memory.expiring(at.max())
     keys = rows.keys.compact()
     newest = np.full(len(keys.names), -np.inf)
     np.maximum.at(newest, keys.codes, at)
     latest = dict(zip(keys.names, newest.tolist(), strict=True))
     old = [name for name in latest if name in state.members]
-    expiring = sum(state.member(name).expiring(latest[name]) for name in old if state.kept)
+    expiring = sum(state.member(name).memory.expiring(latest[name]) for name in old if state.kept)
     return [name for name in latest if name not in state.members], len(at) - expiring
 
 
 def create(blank: Model, fleet: bool, check_size: SizeCheck) -> AnyState:
-    check_size(blank, footprint(blank, not fleet, 0, fleet))
+    state = new_fleet(blank) if fleet else State(blank)
+    check_size(blank, state.size())
     warmup.load(warmup.KernelSet.of(blank.options, fleet))
-    return new_fleet(blank) if fleet else new_state(blank)
+    return state
 
 
 def require_member(fleet: AnyState, key: str) -> None:
@@ -136,7 +124,7 @@ def require_member(fleet: AnyState, key: str) -> None:
 
 def apply(state: AnyState, write: Write, check_size: SizeCheck) -> tuple[AnyState | None, int]:
     """Return the state afterwards, and how many rows were skipped. A refusal changes nothing."""
-    whole_fleet = write.key is None and isinstance(state, FleetState)
+    whole_fleet = write.key is None and state.is_fleet
     if write.rows is not None:
         if bool(write.rows.keys) != whole_fleet:
             raise ValueError("keys must be given for a fleet, and only for one")
@@ -154,8 +142,8 @@ def apply(state: AnyState, write: Write, check_size: SizeCheck) -> tuple[AnyStat
 
 def _change_member(fleet: FleetState, key: str, action: Action, check_size: SizeCheck) -> None:
     if action == Action.CREATE:
-        check_size(fleet.model, size_of(fleet, new=[key]))
-        fleet.enrol([parse_key(key)])
+        check_size(fleet.model, fleet.size(members=1, text=text_bytes([key])))
+        fleet.add_members([parse_key(key)])
     elif action == Action.RESET:
         fleet.member(key).clear()
     else:
@@ -168,13 +156,12 @@ def _add(state: AnyState, write: Write, rows: Rows, check_size: SizeCheck) -> in
     if write.duplicates:
         rows = rows.cut(write.duplicates, len(rows.y))
     model, rows = state.model.conform(rows if write.key is None else rows.under(write.key))
-    # Most batches name only old members, but telling which are new would cost a look-up each.
-    members, longest = (len(rows.keys.names), rows.keys.longest) if rows.keys else (0, 0)
-    at_most = footprint(model, members, len(rows.y), True, members * longest) if members else 0
-    try:
-        check_size(model, size_of(state, model, rows=len(rows.y)) + at_most)
+    try:  # Telling which members are new would cost a look-up each, so take all to be.
+        members, longest = (len(rows.keys.names), rows.keys.longest) if rows.keys else (0, 0)
+        check_size(model, state.size(model, len(rows.y), members, members * longest))
     except LimitError:  # Only near the limit is it worth a closer look.
-        check_size(model, size_of(state, model, *_growth(state, rows)))
+        new, more = _growth(state, rows)
+        check_size(model, state.size(model, more, len(new), text_bytes(new)))
     return state.learn(model, rows)
 
 
@@ -185,7 +172,7 @@ def _merge(state: Any, whole_fleet: bool, write: Write, check_size: SizeCheck) -
         check_merge(state if key is None else state.member(key), other, write.received)
     new = [each for each in other.members if each not in state.members] if whole_fleet else []
     model = state.model.merged(other.model)
-    check_size(model, size_of(state, model, new, other.kept))
+    check_size(model, state.size(model, other.kept, len(new), text_bytes(new)))
     if key is None:
         state.merge(other)
     else:

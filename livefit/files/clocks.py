@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core.layout import Floats, Ints
+from livefit.core.numerics.arrays import Floats, Ints
 from livefit.files.problems import FileError, quoted
 
 HOUR, DAY = 3600, 86_400

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from livefit.core.layout import Floats, Ints
+from livefit.core.numerics.arrays import Floats, Ints
 from livefit.files import cells, dates, numbers
 from livefit.files.hints import Hints
 from livefit.files.problems import FileError, quoted

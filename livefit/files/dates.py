@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from livefit.core.inputs import epoch, values
-from livefit.core.layout import Floats
+from livefit.core.numerics.arrays import Floats
 from livefit.files.clocks import DAY
 from livefit.files.numbers import as_floats
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from livefit.core.inputs.keys import MAX_KEY_LENGTH, Keys
-from livefit.core.layout import Floats, Ints
+from livefit.core.numerics.arrays import Floats, Ints
 from livefit.files import cells, clocks, columns, dates
 from livefit.files.columns import Column, Reading
 from livefit.files.formats import parsing

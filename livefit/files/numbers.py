@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from livefit.core.layout import Floats
+from livefit.core.numerics.arrays import Floats
 from livefit.files.cells import RAISED, REWRITES, group_pattern, number_pattern
 
 MARKS = (".", ",")

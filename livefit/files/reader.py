@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from livefit.core.inputs.rows import Labels, Rows
-from livefit.core.layout import Floats, Ints
+from livefit.core.numerics.arrays import Floats, Ints
 from livefit.files.fields import Field, read_fields, time_column
 from livefit.files.formats import open_table
 from livefit.files.hints import Hints

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from livefit.core.layout import Ints
+from livefit.core.numerics.arrays import Ints
 from livefit.files.problems import LeftOut
 from livefit.files.shape import NumberedRow, Row
 

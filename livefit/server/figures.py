@@ -7,28 +7,24 @@ from typing import Any
 import numpy as np
 
 import livefit
-from livefit.core import transforms
+from livefit.core.fit import Fit
 from livefit.core.inputs.goal import Goal
-from livefit.core.layout import Floats
-from livefit.core.readings.fit import Fit
-from livefit.core.readings.predict import INTERVALS
-from livefit.core.readings.results import SOLUTIONS
-from livefit.core.states.state import Snapshot
+from livefit.core.numerics import transforms
+from livefit.core.numerics.arrays import Floats
+from livefit.core.statistics.figures import FIGURES, Snapshot
+from livefit.core.statistics.predict import INTERVALS
+from livefit.core.statistics.results import SOLUTIONS
 from livefit.engine.reads import Answer, Inspection
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.model import choice_from, level_of, optional
 from livefit.wire.rows import as_table
 
 _MOST_ROWS = 10_000
-_ALWAYS = (
-    *("df_resid", "df", "last_at", "age", "intercept", "sse", "mse", "sigma", "r2", "adj_r2"),
-    *("f", "f_p", "loglik", "aic", "bic", "mean_y", "sd_y", "syy"),
-    *("alarms", "alarm_run", "last_score", "restarts", "restarted_at"),
-)
+# The figures that the message has as one number each, under the same name.
+_NUMBERS = [field.name for field in pb.Fit.DESCRIPTOR.fields if field.has_presence]
 _CHECKS = ("reset", "breusch_pagan", "shapiro", "jarque_bera")
 _OF_A_POINT = ("row", "x", "y", "at", "fitted", "residual", "leverage", "cooks")
 _OF_A_FORECAST = ("remaining", "fitted", "extrapolated", "curvature")
-_OF_A_LINE = ("slope", "r", "sxx", "sxy")
 _OF_A_COEFFICIENT = ("term", "estimate", "stderr", "t", "p", "lower", "upper")
 
 
@@ -43,10 +39,9 @@ def _records(names: tuple[str, ...], columns: Iterable[Any]) -> list[Any]:
 
 
 def fit_message(snapshot: Snapshot, level: float) -> pb.Fit:
-    model, estimate, skipped = snapshot
-    fit = Fit(model, estimate, skipped)
+    fit, estimate = Fit(*snapshot), snapshot[1]
     mean_x, sd_x = np.atleast_1d(fit.mean_x, fit.sd_x)
-    names = _ALWAYS + _OF_A_LINE if model.k == 1 else _ALWAYS
+    names = [name for name in _NUMBERS if FIGURES[name].need.is_met(fit._model)]
     table = np.column_stack([fit.coef, fit.stderr, fit.t, fit.p, fit.confint(level)]).T.tolist()
     return pb.Fit(
         status=pb.Status.ValueType(pb.STATUS_OK + int(estimate.status)),
@@ -118,7 +113,7 @@ def _at_most(rows: Floats, argument: str) -> Floats:
 
 
 def forecast_message(found: Inspection, goal: Goal) -> pb.TimeToResponse:
-    forecast = found.fit_with_checks()[0].time_to(*goal)
+    forecast = found.fit_with_checks()[0].time_to(**goal._asdict())
     one = forecast._outlook
     figures = {
         "status": one.status + 1,

@@ -9,8 +9,8 @@ from typing import Any
 
 from google.protobuf.message import Message
 
+from livefit.core.fit import Fit
 from livefit.core.inputs.arguments import check_level
-from livefit.core.readings.fit import Fit
 from livefit.engine import metrics
 from livefit.engine.engine import Engine
 from livefit.engine.grants import WRITE, Grant

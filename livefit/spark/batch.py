@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import pyarrow as pa
 from pyspark.sql import functions
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from livefit.core.options import Options
+from livefit.core.options import OptionArguments, Options
 from livefit.core.regression import Regression
 from livefit.core.states import codec
-from livefit.core.states.fleet_state import FleetState
+from livefit.core.states.fleet import FleetState
 from livefit.core.states.kinds import new_fleet
 from livefit.spark.job import Job
 from livefit.spark.plan import Columns, column
@@ -27,7 +27,7 @@ def fit(
     weight: str | None = None,
     at: str | None = None,
     by: str | Sequence[str] | None = None,
-    **options: Any,
+    **options: Unpack[OptionArguments],
 ) -> Any:
     """A `Regression` of the named columns. It takes the options of one.
 

@@ -16,9 +16,8 @@ from livefit.core.inputs.rows import Labels, Rows, parse_rows
 from livefit.core.model import Model
 from livefit.core.options import Options
 from livefit.core.states import codec
-from livefit.core.states.bank import raw
-from livefit.core.states.fleet_state import FleetState
-from livefit.core.states.kinds import new_fleet, new_state
+from livefit.core.states.fleet import FleetState
+from livefit.core.states.kinds import new_fleet
 from livefit.core.states.state import State
 
 PART_SCHEMA = "first double, last double, summary binary"
@@ -50,10 +49,10 @@ class Job(NamedTuple):
 
     def parts(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """A partition's summary, with its first and last time if its rows were in order."""
-        state, first, last = new_state(self.model), math.inf, -math.inf
+        state, first, last = State(self.model), math.inf, -math.inf
         for rows in self._rows(batches):
             state.learn(*state.model.conform(rows))
-            times = raw(rows)[3]
+            times = state.model.batch(rows).at
             dated = times[~np.isnan(times)]
             if not len(times) or (np.diff(dated, prepend=last) < 0).any():
                 first = math.nan
@@ -76,19 +75,19 @@ class Job(NamedTuple):
         for batch in chunks:
             for summary in batch["summary"]:
                 fleet.merge(codec.decode_fleet(summary.as_py()))
-        for key in fleet.members if self.options.detailed else ():
-            fleet.member(key).detail.forget_order()
+        for key in fleet.members if self.options.has_parts else ():
+            fleet.member(key).memory.parts.forget_order()
         return fleet
 
     def joined(self, parts: list[Any]) -> State:
         """Merge the partitions. Their order counts only if each is sorted and none overlap."""
-        state, dated = new_state(self.model), sorted(parts, key=lambda part: np.nan_to_num(part[0]))
+        state, dated = State(self.model), sorted(parts, key=lambda part: np.nan_to_num(part[0]))
         for part in dated:
             state.merge(codec.decode_state(part[2]))
         spans = [part[:2] for part in dated if part[0] != math.inf]
         unsorted = any(math.isnan(first) for first, _ in spans)
         if unsorted or any(before[1] > after[0] for before, after in pairwise(spans)):
-            state.detail.forget_order()
+            state.memory.parts.forget_order()
         return state
 
     def for_a_server(self) -> "Job":

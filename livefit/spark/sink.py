@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import pyarrow as pa
 
 import livefit
+from livefit.core.options import OptionArguments
 from livefit.core.states import codec
 from livefit.core.states.kinds import new_fleet
 from livefit.errors import GapError, StreamNotFoundError
@@ -38,7 +39,7 @@ class Sink:
         at: str | None = None,
         by: str | Sequence[str] | None = None,
         connection: dict[str, Any] | None = None,
-        **options: Any,
+        **options: Unpack[OptionArguments],
     ) -> None:
         self._address = address
         self._connect = partial(livefit.connect, address, **connection or {})

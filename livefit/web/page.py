@@ -9,7 +9,7 @@ from typing import Any
 
 from aiohttp import web
 
-from livefit.core.readings.plain import as_json
+from livefit.core.display.json_text import as_json
 from livefit.engine.engine import Engine
 from livefit.engine.grants import Grant
 from livefit.server.service import Service

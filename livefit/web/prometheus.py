@@ -12,11 +12,9 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from livefit.core.estimate import Estimate
 from livefit.core.inputs.goal import Goal
-from livefit.core.layout import ALARMS, RESTARTS, RUN
-from livefit.core.model import Model
-from livefit.core.readings import figures, forecast
+from livefit.core.statistics import outlook
+from livefit.core.statistics.figures import FIGURES, Figures
 from livefit.engine.listing import Group, Listing
 from livefit.engine.logs import log_throttled
 from livefit.server.service import Service
@@ -25,17 +23,11 @@ from livefit.web.selection import Selection
 
 _MOST_STREAMS = 10_000
 _HELP = {
-    "rows": "Rows in the fit.",
+    **{figure.metric: figure.help for figure in FIGURES.values() if figure.metric},
     "last_seen_timestamp_seconds": "The time of the newest row, or else of the latest write.",
-    "sigma": "The residual standard error.",
-    "r2": "R-squared.",
-    "slope": "Per unit of x: per second on a time axis.",
     "slope_lower": "The lower end of the slope's 95% confidence interval.",
     "slope_upper": "The upper end of the slope's 95% confidence interval.",
     "fitted": "The line's value at the newest x.",
-    "alarms_total": "Rows that were alarms.",
-    "alarm_run": "How many of the latest rows were alarms on one side.",
-    "restarts_total": "Restarts after a jump.",
     "threshold": "The value set with --metrics.",
     "time_to_threshold_seconds": "From the newest row: 0 once reached, +Inf unless approaching.",
 }
@@ -81,8 +73,8 @@ class _Streams:
             )
             for name, help_text in _HELP.items()
         }
-        for selection, (model, names, estimates, seen) in self._groups:
-            for figure, column in _figures(model, estimates, seen, selection).items():
+        for selection, (names, fits, seen) in self._groups:
+            for figure, column in _figures(fits, seen, selection).items():
                 for name, value in zip(names, column.tolist(), strict=True):
                     if not math.isnan(value):
                         families[figure].add_metric([name], value)
@@ -90,33 +82,26 @@ class _Streams:
 
 
 @np.errstate(all="ignore")
-def _figures(model: Model, e: Estimate, seen: Any, selection: Selection) -> dict[str, Any]:
-    found = {
-        "rows": e.n,
-        "last_seen_timestamp_seconds": seen,
-        "sigma": np.sqrt(e.mse),
-        "r2": figures.r2(e),
-    }
+def _figures(fits: Figures, seen: Any, selection: Selection) -> dict[str, Any]:
+    model, found = fits._model, {"last_seen_timestamp_seconds": seen}
+    for name, figure in FIGURES.items():
+        if figure.metric and figure.need.is_met(model):
+            found[figure.metric] = getattr(fits, name)
     if model.k == 1:
-        slope = e.slopes[:, 0]
-        margin = figures.stderr(e, False)[:, 0] * figures.t_quantiles(e.df_resid, 0.95)
-        found |= {"slope": slope, "slope_lower": slope - margin, "slope_upper": slope + margin}
-    if e.watch is not None:
-        found |= {"alarms_total": e.watch[:, ALARMS], "alarm_run": abs(e.watch[:, RUN])}
-        found |= {"restarts_total": e.watch[:, RESTARTS]} if model.options.restart_after else {}
-    # There is a "now" only with one predictor, whose transform keeps its order.
-    if model.p == 1 and model.x_transforms[0] not in ("square", "reciprocal"):
-        found["fitted"] = forecast.fitted_now(model, e)
+        found["slope_lower"], found["slope_upper"] = fits.confint()[:, -1].T
+    if model.p == 1 and outlook.keeps_order(model, 0):  # Otherwise there is no one "now".
+        found["fitted"] = outlook.fitted_now(model, fits._estimate)
         if selection.threshold is not None:
-            found["threshold"] = np.full(len(e.n), selection.threshold)
-            found["time_to_threshold_seconds"] = _time_left(model, e, selection, found["fitted"])
+            found["threshold"] = np.full(len(seen), selection.threshold)
+            found["time_to_threshold_seconds"] = _time_left(fits, selection, found["fitted"])
     return found
 
 
-def _time_left(model: Model, e: Estimate, selection: Selection, fitted: Any) -> Any:
+def _time_left(fits: Figures, selection: Selection, fitted: Any) -> Any:
+    model, e = fits._model, fits._estimate
     goal, now = Goal.of(selection.threshold, selection.direction), e.high[:, 0]
-    if forecast.can_take(model, goal.y):
-        left = np.nan_to_num(forecast.outlook(model, e, goal).value - now, nan=math.inf)
+    if outlook.can_take(model, goal.y):
+        left = np.nan_to_num(outlook.outlook(model, e, goal).value - now, nan=math.inf)
     else:  # Such as 0 for a logarithm: the line stays on its side for ever.
         left = np.where(
             fitted >= goal.y if goal.direction == "up" else fitted <= goal.y, 0, math.inf

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from livefit.core.diagnostics import Diagnostics
+from livefit.core.display import curves, report, sentences
+from livefit.core.fit import Fit
 from livefit.core.inputs import values
 from livefit.core.inputs.arguments import check_level
-from livefit.core.layout import Floats
-from livefit.core.readings import curves, report, sentences
-from livefit.core.readings.diagnostics import Diagnostics
-from livefit.core.readings.fit import Fit
+from livefit.core.numerics.arrays import Floats
 from livefit.engine.reads import Inspection
 
 _MOST_POINTS = 600
@@ -21,13 +21,13 @@ _GRID = 60
 
 def view(found: Inspection, query: Any) -> dict[str, Any]:
     start, level = time.thread_time(), check_level(float(query.get("level", 0.95)))
-    (fit, checks), (model, estimate, _) = found.fit_with_checks(), found.chosen
+    fit, checks = found.fit_with_checks()
     content = {
-        "formula": report.formula(model),
+        "formula": report.formula(fit._model),
         "n": fit.n,
         "status": fit.status,
         "coefficients": report.coefficients(fit, level),
-        "notes": report.notes(fit, model, estimate),
+        "notes": report.remarks_on(fit),
         "alarms": fit.alarms,
         "alarm_run": fit.alarm_run,
         "restarts": fit.restarts,
@@ -49,8 +49,12 @@ def _answer(text: str | None, answer: Callable[[str], str]) -> str:
 
 def _prediction(fit: Fit, text: str, level: float) -> str:
     x = [values.from_text(each) for each in text.split(",")]
-    kinds = ("confidence", "prediction")
-    return "\n".join(sentences.prediction(fit, x, kind, level) for kind in kinds)
+    found = {
+        kind: sentences.predict_one(fit, x, kind, level) for kind in ("confidence", "prediction")
+    }
+    return "\n".join(
+        sentences.prediction(fit, x, each, kind, level) for kind, each in found.items()
+    )
 
 
 def _forecast(fit: Fit, text: str, level: float, query: Any) -> str:

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from livefit.core import estimate
-from livefit.core.estimate import Estimate
-from livefit.core.layout import HEARD_AT, SKIP_REASONS, WAITING, Floats
 from livefit.core.model import Model
+from livefit.core.numerics import estimate
+from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.estimate import Estimate
+from livefit.core.numerics.scoring import HEARD_AT, PENDING
+from livefit.core.numerics.screening import SKIP_REASONS
 from livefit.errors import ServerError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.model import model_from, model_to
@@ -39,8 +41,8 @@ def _rearranged(values: Floats, theirs: str, ours: str) -> Floats:
 def estimate_to(model: Model, estimate: Estimate, skipped: Sequence[int]) -> pb.GetEstimateResponse:
     response = pb.GetEstimateResponse(model=model_to(model), estimate=estimate.values.tolist())
     response.blocks, response.layout = estimate.blocks, _layout(model.p, model.k)
-    if estimate.watch is not None:
-        response.alarms.extend(estimate.watch.tolist())
+    if estimate.alarms is not None:
+        response.alarms.extend(estimate.alarms.tolist())
     if any(skipped):
         response.skipped.update({why: n for why, n in zip(SKIP_REASONS, skipped, strict=True) if n})
     return response
@@ -60,5 +62,5 @@ def estimate_from(
     if model.options.alarm_level:
         if len(response.alarms) <= HEARD_AT:
             raise ServerError(_MISMATCH)
-        watch = np.array([*response.alarms, *[math.nan] * WAITING][:WAITING])
+        watch = np.array([*response.alarms, *[math.nan] * PENDING][:PENDING])
     return model, Estimate(values, model.offsets, inference, response.blocks, watch), skipped

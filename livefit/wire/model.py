@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
-from livefit.core import transforms
 from livefit.core.inputs.arguments import INFERENCES, check_inference
 from livefit.core.inputs.goal import DIRECTIONS, INTERVALS, Goal
 from livefit.core.inputs.rows import Labels
-from livefit.core.layout import LARGEST
 from livefit.core.model import Model
+from livefit.core.numerics import transforms
+from livefit.core.numerics.arrays import LARGEST
 from livefit.core.options import Options, Range
 from livefit.v1 import livefit_pb2 as pb
 

@@ -15,7 +15,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from livefit.core.inputs.keys import Keys
 from livefit.core.inputs.rows import Rows, parse_rows
-from livefit.core.layout import Floats
+from livefit.core.numerics.arrays import Floats
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.model import labels_from, labels_to
 

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from livefit.core.estimate import STATUSES
 from livefit.core.inputs.goal import DIRECTIONS
-from livefit.core.readings.results import FORECASTS, Columns, named, text_column
+from livefit.core.numerics.estimate import STATUSES
+from livefit.core.statistics.figures import COUNTS
+from livefit.core.statistics.results import FORECASTS, Columns, named, text_column
 from livefit.errors import ServerError
 from livefit.v1 import livefit_pb2 as pb
 
@@ -14,7 +15,6 @@ _WORDS = {
     "direction": ("directions", ("", *DIRECTIONS)),
     "status": ("statuses", ("", *STATUSES)),
 }
-_COUNTS = ("n", "skipped", "alarms", "alarm_run", "restarts")
 
 
 def page_to(table: Columns) -> pb.GetFleetTableResponse:
@@ -35,7 +35,7 @@ def table_from(pages: list[pb.GetFleetTableResponse]) -> Columns:
     table = Columns(key=text_column([key for page in pages for key in page.keys[:]]))
     for parts in zip(*(page.columns for page in pages), strict=True):
         name, column = parts[0].name, np.concatenate([np.asarray(part.values) for part in parts])
-        table[name] = column.astype(np.int64) if name in _COUNTS else column
+        table[name] = column.astype(np.int64) if name in COUNTS else column
     for name, (field, words) in _WORDS.items():
         if name == "status" or "reaches_at" in table:
             codes = np.concatenate([np.asarray(getattr(page, field), int) for page in pages])

@@ -4,9 +4,10 @@ import inspect
 import reprlib
 from collections.abc import Collection
 from numbers import Real
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, TypeAlias, get_args
 
-INFERENCES = ("classical", "robust", "anytime")
+Inference: TypeAlias = Literal["classical", "robust", "anytime"]
+INFERENCES: tuple[Inference, ...] = get_args(Inference)
 
 
 class Summarised(Protocol):

@@ -10,7 +10,7 @@ import sys
 
 import numpy as np
 
-from livefit.core.layout import Floats
+from livefit.core.numerics.arrays import Floats
 
 _YEAR_1, _YEAR_10000, _YEAR_2100 = -62_135_596_800.0, 253_402_300_800.0, 4_102_444_800.0
 _FINER_UNITS = (1e3, 1e6, 1e9)
@@ -19,7 +19,7 @@ _FINER_UNITS = (1e3, 1e6, 1e9)
 def are_seconds(times: Floats) -> bool:
     """Whether `in_seconds` would leave them all as they are."""
     if times.size == 1:  # A reduction costs microseconds.
-        return not (times.item() < _YEAR_1 or times.item() >= _YEAR_10000)
+        return not ((time := times.item()) < _YEAR_1 or time >= _YEAR_10000)
     earliest, latest = np.fmin.reduce(times, initial=0), np.fmax.reduce(times, initial=0)
     return bool(earliest >= _YEAR_1 and latest < _YEAR_10000)
 

@@ -1,12 +1,24 @@
 """What a forecast is asked, for one fit or for a fleet."""
 
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
 
 from livefit.core.inputs import values
 from livefit.core.inputs.arguments import check_choice, check_level
 
-DIRECTIONS = ("up", "down")
-INTERVALS = ("confidence", "prediction")
+Direction: TypeAlias = Literal["up", "down"]
+Interval: TypeAlias = Literal["confidence", "prediction"]
+DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
+INTERVALS: tuple[Interval, ...] = get_args(Interval)
+
+
+class GoalArguments(TypedDict, total=False):
+    """The keywords of `Fit.time_to`."""
+
+    direction: Direction | None
+    level: float
+    interval: Interval
+    given: Any
 
 
 def by_name(given: Any) -> Any:
@@ -41,7 +53,7 @@ class Goal(NamedTuple):
         return cls(values.number(y, "y"), direction, check_level(level), interval, given)
 
     @classmethod
-    def parse(cls, time_to: Any, keywords: dict[str, Any]) -> "Goal | None":
+    def parse(cls, time_to: Any, keywords: Mapping[str, Any]) -> "Goal | None":
         """The arguments of a fleet's table."""
         for name in keywords.keys() - cls._fields[1:]:
             raise TypeError(f"table takes no {name!r}")

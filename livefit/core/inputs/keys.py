@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livefit.core.inputs import values
-from livefit.core.layout import Codes
+from livefit.core.numerics.arrays import Codes
 from livefit.core.threads import in_threads
 
 MAX_KEY_LENGTH = 255

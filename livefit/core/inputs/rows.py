@@ -1,6 +1,5 @@
 """A batch of observations, and the one validator that builds it for core, client and server."""
 
-import itertools
 import zlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from livefit.core.inputs import values
 from livefit.core.inputs.keys import Keys, parse_keys
-from livefit.core.layout import Floats
+from livefit.core.numerics.arrays import Floats
 
 
 class ColumnNames(tuple[str, ...]):
@@ -96,14 +95,14 @@ def parse_one_row(x: Any, y: Any, weight: Any) -> Rows:
 
 def require_same_index(**columns: Any) -> None:
     """pandas pairs rows by index, and we by position. They must come to the same."""
-    indexed = [
-        (argument, column.index)
-        for argument, given in columns.items()
-        for column in (given.values() if isinstance(given, dict) else [given])
-        if hasattr(column, "iloc")
-    ]
-    for (first, index), (second, other) in itertools.pairwise(indexed):
-        if len(index) == len(other) and not index.equals(other):
+    first, index = "", None
+    for second, given in columns.items():
+        for column in given.values() if isinstance(given, dict) else (given,):
+            if not hasattr(column, "iloc"):
+                continue
+            if index is None or len(index) != len(column.index) or index.equals(column.index):
+                first, index = second, column.index
+                continue
             which = f"the columns of {first}" if first == second else f"{first} and {second}"
             raise ValueError(
                 f"{which} have different pandas indexes: align them, or pass .to_numpy() to pair "

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core.layout import Floats
+from livefit.core.numerics.arrays import Floats
 
 _TIMESTAMPS = (date, np.datetime64)
 
@@ -114,7 +114,7 @@ def column_names(table: Any) -> list[Any] | None:
 
 def array(values: Any, argument: str) -> tuple[Floats, int | None]:
     """The values as floats of the same shape, and the first column that held timestamps."""
-    if _is_category(values):
+    if values.__class__ is not np.ndarray and _is_category(values):
         raise TypeError(
             f"{argument} must hold numbers, got categories: if they are amounts, convert them "
             "with .astype(float); else make a column of 0 and 1 for each"

@@ -1,38 +1,38 @@
 """Score a row against the fit from before it, and decide what is learned.
 
 With `restart_after`, an alarm is held out of the fit until its run ends. Learned at once, the first
-row of a jump would widen the interval that the next must fall outside, and so would a spike.
-`layout` describes `watch`, and `states.alarms` the `limits`.
+row of a jump would widen the interval that the next must fall outside, and so would a spike. Such
+a pending row is kept as a chunk has it, with 1 in REASONS for a spike, and then its error.
 """
 
 import math
+from typing import NamedTuple
 
-from livefit.core import estimate as e
-from livefit.core import scoring
-from livefit.core.kernels.jit import inlined, inner
-from livefit.core.kernels.solve import offsets
-from livefit.core.layout import (
+from livefit.core.kernels.jit import inlined, inner, shared
+from livefit.core.numerics import estimate as e
+from livefit.core.numerics import scoring
+from livefit.core.numerics.arrays import Floats, Ints, Matrix
+from livefit.core.numerics.scoring import (
+    ALARM,
     ALARMS,
     HEARD_AT,
     LARGEST_ERROR,
     LAST_SCORE,
     OLD_MSE,
-    REASONS,
+    PENDING,
     RESTARTED_AT,
     RESTARTS,
+    ROUNDING,
     RUN,
-    SPIKE,
     SPIKE_SHARE,
-    TIMES,
-    WAITING,
-    WEIGHTS,
+    TRACE_RESTARTS,
     WIDENING,
-    Floats,
-    Ints,
+    Miss,
+    Trace,
 )
-from livefit.core.scoring import ROUNDING
+from livefit.core.numerics.screening import REASONS, SPIKE, TIMES, USABLE, Design
 
-# Spikes that make up more of the last twenty rows or so are the new noise.
+# If spikes make up more than this share of the last twenty rows or so, the noise has grown.
 _RECENT, _MOST_SPIKES = 0.05, 0.2
 # A row of a run stands apart if it is so many standard errors, and so many times the others' range,
 # from them.
@@ -43,41 +43,31 @@ _GROSS, _UNHEARD_OF = 20, 2
 # margin of passing for a jump widens the limit for jumps by a step, and each row narrows it again.
 _MARGIN = 1.2
 WIDENING_STEP = 1.1
-_ALARM_LIMIT, _SPIKE_LIMIT, _NARROWING = range(3)
+_ALARM_LIMIT, _SPIKE_LIMIT = range(2)
 
-# A row's error, its variance in units of mse, and the error that rounding alone can make.
-Miss = tuple[float, float, float]
-
-_can_judge = inlined(scoring.can_judge)
-_noise = inlined(scoring.noise)
-
-
-@inlined
-def spread(estimate: Floats, p: int, m: int, v: Floats) -> float:
-    """|root v|^2: the variance of v . [level, slopes], in units of mse."""
-    root, total = offsets(p, m - 1)[5], 0.0
-    for i in range(m):
-        along = 0.0
-        for j in range(m):
-            along += estimate[root + i * m + j] * v[j]
-        total += along * along
-    return total
+_miss_of, _noise_of = shared(scoring.miss_of), shared(scoring.noise_of)
+_score, _record = shared(scoring.score), shared(scoring.record)
+_record_before = shared(scoring.record_before)
+record_after = shared(scoring.record_after)
 
 
-@inlined
-def foresee(
-    estimate: Floats, p: int, m: int, intercept: bool, block: Floats, i: int, v: Floats
-) -> tuple[float, Miss]:
-    """Row i's predicted value, and how it misses that."""
-    mean_x, rise, size = offsets(p, m - 1)[1], 0.0, abs(estimate[e.LEVEL])
-    v[0] = 1.0
-    for j in range(m - 1):
-        v[j + 1] = block[j, i] - (estimate[mean_x + j] if intercept else 0.0)
-        rise += estimate[e.SLOPES + j] * v[j + 1]
-        size += abs(estimate[e.SLOPES + j]) * (abs(block[j, i]) + abs(v[j + 1]))
-    variance = spread(estimate, p, m, v) + 1 / block[m + WEIGHTS, i]
-    error = (block[m - 1, i] - estimate[e.LEVEL]) - rise
-    return estimate[e.LEVEL] + rise, (error, variance, ROUNDING * size)
+class AlarmRules(NamedTuple):
+    # The scores beyond which a row is an alarm, and may be a spike. Each is the normal quantile,
+    # then a Chebyshev series in 2 / df - 1 for the logarithm of Student's.
+    limits: Matrix
+    restart_after: int  # 0 for no restarts.
+    narrowing: float  # The factor by which each row narrows the limit for jumps.
+
+
+class Scorer(NamedTuple):
+    """What one regression's rows are scored with."""
+
+    rules: AlarmRules
+    state: Floats  # Empty without alarms.
+    skipped: Ints
+    design: Design
+    chunk: Floats  # The screened rows.
+    spare: int  # The first of its free columns, where pending rows go to be learned.
 
 
 @inner
@@ -95,95 +85,83 @@ def _exceeds(limits: Floats, which: int, z: float, df: float) -> bool:
 
 
 @inlined
-def _held(block: Floats, row: int) -> int:
-    """Where a held row starts in the watch. Its error stands just before the next."""
-    return WAITING + row * (len(block) + 1)
+def _pending(scorer: Scorer, row: int) -> int:
+    """Where a pending row starts in the state. Its error stands just before the next."""
+    return PENDING + row * (len(scorer.chunk) + 1)
 
 
 @inner
-def _release(
-    watch: Floats, held: int, sift: bool, skipped: Ints, block: Floats, m: int, to: int
-) -> int:
-    """Copy the held rows to the block from column `to` on, and return where they stop."""
-    for row in range(held):
-        if sift and watch[_held(block, row) + m + REASONS]:
+def _is_spike(state: Floats, miss: Miss, stderr: float, sse: float) -> bool:
+    """Whether an error that no normal noise would make is also too large for any other noise."""
+    if stderr > miss.rounding:
+        # An error that is still in the fit cannot be larger than all of them together.
+        largest = sse if sse < state[LARGEST_ERROR] else state[LARGEST_ERROR]
+        usual = math.sqrt(largest * miss.variance)
+        return bool(abs(miss.error) > max(_GROSS * stderr, _UNHEARD_OF * usual))
+    # With no noise to go by, the readings themselves are the scale. Zeros give none.
+    size = miss.rounding / ROUNDING
+    return bool(size > 0 and (state[SPIKE_SHARE] == 0 or abs(miss.error) > _GROSS * size))
+
+
+@inner
+def _release(scorer: Scorer, count: int, skip_spikes: bool) -> int:
+    """Copy so many pending rows to the chunk's free columns, and return where they stop."""
+    _, state, skipped, design, chunk, stop = scorer
+    for row in range(count):
+        if skip_spikes and state[_pending(scorer, row) + design.m + REASONS]:
             skipped[SPIKE] += 1
             continue
-        for j in range(len(block)):
-            block[j, to] = watch[_held(block, row) + j]
-        to += 1
-    return to
+        for j in range(len(chunk)):
+            chunk[j, stop] = state[_pending(scorer, row) + j]
+        stop += 1
+    return stop
 
 
 @inner
-def _drop_stray(watch: Floats, held: int, block: Floats, least: float) -> bool:
-    """Drop a held row whose error is far from all the others', which agree. False if none is."""
-    for row in range(held if held > 2 else 0):
-        low, high, own = math.inf, -math.inf, watch[_held(block, row + 1) - 1]
-        for other in range(held):
-            if other != row:
-                error = watch[_held(block, other + 1) - 1]
-                low, high = min(low, error), max(high, error)
-        if max(low - own, own - high) > max(least, _RANGES * (high - low)):
-            for j in range(_held(block, row), _held(block, held - 1)):
-                watch[j] = watch[j + len(block) + 1]
-            return True
-    return False
-
-
-@inner
-def _is_spike(watch: Floats, miss: Miss, stderr: float, sse: float) -> bool:
-    """Whether an error that no normal noise would make is also too large for any other noise."""
-    error, variance, rounding = miss
-    if stderr > rounding:
-        # An error that is still in the fit cannot be larger than all of them together.
-        largest = sse if sse < watch[LARGEST_ERROR] else watch[LARGEST_ERROR]
-        return abs(error) > max(_GROSS * stderr, _UNHEARD_OF * math.sqrt(largest * variance))
-    # With no noise to go by, the readings themselves are the scale. Zeros give none.
-    size = rounding / ROUNDING
-    return size > 0 and (watch[SPIKE_SHARE] == 0 or abs(error) > _GROSS * size)
-
-
-@inner
-def _least_error(watch: Floats, held: int, block: Floats) -> float:
+def _least_error(scorer: Scorer, count: int) -> float:
     least = math.inf
-    for row in range(held):
-        least = min(least, abs(watch[_held(block, row + 1) - 1]))
+    for row in range(count):
+        least = min(least, abs(scorer.state[_pending(scorer, row + 1) - 1]))
     return least
 
 
 @inner
-def _end_run(
-    watch: Floats, held: int, limit: float, skipped: Ints, block: Floats, m: int, to: int
-) -> int:
-    """The held rows were no jump. `limit` is the error of an alarm. Returns as `_release`."""
-    stop = _release(watch, held, watch[SPIKE_SHARE] <= _MOST_SPIKES, skipped, block, m, to)
-    if stop > to and _MARGIN * _least_error(watch, held, block) > limit * (1 + watch[WIDENING]):
-        watch[WIDENING] = min((1 + watch[WIDENING]) * WIDENING_STEP, _GROSS) - 1
+def _end_run(scorer: Scorer, count: int, limit: float) -> int:
+    """The pending rows were no jump, whose least error is `limit`. Returns as `_release` does."""
+    stop = _release(scorer, count, scorer.state[SPIKE_SHARE] <= _MOST_SPIKES)
+    if stop > scorer.spare and _MARGIN * _least_error(scorer, count) > limit:
+        scorer.state[WIDENING] = min((1 + scorer.state[WIDENING]) * WIDENING_STEP, _GROSS) - 1
     return stop
 
 
+@inner
+def _drop_stray(scorer: Scorer, count: int, least: float) -> bool:
+    """Drop a pending row whose error is far from all the others', which agree. False if none is."""
+    state = scorer.state
+    for row in range(count if count > 2 else 0):
+        low, high, own = math.inf, -math.inf, state[_pending(scorer, row + 1) - 1]
+        for other in range(count):
+            if other != row:
+                error = state[_pending(scorer, other + 1) - 1]
+                low, high = min(low, error), max(high, error)
+        if max(low - own, own - high) > max(least, _RANGES * (high - low)):
+            for j in range(_pending(scorer, row), _pending(scorer, count - 1)):
+                state[j] = state[j + len(scorer.chunk) + 1]
+            return True
+    return False
+
+
 @inlined
-def judge(
-    alarms: tuple[Floats, Floats, int],
-    estimate: Floats,
-    miss: Miss,
-    skipped: Ints,
-    m: int,
-    row: tuple[Floats, int, int],
-) -> tuple[bool, bool, int, int]:
-    """Returns whether the row is an alarm and whether to restart, and the columns to learn then."""
-    (watch, limits, restart_after), (error, variance, rounding) = alarms, miss
-    block, i, spare = row
-    mse, df = _noise(estimate[e.MSE], max(estimate[e.DF_RESID], 0.0), watch[OLD_MSE])
-    stderr, z = math.sqrt(mse * variance), math.nan
-    if _can_judge(stderr, rounding, df):
-        z = error / stderr if abs(error) > rounding else 0.0
+def _judge(scorer: Scorer, estimate: Floats, miss: Miss, i: int) -> tuple[bool, bool, int, int]:
+    """Returns whether row i is an alarm and whether to restart, and the columns to learn then."""
+    (limits, restart_after, narrowing), state, skipped, design, chunk, spare = scorer
+    mse, df = _noise_of(estimate, state)
+    stderr = math.sqrt(mse * miss.variance)
+    z, before = _score(miss, stderr, df), int(state[RUN])
     side = (1 if z > 0 else -1) if _exceeds(limits, _ALARM_LIMIT, z, df) else 0
-    before = int(watch[RUN])
     run = before + side if before * side > 0 else side
-    watch[ALARMS] += abs(side)
-    watch[LAST_SCORE], watch[RUN] = z, run
+    state[ALARMS] += abs(side)
+    state[LAST_SCORE], state[RUN] = z, run
     if not restart_after:
         return side != 0, False, i, i + 1
 
@@ -191,42 +169,65 @@ def judge(
     is_spike = (
         side != 0
         and _exceeds(limits, _SPIKE_LIMIT, z, df)
-        and (just_restarted or _is_spike(watch, miss, stderr, estimate[e.SSE]))
+        and (just_restarted or _is_spike(state, miss, stderr, estimate[e.SSE]))
     )
-    share = watch[SPIKE_SHARE] + _RECENT * (is_spike - watch[SPIKE_SHARE])
-    watch[SPIKE_SHARE] = share if share > 1e-9 else 0.0  # Numbers near zero are slow.
-    watch[WIDENING] = max((1 + watch[WIDENING]) * limits[_NARROWING, 0] - 1, 0.0)
-    if not is_spike and error * error > watch[LARGEST_ERROR] * variance:
-        watch[LARGEST_ERROR] = error * error / variance
+    share = state[SPIKE_SHARE] + _RECENT * (is_spike - state[SPIKE_SHARE])
+    state[SPIKE_SHARE] = share if share > 1e-9 else 0.0  # Numbers near zero are slow.
+    state[WIDENING] = max((1 + state[WIDENING]) * narrowing - 1, 0.0)
+    if not is_spike and miss.error * miss.error > state[LARGEST_ERROR] * miss.variance:
+        state[LARGEST_ERROR] = miss.error * miss.error / miss.variance
     if not (side or before):
         return False, False, i, i + 1
-    stop, sift = spare, share <= _MOST_SPIKES
-    limit = stderr * _limit(limits[_ALARM_LIMIT], df)
+    stop, limit = spare, stderr * _limit(limits[_ALARM_LIMIT], df)
     if before and before * side <= 0:
-        stop = _end_run(watch, abs(before), limit, skipped, block, m, spare)
+        stop = _end_run(scorer, abs(before), limit * (1 + state[WIDENING]))
     if not side:
-        for j in range(len(block)):
-            block[j, stop] = block[j, i]
+        for j in range(len(chunk)):
+            chunk[j, stop] = chunk[j, i]
         return False, False, spare, stop + 1
 
-    start = _held(block, abs(run) - 1)
-    for j in range(len(block)):
-        watch[start + j] = block[j, i]
-    watch[start + m + REASONS], watch[start + len(block)] = is_spike, error
-    watch[HEARD_AT] = max(watch[HEARD_AT], block[m + TIMES, i])
+    start, times = _pending(scorer, abs(run) - 1), design.m + TIMES
+    for j in range(len(chunk)):
+        state[start + j] = chunk[j, i]
+    state[start + design.m + REASONS], state[start + len(chunk)] = is_spike, miss.error
+    state[HEARD_AT] = max(state[HEARD_AT], chunk[times, i])
     if abs(run) < restart_after:
         return True, False, spare, stop
-    if sift and _drop_stray(watch, restart_after, block, _APART * max(stderr, rounding)):
-        watch[RUN] -= side
+    apart = _APART * max(stderr, miss.rounding)
+    if share <= _MOST_SPIKES and _drop_stray(scorer, restart_after, apart):
+        state[RUN] -= side
         skipped[SPIKE] += 1
         return True, False, spare, stop
-    if watch[WIDENING] and _least_error(watch, restart_after, block) < limit * (
-        1 + watch[WIDENING]
-    ):
-        watch[RUN] = 0
-        return True, False, spare, _end_run(watch, restart_after, limit, skipped, block, m, spare)
-    at = watch[WAITING + m + TIMES]
-    watch[RESTARTS] += 1
-    watch[RESTARTED_AT], watch[OLD_MSE] = at if at > -math.inf else math.nan, mse
-    watch[RUN] = watch[SPIKE_SHARE] = watch[LARGEST_ERROR] = 0
-    return True, True, spare, _release(watch, restart_after, False, skipped, block, m, spare)
+    state[RUN], limit = 0, limit * (1 + state[WIDENING])
+    if state[WIDENING] and _least_error(scorer, restart_after) < limit:
+        return True, False, spare, _end_run(scorer, restart_after, limit)
+    at = state[PENDING + times]
+    state[RESTARTS] += 1
+    state[RESTARTED_AT], state[OLD_MSE] = at if at > -math.inf else math.nan, mse
+    state[SPIKE_SHARE] = state[LARGEST_ERROR] = 0
+    return True, True, spare, _release(scorer, restart_after, False)
+
+
+@inlined
+def score_row(
+    scorer: Scorer, estimate: Floats, i: int, reason: int, trace: Trace, v: Floats
+) -> tuple[bool, int, int]:
+    """Score row i of the chunk and record that, or count why it is skipped.
+
+    Returns whether to restart, and the columns of the chunk to learn then.
+    """
+    miss = Miss(math.nan, math.nan, math.nan, math.nan)
+    alarm, restart, first, stop = False, False, i, i + 1
+    if reason != USABLE:
+        scorer.skipped[reason] += 1
+        stop = i
+    else:
+        miss = _miss_of(estimate, scorer.design, scorer.chunk, i, v)
+        if len(scorer.state):
+            alarm, restart, first, stop = _judge(scorer, estimate, miss, i)
+    if len(trace.out):
+        _record_before(trace, trace.start + i, estimate, miss)
+        if len(scorer.state):
+            _record(trace, ALARM, trace.start + i, 1.0 * alarm)
+            _record(trace, TRACE_RESTARTS, trace.start + i, scorer.state[RESTARTS])
+    return restart, first, stop

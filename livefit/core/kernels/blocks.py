@@ -1,132 +1,109 @@
-"""Summarise a cache-sized block of rows with vectorised loops."""
+"""Cut a stream into the consecutive blocks that robust inference leaves out in turn.
 
-import math
+A block is full at counters[SIZE] usable rows, however they arrive. When all are full, neighbours
+merge and that size doubles.
+"""
 
-from livefit.core.kernels.jit import greater, inner, lesser, plus
-from livefit.core.kernels.summary import TINY, factor_start, range_start, two_sum
-from livefit.core.layout import COUNT, LARGEST, LOG_WEIGHT, MEANS, WEIGHT, Floats
+from typing import NamedTuple
 
-# How far a subtraction may shrink a sum of squares in `summarise_line`: about one digit.
-_CANCELLATION = 16
+from livefit.core.kernels.bulk import Workspace, cut, learn_rows
+from livefit.core.kernels.jit import entry, inner, pasted
+from livefit.core.kernels.summary import COUNT, Summary, assign, clear, merge_into
+from livefit.core.numerics.arrays import Floats, Ints, Matrix, Vector
+from livefit.core.numerics.screening import Batch, Design
 
-
-@inner
-def extremes(values: Floats) -> tuple[float, float]:
-    """The lowest and the highest of values that hold no NaN."""
-    low = high = values[0]
-    for i in range(len(values)):
-        low, high = lesser(low, values[i]), greater(high, values[i])
-    return low, high
+USED, SIZE = range(2)
+NOT_KEPT = -1  # In place of the number of blocks in use.
+MOST_BLOCKS = 16
 
 
-@inner
-def magnitude(values: Floats) -> float:
-    """The sum of absolute values: NaN or large if any of them is."""
-    total = 0.0
-    for i in range(len(values)):
-        total = plus(total, abs(values[i]))
-    return total
+class BlockArrays(NamedTuple):
+    counters: Vector
+    summaries: Matrix  # One for each block, and one more to work in. None if the option is off.
 
 
 @inner
-def summarise_line(x: Floats, y: Floats, slope: float, out: Floats) -> bool:
-    """Summarise unweighted points at the speed of memory, or return False if that is not safe.
-
-    One pass measures the points against a guessed line through the middle one. If the guess was so
-    poor that correcting it would cancel digits, a second pass uses the corrected slope.
-    """
-    n = len(x)
-    x0, y0 = x[n // 2], y[n // 2]
-    for _ in range(2):
-        d_sum = e_sum = dd = de = ee = 0.0
-        low = high = x0
-        for i in range(n):
-            d = x[i] - x0
-            e = (y[i] - y0) - slope * d
-            low, high = lesser(low, x[i]), greater(high, x[i])
-            d_sum, e_sum = plus(d_sum, d), plus(e_sum, e)
-            dd, de, ee = plus(dd, d * d), plus(de, d * e), plus(ee, e * e)
-        bound = abs(x0) + abs(y0) + (1 + abs(slope)) * math.sqrt(dd) + math.sqrt(ee)
-        d_mean, e_mean = d_sum / n, e_sum / n
-        sxx, sxe = dd - d_sum * d_mean, de - d_sum * e_mean
-        if not (bound < LARGEST and sxx >= max(TINY, dd / _CANCELLATION)):
-            return False
-        sse = ee - e_sum * e_mean - sxe / sxx * sxe
-        if sse >= ee / _CANCELLATION:
-            out[COUNT] = out[WEIGHT] = n
-            out[LOG_WEIGHT] = 0.0
-            out[MEANS], out[MEANS + 2] = two_sum(x0, d_mean)
-            out[MEANS + 1], out[MEANS + 3] = two_sum(y0, e_mean + slope * d_mean)
-            start = factor_start(2)
-            out[start], out[start + 1], out[start + 2] = sxx, slope + sxe / sxx, sse
-            out[range_start(2)], out[range_start(2) + 1] = low, high
-            return True
-        slope += sxe / sxx
-    return False
+def clear_blocks(blocks: BlockArrays) -> None:
+    blocks.counters[USED], blocks.counters[SIZE] = 0 if len(blocks.summaries) else NOT_KEPT, 1
 
 
 @inner
-def _weigh(weights: Floats, out: Floats) -> int:
-    """Record the count and the sums of the weights. Returns the heaviest row."""
-    total = 0.0
-    for i in range(len(weights)):
-        total = plus(total, weights[i])
-    out[COUNT], out[WEIGHT], out[LOG_WEIGHT] = len(weights), total, 0.0
-    lightest, heaviest = extremes(weights)
-    # A logarithm per row would cost more than the fit: take it of products that cannot overflow.
-    stretch = max(1, int(600 / max(-math.log(lightest), math.log(heaviest), 1e-3)))
-    if not lightest == heaviest == 1:
-        for start in range(0, len(weights), stretch):
-            running = 1.0
-            for weight in weights[start : start + stretch]:
-                running *= weight
-            out[LOG_WEIGHT] += math.log(running)
-    row = 0
-    while weights[row] != heaviest:
-        row += 1
-    return row
+def _room(blocks: BlockArrays) -> int:
+    """How many rows the last block takes, or if it is full, the next."""
+    used, size = int(blocks.counters[USED]), blocks.counters[SIZE]
+    if used and blocks.summaries[used - 1, COUNT] < size:
+        return int(size - blocks.summaries[used - 1, COUNT])
+    return int(size if used < MOST_BLOCKS else 2 * size)
 
 
 @inner
-def _centre(column: Floats, weights: Floats, origin: float, total: float) -> tuple[float, float]:
-    """Subtract the mean and return it in two parts. A constant column becomes exactly zero."""
-    shift = 0.0
-    for i in range(len(column)):
-        shift = plus(shift, weights[i] * (column[i] - origin))
-    high, low = two_sum(origin, shift / total)
-    for i in range(len(column)):
-        column[i] = (column[i] - high) - low
-    return high, low
+def _halve(blocks: BlockArrays, p: int, m: int, row: Floats) -> None:
+    counters, summaries = blocks
+    used = int(counters[USED])
+    for i in range(0, used, 2):
+        pair = Summary(summaries[i // 2], p, m)
+        assign(pair, summaries[i])
+        if i + 1 < used:
+            merge_into(pair, summaries[i + 1], row)
+    counters[USED] = (used + 1) // 2
+    counters[SIZE] *= 2
 
 
-@inner
-def _dot(a: Floats, b: Floats, weights: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total = plus(total, weights[i] * a[i] * b[i])
-    return total
+@pasted
+def _append(blocks: BlockArrays, piece: Summary, row: Floats) -> None:
+    """Add the summary of at most `_room` rows."""
+    counters, summaries = blocks
+    values, p, m = piece
+    used = int(counters[USED])
+    if values[COUNT] == 0:
+        return
+    if used and summaries[used - 1, COUNT] < counters[SIZE]:
+        merge_into(Summary(summaries[used - 1], p, m), values, row)
+        return
+    if used == MOST_BLOCKS:
+        _halve(blocks, p, m, row)
+    assign(Summary(summaries[int(counters[USED])], p, m), values)
+    counters[USED] += 1
 
 
-@inner
-def summarise_block(block: Floats, m: int, n: int, weights: Floats, out: Floats) -> None:
-    """Summarise n rows by modified Gram-Schmidt, all but the ranges and the time.
+@pasted
+def learn_in_blocks(
+    summary: Summary,
+    blocks: BlockArrays,
+    skipped: Ints,
+    design: Design,
+    batch: Batch,
+    space: Workspace,
+) -> int:
+    """Summarise the rows once, for both the summary and any blocks. Returns the rows skipped."""
+    kept, start, skips = blocks.counters[USED] != NOT_KEPT, 0, 0
+    piece = Summary(blocks.summaries[MOST_BLOCKS], design.p, design.m) if kept else summary
+    while start < len(batch.y):
+        stop = start + (_room(blocks) if kept else len(batch.y))
+        if kept:
+            clear(piece)
+        skips += learn_rows(piece, skipped, design, cut(batch, start, stop), space)
+        if kept:
+            merge_into(summary, piece.values, space.row)
+            _append(blocks, piece, space.row)
+        start = stop
+    return skips
 
-    `block[:m]` holds the columns [terms, y], which are overwritten.
-    """
-    heaviest = _weigh(weights, out)
-    for j in range(m):
-        mean = _centre(block[j, :n], weights, block[j, heaviest], out[WEIGHT])
-        out[MEANS + j], out[MEANS + m + j] = mean
-    pivot = factor_start(m)
-    for i in range(m):
-        column = block[i, :n]
-        square = _dot(column, column, weights)
-        flat = square < TINY and i < m - 1
-        out[pivot] = 0.0 if flat else square
-        for j in range(i + 1, m):
-            later = block[j, :n]
-            share = 0.0 if flat else _dot(column, later, weights) / square
-            out[pivot + j - i] = share
-            for row in range(n):
-                later[row] -= share * column[row]
-        pivot += m - i
+
+@entry
+def merge_tiles(summary: Summary, blocks: BlockArrays, tiles: Matrix) -> int:
+    """Add consecutive summaries, up to the first that straddles two blocks. Returns how many."""
+    values, p, m = summary
+    row, kept, total = values[:m].copy(), blocks.counters[USED] != NOT_KEPT, values[COUNT]
+    for tile in tiles:
+        total += tile[COUNT]
+    # Going straight to the final size leaves the fewest edges to straddle.
+    while kept and total > MOST_BLOCKS * blocks.counters[SIZE]:
+        _halve(blocks, p, m, row)
+    for i in range(len(tiles)):
+        if kept:
+            if tiles[i, COUNT] > _room(blocks):
+                return i
+            _append(blocks, Summary(tiles[i], p, m), row)
+        merge_into(summary, tiles[i], row)
+    return len(tiles)

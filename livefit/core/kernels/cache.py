@@ -19,8 +19,8 @@ import numba
 from numba.core import caching, compiler, serialize
 from numba.misc.appdirs import AppDirs
 
-# The modules of the core that kernels import, and so compile in.
-SHARED_WITH_KERNELS = ("estimate", "layout", "scoring", "transforms")
+# The packages that kernels are compiled from.
+SOURCES = ("livefit.core.kernels", "livefit.core.numerics")
 
 _DIGEST_BYTES = 16
 
@@ -77,9 +77,7 @@ def _write_atomically(path: Path, content: bytes) -> None:
 @functools.cache
 def _source_digest() -> bytes:
     """Covers all the source that kernels are compiled from, be it in a folder or in a zip."""
-    core = resources.files("livefit.core")
-    shared = (file for file in core.iterdir() if file.name.split(".")[0] in SHARED_WITH_KERNELS)
-    files = sorted([*shared, *(core / "kernels").iterdir()], key=lambda file: file.name)
+    files = [f for name in SOURCES for f in sorted(resources.files(name).iterdir(), key=str)]
     return _digest(b"".join(f.read_bytes() for f in files if f.name.endswith((".py", ".pyc"))))
 
 

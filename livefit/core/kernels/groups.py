@@ -1,13 +1,12 @@
-"""Gather each member's rows, so that they can be summarised in blocks."""
+"""Gather each member's rows, so that they can be summarised in chunks."""
 
 from typing import Any
 
 import numpy as np
 
-from livefit.core.kernels import jit
 from livefit.core.kernels.jit import entry, inlined
-from livefit.core.kernels.learn import learn_rows, new_space
-from livefit.core.layout import Codes, Floats, Ints
+from livefit.core.numerics.arrays import Codes, Ints, Matrix
+from livefit.core.numerics.screening import Batch
 
 
 @inlined
@@ -18,14 +17,13 @@ def _next_place(places: Any, code: int) -> Any:
     return place
 
 
-@entry(jit.CODES, jit.INTEGER, *jit.ROWS, jit.MATRIX)
-def group(
-    codes: Codes, size: int, x: Floats, y: Floats, weight: Floats, at: Floats, out: Floats
-) -> Ints:
+@entry
+def group(codes: Codes, size: int, batch: Batch, out: Matrix) -> Ints:
     """A stable counting sort into the rows [x, y, weight, at] of `out`, less empty columns.
 
     Returns where each of the `size` codes starts, and last the number of rows.
     """
+    x, y, weight, at, _ = batch
     p, starts = x.shape[1], np.zeros(size + 1, np.int64)
     for i in range(len(codes)):
         starts[np.uint32(codes[i] + 1)] += 1
@@ -47,23 +45,3 @@ def group(
         if len(at):
             out[place, -1] = at[i]
     return starts
-
-
-@entry(jit.MATRIX, jit.COUNT_TABLE, jit.INDICES, jit.MATRIX, jit.INTEGER, jit.FLAG, *jit.ROWS)
-def learn_groups(
-    summaries: Floats,
-    skipped: Ints,
-    starts: Ints,
-    rules: Floats,
-    m: int,
-    plain_line: bool,
-    x: Floats,
-    y: Floats,
-    weight: Floats,
-    at: Floats,
-) -> None:
-    space = new_space(x.shape[1], m, len(y))
-    for code in range(len(summaries)):
-        cut = slice(starts[code], starts[code + 1])
-        rows = x[cut], y[cut], weight[cut], at[cut]
-        learn_rows(summaries[code], skipped[code], rules, m, plain_line, rows, space)

@@ -1,32 +1,25 @@
 """How kernels are compiled, and the few instructions that numba does not offer."""
 
 import functools
+import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast
+from types import FunctionType
+from typing import Any, ParamSpec, TypeVar, cast, get_args, get_type_hints
 
 from llvmlite import ir
-from numba import njit, types
+from numba import njit, typeof, types
 from numba.core import cgutils
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic
 
 from livefit.core.kernels.cache import KernelCache
+from livefit.core.numerics import arrays
 
 Args = ParamSpec("Args")
 Result = TypeVar("Result")
 
-# Read-only arrays of any stride: one compilation takes every float64 array without a copy.
-COLUMN = types.Array(types.float64, 1, "A", readonly=True)
-TABLE = types.Array(types.float64, 2, "A", readonly=True)
-VECTOR = types.float64[::1]
-MATRIX = types.float64[:, ::1]
-COUNTS = types.int64[::1]
-COUNT_TABLE = types.int64[:, ::1]
-INDICES = types.Array(types.int64, 1, "C", readonly=True)
-CODES = types.Array(types.int32, 1, "C", readonly=True)
-ROWS = (TABLE, COLUMN, COLUMN, COLUMN)
-NUMBER = types.float64
-INTEGER = types.int64
-FLAG = types.boolean
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 # "contract" allows fused multiply-adds. Any wider fastmath would drop NaN checks and TwoSum.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
@@ -41,9 +34,23 @@ def inner(function: Callable[Args, Result]) -> Callable[Args, Result]:
     return cast(Callable[Args, Result], njit(**_INNER)(function))
 
 
+class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only ever inlined. Optimised alone, its loops would be set up for large sizes,
+    and would no longer unroll in a caller that knows the sizes to be small.
+    """
+
+    def _optimize_final_module(self) -> None:
+        """Leave it to the caller."""
+
+
+class _ForInlining(Compiler):  # type: ignore[misc]
+    def __init__(self, typing: Any, target: Any, library: Any, *more: Any) -> None:
+        super().__init__(typing, target, _Unoptimised(target.codegen(), "inlined"), *more)
+
+
 def inlined(function: Callable[Args, Result]) -> Callable[Args, Result]:
     """As `inner`, for a function called once a row: passing arrays would outweigh its work."""
-    return cast(Callable[Args, Result], njit(forceinline=True, **_INNER)(function))
+    return cast(Callable[Args, Result], njit(forceinline=True, pipeline_class=_ForInlining, **_INNER)(function))
 
 
 def pasted(function: Callable[Args, Result]) -> Callable[Args, Result]:
@@ -58,39 +65,105 @@ def allocating(function: Callable[Args, Result]) -> Callable[Args, Result]:
     return cast(Callable[Args, Result], njit(**{**_INNER, "_nrt": True})(function))
 
 
+def shared(function: Callable[Args, Result], decorate: Any = inlined) -> Callable[Args, Result]:
+    """Compile a function of `numerics`, and those that it calls by name."""
+    return cast(Callable[Args, Result], _compile_shared(function, decorate))
+
+
+@functools.cache
+def _compile_shared(function: Any, decorate: Any) -> Any:
+    scope = dict(function.__globals__)
+    for name in function.__code__.co_names:
+        if inspect.isfunction(called := scope.get(name)):
+            scope[name] = _ONE_ROW_FORMS.get(called) or _compile_shared(called, decorate)
+    return decorate(FunctionType(function.__code__, scope))
+
+
+@inlined
+def _squared_norm(values: arrays.Floats, start: int, v: arrays.Floats) -> float:
+    total = 0.0
+    for i in range(len(v)):
+        along = 0.0
+        for j in range(len(v)):
+            along += values[start + i * len(v) + j] * v[j]
+        total += along * along
+    return total
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _select(context: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    signature = types.float64(types.boolean, types.float64, types.float64)
+    return signature, lambda context, builder, signature, args: builder.select(*args)
+
+
+_ONE_ROW_FORMS: dict[Any, Any] = {
+    arrays.each: range,
+    arrays.select: _select,
+    arrays.squared_norm: _squared_norm,
+}
+
+
 class _Entry(functools.partial[Any]):
     """Calls a loader at first and then, with no Python in between, what that compiled."""
 
     load: Callable[[], Any]
 
 
-def entry(*signature: Any) -> Callable[[Callable[Args, Result]], Callable[Args, Result]]:
-    """Compile a function that Python calls, or load it from the disk cache, at its first call."""
+def entry(function: Callable[Args, Result]) -> Callable[Args, Result]:
+    """Compile a function that Python calls, or load it from the disk cache, at its first call.
 
-    def decorate(function: Callable[Args, Result]) -> Callable[Args, Result]:
-        # The name tells apart the kernels that one factory makes, in the cache and in the linker.
-        function.__qualname__ += "".join(f"_{c.cell_contents}" for c in function.__closure__ or ())
-        cache = KernelCache(function)
+    Its annotations give the types. Only the first call is checked against them, since numba's own
+    check of named tuples takes longer than learning a point.
+    """
+    # The name tells apart the kernels that one factory makes, in the cache and in the linker.
+    function.__qualname__ += "".join(f"_{c.cell_contents}" for c in function.__closure__ or ())
+    signature = _types_of(function)
 
-        @functools.cache
-        def load() -> Any:
-            compiled = njit(nogil=True, **_OPTIONS)(function)
-            compiled._cache = cache
-            compiled.compile(signature)
-            compiled.disable_compile()
-            kernel.__setstate__((compiled, (), None, vars(kernel)))  # type: ignore[attr-defined]
-            return compiled
+    @functools.cache
+    def load() -> Any:
+        dispatcher = njit(nogil=True, **_OPTIONS)(function)
+        dispatcher._cache = KernelCache(function)
+        return dispatcher, dispatcher.compile(signature)
 
-        kernel = _Entry(lambda *args: load()(*args))
-        kernel.load = load
-        return kernel
+    def first_call(*arguments: Any) -> Any:
+        if not _fit(arguments, signature):
+            raise TypeError(f"{function.__name__} takes {signature}, got {typeof(arguments)}")
+        kernel.__setstate__((load()[1], (), None, vars(kernel)))  # type: ignore[attr-defined]
+        return kernel(*arguments)
 
-    return decorate
+    kernel = _Entry(first_call)
+    kernel.load = load
+    return kernel
 
 
 def load(*entries: Any) -> None:
     for kernel in entries:
         kernel.load()
+
+
+def _types_of(annotated: Any) -> tuple[Any, ...]:
+    """Those of a function's arguments, or of a named tuple's fields."""
+    hints = get_type_hints(annotated, include_extras=True)
+    return tuple(_type_of(hint) for name, hint in hints.items() if name != "return")
+
+
+def _type_of(hint: Any) -> Any:
+    if hasattr(hint, "__metadata__"):
+        _, element, *shape = get_args(hint)
+        return types.Array(getattr(types, element), *shape)
+    return _SCALARS.get(hint) or types.BaseTuple.from_types(_types_of(hint), hint)
+
+
+def _fit(value: Any, kind: Any) -> bool:
+    if isinstance(kind, tuple | types.BaseTuple):
+        return len(value) == len(kind) and all(map(_fit, value, kind))
+    if not isinstance(kind, types.Array):
+        return True
+    flags = value.flags
+    is_laid_out = (kind.layout == "A" or flags.c_contiguous) and (
+        flags.writeable or not kind.mutable
+    )
+    return bool(value.dtype == kind.dtype.name and value.ndim == kind.ndim and is_laid_out)
 
 
 def _instruction(emit: Callable[[Any, Any], Any]) -> Callable[[float, float], float]:
@@ -138,7 +211,7 @@ def on_stack(context: Any, size: Any) -> Any:
     """A vector of constant size that lives as long as the function that makes it."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, count = context.make_array(VECTOR)(context, builder), size.literal_value
+        vector, count = context.make_array(types.float64[::1])(context, builder), size.literal_value
         data = cgutils.alloca_once(builder, ir.DoubleType(), size=count)
         length, stride = (context.get_constant(types.intp, n) for n in (count, 8))
         context.populate_array(
@@ -146,7 +219,7 @@ def on_stack(context: Any, size: Any) -> Any:
         )
         return vector._getvalue()
 
-    return VECTOR(size), emit
+    return types.float64[::1](size), emit
 
 
 # A product that is never fused with a sum, and exactly what its rounding lost.

@@ -1,118 +1,108 @@
-"""Row-by-row kernels over a bank of records, one for each member of a fleet.
+"""Learn, merge and solve records that are the rows of one array. A regression is a fleet of one.
 
-A `half_life` of 0 means no forgetting.
+A line gets kernels of its own, in which the sizes are constants and the loops unroll.
 """
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from livefit.core.kernels import jit
-from livefit.core.kernels.forgetting import (
-    add_fading,
-    decay_over,
-    merge_fading,
+from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
+from livefit.core.kernels.fading import (
+    HalfLife,
+    add_to_record,
+    merge_record,
     new_scratch,
     solve_record,
 )
-from livefit.core.kernels.jit import entry, inlined, inner, prefetch
-from livefit.core.kernels.screen import BLOCK_ROWS, new_block, screen
-from livefit.core.kernels.summary import add_row, merge_into, summary_size
-from livefit.core.layout import REASONS, USABLE, Codes, Floats, Ints
+from livefit.core.kernels.jit import entry, inlined, prefetch
+from livefit.core.kernels.parts import LEARNED, RESTARTED, UNUSABLE
+from livefit.core.kernels.summary import Summary
+from livefit.core.numerics.arrays import Codes, Counts, CountTable, Floats, Matrix
+from livefit.core.numerics.screening import REASONS, USABLE, Batch, Design
 
 _AHEAD = 4
 
 
-@inner
-def decay_step(half_life: float, by_time: bool) -> float:
-    return -1.0 if by_time else decay_over(1.0, half_life)
+class Members(NamedTuple):
+    """Each member has a slot: a row of each array."""
+
+    records: Matrix
+    skipped: CountTable
+    alarms: Matrix
+    half_life: HalfLife
+
+
+class Routing(NamedTuple):
+    """Row i is for the slot slots[codes[i]]. With no codes, all are for slots[0]."""
+
+    slots: Counts
+    codes: Codes
 
 
 @inlined
-def add_to_record(
-    record: Floats,
-    p: int,
-    m: int,
-    block: Floats,
-    i: int,
-    fades: bool,
-    half_life: float,
-    step: float,
-    row: Floats,
-) -> None:
-    if fades:
-        add_fading(record, p, m, block, i, half_life, step, row)
-    else:
-        add_row(record, p, m, block, i, row)
+def slot_of(routing: Routing, i: int) -> int:
+    return routing.slots[routing.codes[i] if len(routing.codes) else 0]  # type: ignore[no-any-return]
+
+
+@inlined
+def _learn_chunk(
+    members: Members, routing: Routing, design: Design, chunk: Floats, n: int, row: Floats
+) -> int:
+    """Apart from its caller, which would count references to the arrays at every row."""
+    (records, skipped, _, half_life), skips = members, 0
+    for i in range(n):
+        if i + _AHEAD < len(routing.codes):  # A large fleet's records are not in the cache.
+            coming = records[slot_of(routing, i + _AHEAD)]
+            prefetch(coming.ctypes.data)
+            prefetch(coming[8:].ctypes.data)
+            prefetch(coming[-1:].ctypes.data)
+        slot, reason = slot_of(routing, i), chunk[design.m + REASONS, i]
+        if reason == USABLE:
+            record = Summary(records[slot], design.p, design.m)
+            add_to_record(record, half_life.length > 0, half_life, chunk, i, row)
+        else:
+            skipped[slot, int(reason)] += 1
+            skips += 1
+    return skips
 
 
 @functools.cache
 def learner(line: bool) -> Callable[..., int]:
-    """A line gets a kernel of its own, in which the sizes are constants and the loops unroll."""
-
-    @entry(
-        *(jit.MATRIX, jit.COUNT_TABLE, jit.INDICES, jit.CODES, jit.MATRIX, jit.INTEGER),
-        *(jit.NUMBER, jit.FLAG, jit.NUMBER, *jit.ROWS),
-    )
+    @entry
     def learn_members(
-        records: Floats,
-        skipped: Ints,
-        slots: Ints,
-        codes: Codes,
-        rules: Floats,
-        columns: int,
-        half_life: float,
-        by_time: bool,
-        horizon: float,
-        x: Floats,
-        y: Floats,
-        weight: Floats,
-        at: Floats,
+        members: Members, routing: Routing, given: Design, batch: Batch, outcome: Counts
     ) -> int:
-        """Row i is for record slots[codes[i]], or with no codes, slots[0]. Returns the skips."""
-        p, m = (1, 2) if line else (x.shape[1], columns)
-        row, block = np.empty(m), new_block(p, m, len(y))
-        step, skips = decay_step(half_life, by_time), 0
-        for start in range(0, len(y), BLOCK_ROWS):
-            n = min(len(y) - start, BLOCK_ROWS)
-            screen(rules, horizon, m, (x, y, weight, at), start, n, block)
-            for i in range(n):
-                if start + i + _AHEAD < len(codes):  # A large fleet's records are not in the cache.
-                    coming = records[slots[codes[start + i + _AHEAD]]]
-                    prefetch(coming.ctypes.data)
-                    prefetch(coming[8:].ctypes.data)
-                    prefetch(coming[-1:].ctypes.data)
-                slot = slots[codes[start + i] if len(codes) else 0]
-                if block[m + REASONS, i] == USABLE:
-                    add_to_record(
-                        records[slot], p, m, block, i, half_life > 0, half_life, step, row
-                    )
-                else:
-                    skipped[slot, int(block[m + REASONS, i])] += 1
-                    skips += 1
+        """Returns how many rows were skipped."""
+        design = Design(given.rules, 1, 2, given.intercept, given.is_plain_line) if line else given
+        row, chunk, skips = np.empty(design.m), new_chunk(given, len(batch.y)), 0
+        for start in range(0, len(batch.y), CHUNK_ROWS):
+            n, rest = (
+                min(len(batch.y) - start, CHUNK_ROWS),
+                Routing(routing.slots, routing.codes[start:]),
+            )
+            screen(given, batch, start, n, chunk)
+            skips += _learn_chunk(members, rest, design, chunk, n, row)
+        outcome[LEARNED], outcome[UNUSABLE], outcome[RESTARTED] = len(batch.y), skips, 0
         return skips
 
     return learn_members
 
 
-@entry(jit.MATRIX, jit.INDICES, jit.MATRIX, jit.INTEGER, jit.INTEGER, jit.NUMBER)
-def merge_members(
-    records: Floats, slots: Ints, others: Floats, p: int, m: int, half_life: float
-) -> None:
-    """Merge others[i], which is overwritten, into records[slots[i]]."""
-    row = np.empty(m)
+@entry
+def merge_members(members: Members, slots: Counts, design: Design, others: Matrix) -> None:
+    """Merge the record others[i], which is overwritten, into slots[i]."""
+    row = np.empty(design.m)
     for i in range(len(slots)):
-        if half_life:
-            merge_fading(records[slots[i]], others[i], p, m, half_life, row)
-        else:
-            merge_into(records[slots[i]], others[i], p, m, row)
+        record = Summary(members.records[slots[i]], design.p, design.m)
+        merge_record(record, others[i], members.half_life, row)
 
 
-@entry(jit.MATRIX, jit.INDICES, jit.INTEGER, jit.INTEGER, jit.FLAG, jit.MATRIX)
-def solve_members(
-    records: Floats, slots: Ints, p: int, m: int, intercept: bool, out: Floats
-) -> None:
-    scratch, fades = new_scratch(p, m), records.shape[1] > summary_size(p, m)
+@entry
+def solve_members(members: Members, slots: Counts, design: Design, out: Matrix) -> None:
+    scratch, fades = new_scratch(design.p, design.m), members.half_life.length > 0
     for i in range(len(slots)):
-        solve_record(records[slots[i]], p, m, intercept, fades, scratch, out[i])
+        record = Summary(members.records[slots[i]], design.p, design.m)
+        solve_record(record, design.intercept, fades, scratch, out[i])

@@ -9,16 +9,19 @@ import math
 
 import numpy as np
 
-from livefit.core.kernels import jit
-from livefit.core.kernels.jit import entry, inner
-from livefit.core.kernels.summary import TINY
-from livefit.core.layout import COEFFICIENTS, R2, TRACE_N, Floats, Ints
+from livefit.core.kernels.factor import TINY
+from livefit.core.kernels.jit import entry, inner, shared
+from livefit.core.numerics import scoring
+from livefit.core.numerics.arrays import Floats, Vector
+from livefit.core.numerics.scoring import COEFFICIENTS, R2, TRACE_N, Trace
 
 INTERCEPT, SLOPE, _, SLOPE_STDERR = range(COEFFICIENTS, COEFFICIENTS + 4)
 FIGURES = frozenset({TRACE_N, R2, INTERCEPT, SLOPE, SLOPE_STDERR})
 
 # How far centring may shrink a sum of squares: four digits of sixteen.
 _CANCELLATION = 1e4
+
+_r_squared = shared(scoring.r_squared)
 
 
 @inner
@@ -62,15 +65,15 @@ def _record(fits: Floats, size: int, figure: int, out: Floats) -> None:
         if figure == SLOPE_STDERR:
             out[i] = math.sqrt(sse[i] / (sxx[i] * (size - 2)))
         elif figure == R2:
-            out[i] = slope[i] * sxx[i] * slope[i] / (slope[i] * sxx[i] * slope[i] + sse[i])
+            out[i] = _r_squared(slope[i] * sxx[i] * slope[i], sse[i])
         else:
             out[i] = size if figure == TRACE_N else slope[i] if figure == SLOPE else intercept[i]
 
 
-@entry(jit.VECTOR, jit.VECTOR, jit.INTEGER, jit.NUMBER, jit.INDICES, jit.MATRIX)
-def slide(x: Floats, y: Floats, size: int, slope: float, where: Ints, out: Floats) -> bool:
+@entry
+def slide(x: Vector, y: Vector, size: int, slope: float, trace: Trace) -> bool:
     """Record every window of `size` points, guessing `slope` for the first. False if not safe."""
-    sums = np.empty((5, size + 8))
+    where, out, sums = trace.where, trace.out, np.empty((5, size + 8))
     for start in range(0, out.shape[1], size):
         anchor, count = start + size - 1, min(size, out.shape[1] - start)
         line = x[anchor], y[anchor], slope

@@ -1,38 +1,202 @@
-"""The mergeable summary of weighted rows: add a row, or add another summary.
+"""The summary of some weighted rows: the value that all of livefit rests on.
 
-Beside counts and ranges it holds the means and the square-root-free factor of the centred columns
-[terms, y]: their cross products are U'DU, with D diagonal and U unit upper triangular. Row i of the
-factor stores D[i], then U[i, i+1:]. For a line that is (Sxx, slope, SSE).
+A summary has a fixed size, and gives the least-squares fit of its rows. It has three operations:
 
-W. M. Gentleman (1973), Least squares computations by Givens transformations without square roots.
-A. J. Miller (1992), Algorithm AS 274.
+- merge: the summary of two sets of rows, from theirs. It is associative and commutative, and the
+  empty summary changes nothing, so rows may be cut up and put together in any way.
+- scale: the summary of the same rows with every weight multiplied. It distributes over merge.
+- solve: the estimate, from which every figure follows.
+
+A stream adds rows to one summary. A half-life scales it as it goes, a window merges the summaries
+of its panes, and Spark those of its partitions. Nothing is ever subtracted.
+
+Raw sums of squares cancel when values sit far from zero. So a summary holds the means, each as two
+doubles, and the `Factor` of the centred columns [terms, y].
+
+The methods of `Summary` are for Python, and return new values. The functions below them are the
+same operations for kernels: they work in place, with `row` as room for m numbers.
 """
 
 import math
+from typing import NamedTuple
 
-from livefit.core import layout
-from livefit.core.kernels.jit import COLUMN, INTEGER, VECTOR, entry, inlined, inner
-from livefit.core.layout import (
-    COUNT,
-    LAST_AT,
-    LOG_WEIGHT,
-    MEANS,
-    RAW_X,
-    TIMES,
-    WEIGHT,
-    WEIGHTS,
-    Floats,
+import numpy as np
+
+from livefit.core.kernels.factor import (
+    TINY,
+    Factor,
+    add_factor,
+    back_substitute,
+    element,
+    rotate_in,
+    scale_factor,
+    sum_of_squares,
 )
+from livefit.core.kernels.jit import entry, inlined, inner, product, product_error, shared
+from livefit.core.numerics import estimate as e
+from livefit.core.numerics.arrays import Floats, Vector
+from livefit.core.numerics.screening import RAW_X, TIMES, WEIGHTS
 
-# A smaller sum of squares counts as zero: dividing by it could overflow.
-TINY = 1e-290
+# The count of rows, the sum of their weights and of the logarithms of those, and the newest time.
+# Then come the high parts of the m means and their low parts, the factor, and the lowest and the
+# highest raw value of each predictor.
+COUNT, WEIGHT, LOG_WEIGHT, LAST_AT, MEANS = range(5)
 
-# A row that leaves a pivot less than this share could overflow as it is rotated in.
-_SWAMPED = 1e-30
+# A term is collinear if no more of it is left, once those before it are projected out, than this
+# share of its spread, or than the rounding of the values themselves.
+_COLLINEAR = 1e-10
+_ROUNDING = 8 * 2.0**-52
 
-factor_start = inner(layout.factor_start)
-range_start = inner(layout.range_start)
-summary_size = inner(layout.summary_size)
+
+def starts_of(p: int, m: int) -> tuple[int, int, int]:
+    """Where the factor and the ranges start, and the size of the whole."""
+    ranges = MEANS + 2 * m + m * (m + 1) // 2
+    return MEANS + 2 * m, ranges, ranges + 2 * p
+
+
+class Summary(NamedTuple):
+    """That of p predictors and m columns [terms, y]."""
+
+    values: Vector
+    p: int
+    m: int
+
+    @classmethod
+    def empty(cls, p: int, m: int) -> "Summary":
+        _, ranges, size = starts_of(p, m)
+        values = np.zeros(size)
+        values[LAST_AT], values[ranges:], values[ranges + p :] = -math.inf, math.inf, -math.inf
+        return cls(values, p, m)
+
+    @property
+    def pivots(self) -> list[int]:
+        """Where the diagonal of the factor stands in `values`. The last is SSE."""
+        start = starts_of(self.p, self.m)[0]
+        return [start + i * self.m - i * (i - 1) // 2 for i in range(self.m)]
+
+    def copy(self) -> "Summary":
+        return Summary(self.values.copy(), self.p, self.m)
+
+    def merge(self, other: "Summary") -> "Summary":
+        merge_in_place(both := self.copy(), other)
+        return both
+
+    def scale(self, by: float) -> "Summary":
+        _scale_in_place(scaled := self.copy(), by)
+        scaled.values[LOG_WEIGHT] += self.values[COUNT] * math.log(by)
+        return scaled
+
+    def solve(self, intercept: bool) -> Floats:
+        """The values of an `Estimate`."""
+        solve_into(self, intercept, out := np.empty(e.offsets(self.p, self.m - 1)[-1]))
+        return out
+
+
+starts, offsets = shared(starts_of), shared(e.offsets)
+
+# Merging
+
+
+@inlined
+def clear(summary: Summary) -> None:
+    values, p, m = summary
+    ranges = starts(p, m)[1]
+    for i in range(ranges):
+        values[i] = 0.0
+    values[LAST_AT] = -math.inf
+    for j in range(ranges, ranges + p):
+        values[j], values[j + p] = math.inf, -math.inf
+
+
+@inlined
+def assign(summary: Summary, other: Floats) -> None:
+    for i in range(starts(summary.p, summary.m)[2]):
+        summary.values[i] = other[i]
+
+
+@inlined
+def merge(summary: Summary, other: Floats, row: Floats) -> None:
+    """Add the other's factor, and one more row for the gap between the means."""
+    values, p, m = summary
+    factor, ranges, _ = starts(p, m)
+    if other[COUNT] == 0:
+        return
+    values[COUNT] += other[COUNT]
+    values[LOG_WEIGHT] += other[LOG_WEIGHT]
+    values[LAST_AT] = max(values[LAST_AT], other[LAST_AT])
+    for j in range(p):
+        _widen_range(summary, j, other[ranges + j], other[ranges + p + j])
+    add_factor(Factor(values, factor, m), Factor(other, factor, m), row)
+    for j in range(m):
+        row[j] = _move_mean(summary, j, other[MEANS + j], other[MEANS + m + j], other[WEIGHT])
+    _add_weight(summary, row, other[WEIGHT])
+
+
+@inner
+def merge_into(summary: Summary, other: Floats, row: Floats) -> None:
+    """`merge` behind a call, which compiles faster where it is not run once a row."""
+    merge(summary, other, row)
+
+
+@inlined
+def add_row(summary: Summary, chunk: Floats, i: int, row: Floats) -> None:
+    """Merge the summary of one row of a screened chunk, which has no factor of its own."""
+    weight = chunk[summary.m + WEIGHTS, i]
+    if weight != 1:
+        summary.values[LOG_WEIGHT] += math.log(weight)
+    count_row(summary, chunk, i)
+    add_moments(summary, chunk, i, weight, row)
+
+
+@inlined
+def count_row(summary: Summary, chunk: Floats, i: int) -> None:
+    """Add a row to the count, the time and the ranges."""
+    values, p, m = summary
+    values[COUNT] += 1
+    values[LAST_AT] = max(values[LAST_AT], chunk[m + TIMES, i])
+    for j in range(p):
+        _widen_range(summary, j, chunk[m + RAW_X + j, i], chunk[m + RAW_X + j, i])
+
+
+@inlined
+def add_moments(summary: Summary, chunk: Floats, i: int, weight: float, row: Floats) -> None:
+    """Add a row to the weight, the means and the factor."""
+    for j in range(summary.m):
+        row[j] = _move_mean(summary, j, chunk[j, i], 0.0, weight)
+    _add_weight(summary, row, weight)
+
+
+@inlined
+def _widen_range(summary: Summary, j: int, low: float, high: float) -> None:
+    values, p, m = summary
+    ranges = starts(p, m)[1]
+    values[ranges + j] = min(values[ranges + j], low)
+    values[ranges + p + j] = max(values[ranges + p + j], high)
+
+
+@inlined
+def _move_mean(summary: Summary, j: int, high: float, low: float, weight: float) -> float:
+    """Move mean j toward high + low, which has this weight. Returns the gap between the two."""
+    values, _, m = summary
+    own_weight, own_high, own_low = values[WEIGHT], values[MEANS + j], values[MEANS + m + j]
+    gap: float = (high - own_high) + (low - own_low)
+    # Start from the heavier side, so that a forgotten spike leaves no rounding behind.
+    if weight > own_weight:
+        high, low = two_sum(high, low - gap * (own_weight / (own_weight + weight)))
+    else:
+        high, low = two_sum(own_high, own_low + gap * (weight / (own_weight + weight)))
+    values[MEANS + j], values[MEANS + m + j] = high, low
+    return gap
+
+
+@inlined
+def _add_weight(summary: Summary, gaps: Floats, weight: float) -> None:
+    """Take on the weight of a group whose means lay `gaps` away, and the spread that they make."""
+    values, p, m = summary
+    own_weight = values[WEIGHT]
+    values[WEIGHT] = own_weight + weight
+    between = weight * (own_weight / (own_weight + weight))
+    rotate_in(Factor(values, starts(p, m)[0], m), gaps, between)
 
 
 @inner
@@ -43,130 +207,156 @@ def two_sum(a: float, b: float) -> tuple[float, float]:
     return total, (a - (total - b_part)) + (b - b_part)
 
 
-@inlined
-def rotate_in(summary: Floats, m: int, row: Floats, weight: float) -> None:
-    """Add weight * row'row to the factor with Givens rotations. Overwrites `row`."""
-    pivot = factor_start(m)
-    for i in range(m - 1):
-        value = row[i]
-        gain = weight * value
-        grown = summary[pivot] + gain * value
-        if gain != 0 and grown >= TINY:
-            keep, take = summary[pivot] / grown, gain / grown
-            # What is left of the row is the same if it is divided by `value` and weighs more.
-            swamps = keep < _SWAMPED
-            weight = summary[pivot] * (take * value) if swamps else weight * keep
-            summary[pivot] = grown
-            for j in range(i + 1, m):
-                old, new = summary[pivot + j - i], row[j]
-                row[j] = new / value - old if swamps else new - value * old
-                # A correction rounds least, but cancels when the row outweighs all before it.
-                summary[pivot + j - i] = (
-                    old + take * row[j] if keep > 0.5 else keep * old + take * new
-                )
-        pivot += m - i
-    summary[pivot] += weight * row[m - 1] * row[m - 1]
+@entry
+def merge_in_place(summary: Summary, other: Summary) -> None:
+    merge_into(summary, other.values.copy(), np.empty(summary.m))  # It may be the same summary.
+
+
+# Scaling
 
 
 @inlined
-def move_mean(summary: Floats, m: int, j: int, high: float, low: float, weight: float) -> float:
-    """Move mean j toward high + low, which has this weight. Returns the gap between the two."""
-    own_weight = summary[WEIGHT]
-    own_high, own_low = summary[MEANS + j], summary[MEANS + m + j]
-    gap: float = (high - own_high) + (low - own_low)
-    # Start from the heavier side, so that a forgotten spike leaves no rounding behind.
-    if weight > own_weight:
-        high, low = two_sum(high, low - gap * (own_weight / (own_weight + weight)))
-    else:
-        high, low = two_sum(own_high, own_low + gap * (weight / (own_weight + weight)))
-    summary[MEANS + j], summary[MEANS + m + j] = high, low
-    return gap
+def scale(summary: Summary, by: float) -> None:
+    """It leaves LOG_WEIGHT alone, which a fit that fades does not use."""
+    values, p, m = summary
+    values[WEIGHT] *= by
+    scale_factor(Factor(values, starts(p, m)[0], m), by)
+
+
+@entry
+def _scale_in_place(summary: Summary, by: float) -> None:
+    scale(summary, by)
+
+
+# Solving
 
 
 @inlined
-def join_weight(summary: Floats, m: int, gaps: Floats, weight: float) -> None:
-    """Take on the weight of a group whose means lay `gaps` away, and the spread that they make."""
-    own_weight = summary[WEIGHT]
-    summary[WEIGHT] = own_weight + weight
-    rotate_in(summary, m, gaps, weight * (own_weight / (own_weight + weight)))
-
-
-@inlined
-def widen(summary: Floats, p: int, m: int, j: int, low: float, high: float) -> None:
-    start = range_start(m)
-    summary[start + j] = min(summary[start + j], low)
-    summary[start + p + j] = max(summary[start + p + j], high)
-
-
-@inlined
-def add_moments(summary: Floats, m: int, block: Floats, i: int, weight: float, row: Floats) -> None:
-    """Add row i of a block to the weight, the means and the factor."""
-    for j in range(m):
-        row[j] = move_mean(summary, m, j, block[j, i], 0.0, weight)
-    join_weight(summary, m, row, weight)
-
-
-@inlined
-def tally(summary: Floats, p: int, m: int, block: Floats, i: int) -> None:
-    """Add row i of a block to the count, the time and the ranges."""
-    summary[COUNT] += 1
-    summary[LAST_AT] = max(summary[LAST_AT], block[m + TIMES, i])
-    for j in range(p):
-        widen(summary, p, m, j, block[m + RAW_X + j, i], block[m + RAW_X + j, i])
-
-
-@inlined
-def add_row(summary: Floats, p: int, m: int, block: Floats, i: int, row: Floats) -> None:
-    weight = block[m + WEIGHTS, i]
-    if weight != 1:
-        summary[LOG_WEIGHT] += math.log(weight)
-    tally(summary, p, m, block, i)
-    add_moments(summary, m, block, i, weight, row)
-
-
-@inlined
-def clear(summary: Floats, p: int, m: int) -> None:
-    for i in range(range_start(m)):
-        summary[i] = 0.0
-    summary[LAST_AT] = -math.inf
-    for j in range(range_start(m), range_start(m) + p):
-        summary[j], summary[j + p] = math.inf, -math.inf
-
-
-@inlined
-def assign(summary: Floats, other: Floats, p: int, m: int) -> None:
-    for i in range(summary_size(p, m)):
-        summary[i] = other[i]
-
-
-@inlined
-def add_summary(summary: Floats, other: Floats, p: int, m: int, row: Floats) -> None:
-    """Add the rows of the other factor, and one more for the gap between the means."""
-    if other[COUNT] == 0:
+def solve(summary: Summary, intercept: bool, row: Floats, out: Floats) -> None:
+    """Write the estimate to `out`. Without an intercept, the summary is overwritten."""
+    values, p, m = summary
+    k, factor = m - 1, Factor(values, starts(p, m)[0], m)
+    _describe(summary, factor, out)
+    df = values[COUNT] - k - intercept
+    out[e.DF_RESID], out[e.STATUS] = max(df, 0.0), e.TOO_FEW_POINTS
+    if df < 0:
         return
-    summary[COUNT] += other[COUNT]
-    summary[LOG_WEIGHT] += other[LOG_WEIGHT]
-    summary[LAST_AT] = max(summary[LAST_AT], other[LAST_AT])
-    for j in range(p):
-        widen(summary, p, m, j, other[range_start(m) + j], other[range_start(m) + p + j])
-    pivot = factor_start(m)
-    for i in range(m):
+    if not out[e.SYY] < math.inf:
+        out[e.STATUS] = e.OVERFLOW
+        return
+    if not intercept:  # Measure the columns from zero.
         for j in range(m):
-            row[j] = other[pivot + j - i] if j > i else 1.0 * (j == i)
-        rotate_in(summary, m, row, other[pivot])
-        pivot += m - i
-    for j in range(m):
-        row[j] = move_mean(summary, m, j, other[MEANS + j], other[MEANS + m + j], other[WEIGHT])
-    join_weight(summary, m, row, other[WEIGHT])
+            row[j] = values[MEANS + j]
+        rotate_in(factor, row, values[WEIGHT])
+    out[e.STATUS] = _find_dependent_term(factor, p, intercept, row, out)
+    if out[e.STATUS] != e.OK:
+        return
+
+    back_substitute(factor, k, out[e.SLOPES :])
+    if intercept:
+        _place_line(summary, out)
+    else:
+        out[e.LEVEL] = out[e.INTERCEPT] = 0.0
+    start, ssr = offsets(p, k), 0.0
+    _invert(summary, factor, intercept, row, out[start[e.ROOT] : start[e.LOW]])
+    for j in range(k):
+        share = element(factor, j, k)
+        out[start[e.EXPLAINED] + j] = element(factor, j, j) * share * share
+        ssr += out[start[e.EXPLAINED] + j]
+    if df == 0:
+        out[e.SSE], out[e.STATUS] = 0.0, e.TOO_FEW_POINTS
+        return
+    out[e.SSE] = element(factor, k, k)
+    out[e.MSE] = out[e.SSE] / df
+    out[e.F] = ssr / k / out[e.MSE]
+    if ssr + out[e.SSE] == 0:
+        out[e.STATUS] = e.CONSTANT_Y
+        for j in range(k):  # What is left of a forgotten slope would test as certain.
+            out[e.SLOPES + j] = 0.0
 
 
-@inner
-def merge_into(summary: Floats, other: Floats, p: int, m: int, row: Floats) -> None:
-    """`add_summary` behind a call, which compiles faster where it is not run once a row."""
-    add_summary(summary, other, p, m, row)
+@inlined
+def _describe(summary: Summary, factor: Factor, out: Floats) -> None:
+    """Fill in what exists whether or not there is a fit, and make the rest NaN."""
+    values, p, m = summary
+    start = offsets(p, m - 1)
+    for i in range(start[-1]):
+        out[i] = 0.0 if start[e.AT_FAULT] <= i < start[e.ROOT] else math.nan
+    out[e.N] = out[e.EFFECTIVE_N] = values[COUNT]
+    out[e.WEIGHT], out[e.LOG_WEIGHT] = values[WEIGHT], values[LOG_WEIGHT]
+    if values[COUNT] == 0:
+        return
+    if values[LAST_AT] > -math.inf:
+        out[e.LAST_AT] = values[LAST_AT]
+    for j in range(m - 1):
+        out[start[e.MEAN_X] + j] = values[MEANS + j]
+        out[start[e.SXX] + j] = sum_of_squares(factor, j)
+    out[e.MEAN_Y], out[e.SYY] = values[MEANS + m - 1], sum_of_squares(factor, m - 1)
+    out[e.SXY] = element(factor, 0, 0) * element(factor, 0, m - 1)
+    for j in range(2 * p):
+        out[start[e.LOW] + j] = values[starts(p, m)[1] + j]
 
 
-@entry(VECTOR, COLUMN, INTEGER, INTEGER)
-def merge(summary: Floats, other: Floats, p: int, m: int) -> None:
-    # The copies let a summary be merged with itself.
-    merge_into(summary, other.copy(), p, m, other[:m].copy())
+@inlined
+def _find_dependent_term(factor: Factor, p: int, intercept: bool, row: Floats, out: Floats) -> int:
+    """Mark the first term that adds nothing, and those that it repeats. Returns the status."""
+    start = offsets(p, factor.m - 1)
+    mean_x, sxx, at_fault = start[e.MEAN_X], start[e.SXX], start[e.AT_FAULT]
+    for j in range(factor.m - 1):
+        back_substitute(factor, j, row)
+        row[j] = 1.0
+        rounding = 0.0  # All in squares: roots would take a fifth of the time of scoring a row.
+        for i in range(j + 1):
+            norm = out[sxx + i] + out[e.WEIGHT] * out[mean_x + i] ** 2
+            rounding += (j + 1) * _ROUNDING * row[i] * (_ROUNDING * row[i] * norm)
+        left = element(factor, j, j)
+        if left >= TINY and left > max(_COLLINEAR**2 * out[sxx + j], rounding):
+            continue
+        out[at_fault + j] = 1.0
+        size = math.sqrt(out[sxx + j] if intercept else norm)
+        if size * size < TINY or size <= _ROUNDING * math.sqrt(norm) or j == 0:
+            return e.CONSTANT_X
+        for i in range(j):
+            if abs(row[i]) * math.sqrt(sum_of_squares(factor, i)) > 1e-6 * size:
+                out[at_fault + i] = 1.0
+        return e.COLLINEAR
+    return e.OK
+
+
+@inlined
+def _place_line(summary: Summary, out: Floats) -> None:
+    """The fitted value at the centre and at zero. The latter cancels, so it is compensated."""
+    values, _, m = summary
+    high, low = values[MEANS + m - 1], values[MEANS + 2 * m - 1]
+    for j in range(m - 1):
+        low -= out[e.SLOPES + j] * values[MEANS + m + j]
+    out[e.LEVEL] = high + low
+    for j in range(m - 1):
+        slope, mean = out[e.SLOPES + j], values[MEANS + j]
+        high, lost = two_sum(high, -product(slope, mean))
+        low += lost - product_error(slope, mean)
+    out[e.INTERCEPT] = high + low
+
+
+@inlined
+def _invert(summary: Summary, factor: Factor, intercept: bool, row: Floats, root: Floats) -> None:
+    """A square root of the inverse of X'WX, for the columns [1, terms - centre]."""
+    values, _, m = summary
+    for i in range(m * m):
+        root[i] = 0.0
+    if intercept:
+        root[0] = 1 / math.sqrt(values[WEIGHT])
+    for j in range(m - 1):
+        back_substitute(factor, j, row)
+        row[j] = -1.0
+        length = 1 / math.sqrt(element(factor, j, j))
+        for i in range(j + 1):
+            root[(j + 1) * m + i + 1] = -row[i] * length
+            if intercept:  # The centre is only the high part of the mean.
+                root[(j + 1) * m] += row[i] * length * values[MEANS + m + i]
+
+
+@entry
+def solve_into(summary: Summary, intercept: bool, out: Vector) -> None:
+    values, p, m = summary
+    solve(Summary(values.copy(), p, m), intercept, np.empty(m), out)

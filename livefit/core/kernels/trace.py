@@ -1,140 +1,112 @@
-"""Learn rows one by one, to raise alarms and to record figures for each.
-
-A line gets kernels of its own, in which the sizes are constants and the loops unroll.
-"""
+"""Learn rows into records one by one, to raise alarms and to record figures for each."""
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from livefit.core import estimate as e
-from livefit.core import layout
-from livefit.core.kernels import jit
-from livefit.core.kernels.forgetting import new_scratch, solve_record
-from livefit.core.kernels.jit import entry, inlined, inner, on_stack
-from livefit.core.kernels.members import add_to_record, decay_step
-from livefit.core.kernels.notes import ALARM_RULES, SHEET, meet, note_after
-from livefit.core.kernels.screen import BLOCK_ROWS, new_block, screen
-from livefit.core.kernels.solve import offsets
-from livefit.core.kernels.summary import clear, summary_size
-from livefit.core.kernels.window import (
-    copy_row,
-)
-from livefit.core.layout import (
-    REASONS,
-    USABLE,
-    Codes,
-    Floats,
-    Ints,
-)
+from livefit.core.kernels.alarms import AlarmRules, Scorer, record_after, score_row
+from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
+from livefit.core.kernels.fading import add_to_record, clear_record, new_scratch, solve_record
+from livefit.core.kernels.jit import entry, inlined, on_stack
+from livefit.core.kernels.members import Members, Routing, slot_of
+from livefit.core.kernels.parts import LEARNED, RESTARTED, UNUSABLE
+from livefit.core.kernels.summary import Summary, offsets, starts_of
+from livefit.core.kernels.window import keep_row
+from livefit.core.numerics import estimate as e
+from livefit.core.numerics.arrays import Counts, Floats, Matrix
+from livefit.core.numerics.scoring import Trace
+from livefit.core.numerics.screening import REASONS, USABLE, Batch, Design
 
-_LINE_ESTIMATE, _LINE_SCRATCH = e.offsets(1, 1)[-1], layout.summary_size(1, 2) + 6
+_LINE_ESTIMATE, _LINE_SCRATCH = e.offsets(1, 1)[-1], starts_of(1, 2)[2] + 6
 
 
-@inner
-def _forget(record: Floats, p: int, m: int) -> None:
-    clear(record, p, m)
-    if len(record) > summary_size(p, m):
-        clear(record[summary_size(p, m) :], p, m)
-        record[-1] = record[-2] = 0.0
+class Learned(NamedTuple):
+    """What the parts are to learn. With restarts, only the kernel knows which rows those are."""
+
+    outcome: Counts
+    rows: Matrix  # Unless empty, it gets the raw rows that were learned since the last restart.
+
+
+class _Room(NamedTuple):
+    chunk: Floats
+    n: int
+    row: Floats
+    scratch: Floats
+    estimate: Floats
 
 
 @inlined
-def _trace_block(
-    bank: Any, model: Any, notes: Any, space: Any, taken: Floats, count: int
-) -> tuple[int, int]:
+def _trace_chunk(
+    target: tuple[Members, Routing, Design, AlarmRules],
+    variant: tuple[bool, bool],
+    room: _Room,
+    trace: Trace,
+    learned: Learned,
+) -> int:
     """Apart from its caller, which would count references to the arrays at every row."""
-    records, skipped, watches, slots, codes = bank
-    p, m, intercept, fades, half_life, step, limits, restart_after = model
-    (sheet, offset, after), (block, n, row, scratch, estimate) = notes, space
-    skips = 0
+    (members, routing, design, rules), (fades, after), skips = target, variant, 0
+    (chunk, n, row, scratch, estimate), count = room, learned.outcome[LEARNED]
     for i in range(n + after):
-        slot = slots[codes[i] if len(codes) else 0]
-        record, alarms = records[slot], (watches[slot], limits, restart_after)
-        solve_record(record, p, m, intercept, fades, scratch, estimate)
+        slot = slot_of(routing, i)
+        record = Summary(members.records[slot], design.p, design.m)
+        solve_record(record, design.intercept, fades, scratch, estimate)
         if after and i:
-            note_after(sheet, offset + i - 1, estimate, p, m, row)
+            record_after(trace, trace.start + i - 1, estimate, design, row)
         if i == n:
             break
-        reason = int(block[m + REASONS, i])
+        reason = int(chunk[design.m + REASONS, i])
         skips += reason != USABLE
-        restart, first, stop = meet(
-            (sheet, offset + i),
-            (estimate, p, m, intercept),
-            alarms,
-            skipped[slot],
-            reason,
-            (block, i, n),
-            row,
-        )
+        scorer = Scorer(rules, members.alarms[slot], members.skipped[slot], design, chunk, n)
+        restart, first, stop = score_row(scorer, estimate, i, reason, trace, row)
         if restart:
-            _forget(record, p, m)
-            count = 0
+            clear_record(record)
+            count, learned.outcome[RESTARTED] = 0, 1
         for j in range(first, stop):
-            add_to_record(record, p, m, block, j, fades, half_life, step, row)
-            if len(taken):
-                copy_row(block, p, m, j, taken, count)
+            add_to_record(record, fades, members.half_life, chunk, j, row)
+            if len(learned.rows):
+                keep_row(chunk, design, j, learned.rows, count)
                 count += 1
-    return skips, count
+    learned.outcome[LEARNED] = count
+    return skips
 
 
 @functools.cache
-def record_tracer(line: bool, fades: bool, after: bool) -> Callable[..., tuple[int, int]]:
-    """`after` says that the sheet wants figures from after each row."""
+def record_tracer(line: bool, fades: bool, after: bool) -> Callable[..., int]:
+    """`after` says that the trace wants figures from after each row."""
 
-    @entry(
-        *(jit.MATRIX, jit.COUNT_TABLE, jit.MATRIX, jit.INDICES, jit.CODES, jit.MATRIX, jit.INTEGER),
-        *(jit.FLAG, jit.NUMBER, jit.FLAG, jit.NUMBER, *ALARM_RULES, jit.MATRIX, *jit.ROWS, *SHEET),
-    )
+    @entry
     def trace_records(
-        records: Floats,
-        skipped: Ints,
-        watches: Floats,
-        slots: Ints,
-        codes: Codes,
-        rules: Floats,
-        columns: int,
-        intercept: bool,
-        half_life: float,
-        by_time: bool,
-        horizon: float,
-        limits: Floats,
-        restart_after: int,
-        taken: Floats,
-        x: Floats,
-        y: Floats,
-        weight: Floats,
-        at: Floats,
-        where: Ints,
-        out: Floats,
-        offset: int,
-    ) -> tuple[int, int]:
-        """Rows go to records as in `learn_members`. A sheet needs them all to go to one.
-
-        `taken`, unless it is empty, gets the rows learned since the last restart, as a window holds
-        them. Returns how many rows were not usable, and how many were taken.
-        """
-        p, m = (1, 2) if line else (x.shape[1], columns)
+        members: Members,
+        routing: Routing,
+        given: Design,
+        rules: AlarmRules,
+        batch: Batch,
+        trace: Trace,
+        learned: Learned,
+    ) -> int:
+        """Returns how many rows were not usable. A trace needs them all to go to one member."""
+        design = Design(given.rules, 1, 2, given.intercept, given.is_plain_line) if line else given
+        p, m, outcome, skips = design.p, design.m, learned.outcome, 0
         # On the stack, the compiler drops the parts of an estimate that nothing reads.
         row = on_stack(2) if line else np.empty(m)
         scratch = on_stack(_LINE_SCRATCH) if line else new_scratch(p, m)
         estimate = on_stack(_LINE_ESTIMATE) if line else np.empty(offsets(p, m - 1)[-1])
-        block, step = new_block(p, m, len(y), restart_after), decay_step(half_life, by_time)
-        skips = count = 0
-        for start in range(0, len(y), BLOCK_ROWS):
-            n = min(len(y) - start, BLOCK_ROWS)
-            screen(rules, horizon, m, (x, y, weight, at), start, n, block)
-            more, count = _trace_block(
-                (records, skipped, watches, slots, codes[start:]),
-                (p, m, intercept, fades, half_life, step, limits, restart_after),
-                ((where, out), offset + start, after),
-                (block, n, row, scratch, estimate),
-                taken,
-                count,
+        chunk = new_chunk(given, len(batch.y), rules.restart_after)
+        outcome[LEARNED] = outcome[UNUSABLE] = outcome[RESTARTED] = 0
+        for start in range(0, len(batch.y), CHUNK_ROWS):
+            n = min(len(batch.y) - start, CHUNK_ROWS)
+            screen(given, batch, start, n, chunk)
+            skips += _trace_chunk(
+                (members, Routing(routing.slots, routing.codes[start:]), design, rules),
+                (fades, after),
+                _Room(chunk, n, row, scratch, estimate),
+                Trace(trace.where, trace.out, trace.start + start),
+                learned,
             )
-            skips += more
-        return skips, count
+        if not len(learned.rows):
+            outcome[LEARNED], outcome[UNUSABLE] = len(batch.y), skips
+        return skips
 
     return trace_records

@@ -2,248 +2,228 @@
 
 The rows are cut into panes at fixed positions. A binary tree, with the panes as its leaves from
 len(tree) // 2 on, holds their summaries. A read merges O(log n) nodes with the two partial panes.
-`held` and `marks` are described in `layout`. `length` is a count, or seconds if `by_time`.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from livefit.core import layout
-from livefit.core.kernels import jit
-from livefit.core.kernels.blocks import extremes
-from livefit.core.kernels.jit import allocating, entry, inlined, inner
-from livefit.core.kernels.learn import learn_rows, new_space
-from livefit.core.kernels.screen import BLOCK_ROWS, RawRows, copy_column, new_block, screen
-from livefit.core.kernels.summary import assign, clear, merge_into
-from livefit.core.layout import (
-    HEAD,
-    HELD_AT,
-    HELD_COLUMNS,
-    HELD_WEIGHT,
-    HELD_Y,
-    LAST_AT,
+from livefit.core.kernels.bulk import CHUNK_ROWS, learn_rows, new_chunk, new_workspace, screen
+from livefit.core.kernels.jit import allocating, entry, inlined, inner, shared
+from livefit.core.kernels.summary import LAST_AT, Summary, assign, clear, merge_into
+from livefit.core.kernels.vectorised import extremes
+from livefit.core.numerics import screening
+from livefit.core.numerics.arrays import LARGEST, Counts, Floats, Matrix, Table
+from livefit.core.numerics.screening import (
+    KEPT_AT,
+    KEPT_COLUMNS,
+    KEPT_WEIGHT,
+    KEPT_Y,
     LATE,
-    PANE,
-    PANES_DONE,
     RAW_X,
     RAW_Y,
     REASONS,
-    SKIP_REASONS,
-    TAIL,
     TIMES,
     USABLE,
     WEIGHTS,
     WINDOW_FULL,
-    Floats,
-    Ints,
+    Batch,
+    Design,
 )
 
-_REASONS = len(SKIP_REASONS)
+# The window holds the rows from HEAD to TAIL, and has summarised the panes before PANES_DONE.
+HEAD, TAIL, PANES_DONE = range(3)
+PANE = 256
 
-cutoff = inner(layout.cutoff)
+_REASONS = len(screening.SKIP_REASONS)
+_cutoff, _copy_column = shared(screening.window_cutoff, inner), shared(screening.copy_column, inner)
+
+
+class WindowArrays(NamedTuple):
+    rows: Matrix  # The raw columns, oldest first.
+    read_only: Table  # The same array, typed as callers' rows are, to share their compiled code.
+    marks: Counts
+    tree: Matrix
+    length: float  # A count, or seconds if `by_time`.
+    by_time: bool
+    most: int  # The most rows that a time window holds.
 
 
 @inlined
-def _first_after(held: Floats, marks: Ints, edge: float) -> int:
-    head = marks[HEAD]
-    while head < marks[TAIL] and held[-1, head] <= edge:
+def _first_after(window: WindowArrays, edge: float) -> int:
+    head = window.marks[HEAD]
+    while head < window.marks[TAIL] and window.rows[-1, head] <= edge:
         head += 1
     return int(head)
 
 
 @inlined
-def head_after(
-    held: Floats, marks: Ints, extent: tuple[float, bool, int], newest: float, at: float
-) -> tuple[int, int]:
+def head_after(window: WindowArrays, newest: float, at: float) -> tuple[int, int]:
     """USABLE or why a row of this time is skipped, and where the window starts once it is in."""
-    length, by_time, most = extent
-    head, tail = marks[HEAD], marks[TAIL]
-    if not by_time:
-        return USABLE, head + (tail - head >= length)
-    edge = cutoff(max(newest, at), length)
+    head, tail = window.marks[HEAD], window.marks[TAIL]
+    if not window.by_time:
+        return USABLE, head + (tail - head >= window.length)
+    edge = _cutoff(max(newest, at), window.length)
     if at <= edge:
         return LATE, head
-    head = _first_after(held, marks, edge)
-    return WINDOW_FULL if tail - head >= most else USABLE, head
+    head = _first_after(window, edge)
+    return WINDOW_FULL if tail - head >= window.most else USABLE, head
 
 
 @inlined
-def copy_row(block: Floats, p: int, m: int, i: int, held: Floats, place: int) -> None:
+def keep_row(chunk: Floats, design: Design, i: int, rows: Floats, place: int) -> None:
+    p, m = design.p, design.m
     for j in range(p):
-        held[j, place] = block[m + RAW_X + j, i]
-    held[p + HELD_Y, place] = block[m + RAW_Y, i]
-    held[p + HELD_WEIGHT, place] = block[m + WEIGHTS, i]
-    held[p + HELD_AT, place] = block[m + TIMES, i]
+        rows[j, place] = chunk[m + RAW_X + j, i]
+    rows[p + KEPT_Y, place] = chunk[m + RAW_Y, i]
+    rows[p + KEPT_WEIGHT, place] = chunk[m + WEIGHTS, i]
+    rows[p + KEPT_AT, place] = chunk[m + TIMES, i]
 
 
 @inlined
-def admit(
-    held: Floats,
-    marks: Ints,
-    extent: tuple[float, bool, int],
-    newest: float,
-    p: int,
-    m: int,
-    block: Floats,
-    i: int,
-) -> int:
-    """Expire what row i of the block pushes out and append it, or return why it is skipped."""
-    reason, head = head_after(held, marks, extent, newest, block[m + TIMES, i])
+def admit(window: WindowArrays, newest: float, design: Design, chunk: Floats, i: int) -> int:
+    """Expire what row i of the chunk pushes out and append it, or return why it is skipped."""
+    reason, head = head_after(window, newest, chunk[design.m + TIMES, i])
     if reason == USABLE:
-        copy_row(block, p, m, i, held, marks[TAIL])
-        marks[HEAD], marks[TAIL] = head, marks[TAIL] + 1
+        keep_row(chunk, design, i, window.rows, window.marks[TAIL])
+        window.marks[HEAD], window.marks[TAIL] = head, window.marks[TAIL] + 1
     return reason
 
 
 @inner
-def _append_block(held: Floats, marks: Ints, length: int, m: int, block: Floats, y: Floats) -> None:
-    """`admit` for a count window and a block with nothing to skip, a column at a time."""
-    p, tail = len(held) - HELD_COLUMNS, marks[TAIL] + len(y)
+def _append_chunk(window: WindowArrays, design: Design, chunk: Floats, n: int) -> None:
+    """`admit` for a count window and a chunk with nothing to skip, a column at a time."""
+    p, m, rows, marks = design.p, design.m, window.rows, window.marks
+    tail = marks[TAIL] + n
     cut = slice(marks[TAIL], tail)
     for j in range(p):
-        copy_column(block[m + RAW_X + j], 0.0, held[j, cut])
-    copy_column(y, 0.0, held[p + HELD_Y, cut])
-    copy_column(block[m + WEIGHTS], 0.0, held[p + HELD_WEIGHT, cut])
-    copy_column(block[m + TIMES], 0.0, held[p + HELD_AT, cut])
-    marks[HEAD], marks[TAIL] = max(marks[HEAD], tail - length), tail
+        _copy_column(chunk[m + RAW_X + j], 0.0, rows[j, cut])
+    _copy_column(chunk[m + RAW_Y], 0.0, rows[p + KEPT_Y, cut])
+    _copy_column(chunk[m + WEIGHTS], 0.0, rows[p + KEPT_WEIGHT, cut])
+    _copy_column(chunk[m + TIMES], 0.0, rows[p + KEPT_AT, cut])
+    marks[HEAD], marks[TAIL] = max(marks[HEAD], tail - int(window.length)), tail
 
 
 @inner
-def newest_held(held: Floats, marks: Ints) -> float:
-    return held[-1, marks[TAIL] - 1] if marks[TAIL] > marks[HEAD] else -math.inf
+def newest_time(window: WindowArrays) -> float:
+    marks = window.marks
+    return window.rows[-1, marks[TAIL] - 1] if marks[TAIL] > marks[HEAD] else -math.inf
 
 
-@entry(
-    *(jit.MATRIX, jit.COUNTS, jit.COUNTS, jit.MATRIX, jit.INTEGER),
-    *(jit.NUMBER, jit.FLAG, jit.INTEGER, jit.NUMBER, *jit.ROWS, jit.COUNTS),
-)
-def keep(
-    held: Floats,
-    marks: Ints,
-    skipped: Ints,
-    rules: Floats,
-    m: int,
-    length: float,
-    by_time: bool,
-    most: int,
-    horizon: float,
-    x: Floats,
-    y: Floats,
-    weight: Floats,
-    at: Floats,
-    passed_over: Ints,
-) -> float:
-    """Append the rows that count. Returns the earliest time that came out of order, or inf.
+@entry
+def append(
+    window: WindowArrays, skipped: Counts, design: Design, batch: Batch, passed_over: Counts
+) -> int:
+    """Append the rows that count, and return how many do not. A time window then needs `settle`.
 
     `passed_over`, unless it is empty, gets a 1 for each row that is skipped.
     """
-    p, block = x.shape[1], new_block(x.shape[1], m, len(y))
-    newest, earliest = newest_held(held, marks), math.inf
-    for start in range(0, len(y), BLOCK_ROWS):
-        n = min(len(y) - start, BLOCK_ROWS)
-        screen(rules, horizon, m, (x, y, weight, at), start, n, block)
-        if not by_time and extremes(block[m + REASONS, :n])[1] == USABLE:
-            _append_block(held, marks, int(length), m, block, y[start : start + n])
+    m, chunk, newest, skips = design.m, new_chunk(design, len(batch.y)), newest_time(window), 0
+    for start in range(0, len(batch.y), CHUNK_ROWS):
+        n = min(len(batch.y) - start, CHUNK_ROWS)
+        screen(design, batch, start, n, chunk)
+        if not window.by_time and extremes(chunk[m + REASONS, :n])[1] == USABLE:
+            _append_chunk(window, design, chunk, n)
             continue
         for i in range(n):
-            reason = int(block[m + REASONS, i])
+            reason = int(chunk[m + REASONS, i])
             if reason == USABLE:
-                reason = admit(held, marks, (length, by_time, most), newest, p, m, block, i)
-            if reason != USABLE:
-                skipped[reason] += 1
-                if len(passed_over):
-                    passed_over[start + i] = 1
-            elif block[m + TIMES, i] >= newest:
-                newest = block[m + TIMES, i]
-            elif by_time:
-                earliest = min(earliest, block[m + TIMES, i])
-    return earliest
+                reason = admit(window, newest, design, chunk, i)
+            if reason == USABLE:
+                newest = max(newest, chunk[m + TIMES, i])
+                continue
+            skipped[reason] += 1
+            skips += 1
+            if len(passed_over):
+                passed_over[start + i] = 1
+    return skips
 
 
 @allocating
-def sort_late(held: Floats, marks: Ints, in_order: int) -> int:
+def sort_late(window: WindowArrays, in_order: int) -> int:
     """Put the rows from `in_order` on in their places in time. Returns the first that may move."""
-    earliest, start = extremes(held[-1, in_order : marks[TAIL]])[0], max(in_order, marks[HEAD])
-    while start > marks[HEAD] and held[-1, start - 1] > earliest:
+    rows, marks = window.rows, window.marks
+    earliest, start = extremes(rows[-1, in_order : marks[TAIL]])[0], max(in_order, marks[HEAD])
+    while start > marks[HEAD] and rows[-1, start - 1] > earliest:
         start -= 1
-    order = np.argsort(held[-1, start : marks[TAIL]], kind="mergesort")
-    for j in range(len(held)):
-        column = held[j, start : marks[TAIL]].copy()
+    order = np.argsort(rows[-1, start : marks[TAIL]], kind="mergesort")
+    for j in range(len(rows)):
+        column = rows[j, start : marks[TAIL]].copy()
         for i in range(len(order)):
-            held[j, start + i] = column[order[i]]
+            rows[j, start + i] = column[order[i]]
     marks[PANES_DONE] = min(marks[PANES_DONE], start // PANE)
     return int(start)
 
 
-@entry(jit.MATRIX, jit.COUNTS, jit.INTEGER, jit.NUMBER)
-def settle(held: Floats, marks: Ints, in_order: int, span: float) -> None:
-    """Sort in the late rows, and expire those that newer rows hid."""
-    sort_late(held, marks, in_order)
-    marks[HEAD] = _first_after(held, marks, cutoff(newest_held(held, marks), span))
+@entry
+def settle(window: WindowArrays, in_order: int) -> int:
+    """Sort in any late rows from `in_order` on, and expire those that newer rows hid. Skips 0."""
+    times = window.rows[-1]
+    for i in range(max(in_order, window.marks[HEAD] + 1), window.marks[TAIL]):
+        if times[i] < times[i - 1]:
+            sort_late(window, in_order)
+            window.marks[HEAD] = _first_after(window, _cutoff(newest_time(window), window.length))
+            break
+    return 0
 
 
 @allocating
-def held_rows(held: Floats, start: int, stop: int) -> RawRows:
+def kept_batch(window: WindowArrays, start: int, stop: int) -> Batch:
     """Without their times, which a row of a count window may lack, and without weights of 1."""
-    p = len(held) - HELD_COLUMNS
-    weights = held[p + HELD_WEIGHT, start:stop]
-    weighted = extremes(weights) != (1.0, 1.0)
-    x, y = held[:p, start:stop].T, held[p + HELD_Y, start:stop]
-    return x, y, weights[: len(y) * weighted], weights[:0]
+    view, p = window.read_only, len(window.read_only) - KEPT_COLUMNS
+    x, y, weights = (
+        view[:p, start:stop].T,
+        view[p + KEPT_Y, start:stop],
+        view[p + KEPT_WEIGHT, start:stop],
+    )
+    weighted = extremes(window.rows[p + KEPT_WEIGHT, start:stop]) != (1.0, 1.0)
+    return Batch(x, y, weights[: len(y) * weighted], weights[:0], LARGEST)
 
 
 @allocating
-def _add_held(
-    summary: Floats, held: Floats, start: int, stop: int, rules: Floats, m: int, plain_line: bool
+def _add_rows(
+    summary: Summary, window: WindowArrays, design: Design, start: int, stop: int
 ) -> None:
     if start < stop:
-        rows = held_rows(held, start, stop)
-        space = new_space(len(held) - HELD_COLUMNS, m, stop - start)
-        learn_rows(summary, np.empty(_REASONS, np.int64), rules, m, plain_line, rows, space)
-        summary[LAST_AT] = max(summary[LAST_AT], extremes(held[-1, start:stop])[1])
+        batch, space = kept_batch(window, start, stop), new_workspace(design, stop - start)
+        learn_rows(summary, np.empty(_REASONS, np.int64), design, batch, space)
+        newest = extremes(window.rows[-1, start:stop])[1]
+        summary.values[LAST_AT] = max(summary.values[LAST_AT], newest)
 
 
 @allocating
-def summarise_from(
-    start: int,
-    held: Floats,
-    marks: Ints,
-    tree: Floats,
-    rules: Floats,
-    m: int,
-    plain_line: bool,
-    out: Floats,
-) -> None:
+def summarise_from(start: int, window: WindowArrays, design: Design, out: Summary) -> None:
     """Summarise the rows from `start` to the tail, after bringing the tree up to date."""
-    p, leaves, row = len(held) - HELD_COLUMNS, len(tree) // 2, np.empty(m)
+    marks, tree, p, m = window.marks, window.tree, design.p, design.m
+    leaves, row = len(tree) // 2, np.empty(m)
     first, last = max(marks[PANES_DONE], -(-marks[HEAD] // PANE)), marks[TAIL] // PANE
     for pane in range(first, last):
-        clear(tree[leaves + pane], p, m)
-        _add_held(tree[leaves + pane], held, pane * PANE, (pane + 1) * PANE, rules, m, plain_line)
+        leaf = Summary(tree[leaves + pane], p, m)
+        clear(leaf)
+        _add_rows(leaf, window, design, pane * PANE, (pane + 1) * PANE)
     low, high = leaves + first, leaves + last - 1
     while first < last and high > 1:
         low, high = max(low // 2, 1), high // 2
         for node in range(high, low - 1, -1):
-            assign(tree[node], tree[2 * node], p, m)
-            merge_into(tree[node], tree[2 * node + 1], p, m, row)
+            parent = Summary(tree[node], p, m)
+            assign(parent, tree[2 * node])
+            merge_into(parent, tree[2 * node + 1], row)
     marks[PANES_DONE] = last
 
-    clear(out, p, m)
+    clear(out)
     first = -(-start // PANE)
     low, high = leaves + first, leaves + last
     while low < high:
         if low % 2:
-            merge_into(out, tree[low], p, m, row)
+            merge_into(out, tree[low], row)
         if high % 2:
-            merge_into(out, tree[high - 1], p, m, row)
+            merge_into(out, tree[high - 1], row)
         low, high = (low + 1) // 2, high // 2
-    _add_held(out, held, start, min(first * PANE, marks[TAIL]), rules, m, plain_line)
-    _add_held(out, held, max(first, last) * PANE, marks[TAIL], rules, m, plain_line)
+    _add_rows(out, window, design, start, min(first * PANE, marks[TAIL]))
+    _add_rows(out, window, design, max(first, last) * PANE, marks[TAIL])
 
 
-@entry(jit.TABLE, jit.COUNTS, jit.MATRIX, jit.MATRIX, jit.INTEGER, jit.FLAG, jit.VECTOR)
-def summarise(
-    held: Floats, marks: Ints, tree: Floats, rules: Floats, m: int, plain_line: bool, out: Floats
-) -> None:
-    summarise_from(marks[HEAD], held, marks, tree, rules, m, plain_line, out)
+@entry
+def summarise(window: WindowArrays, design: Design, out: Summary) -> None:
+    summarise_from(window.marks[HEAD], window, design, out)

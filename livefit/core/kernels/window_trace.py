@@ -1,4 +1,8 @@
-"""Learn rows into a window one by one. A line gets a kernel of its own, as in `trace`."""
+"""Learn rows into a window one by one, to raise alarms and to record figures for each.
+
+The fit comes from two stacks: `fronts[i]` summarises the oldest rows from the i-th on, and `back`
+the rest.
+"""
 
 import functools
 import math
@@ -6,154 +10,114 @@ from collections.abc import Callable
 
 import numpy as np
 
-from livefit.core.kernels import jit
+from livefit.core.kernels.alarms import AlarmRules, Scorer, record_after, score_row
+from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
 from livefit.core.kernels.jit import allocating, entry
-from livefit.core.kernels.notes import ALARM_RULES, SHEET, meet, note_after
-from livefit.core.kernels.screen import BLOCK_ROWS, new_block, screen
-from livefit.core.kernels.solve import offsets, solve_into
-from livefit.core.kernels.summary import add_row, add_summary, assign, clear, summary_size
+from livefit.core.kernels.members import Members
+from livefit.core.kernels.summary import (
+    Summary,
+    add_row,
+    assign,
+    clear,
+    merge,
+    offsets,
+    solve,
+    starts,
+)
 from livefit.core.kernels.window import (
+    HEAD,
+    PANE,
+    TAIL,
+    WindowArrays,
     admit,
     head_after,
-    held_rows,
-    newest_held,
+    kept_batch,
+    newest_time,
     sort_late,
     summarise_from,
 )
-from livefit.core.layout import (
-    HEAD,
-    LARGEST,
-    PANE,
-    REASONS,
-    TAIL,
-    TIMES,
-    TRACE_N,
-    USABLE,
-    Floats,
-    Ints,
-)
+from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.scoring import TRACE_N, Trace
+from livefit.core.numerics.screening import REASONS, TIMES, USABLE, Batch, Design
 
 
 @allocating
-def _restack(
-    held: Floats,
-    marks: Ints,
-    tree: Floats,
-    rules: Floats,
-    p: int,
-    m: int,
-    plain_line: bool,
-    most: int,
-    fronts: Floats,
-    back: Floats,
-) -> tuple[int, int]:
-    """Returns where the rows of `fronts`, at most `most`, start and stop."""
-    first, n = marks[HEAD], min(marks[TAIL] - marks[HEAD], most)
-    summarise_from(first + n, held, marks, tree, rules, m, plain_line, back)
-    clear(fronts[n], p, m)
+def _restack(window: WindowArrays, design: Design, fronts: Floats, back: Floats) -> tuple[int, int]:
+    """Returns where the rows of `fronts` start and stop."""
+    p, m, first = design.p, design.m, window.marks[HEAD]
+    n = min(window.marks[TAIL] - first, len(fronts) - 1)
+    summarise_from(first + n, window, design, Summary(back, p, m))
+    clear(Summary(fronts[n], p, m))
     if n:
-        row, block = np.empty(m), new_block(p, m, n)
-        screen(rules, LARGEST, m, held_rows(held, first, first + n), 0, n, block)
+        row, chunk = np.empty(m), new_chunk(design, n)
+        screen(design, kept_batch(window, first, first + n), 0, n, chunk)
         for i in range(n - 1, -1, -1):
-            assign(fronts[i], fronts[i + 1], p, m)
-            add_row(fronts[i], p, m, block, i, row)
+            front = Summary(fronts[i], p, m)
+            assign(front, fronts[i + 1])
+            add_row(front, chunk, i, row)
     return first, first + n
 
 
 @functools.cache
 def window_tracer(line: bool) -> Callable[..., int]:
-    """Two stacks: `fronts[i]` summarises the oldest rows from the i-th on, and `back` the rest."""
-
-    @entry(
-        *(jit.MATRIX, jit.TABLE, jit.COUNTS, jit.MATRIX, jit.COUNTS, jit.VECTOR, jit.MATRIX),
-        *(jit.INTEGER, jit.FLAG, jit.FLAG, jit.NUMBER, jit.FLAG, jit.INTEGER, jit.NUMBER),
-        *(*ALARM_RULES, *jit.ROWS, *SHEET),
-    )
+    @entry
     def trace_window(
-        held: Floats,
-        frozen: Floats,  # `held` again, with the type that the other kernels were compiled for.
-        marks: Ints,
-        tree: Floats,
-        skipped: Ints,
-        watch: Floats,
-        rules: Floats,
-        columns: int,
-        plain_line: bool,
-        intercept: bool,
-        length: float,
-        by_time: bool,
-        most: int,
-        horizon: float,
-        limits: Floats,
-        restart_after: int,
-        x: Floats,
-        y: Floats,
-        weight: Floats,
-        at: Floats,
-        where: Ints,
-        out: Floats,
-        offset: int,
+        window: WindowArrays,
+        own: Members,
+        given: Design,
+        rules: AlarmRules,
+        batch: Batch,
+        trace: Trace,
     ) -> int:
-        """Returns how many rows were not usable."""
-        p, m = (1, 2) if line else (x.shape[1], columns)
-        size, extent, sheet = summary_size(p, m), (length, by_time, most), (where, out)
+        """`own` has the skipped rows and the alarms. Returns how many rows were not usable."""
+        design = Design(given.rules, 1, 2, given.intercept, given.is_plain_line) if line else given
+        p, m, marks, total = design.p, design.m, window.marks, len(batch.y)
+        size, depth = starts(p, m)[2], min(total + 1, PANE)  # A few rows need no deep stack.
         row, estimate = np.empty(m), np.empty(offsets(p, m - 1)[-1])
-        block, alarms = new_block(p, m, len(y), restart_after), (watch, limits, restart_after)
-        depth = min(len(y) + 1, PANE)  # A few rows do not pay for a deep stack.
-        fronts, back, whole = np.empty((depth + 1, size)), np.empty(size), np.empty(size)
-        first, boundary = _restack(
-            frozen, marks, tree, rules, p, m, plain_line, depth, fronts, back
-        )
-        skips, after = 0, where[TRACE_N:].max() >= 0
-        newest, in_order = newest_held(held, marks), marks[TAIL]
-        for start in range(0, len(y), BLOCK_ROWS):
-            n = min(len(y) - start, BLOCK_ROWS)
-            screen(rules, horizon, m, (x, y, weight, at), start, n, block)
+        chunk, fronts = new_chunk(given, total, rules.restart_after), np.empty((depth + 1, size))
+        back, whole = Summary(np.empty(size), p, m), Summary(np.empty(size), p, m)
+        first, boundary = _restack(window, given, fronts, back.values)
+        skips, after = 0, trace.where[TRACE_N:].max() >= 0
+        newest, in_order = newest_time(window), marks[TAIL]
+        for start in range(0, total, CHUNK_ROWS):
+            n = min(total - start, CHUNK_ROWS)
+            screen(given, batch, start, n, chunk)
+            scorer = Scorer(rules, own.alarms[0], own.skipped[0], design, chunk, n)
+            here = Trace(trace.where, trace.out, trace.start + start)
             for i in range(n + after):
-                column = offset + start + i
-                assign(whole, back, p, m)
-                add_summary(whole, fronts[marks[HEAD] - first], p, m, row)
-                solve_into(whole, p, m, intercept, row, estimate)
+                assign(whole, back.values)
+                merge(whole, fronts[marks[HEAD] - first], row)
+                solve(whole, design.intercept, row, estimate)
                 if after and i:
-                    note_after(sheet, column - 1, estimate, p, m, row)
+                    record_after(here, here.start + i - 1, estimate, design, row)
                 if i == n:
                     break
-                reason = int(block[m + REASONS, i])
+                reason = int(chunk[m + REASONS, i])
                 if reason == USABLE:
-                    reason = head_after(held, marks, extent, newest, block[m + TIMES, i])[0]
+                    reason = head_after(window, newest, chunk[m + TIMES, i])[0]
                 skips += reason != USABLE
-                restart, low, high = meet(
-                    (sheet, column),
-                    (estimate, p, m, intercept),
-                    alarms,
-                    skipped,
-                    reason,
-                    (block, i, n),
-                    row,
-                )
+                restart, low, high = score_row(scorer, estimate, i, reason, here, row)
                 if restart:
                     marks[HEAD] = in_order = marks[TAIL]
                     newest = -math.inf
                 for j in range(low, high):
                     # Late rows can stay where they are until a newer one may push some out.
-                    late = by_time and block[m + TIMES, j] < newest
+                    late = window.by_time and chunk[m + TIMES, j] < newest
                     if not late and in_order < marks[TAIL]:
-                        boundary *= sort_late(held, marks, in_order) >= boundary
+                        boundary *= sort_late(window, in_order) >= boundary
                         in_order = marks[TAIL]
-                    reason = admit(held, marks, extent, newest, p, m, block, j)
-                    if reason != USABLE:  # Overtaken while it was held.
-                        skipped[reason] += 1
+                    reason = admit(window, newest, design, chunk, j)
+                    if reason != USABLE:  # It was overtaken while it was pending.
+                        own.skipped[0, reason] += 1
                         continue
                     if not late:
-                        newest, in_order = block[m + TIMES, j], marks[TAIL]
+                        newest, in_order = chunk[m + TIMES, j], marks[TAIL]
                     if late or marks[HEAD] < boundary:
-                        add_row(back, p, m, block, j, row)
+                        add_row(back, chunk, j, row)
                     else:
-                        first, boundary = _restack(
-                            frozen, marks, tree, rules, p, m, plain_line, depth, fronts, back
-                        )
+                        first, boundary = _restack(window, given, fronts, back.values)
         if in_order < marks[TAIL]:
-            sort_late(held, marks, in_order)
+            sort_late(window, in_order)
         return skips
 
     return trace_window

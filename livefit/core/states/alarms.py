@@ -1,136 +1,140 @@
-"""What alarms keep beside a fit: a row of `layout`'s watch figures for each regression."""
+"""The part of a state that raises alarms. `scoring` lays out its numbers."""
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from scipy import special
 
-from livefit.core import layout
-from livefit.core.kernels.alarms import WIDENING_STEP
-from livefit.core.layout import (
+from livefit.core.kernels.alarms import WIDENING_STEP, AlarmRules
+from livefit.core.model import Model
+from livefit.core.numerics.arrays import LARGEST, Floats, Ints
+from livefit.core.numerics.scoring import (
     ALARMS,
+    HEARD_AT,
     LARGEST_ERROR,
     LAST_SCORE,
+    OLD_MSE,
+    PENDING,
     RESTARTED_AT,
     RESTARTS,
     RUN,
-    WAITING,
-    Floats,
-    Ints,
+    SPIKE_SHARE,
 )
-from livefit.core.model import Model
-from livefit.core.states.validity import are_counts
+from livefit.core.numerics.screening import RAW_X, TIMES, WEIGHTS
+from livefit.core.states.validity import are_counts, require
+from livefit.core.statistics import student
 
 # With few degrees of freedom, a spike must be farther off than it otherwise would.
 _SPIKE_LEVEL = 0.9999
 # The limit for jumps widens once false alarms are so many times as common as they should be.
 _EXCESS_OF_ALARMS = 5
-_TERMS = 40
-_NONE = np.empty((0, 0))
+_SERIES_TERMS = 40
+_TAILS = PENDING - LARGEST_ERROR  # The numbers that describe the noise's tails.
 
 
-def _width(model: Model) -> int:
-    return model.k + 1 + layout.RAW_X + model.p + 1
+class Alarms(NamedTuple):
+    """Those of some members, a row each. Without `alarm_level` the rows are empty."""
+
+    model: Model
+    table: Floats
+
+    @staticmethod
+    def size(model: Model) -> int:
+        """The doubles of one member."""
+        most_pending = model.options.restart_after or 0
+        return PENDING + most_pending * _row_width(model) if model.options.alarm_level else 0
+
+    @classmethod
+    def blank(cls, model: Model, members: int) -> Floats:
+        table = np.zeros((members, cls.size(model)))
+        if table.size:
+            table[:, [LAST_SCORE, RESTARTED_AT, OLD_MSE]], table[:, HEARD_AT] = math.nan, -math.inf
+        return table
+
+    def figures(self) -> Floats | None:
+        """What a fit gets of each member."""
+        return self.table[:, :PENDING].copy() if self.model.options.alarm_level else None
+
+    def follow_with(self, later: Floats, scored: int) -> None:
+        """Go on with a state that began blank and `scored` so many rows, with no restarts."""
+        if self.table.size and scored:
+            state = self.table[0]
+            unbroken = abs(later[RUN]) == scored and later[RUN] * state[RUN] > 0
+            state[ALARMS] += later[ALARMS]
+            state[LAST_SCORE], state[RUN] = later[LAST_SCORE], later[RUN] + unbroken * state[RUN]
+
+    def merge(self, slots: Ints, empty: Ints, other: "Alarms") -> Ints:
+        """Returns how many pending rows of each other member are now left out.
+
+        Counts add up if they mean the same. The `empty` ones of our slots go on where theirs were.
+        """
+        theirs, a, b = other.table, self.model.options, other.model.options
+        pending = abs(theirs[:, RUN]) if b.restart_after else np.zeros(len(theirs))
+        if a.alarm_level and (a.alarm_level, a.restart_after) == (b.alarm_level, b.restart_after):
+            ours = self.table[slots]
+            ours[:, [ALARMS, RESTARTS]] += theirs[:, [ALARMS, RESTARTS]]
+            ours[:, RESTARTED_AT] = np.fmax(ours[:, RESTARTED_AT], theirs[:, RESTARTED_AT])
+            ours[empty], pending[empty] = theirs[empty], 0
+            self.table[slots] = ours
+        return pending.astype(np.int64)
+
+    def save(self) -> Floats:
+        """The tails go in the room of the last pending row, which is never in use at rest."""
+        saved = np.delete(self.table, slice(LARGEST_ERROR, PENDING), axis=1)
+        if self.model.options.restart_after:
+            saved[:, -_TAILS:] = self.table[:, LARGEST_ERROR:PENDING]
+        return saved
+
+    @classmethod
+    def load(
+        cls, model: Model, members: int, numbers: Floats, has_tails: bool
+    ) -> tuple[Floats, Floats]:
+        """The table that `numbers` start with, and the rest of them."""
+        width = max(cls.size(model) - _TAILS, 0)
+        table, rest = numbers[: members * width].reshape(members, width), numbers[members * width :]
+        if width:
+            tails = table[:, -_TAILS:] if has_tails else 0
+            table = np.insert(table, [LARGEST_ERROR] * _TAILS, tails, axis=1)
+            require(cls(model, table)._is_valid(), "alarms")
+        return table, rest
+
+    def _is_valid(self) -> bool:
+        model, table = self
+        m, runs, most = model.k + 1, abs(table[:, RUN]), model.options.restart_after or 0
+        room = table[:, PENDING:].reshape(len(table), most, _row_width(model))
+        pending = room[np.arange(most) < runs[:, None], :-1]
+        times, shares = pending[:, m + TIMES], table[:, SPIKE_SHARE]
+        undated = (times == -math.inf) & (not model.options.by_time)
+        return bool(
+            are_counts(table[:, [ALARMS, RESTARTS]])
+            and are_counts(runs)
+            and (model.predictors or not runs.any())
+            and (not most or (runs < most).all())
+            and (table[:, HEARD_AT] <= LARGEST).all()
+            and ((shares >= 0) & (shares <= 1)).all()
+            and (table[:, LARGEST_ERROR:PENDING] >= 0).all()
+            and not (abs(table[:, RESTARTED_AT]) > LARGEST).any()
+            and np.isfinite(np.delete(pending, m + TIMES, axis=1)).all()
+            and (pending[:, m + WEIGHTS] > 0).all()
+            and ((abs(times) <= LARGEST) | undated).all()
+        )
 
 
-def watch_size(model: Model) -> int:
-    options = model.options
-    return WAITING + (options.restart_after or 0) * _width(model) if options.alarm_level else 0
-
-
-def empty_watch(model: Model) -> Floats:
-    watch = np.zeros(watch_size(model))
-    if len(watch):
-        watch[LAST_SCORE] = watch[RESTARTED_AT] = watch[layout.OLD_MSE] = math.nan
-        watch[layout.HEARD_AT] = -math.inf
-    return watch
+def _row_width(model: Model) -> int:
+    return model.k + 1 + RAW_X + model.p + 1
 
 
 @functools.lru_cache(maxsize=64)
-def limits(level: float | None) -> Floats:
-    """The scores beyond which a row is an alarm, and a spike, for kernels that have no scipy.
-
-    Each is the normal quantile, then a Chebyshev series in 2 / df - 1 for the log of Student's.
-    A third row starts with the factor by which each row narrows the limit for jumps.
-    """
+def alarm_rules(level: float | None, restart_after: int | None) -> AlarmRules:
+    """Kernels have no scipy, so they get Student's quantiles as series."""
     if not level:
-        return _NONE
-
-    def row(tail: float) -> list[float]:
-        nodes = chebyshev.chebpts1(_TERMS)
-        series = chebyshev.chebfit(
-            nodes, np.log(-special.stdtrit(2 / (nodes + 1), tail)), _TERMS - 1
-        )
-        return [-special.ndtri(tail), *series]
-
-    narrowing = [WIDENING_STEP ** (_EXCESS_OF_ALARMS * (level - 1))] * (_TERMS + 1)
-    return np.array([row((1 - level) / 2), row((1 - max(level, _SPIKE_LEVEL)) / 2), narrowing])
-
-
-def stored_size(model: Model) -> int:
-    return max(watch_size(model) - (WAITING - LARGEST_ERROR), 0)
-
-
-def to_stored(model: Model, watches: Floats) -> Floats:
-    """What is known of the noise's tails goes in the room of the last held row, which is free."""
-    stored = np.delete(watches, slice(LARGEST_ERROR, WAITING), axis=1)
-    if model.options.restart_after:
-        stored[:, LARGEST_ERROR - WAITING :] = watches[:, LARGEST_ERROR:WAITING]
-    return stored
-
-
-def from_stored(model: Model, stored: Floats, has_tails: bool) -> Floats:
-    if not model.options.alarm_level:
-        return stored
-    tails = stored[:, LARGEST_ERROR - WAITING :] if has_tails else 0
-    return np.insert(stored, [LARGEST_ERROR] * (WAITING - LARGEST_ERROR), tails, axis=1)
-
-
-def continue_watch(watch: Floats, later: Floats, scored: int) -> None:
-    """Follow `watch` with one that started afresh and `scored` so many rows, with no restarts."""
-    if len(watch) and scored:
-        unbroken = abs(later[RUN]) == scored and later[RUN] * watch[RUN] > 0
-        watch[ALARMS] += later[ALARMS]
-        watch[LAST_SCORE], watch[RUN] = later[LAST_SCORE], later[RUN] + unbroken * watch[RUN]
-
-
-def merge_watches(model: Model, ours: Floats, empty: Ints, other: Model, theirs: Floats) -> Ints:
-    """Change `ours`, a row each. Returns how many rows the others held that are now left out.
-
-    Counts add up if they mean the same. A regression that was `empty` goes on where the other was.
-    """
-    held = np.zeros(len(theirs), np.int64)
-    if other.options.restart_after:
-        held += abs(theirs[:, RUN]).astype(np.int64)
-    a, b = model.options, other.options
-    if a.alarm_level and (a.alarm_level, a.restart_after) == (b.alarm_level, b.restart_after):
-        ours[:, [ALARMS, RESTARTS]] += theirs[:, [ALARMS, RESTARTS]]
-        ours[:, RESTARTED_AT] = np.fmax(ours[:, RESTARTED_AT], theirs[:, RESTARTED_AT])
-        ours[empty], held[empty] = theirs[empty], 0
-    return held
-
-
-def are_watches(model: Model, watches: Floats) -> bool:
-    if not model.options.alarm_level:
-        return True
-    runs, most = abs(watches[:, RUN]), model.options.restart_after or 0
-    m, rows = model.k + 1, watches[:, WAITING:].reshape(len(watches), most, _width(model))
-    held = rows[np.arange(most) < runs[:, None], :-1]
-    times, shares = held[:, m + layout.TIMES], watches[:, layout.SPIKE_SHARE]
-    return bool(
-        are_counts(watches[:, [ALARMS, RESTARTS]])
-        and are_counts(runs)
-        and (model.predictors or not runs.any())
-        and (not most or (runs < most).all())
-        and (watches[:, layout.HEARD_AT] <= layout.LARGEST).all()
-        and ((shares >= 0) & (shares <= 1)).all()
-        and (watches[:, LARGEST_ERROR:WAITING] >= 0).all()
-        and not (abs(watches[:, RESTARTED_AT]) > layout.LARGEST).any()
-        and np.isfinite(np.delete(held, m + layout.TIMES, axis=1)).all()
-        and (held[:, m + layout.WEIGHTS] > 0).all()
-        and (
-            (abs(times) <= layout.LARGEST) | ((times == -math.inf) & (not model.options.by_time))
-        ).all()
-    )
+        return AlarmRules(np.empty((0, 0)), 0, 1.0)
+    nodes, limits = chebyshev.chebpts1(_SERIES_TERMS), []
+    for each in (level, max(level, _SPIKE_LEVEL)):
+        logs = np.log(student.quantile(2 / (nodes + 1), each))
+        series = chebyshev.chebfit(nodes, logs, _SERIES_TERMS - 1)
+        limits.append([student.quantile(math.inf, each), *series])
+    narrowing = WIDENING_STEP ** (_EXCESS_OF_ALARMS * (level - 1))
+    return AlarmRules(np.array(limits), restart_after or 0, narrowing)

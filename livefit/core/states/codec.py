@@ -6,61 +6,51 @@ Decoding checks everything first, since the kernels trust the sizes of their arr
 import json
 import struct
 import zlib
-from itertools import accumulate, pairwise
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from livefit.core import layout
 from livefit.core.inputs.keys import Keys
 from livefit.core.inputs.rows import Labels
-from livefit.core.layout import Floats
+from livefit.core.kernels.summary import starts_of
 from livefit.core.model import Model
+from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.screening import SKIP_REASONS
 from livefit.core.options import Options
-from livefit.core.states import alarms
-from livefit.core.states.array_fleet import ArrayFleet
-from livefit.core.states.bank import no_skips
-from livefit.core.states.fleet_state import FleetState
-from livefit.core.states.footprint import Room, footprint, key_bytes
-from livefit.core.states.kinds import new_fleet, new_state
-from livefit.core.states.state import State
-from livefit.core.states.validity import LARGEST_COUNT, are_counts, are_records, require
+from livefit.core.states.alarms import Alarms
+from livefit.core.states.fleet import FleetState, text_bytes
+from livefit.core.states.kinds import AnyState, new_fleet
+from livefit.core.states.members import no_skips
+from livefit.core.states.state import Saved, State
+from livefit.core.states.validity import LARGEST_COUNT, are_counts, require
+
+# It raises unless a state of this model may take so many bytes.
+SizeCheck: TypeAlias = Callable[[Model, int], None]
 
 MAGIC = b"LVFT"
 VERSION = 1
 _PREFIX = struct.Struct("<4sHI")  # Magic, version, length of the header.
 _CHECKSUM = struct.Struct("<I")
+_MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
 
 
-def encode(state: State | FleetState, only: list[str] | None = None) -> bytes:
+def encode(state: AnyState, only: list[str] | None = None) -> bytes:
     """`only` chooses some of a fleet's members."""
-    model, keys = state.model, [] if isinstance(state, State) else only or state.keys()
-    header: dict[str, Any] = {
+    model, keys = state.model, only or state.keys()
+    skipped, alarms, bodies, sizes = state.save(keys or [])
+    # Counts of zero would be two fifths of a fleet's bytes.
+    occurring: Any = np.flatnonzero(skipped.any(axis=0)) if skipped.any() else []
+    header = {
         "options": model.options.chosen(),
         "predictors": model.predictors,
         **model.labels._asdict(),
-        "keys": None if isinstance(state, State) else keys,
+        "keys": keys,
+        **({} if sizes is None else {"sizes": sizes}),
+        **({"tails": True} if model.options.restart_after else {}),
+        "reasons": [SKIP_REASONS[reason] for reason in occurring],
     }
-    arrays: list[Any]
-    if isinstance(state, ArrayFleet):
-        slots = state.slots(keys)
-        skipped, watches, arrays = (
-            state.skipped[slots],
-            state.watches[slots],
-            [state.records[slots]],
-        )
-    else:
-        each = [state] if isinstance(state, State) else list(map(state.member, keys))
-        dumps, skipped = [one.dump() for one in each], no_skips(0)
-        skipped = np.array([one.skipped for one in each]) if each else skipped
-        watches = np.array([one.watch for one in each]).reshape(len(each), alarms.watch_size(model))
-        arrays, header["sizes"] = dumps, list(map(len, dumps))
-    if model.options.restart_after:
-        header["tails"] = True
-    # Counts of zero would be two fifths of a fleet's bytes.
-    occurring: Any = np.flatnonzero(skipped.any(axis=0)) if skipped.any() else []
-    header["reasons"] = [layout.SKIP_REASONS[reason] for reason in occurring]
-    arrays = [skipped[:, occurring], alarms.to_stored(model, watches), *arrays]
+    arrays = [skipped[:, occurring], Alarms(model, alarms).save(), *bodies]
     text = json.dumps(header, separators=(",", ":")).encode()
     parts: list[Any] = [_PREFIX.pack(MAGIC, VERSION, len(text)), text]
     parts += (np.ascontiguousarray(array, "<f8") for array in arrays)
@@ -80,15 +70,15 @@ def _no_fleet(model: Model, size: int) -> None:
     raise ValueError("expected one regression, got a fleet")
 
 
-def decode_fleet(data: bytes | bytearray, room: Room | None = None) -> FleetState:
-    """Before any member is made, `room` gets the model and their bytes, and may raise."""
-    state = decode(data, room)
+def decode_fleet(data: bytes | bytearray, check_size: SizeCheck | None = None) -> FleetState:
+    """Before any member is made, `check_size` gets the model and their bytes, and may raise."""
+    state = decode(data, check_size)
     if isinstance(state, State):
         raise ValueError("expected a fleet, got one regression")
     return state
 
 
-def decode(data: bytes | bytearray, room: Room | None) -> State | FleetState:
+def decode(data: bytes | bytearray, check_size: SizeCheck | None) -> AnyState:
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TypeError(f"data must be bytes, got {type(data).__name__}")
     data = bytes(data)
@@ -104,54 +94,37 @@ def decode(data: bytes | bytearray, room: Room | None) -> State | FleetState:
         raise ValueError("data is damaged or cut short: its checksum does not match")
     try:
         header = json.loads(data[_PREFIX.size : _PREFIX.size + length])
-        return _restore(
-            header, np.frombuffer(body[_PREFIX.size + length :], "<f8").astype(float), room
-        )
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-    ) as error:
+        numbers = np.frombuffer(body[_PREFIX.size + length :], "<f8").astype(float)
+        return _restore(header, numbers, check_size)
+    except _MALFORMED as error:
         raise ValueError(f"data is not a valid livefit summary: {error}") from None
 
 
-def _restore(header: dict[str, Any], numbers: Floats, room: Room | None) -> State | FleetState:
-    model, keys = _model(header), header["keys"]
-    size, reasons = 1 if keys is None else len(keys), header["reasons"]
-    counts = numbers[: size * len(reasons)].reshape(size, len(reasons))
+def _restore(header: dict[str, Any], numbers: Floats, check_size: SizeCheck | None) -> AnyState:
+    model, keys, reasons = _model(header), header["keys"], header["reasons"]
+    members = 1 if keys is None else len(keys)
+    counts = numbers[: members * len(reasons)].reshape(members, len(reasons))
     require(are_counts(counts) and (model.predictors or not counts.any()), "skipped rows")
-    skipped, numbers = no_skips(size), numbers[counts.size :]
-    skipped[:, [layout.SKIP_REASONS.index(reason) for reason in reasons]] = counts
-    watches, numbers = np.split(numbers, [size * alarms.stored_size(model)])
-    watches = watches.reshape(size, alarms.stored_size(model))
-    watches = alarms.from_stored(model, watches, "tails" in header)
-    require(alarms.are_watches(model, watches), "alarms")
-    least = 0 if model.options.window else layout.summary_size(model.p, model.k + 1)
-    require(len(numbers) >= size * least, "sizes")
-    if room and keys is not None:
-        room(model, footprint(model, size, 0, True, key_bytes(keys)))
+    skipped = no_skips(members)
+    skipped[:, [SKIP_REASONS.index(reason) for reason in reasons]] = counts
+    alarms, numbers = Alarms.load(model, members, numbers[counts.size :], "tails" in header)
+    least = 0 if model.options.window else starts_of(model.p, model.k + 1)[2]
+    sizes = list(map(_whole, header["sizes"])) if "sizes" in header else None
+    require(
+        len(numbers) >= members * least and (sizes is None or sum(sizes) == len(numbers)), "sizes"
+    )
 
-    whole = new_state(model) if keys is None else new_fleet(model)
-    if isinstance(whole, FleetState):
-        whole.enrol(Keys.of(keys, []).names)
-        require(len(whole.members) == size, "keys")
-    if isinstance(whole, ArrayFleet):
-        whole.records[:], whole.skipped[:] = numbers.reshape(whole.records.shape), skipped
-        whole.watches[:] = watches
-        require(are_records(model, whole.records), "summaries")
-        return whole
-    ends = list(accumulate(map(_whole, header["sizes"]), initial=0))
-    require(ends[-1] == len(numbers), "sizes")
-    each = [whole] if isinstance(whole, State) else map(whole.member, keys)
-    for one, (start, stop), skips, watch in zip(
-        each, pairwise(ends), skipped, watches, strict=True
-    ):
-        one.restore(numbers[start:stop])
-        one.skipped[:], one.watch[:] = skips, watch
-    return whole
+    saved = Saved(skipped, alarms, [numbers], sizes)
+    if keys is None:
+        (state := State(model)).load(keys, saved)
+        return state
+    fleet = new_fleet(model)
+    if check_size:
+        check_size(model, fleet.size(members=members, text=text_bytes(keys)))
+    fleet.add_members(Keys.of(keys, []).names)
+    require(fleet.n == members, "keys")
+    fleet.load(keys, saved)
+    return fleet
 
 
 def _model(header: dict[str, Any]) -> Model:

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from livefit.core.kernels.summary import merge
-from livefit.core.layout import COUNT, LOG_WEIGHT, MEANS, WEIGHT, Floats, pivots
-from livefit.core.model import Model
+from livefit.core.kernels.summary import COUNT, LOG_WEIGHT, MEANS, WEIGHT, Summary
 
 # Subtracting loses as many digits as the sums of squares shrink by. This leaves about five.
 _LEAST_SHARE = 1e-10
@@ -12,18 +10,17 @@ _ROUNDING = 5e-16
 
 
 @np.errstate(all="ignore")
-def remove_row(model: Model, summary: Floats, row: Floats, syy: float) -> Floats:
+def remove_row(whole: Summary, row: Summary, syy: float) -> Summary:
     """`row` is the summary of that row alone. Raises ValueError if no digit could be trusted."""
-    p, m = model.p, model.k + 1
+    summary, _, m = whole
     if summary[COUNT] <= m:
         raise ValueError("too few points would be left for a fit")
-    rest, negated = summary.copy(), row.copy()
-    negated[[COUNT, WEIGHT, LOG_WEIGHT]] *= -1
-    merge(rest, negated, p, m)
-    again = rest.copy()
-    merge(again, row, p, m)
+    negated = row.copy()
+    negated.values[[COUNT, WEIGHT, LOG_WEIGHT]] *= -1
+    left = whole.merge(negated)
+    rest, again = left.values, left.merge(row).values
 
-    *spreads, sse = kept = [WEIGHT, *pivots(m)]
+    *spreads, sse = kept = [WEIGHT, *whole.pivots]
     shares = rest[kept] / summary[kept]
     # With no residual before, or no degree of freedom after, SSE is zero whatever it rounds to.
     rounding = _ROUNDING**2 * (syy + summary[WEIGHT] * summary[MEANS + m - 1] ** 2)
@@ -37,4 +34,4 @@ def remove_row(model: Model, summary: Floats, row: Floats, syy: float) -> Floats
             "leaving that point out would leave no correct digits: either it is not in the fit, "
             "or it outweighs all the others. Fit the other points afresh."
         )
-    return rest
+    return left

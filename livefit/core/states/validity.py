@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core import layout
-from livefit.core.layout import Floats
+from livefit.core.kernels.summary import COUNT, LAST_AT, WEIGHT, Summary, starts_of
 from livefit.core.model import Model
+from livefit.core.numerics.arrays import LARGEST, Floats
 
 MOST_ROWS = 2**53  # Doubles count exactly up to here, so no merge may pass it.
 LARGEST_COUNT = 2**62  # Rows that are added after such a merge must still load.
@@ -21,27 +21,21 @@ def require(holds: Any, what: str) -> None:
 
 
 def are_counts(numbers: Floats) -> bool:
-    return bool(
-        ((numbers >= 0) & (numbers <= LARGEST_COUNT) & (numbers == np.floor(numbers))).all()
-    )
+    whole = numbers == np.floor(numbers)
+    return bool(((numbers >= 0) & (numbers <= LARGEST_COUNT) & whole).all())
 
 
-def are_records(model: Model, records: Floats) -> bool:
-    p, m, forgetting = model.p, model.k + 1, bool(model.options.half_life)
-    size = layout.summary_size(p, m)
-    used = records[(records != layout.empty_record(p, m, forgetting)).any(axis=1)]
-    low, high = np.split(used[:, layout.range_start(m) : size], 2, axis=1)
-    decays = used[:, 2 * size :]
-
-    def are_moments(start: int) -> bool:
-        moments = used[:, start : start + layout.range_start(m)]
-        return not (moments[:, [layout.WEIGHT, *layout.pivots(m)]] < 0).any()
-
+def are_records(model: Model, records: Floats, blank: Floats) -> bool:
+    """Whether each row is `blank`, a summary, or the record of a fit that fades."""
+    p, m = model.p, model.k + 1
+    (_, ranges, size), used = starts_of(p, m), records[(records != blank).any(axis=1)]
+    (low, high), decays = np.split(used[:, ranges:size], 2, axis=1), used[:, 2 * size :]
+    squares = np.add.outer(range(0, len(blank) - 2, size), [WEIGHT, *Summary.empty(p, m).pivots])
     return not len(used) or bool(
         model.predictors
-        and are_counts(used[:, layout.COUNT] - 1)
-        and all(map(are_moments, (0, size) if forgetting else (0,)))
-        and ((low >= -layout.LARGEST) & (low <= high) & (high <= layout.LARGEST)).all()
-        and (used[:, layout.LAST_AT] <= layout.LARGEST).all()
+        and are_counts(used[:, COUNT] - 1)
+        and not (used[:, squares] < 0).any()
+        and ((low >= -LARGEST) & (low <= high) & (high <= LARGEST)).all()
+        and (used[:, LAST_AT] <= LARGEST).all()
         and ((decays > 0) & (decays <= LARGEST_COUNT)).all()
     )

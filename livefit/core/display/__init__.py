@@ -1,0 +1,1 @@
+"""Figures and checks as text, as JSON and as pictures."""

@@ -1,0 +1,50 @@
+"""What the pictures of a fit draw, whoever draws them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.screening import KEPT_Y
+from livefit.core.statistics.figures import Figures
+from livefit.core.statistics.predict import predict
+from livefit.core.statistics.results import Prediction
+
+
+class Curve(NamedTuple):
+    """Points at (`across`, `y`), and the line with its two bands over `along`."""
+
+    across: Floats
+    y: Floats
+    along: Floats
+    mean: Prediction
+    new: Prediction
+    x_name: str
+    dated: bool
+
+
+def of_fit(fit: Figures, sample: Floats | None, level: float, steps: int) -> Curve:
+    """With several predictors, y is drawn against its fitted value."""
+    model, e = fit._model, fit._estimate
+    sample = np.empty((0, model.sample_width)) if sample is None else sample
+    x, y = sample[:, : model.p], sample[:, model.p + KEPT_Y]
+    if model.p == 1:
+        across, grid = x[:, 0], np.linspace(e.low, e.high, steps)
+    else:
+        across = predict(model, e, x, "confidence", level).value
+        grid = x[across.argsort()[np.linspace(0, len(x) - 1, min(len(x), steps)).astype(int)]]
+    mean, new = (predict(model, e, grid, kind, level) for kind in ("confidence", "prediction"))
+    if model.p > 1:
+        return Curve(across, y, mean.value, mean, new, f"fitted {fit.y_name}", False)
+    dated = model.labels.time_column is not None and fit.n > 0
+    return Curve(across, y, grid[:, 0], mean, new, fit.x_names[0] + " (UTC)" * dated, dated)
+
+
+def normal_quantiles(n: int, share: float) -> Floats:
+    """What each of n sorted normal values stays below, so often."""
+    ranks = np.arange(1, n + 1)
+    if share == 0.5:  # Filliben's (1975) medians, which need no search.
+        return special.ndtri((ranks - 0.3175) / (n + 0.365))
+    # The k-th of n uniform values follows a beta distribution.
+    return np.asarray(special.ndtri(special.betaincinv(ranks, ranks[::-1], share)), float)

@@ -1,0 +1,149 @@
+"""A fit in words, laid out like R's summary(lm)."""
+
+import math
+
+from livefit.core.display import text, times
+from livefit.core.display.text import figure
+from livefit.core.model import Model
+from livefit.core.numerics.estimate import Estimate
+from livefit.core.statistics import inference
+from livefit.core.statistics.figures import Figures
+from livefit.core.statistics.predict import predict
+from livefit.core.statistics.results import AnovaRow
+from livefit.core.terms import RESPONSE
+
+_LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
+
+
+def as_text(fit: Figures) -> str:
+    heading = text.printable(formula(fit._model))
+    remarks = map(text.printable, remarks_on(fit))
+    table = text.as_text(coefficients(fit))
+    return "\n".join([heading, "", "Coefficients:", table, "---", _LEGEND, "", *remarks])
+
+
+def as_html(fit: Figures) -> str:
+    remarks = "<br>".join(map(text.escape, remarks_on(fit)))
+    table = text.as_html(coefficients(fit))
+    return f"<div><p><b>{text.escape(formula(fit._model))}</b></p>{table}<p>{remarks}</p></div>"
+
+
+def as_line(fit: Figures) -> str:
+    coef = ", ".join(figure(value, 6) for value in fit.coef)
+    status = "" if fit.status == "ok" else f", status={fit.status!r}"
+    last = "" if math.isnan(fit.last_at) else f", last row {last_row(fit)}"
+    return f"<Fit n={fit.n}, coef=[{coef}], r2={figure(fit.r2)}{status}{last}>"
+
+
+def last_row(fit: Figures) -> str:
+    return f"{times.moment(fit.last_at)} ({times.age(fit.age)})"
+
+
+def formula(model: Model) -> str:
+    through_origin = "" if model.options.intercept else " - 1"
+    return f"{model.terms[RESPONSE].name} ~ {' + '.join(model.terms.names)}{through_origin}"
+
+
+def coefficients(fit: Figures, level: float | None = None) -> list[list[str]]:
+    """With a `level`, the confidence intervals stand where the stars would."""
+    rows = [["", "Estimate", "Std. Error", "t value", "Pr(>|t|)", ""]]
+    for term, coef, stderr, t, p in zip(fit.terms, fit.coef, fit.stderr, fit.t, fit.p, strict=True):
+        cells = [
+            figure(coef, text.digits(coef, stderr)),
+            figure(stderr),
+            figure(t),
+            text.p_value(p),
+        ]
+        rows.append([term, *cells, text.stars(p)])
+    if level:
+        rows[0][-1] = f"{100 * level:g}% interval"
+        for row, (lower, upper) in zip(rows[1:], fit.confint(level), strict=True):
+            digits = text.digits(lower, upper - lower, least=4)
+            row[-1] = f"{figure(lower, digits)} to {figure(upper, digits)}"
+    return rows
+
+
+def anova(rows: tuple[AnovaRow, ...]) -> list[list[str]]:
+    cells = [["", "Df", "Sum Sq", "Mean Sq", "F value", "Pr(>F)", ""]]
+    for term, df, *sums, p in rows:
+        shown = [f"{round(df, 2):.12g}", *(figure(value, 6) for value in sums)]
+        cells.append([term, *shown, text.p_value(p), text.stars(p)])
+    cells[-2][4:], cells[-1][3:] = [""] * 3, [""] * 4
+    return cells
+
+
+def remarks_on(fit: Figures) -> list[str]:
+    """The lines below the table of coefficients."""
+    model, e = fit._model, fit._estimate
+    df, joint = (
+        f"{round(float(v), 1):.12g}" for v in (fit.df_resid, inference.joint_df(e, model.k))
+    )
+    lines = [
+        f"Residual standard error: {figure(fit.sigma)} on {df} degrees of freedom",
+        f"Multiple R-squared: {figure(fit.r2)},  Adjusted R-squared: {figure(fit.adj_r2)}",
+        f"F-statistic: {figure(fit.f)} on {model.k} and {joint} DF,  "
+        f"p-value: {text.p_value(fit.f_p)}",
+        f"Rows: {fit.n:,}{_memory(model, e)}{_skipped(fit)}",
+    ]
+    if e.inference == "robust":
+        lines.append(f"Inference: robust, from leaving out each of {e.blocks} blocks in turn")
+    if e.inference == "anytime":
+        lines.append(
+            "Inference: anytime; p-values and confidence intervals hold however often read"
+        )
+    if model.labels.time_column is not None and not math.isnan(fit.intercept):
+        lines += _time_axis(fit, model, e, model.labels.time_column)
+    if fit.alarms is not None:
+        lines.append(_alarms(fit, model))
+    if not math.isnan(fit.last_at):
+        lines.append(f"Last row: {last_row(fit)}")
+    if fit.status != "ok":
+        lines.append(f"Status: {fit.status}")
+    return lines
+
+
+def _memory(model: Model, e: Estimate) -> str:
+    chosen, unit = model.options.chosen(), "" if model.options.by_time else " points"
+    if "window" in chosen:
+        return f" in a window of {chosen['window']}{unit}"
+    if "half_life" in chosen:
+        length = chosen["half_life"] if model.options.by_time else f"{chosen['half_life']:g}"
+        return f", worth {figure(float(e.effective_n))} at a half-life of {length}{unit}"
+    return ""
+
+
+def _alarms(fit: Figures, model: Model) -> str:
+    line = f"Alarms at {model.options.alarm_level}: {fit.alarms:,}"
+    line += f", {fit.alarm_run:,} in a row now" if fit.alarm_run else ""
+    line += f"; last score {figure(fit.last_score, 3)}"
+    if fit.restarts is not None:
+        line += f"; restarts: {fit.restarts:,}"
+    if not math.isnan(fit.restarted_at):
+        line += f", the last from {times.moment(fit.restarted_at)}"
+    return line
+
+
+def _skipped(fit: Figures) -> str:
+    reasons = ", ".join(f"{n:,} {why.replace('_', ' ')}" for why, n in fit.skipped.items())
+    return f", and {sum(fit.skipped.values()):,} skipped ({reasons})" if reasons else ""
+
+
+def _time_axis(fit: Figures, model: Model, e: Estimate, column: int) -> list[str]:
+    lines = []
+    newest = float(e.high[column])
+    if model.options.degree == 1 and not model.terms[column].transform:
+        unit, position = times.unit(newest - float(e.low[column])), column + model.options.intercept
+        lower, upper = fit.confint()[position] * times.UNITS[unit]
+        rate = _with_interval(fit.coef[position] * times.UNITS[unit], lower, upper, f" per {unit}")
+        lines.append(f"Trend of {model.terms[RESPONSE].name}: {rate}")
+    if model.p == 1:
+        now = predict(model, e, newest, "confidence", 0.95)
+        value = _with_interval(now.value, now.lower, now.upper)
+        lines.append(f"Fitted {model.y_name} at {times.moment(newest)}: {value}")
+    return lines
+
+
+def _with_interval(value: float, lower: float, upper: float, unit: str = "") -> str:
+    digits = text.digits(value, upper - value)
+    interval = f" (95% interval {figure(lower, digits)} to {figure(upper, digits)})"
+    return figure(value, digits) + unit + ("" if math.isnan(lower) else interval)

@@ -1,0 +1,55 @@
+"""Teach a batch to the parts of a state, in one call."""
+
+import math
+from typing import NamedTuple
+
+from livefit.core.kernels.blocks import NOT_KEPT, USED, BlockArrays, clear_blocks, learn_in_blocks
+from livefit.core.kernels.bulk import new_workspace
+from livefit.core.kernels.jit import entry
+from livefit.core.kernels.sample import CAPACITY, SampleArrays, clear_sample, learn_sample
+from livefit.core.kernels.summary import Summary, starts
+from livefit.core.kernels.vectorised import extremes
+from livefit.core.numerics.arrays import Counts
+from livefit.core.numerics.screening import Batch, Design
+
+# The outcome, which a memory's kernel leaves for the parts: how many rows of their batch to take,
+# how many of those are not usable, and 1 if the fit restarted before them.
+LEARNED, UNUSABLE, RESTARTED = range(3)
+
+
+class PartArrays(NamedTuple):
+    blocks: BlockArrays
+    sample: SampleArrays
+
+
+@entry
+def learn(
+    summary: Summary,
+    skipped: Counts,
+    parts: PartArrays,
+    design: Design,
+    batch: Batch,
+    outcome: Counts,
+) -> int:
+    """Add rows to the summary and the parts, and return how many were skipped.
+
+    If `outcome` is not empty, a memory has learned them already. The summary and `skipped` are
+    then only room to work in, and it returns 0.
+    """
+    (blocks, sample), (x, y, weight, at, horizon), skips = parts, batch, 0
+    if len(outcome):
+        n, skips = outcome[LEARNED], outcome[UNUSABLE]
+        if outcome[RESTARTED]:
+            clear_blocks(blocks)
+            clear_sample(sample)
+        if 0 < n < len(y):  # The memory wrote these rows out, with a weight and a time for each.
+            weight = weight[: n * (extremes(weight[:n]) != (1.0, 1.0))]
+            at = at[: n * (extremes(at[:n])[0] > -math.inf)]
+        batch = Batch(x[:n], y[:n], weight, at, horizon)
+    space, slope = new_workspace(design, len(y)), starts(design.p, design.m)[0] + 1
+    space.part.values[slope] = summary.values[slope]  # The first guess of `summarise_line`.
+    if not len(outcome) or blocks.counters[USED] != NOT_KEPT:
+        skips = learn_in_blocks(summary, blocks, skipped, design, batch, space)
+    if sample.counters[CAPACITY]:
+        learn_sample(sample, design, batch, skips, space.chunk)
+    return 0 if len(outcome) else skips

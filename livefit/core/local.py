@@ -1,0 +1,102 @@
+"""The state of a `Regression` or a `Fleet` in this process, behind its lock and its buffer."""
+
+import operator
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from livefit.core.buffer import RowBuffer
+from livefit.core.inputs.rows import Rows
+from livefit.core.interrupts import fork_safe_lock, uninterrupted
+from livefit.core.model import Model
+from livefit.core.numerics.screening import SKIP_REASONS
+from livefit.core.states.fleet import FleetState
+from livefit.core.states.kinds import check_merge
+from livefit.core.states.state import State
+from livefit.core.statistics.figures import Figures
+from livefit.core.statistics.residuals import Residuals
+
+Whole = TypeVar("Whole", State, FleetState)
+Result = TypeVar("Result")
+
+
+class LocalStream(RowBuffer, Generic[Whole]):
+    """Any thread may use it. Where a method takes a key, None stands for the whole state."""
+
+    def __init__(self, state: Whole) -> None:
+        super().__init__(state.model, fork_safe_lock())
+        self._state: Whole = state
+        self.weak = weakref.ref(self)
+        with self.lock:
+            state.load_kernels()
+
+    def current(self, key: str | None = None) -> Any:
+        """The state or a member, with every point in it. The caller holds the lock."""
+        self.drain()
+        self.open_slots()
+        return self._state if key is None else self._state.member(key)  # type: ignore[attr-defined]
+
+    def read(self, key: str | None, look: Callable[[Any], Result]) -> Result:
+        with self.lock:
+            return look(self.current(key))
+
+    def change(self, change: Callable[[Whole], Result]) -> Result:
+        """Change the state wholly or not at all."""
+
+        def change_and_follow() -> Result:
+            try:
+                return change(self._state)
+            finally:
+                self.model = self._state.model
+
+        with self.lock:
+            self.drain()
+            return uninterrupted(change_and_follow)
+
+    def merge(self, key: str | None, theirs: Any) -> None:
+        def merge(whole: Any) -> None:
+            check_merge(whole if key is None else whole.member(key), theirs, time.time())
+            return whole.merge(theirs) if key is None else whole.merge_member(key, theirs)  # type: ignore[no-any-return]
+
+        self.change(merge)
+
+    def reset(self) -> None:
+        def start_afresh(whole: Whole) -> None:
+            self._state = type(whole)(Model.blank(whole.model.options))
+
+        self.change(start_afresh)
+
+    def skipped(self) -> dict[str, int]:
+        counts = self.read(None, lambda whole: whole.all_skipped()).tolist()
+        return {reason: n for reason, n in zip(SKIP_REASONS, counts, strict=True) if n}
+
+    def _deliver(self, model: Model, rows: Rows) -> None:
+        self._state.learn(model, rows)
+
+    def _commit(self, model: Model, rows: Rows) -> None:
+        if model is self._state.model and (steps := self._state.steps(rows)):
+            calls = map(operator.call, steps)
+            self._count = 0
+            sum(calls)  # As `run` does, but an interrupt could come between that line and a call.
+        else:
+            uninterrupted(super()._commit, model, rows)
+
+
+def late_checks(
+    weak: "weakref.ref[LocalStream[Any]]", key: str | None, remains: State | None
+) -> Residuals | None:
+    """Run the model checks for a `Fit`, which must not keep its regression or its fleet alive.
+
+    It may keep a state that is no larger than its sample: `remains`, once the rest is gone.
+    """
+    if (stream := weak()) is None:
+        return _residuals_of(remains) if remains else None
+    with stream.lock:
+        is_there = key is None or key in stream.current().members
+        return _residuals_of(stream.current(key)) if is_there else None
+
+
+def _residuals_of(state: State) -> Residuals | None:
+    sample = state.sample_rows()
+    return None if sample is None else Residuals(Figures(*state.snapshot()), sample)

@@ -1,0 +1,136 @@
+"""The small result of solving a summary. A `Fit` is a function of it."""
+
+from typing import Any
+
+from livefit.core.numerics.arrays import Floats
+
+# An estimate is one flat array, so that a kernel fills it in one call: these scalars, then the
+# vectors of `offsets`.
+SCALARS = (
+    "n",
+    "effective_n",
+    "df_resid",
+    "weight",
+    "log_weight",
+    "last_at",
+    "status",
+    "mean_y",
+    "syy",
+    "sxy",
+    "sse",
+    "mse",
+    "f",
+    "intercept",
+    "level",
+)
+(
+    N,
+    EFFECTIVE_N,
+    DF_RESID,
+    WEIGHT,
+    LOG_WEIGHT,
+    LAST_AT,
+    STATUS,
+    MEAN_Y,
+    SYY,
+    SXY,
+    SSE,
+    MSE,
+    F,
+    INTERCEPT,
+    LEVEL,
+    SLOPES,
+) = range(len(SCALARS) + 1)
+VECTORS = ("slopes", "mean_x", "sxx", "explained", "at_fault", "root", "low", "high")
+MEAN_X, SXX, EXPLAINED, AT_FAULT, ROOT, LOW = range(1, 7)  # Their places in `offsets`.
+
+STATUSES = (
+    "ok",
+    "too few points",
+    "constant x",
+    "collinear predictors",
+    "constant y",
+    "x varies in one block only",
+    "overflow",
+)
+OK, TOO_FEW_POINTS, CONSTANT_X, COLLINEAR, CONSTANT_Y, ONE_BLOCK, OVERFLOW = range(len(STATUSES))
+
+
+def offsets(p: int, k: int) -> tuple[int, ...]:
+    """Where each of VECTORS starts, and last the size of the estimate."""
+    root = SLOPES + 5 * k
+    low = root + (k + 1) ** 2
+    return SLOPES, SLOPES + k, root - 3 * k, root - 2 * k, root - k, root, low, low + p, low + 2 * p
+
+
+class _Scalar:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._index = SCALARS.index(name)
+
+    def __get__(self, estimate: "Estimate", owner: Any) -> Floats:
+        return estimate.values[..., self._index]
+
+
+class _Vector:
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._index = VECTORS.index(name)
+
+    def __get__(self, estimate: "Estimate", owner: Any) -> Floats:
+        start, stop = estimate.offsets[self._index : self._index + 2]
+        return estimate.values[..., start:stop]
+
+
+class Estimate:
+    """Names for the parts of one estimate, or of many along leading axes.
+
+    With `centre` the means of the terms (zero without an intercept) and v = [1, terms - centre],
+    the fitted value is v . [level, slopes] and its variance is mse * |root v|^2.
+    """
+
+    __slots__ = ("alarms", "blocks", "inference", "offsets", "values")
+
+    n = _Scalar()
+    effective_n = _Scalar()  # Less than n under forgetting.
+    df_resid = _Scalar()
+    weight = _Scalar()  # The sum of the weights.
+    log_weight = _Scalar()  # The sum of their logarithms.
+    last_at = _Scalar()
+    status = _Scalar()
+    mean_y = _Scalar()
+    syy = _Scalar()
+    sxy = _Scalar()  # Of the first term.
+    sse = _Scalar()
+    mse = _Scalar()
+    f = _Scalar()
+    intercept = _Scalar()
+    level = _Scalar()
+
+    slopes = _Vector()
+    mean_x = _Vector()
+    sxx = _Vector()
+    explained = _Vector()  # The sum of squares that each term adds to those before it.
+    at_fault = _Vector()  # 1 for the terms that are constant or collinear.
+    root = _Vector()  # (k + 1) by (k + 1), by rows.
+    low = _Vector()  # The range of each raw predictor.
+    high = _Vector()
+
+    def __init__(
+        self,
+        values: Floats,
+        offsets: tuple[int, ...],
+        inference: str = "classical",
+        blocks: Any = 0,
+        alarms: Floats | None = None,
+    ) -> None:
+        self.values, self.offsets = values, offsets
+        self.inference, self.blocks = inference, blocks  # How many, in robust inference.
+        self.alarms = alarms  # Their state as `scoring` lays it out, without the pending rows.
+
+    @property
+    def root_matrix(self) -> Floats:
+        size = self.slopes.shape[-1] + 1
+        return self.root.reshape(*self.n.shape, size, size)
+
+    def as_one_of_many(self) -> "Estimate":
+        """With a leading axis of length 1."""
+        return Estimate(self.values[None], self.offsets, self.inference, self.blocks)

@@ -1,1 +1,0 @@
-"""What is read from an estimate: figures, intervals, checks and their display. No numba."""

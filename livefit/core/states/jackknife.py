@@ -1,0 +1,63 @@
+"""The delete-one-block jackknife.
+
+Leaving out long consecutive blocks in turn shows how much the fit really varies, whether or not the
+errors are correlated or equal. J. G. MacKinnon, M. Ø. Nielsen and M. D. Webb call it CV3.
+"""
+
+import functools
+import math
+
+import numpy as np
+
+from livefit.core.kernels.summary import COUNT, MEANS, Summary
+from livefit.core.model import Model
+from livefit.core.numerics import estimate as codes
+from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.estimate import Estimate
+
+
+def jackknife(model: Model, whole: Summary, blocks: list[Summary], classical: Estimate) -> Estimate:
+    if len(blocks) > 2 and 2 * blocks[-1].values[COUNT] < blocks[-2].values[COUNT]:
+        blocks = [*blocks[:-2], blocks[-2].merge(blocks[-1])]  # A stub is no evidence of its own.
+    count, (summary, p, m) = len(blocks), whole
+    robust = Estimate(classical.values.copy(), model.offsets, "robust", count)
+    if math.isnan(classical.mse):
+        return robust
+
+    rests = [
+        functools.reduce(Summary.merge, blocks[:i] + blocks[i + 1 :], Summary.empty(p, m))
+        for i in range(count)
+    ]
+    others = np.array([rest.values for rest in rests])
+    left = Estimate(
+        np.array([rest.solve(model.options.intercept) for rest in rests]), model.offsets
+    )
+    if np.isnan(left.slopes).any():
+        robust.values[codes.STATUS] = codes.ONE_BLOCK
+        robust.values[codes.F] = robust.root[:] = math.nan
+        return robust
+
+    levels = np.zeros(count)
+    if model.options.intercept:
+        means = slice(MEANS, MEANS + 2 * m)
+        moved = (others[:, means] - summary[means]).reshape(count, 2, m).sum(axis=1)
+        levels = moved[:, -1] - (left.slopes * moved[:, :-1]).sum(axis=1)
+    changes = np.column_stack([levels, left.slopes - classical.slopes]) * math.sqrt(1 - 1 / count)
+    root = robust.root_matrix
+    root[:] = 0
+    if classical.mse > 0:
+        root[: min(count, m)] = np.asarray(np.linalg.qr(changes, mode="r")) / math.sqrt(
+            classical.mse
+        )
+        robust.values[codes.F] = _hotelling(changes[:, 1:], classical.slopes)
+    return robust
+
+
+def _hotelling(changes: Floats, slopes: Floats) -> float:
+    """Wald's statistic, scaled to follow F on k and (blocks - k) degrees of freedom."""
+    count, k = changes.shape
+    triangle = np.asarray(np.linalg.qr(changes, mode="r"))
+    if count <= k or not triangle.diagonal().all():
+        return math.nan
+    wald = np.square(np.linalg.solve(triangle.T, slopes)).sum()
+    return float(wald * (count - k) / (k * (count - 1)))

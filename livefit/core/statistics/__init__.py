@@ -1,0 +1,1 @@
+"""What is worked out from an estimate and a sample: figures, intervals and checks. No numba."""

@@ -1,0 +1,38 @@
+"""The figures of many members as columns."""
+
+from typing import Any
+
+import numpy as np
+
+from livefit.core.inputs.goal import DIRECTIONS, Goal
+from livefit.core.numerics.estimate import STATUSES
+from livefit.core.statistics.figures import COUNTS, FIGURES, Figures
+from livefit.core.statistics.outlook import outlook
+from livefit.core.statistics.results import FORECASTS, Columns, named, text_column
+
+
+def table(keys: list[str], fits: Figures, goal: Goal | None) -> Columns:
+    model, e = fits._model, fits._estimate
+    names = [("intercept", "intercept_stderr", "intercept_p")] * model.options.intercept
+    if model.k == 1:
+        names.append(("slope", "stderr", "p"))
+    else:
+        names += [(f"coef_{t}", f"stderr_{t}", f"p_{t}") for t in model.terms.names]
+    columns: dict[str, Any] = {"n": None}  # It stands before the coefficients.
+    for three, *each in zip(names, fits.coef.T, fits.stderr.T, fits.p.T, strict=True):
+        columns.update(zip(three, map(np.ascontiguousarray, each), strict=True))
+    for name, figure in FIGURES.items():
+        if figure.in_tables and figure.need.is_met(model):
+            columns[name] = np.array(getattr(fits, name), np.int64 if name in COUNTS else float)
+    if goal:
+        ahead = outlook(model, e, goal)
+        columns |= {
+            "fitted": ahead.fitted,
+            "reaches_at": ahead.value,
+            "reaches_lower": ahead.lower,
+            "reaches_upper": ahead.upper,
+            "remaining": ahead.value - ahead.now,
+            "forecast": named(ahead.status, FORECASTS),
+            "direction": named(ahead.direction, ("", *DIRECTIONS)),
+        }
+    return Columns(key=text_column(keys), **columns, status=named(e.status.astype(int), STATUSES))
