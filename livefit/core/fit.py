@@ -127,10 +127,8 @@ class Fit(Figures):
         with np.errstate(all="ignore"):
             each = (self.coef - null) / self.stderr
         j = self._position(term)
-        t, p = (
-            float(each[j]),
-            float(inference.p_values(self._estimate, self._has_intercept, each)[j]),
-        )
+        t = float(each[j])
+        p = float(inference.p_values(self._estimate, self._has_intercept, each)[j])
         if alternative == "two-sided" or math.isnan(p):
             return TTest(t, p)
         agrees = (t > 0) == (alternative == "greater")

@@ -27,7 +27,7 @@ class LocalStream(RowBuffer, Generic[Whole]):
     def __init__(self, state: Whole) -> None:
         super().__init__(state.model, fork_safe_lock())
         self._state: Whole = state
-        self.weak = weakref.ref(self)
+        self.weak: weakref.ref[LocalStream[Any]] = weakref.ref(self)
         with self.lock:
             state.load_kernels()
 

@@ -40,10 +40,8 @@ class Model:
     def __post_init__(self) -> None:
         options, labels, p = self.options, self.labels, self.predictors or 1
         numbered = tuple(f"x{j + 1}" for j in range(p)) if p > 1 else ("x",)
-        x_names, y_name = (
-            options.x_names or labels.x_names or numbered,
-            options.y_name or labels.y_name or "y",
-        )
+        x_names = options.x_names or labels.x_names or numbered
+        y_name = options.y_name or labels.y_name or "y"
         terms = terms_of(options, tuple(x_names), y_name)
         derived = p, terms.k, tuple(x_names), y_name, terms, estimate.offsets(p, terms.k)
         for field, value in zip(dataclasses.fields(self)[3:], derived, strict=True):
@@ -123,12 +121,8 @@ class Model:
         """Predictors that are asked about and not learned, with their columns in our order."""
         model, order = self.admit(x.shape[1], labels)
         names, known = labels.x_names, self.labels.x_names or self.options.x_names
-        if (
-            isinstance(names, ColumnNames)
-            and self.p == 1
-            and known
-            and names not in (known, self.x_names)
-        ):
+        is_lone_column = isinstance(names, ColumnNames) and self.p == 1
+        if is_lone_column and names and known and names not in (known, self.x_names):
             raise ValueError(f"x must have the column {known[0]!r}, got {names[0]!r}")
         if labels.time_column is not None:
             self.require_time(labels.reordered(order).time_column or 0)
@@ -189,13 +183,9 @@ class Model:
     @property
     def without_parts(self) -> "Model":
         """The same fit, with no alarms, sample or blocks beside it."""
-        off: dict[str, Any] = {
-            "alarm_level": None,
-            "restart_after": None,
-            "sample": 0,
-            "robust": False,
-        }
-        return dataclasses.replace(self, options=dataclasses.replace(self.options, **off))
+        off: dict[str, Any] = dict.fromkeys(("alarm_level", "restart_after"))
+        options = dataclasses.replace(self.options, sample=0, robust=False, **off)
+        return dataclasses.replace(self, options=options)
 
 
 def _count(predictors: int) -> str:

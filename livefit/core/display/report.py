@@ -48,12 +48,8 @@ def coefficients(fit: Figures, level: float | None = None) -> list[list[str]]:
     """With a `level`, the confidence intervals stand where the stars would."""
     rows = [["", "Estimate", "Std. Error", "t value", "Pr(>|t|)", ""]]
     for term, coef, stderr, t, p in zip(fit.terms, fit.coef, fit.stderr, fit.t, fit.p, strict=True):
-        cells = [
-            figure(coef, text.digits(coef, stderr)),
-            figure(stderr),
-            figure(t),
-            text.p_value(p),
-        ]
+        shown = figure(coef, text.digits(coef, stderr))
+        cells = [shown, figure(stderr), figure(t), text.p_value(p)]
         rows.append([term, *cells, text.stars(p)])
     if level:
         rows[0][-1] = f"{100 * level:g}% interval"

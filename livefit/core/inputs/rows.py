@@ -53,15 +53,9 @@ class Rows(NamedTuple):
 
     def take(self, chosen: Any) -> "Rows":
         x, y, weight, at, labels, keys, received = self
-        return Rows(
-            x[chosen],
-            y[chosen],
-            None if weight is None else weight[chosen],
-            None if at is None else at[chosen],
-            labels,
-            None if keys is None else keys._replace(codes=keys.codes[chosen]),
-            received,
-        )
+        weight, at = (None if column is None else column[chosen] for column in (weight, at))
+        keys = None if keys is None else keys._replace(codes=keys.codes[chosen])
+        return Rows(x[chosen], y[chosen], weight, at, labels, keys, received)
 
     def under(self, key: str) -> "Rows":
         return self._replace(keys=Keys.of([key], np.zeros(len(self.y), np.int32)))
@@ -149,19 +143,15 @@ def parse_point(x: Any) -> tuple[list[float], Labels]:
     if not values.is_collection(x):
         cells = [x]
     elif isinstance(x, np.void):
-        names, cells = (
-            _names(list(x.dtype.names or ()), ColumnNames),
-            [x[name] for name in x.dtype.names or ()],
-        )
+        names = _names(list(x.dtype.names or ()), ColumnNames)
+        cells = [x[name] for name in x.dtype.names or ()]
     elif isinstance(x, Mapping):
         names, cells = _names(list(x), ColumnNames), list(x.values())
     elif isinstance(x, set | frozenset) or values.column_names(x) is not None:
         raise TypeError(f"x must be one row of values, got a {type(x).__name__}")
     else:
-        names, cells = (
-            _names(list(x.keys() if hasattr(x, "keys") else getattr(x, "_fields", ()))),
-            list(x),
-        )
+        names = _names(list(x.keys() if hasattr(x, "keys") else getattr(x, "_fields", ())))
+        cells = list(x)
     point = [values.number(cell, "x") for cell in cells]
     for j, cell in enumerate(cells):
         if values.is_timestamp(cell):

@@ -12,24 +12,7 @@ from livefit.core.kernels.jit import inlined, inner, shared
 from livefit.core.numerics import estimate as e
 from livefit.core.numerics import scoring
 from livefit.core.numerics.arrays import Floats, Ints, Matrix
-from livefit.core.numerics.scoring import (
-    ALARM,
-    ALARMS,
-    HEARD_AT,
-    LARGEST_ERROR,
-    LAST_SCORE,
-    OLD_MSE,
-    PENDING,
-    RESTARTED_AT,
-    RESTARTS,
-    ROUNDING,
-    RUN,
-    SPIKE_SHARE,
-    TRACE_RESTARTS,
-    WIDENING,
-    Miss,
-    Trace,
-)
+from livefit.core.numerics.scoring import LARGEST_ERROR, PENDING, RUN, SPIKE_SHARE, WIDENING, Miss
 from livefit.core.numerics.screening import REASONS, SPIKE, TIMES, USABLE, Design
 
 # If spikes make up more than this share of the last twenty rows or so, the noise has grown.
@@ -99,7 +82,7 @@ def _is_spike(state: Floats, miss: Miss, stderr: float, sse: float) -> bool:
         usual = math.sqrt(largest * miss.variance)
         return bool(abs(miss.error) > max(_GROSS * stderr, _UNHEARD_OF * usual))
     # With no noise to go by, the readings themselves are the scale. Zeros give none.
-    size = miss.rounding / ROUNDING
+    size = miss.rounding / scoring.ROUNDING
     return bool(size > 0 and (state[SPIKE_SHARE] == 0 or abs(miss.error) > _GROSS * size))
 
 
@@ -160,8 +143,8 @@ def _judge(scorer: Scorer, estimate: Floats, miss: Miss, i: int) -> tuple[bool, 
     z, before = _score(miss, stderr, df), int(state[RUN])
     side = (1 if z > 0 else -1) if _exceeds(limits, _ALARM_LIMIT, z, df) else 0
     run = before + side if before * side > 0 else side
-    state[ALARMS] += abs(side)
-    state[LAST_SCORE], state[RUN] = z, run
+    state[scoring.ALARMS] += abs(side)
+    state[scoring.LAST_SCORE], state[RUN] = z, run
     if not restart_after:
         return side != 0, False, i, i + 1
 
@@ -190,7 +173,7 @@ def _judge(scorer: Scorer, estimate: Floats, miss: Miss, i: int) -> tuple[bool, 
     for j in range(len(chunk)):
         state[start + j] = chunk[j, i]
     state[start + design.m + REASONS], state[start + len(chunk)] = is_spike, miss.error
-    state[HEARD_AT] = max(state[HEARD_AT], chunk[times, i])
+    state[scoring.HEARD_AT] = max(state[scoring.HEARD_AT], chunk[times, i])
     if abs(run) < restart_after:
         return True, False, spare, stop
     apart = _APART * max(stderr, miss.rounding)
@@ -202,15 +185,15 @@ def _judge(scorer: Scorer, estimate: Floats, miss: Miss, i: int) -> tuple[bool, 
     if state[WIDENING] and _least_error(scorer, restart_after) < limit:
         return True, False, spare, _end_run(scorer, restart_after, limit)
     at = state[PENDING + times]
-    state[RESTARTS] += 1
-    state[RESTARTED_AT], state[OLD_MSE] = at if at > -math.inf else math.nan, mse
+    state[scoring.RESTARTS] += 1
+    state[scoring.RESTARTED_AT], state[scoring.OLD_MSE] = at if at > -math.inf else math.nan, mse
     state[SPIKE_SHARE] = state[LARGEST_ERROR] = 0
     return True, True, spare, _release(scorer, restart_after, False)
 
 
 @inlined
 def score_row(
-    scorer: Scorer, estimate: Floats, i: int, reason: int, trace: Trace, v: Floats
+    scorer: Scorer, estimate: Floats, i: int, reason: int, trace: scoring.Trace, v: Floats
 ) -> tuple[bool, int, int]:
     """Score row i of the chunk and record that, or count why it is skipped.
 
@@ -228,6 +211,6 @@ def score_row(
     if len(trace.out):
         _record_before(trace, trace.start + i, estimate, miss)
         if len(scorer.state):
-            _record(trace, ALARM, trace.start + i, 1.0 * alarm)
-            _record(trace, TRACE_RESTARTS, trace.start + i, scorer.state[RESTARTS])
+            _record(trace, scoring.ALARM, trace.start + i, 1.0 * alarm)
+            _record(trace, scoring.TRACE_RESTARTS, trace.start + i, scorer.state[scoring.RESTARTS])
     return restart, first, stop

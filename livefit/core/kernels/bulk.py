@@ -104,8 +104,6 @@ def learn_groups(
     """Summary i learns the rows from edges[i] to edges[i + 1]."""
     space = new_workspace(design, len(batch.y))
     for i in range(len(summaries)):
-        summary, group = (
-            Summary(summaries[i], design.p, design.m),
-            cut(batch, edges[i], edges[i + 1]),
-        )
+        summary = Summary(summaries[i], design.p, design.m)
+        group = cut(batch, edges[i], edges[i + 1])
         learn_rows(summary, skipped[i], design, group, space)

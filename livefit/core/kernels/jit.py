@@ -50,7 +50,10 @@ class _ForInlining(Compiler):  # type: ignore[misc]
 
 def inlined(function: Callable[Args, Result]) -> Callable[Args, Result]:
     """As `inner`, for a function called once a row: passing arrays would outweigh its work."""
-    return cast(Callable[Args, Result], njit(forceinline=True, pipeline_class=_ForInlining, **_INNER)(function))
+    return cast(
+        Callable[Args, Result],
+        njit(forceinline=True, pipeline_class=_ForInlining, **_INNER)(function),
+    )
 
 
 def pasted(function: Callable[Args, Result]) -> Callable[Args, Result]:

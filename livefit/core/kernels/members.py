@@ -9,14 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from livefit.core.kernels import fading
 from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
-from livefit.core.kernels.fading import (
-    HalfLife,
-    add_to_record,
-    merge_record,
-    new_scratch,
-    solve_record,
-)
+from livefit.core.kernels.fading import HalfLife, add_to_record, solve_record
 from livefit.core.kernels.jit import entry, inlined, prefetch
 from livefit.core.kernels.parts import LEARNED, RESTARTED, UNUSABLE
 from livefit.core.kernels.summary import Summary
@@ -79,10 +74,8 @@ def learner(line: bool) -> Callable[..., int]:
         design = Design(given.rules, 1, 2, given.intercept, given.is_plain_line) if line else given
         row, chunk, skips = np.empty(design.m), new_chunk(given, len(batch.y)), 0
         for start in range(0, len(batch.y), CHUNK_ROWS):
-            n, rest = (
-                min(len(batch.y) - start, CHUNK_ROWS),
-                Routing(routing.slots, routing.codes[start:]),
-            )
+            n = min(len(batch.y) - start, CHUNK_ROWS)
+            rest = Routing(routing.slots, routing.codes[start:])
             screen(given, batch, start, n, chunk)
             skips += _learn_chunk(members, rest, design, chunk, n, row)
         outcome[LEARNED], outcome[UNUSABLE], outcome[RESTARTED] = len(batch.y), skips, 0
@@ -97,12 +90,12 @@ def merge_members(members: Members, slots: Counts, design: Design, others: Matri
     row = np.empty(design.m)
     for i in range(len(slots)):
         record = Summary(members.records[slots[i]], design.p, design.m)
-        merge_record(record, others[i], members.half_life, row)
+        fading.merge_record(record, others[i], members.half_life, row)
 
 
 @entry
 def solve_members(members: Members, slots: Counts, design: Design, out: Matrix) -> None:
-    scratch, fades = new_scratch(design.p, design.m), members.half_life.length > 0
+    scratch, fades = fading.new_scratch(design.p, design.m), members.half_life.length > 0
     for i in range(len(slots)):
         record = Summary(members.records[slots[i]], design.p, design.m)
         solve_record(record, design.intercept, fades, scratch, out[i])

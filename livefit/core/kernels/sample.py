@@ -12,17 +12,9 @@ import numpy as np
 
 from livefit.core.kernels.bulk import screen
 from livefit.core.kernels.jit import inner
+from livefit.core.numerics import screening
 from livefit.core.numerics.arrays import Floats, Matrix, Vector
-from livefit.core.numerics.screening import (
-    KEPT_AT,
-    KEPT_COLUMNS,
-    KEPT_WEIGHT,
-    KEPT_Y,
-    REASONS,
-    USABLE,
-    Batch,
-    Design,
-)
+from livefit.core.numerics.screening import REASONS, USABLE, Batch, Design
 
 # The rows in the sample and the most that may be; the chance, the gap and the draws of Algorithm L;
 # and the rows offered. The counters end with the last usable row.
@@ -75,9 +67,9 @@ def _copy_row(batch: Batch, i: int, out: Floats) -> None:
     p = x.shape[1]
     for j in range(p):
         out[j] = x[i, j]
-    out[p + KEPT_Y] = y[i]
-    out[p + KEPT_WEIGHT] = weight[i] if len(weight) else 1.0
-    out[p + KEPT_AT] = at[i] if len(at) else -math.inf
+    out[p + screening.KEPT_Y] = y[i]
+    out[p + screening.KEPT_WEIGHT] = weight[i] if len(weight) else 1.0
+    out[p + screening.KEPT_AT] = at[i] if len(at) else -math.inf
 
 
 @inner
@@ -86,7 +78,7 @@ def learn_sample(
 ) -> None:
     """`skips` of the rows are not usable."""
     counters, rows, _, latest = sample
-    n, width, capacity = len(batch.y), design.p + KEPT_COLUMNS, int(counters[CAPACITY])
+    n, width, capacity = len(batch.y), design.p + screening.KEPT_COLUMNS, int(counters[CAPACITY])
     offered, first_slot, last_slot = counters[OFFERED], capacity, -1
     i = max(n - capacity - skips, 0) if latest else int(counters[GAP])
     while i < n:

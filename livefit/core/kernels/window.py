@@ -15,22 +15,7 @@ from livefit.core.kernels.summary import LAST_AT, Summary, assign, clear, merge_
 from livefit.core.kernels.vectorised import extremes
 from livefit.core.numerics import screening
 from livefit.core.numerics.arrays import LARGEST, Counts, Floats, Matrix, Table
-from livefit.core.numerics.screening import (
-    KEPT_AT,
-    KEPT_COLUMNS,
-    KEPT_WEIGHT,
-    KEPT_Y,
-    LATE,
-    RAW_X,
-    RAW_Y,
-    REASONS,
-    TIMES,
-    USABLE,
-    WEIGHTS,
-    WINDOW_FULL,
-    Batch,
-    Design,
-)
+from livefit.core.numerics.screening import REASONS, TIMES, USABLE, WEIGHTS, Batch, Design
 
 # The window holds the rows from HEAD to TAIL, and has summarised the panes before PANES_DONE.
 HEAD, TAIL, PANES_DONE = range(3)
@@ -66,19 +51,19 @@ def head_after(window: WindowArrays, newest: float, at: float) -> tuple[int, int
         return USABLE, head + (tail - head >= window.length)
     edge = _cutoff(max(newest, at), window.length)
     if at <= edge:
-        return LATE, head
+        return screening.LATE, head
     head = _first_after(window, edge)
-    return WINDOW_FULL if tail - head >= window.most else USABLE, head
+    return screening.WINDOW_FULL if tail - head >= window.most else USABLE, head
 
 
 @inlined
 def keep_row(chunk: Floats, design: Design, i: int, rows: Floats, place: int) -> None:
     p, m = design.p, design.m
     for j in range(p):
-        rows[j, place] = chunk[m + RAW_X + j, i]
-    rows[p + KEPT_Y, place] = chunk[m + RAW_Y, i]
-    rows[p + KEPT_WEIGHT, place] = chunk[m + WEIGHTS, i]
-    rows[p + KEPT_AT, place] = chunk[m + TIMES, i]
+        rows[j, place] = chunk[m + screening.RAW_X + j, i]
+    rows[p + screening.KEPT_Y, place] = chunk[m + screening.RAW_Y, i]
+    rows[p + screening.KEPT_WEIGHT, place] = chunk[m + WEIGHTS, i]
+    rows[p + screening.KEPT_AT, place] = chunk[m + TIMES, i]
 
 
 @inlined
@@ -98,10 +83,10 @@ def _append_chunk(window: WindowArrays, design: Design, chunk: Floats, n: int) -
     tail = marks[TAIL] + n
     cut = slice(marks[TAIL], tail)
     for j in range(p):
-        _copy_column(chunk[m + RAW_X + j], 0.0, rows[j, cut])
-    _copy_column(chunk[m + RAW_Y], 0.0, rows[p + KEPT_Y, cut])
-    _copy_column(chunk[m + WEIGHTS], 0.0, rows[p + KEPT_WEIGHT, cut])
-    _copy_column(chunk[m + TIMES], 0.0, rows[p + KEPT_AT, cut])
+        _copy_column(chunk[m + screening.RAW_X + j], 0.0, rows[j, cut])
+    _copy_column(chunk[m + screening.RAW_Y], 0.0, rows[p + screening.KEPT_Y, cut])
+    _copy_column(chunk[m + WEIGHTS], 0.0, rows[p + screening.KEPT_WEIGHT, cut])
+    _copy_column(chunk[m + TIMES], 0.0, rows[p + screening.KEPT_AT, cut])
     marks[HEAD], marks[TAIL] = max(marks[HEAD], tail - int(window.length)), tail
 
 
@@ -171,13 +156,10 @@ def settle(window: WindowArrays, in_order: int) -> int:
 @allocating
 def kept_batch(window: WindowArrays, start: int, stop: int) -> Batch:
     """Without their times, which a row of a count window may lack, and without weights of 1."""
-    view, p = window.read_only, len(window.read_only) - KEPT_COLUMNS
-    x, y, weights = (
-        view[:p, start:stop].T,
-        view[p + KEPT_Y, start:stop],
-        view[p + KEPT_WEIGHT, start:stop],
-    )
-    weighted = extremes(window.rows[p + KEPT_WEIGHT, start:stop]) != (1.0, 1.0)
+    view, p = window.read_only, len(window.read_only) - screening.KEPT_COLUMNS
+    x, y = view[:p, start:stop].T, view[p + screening.KEPT_Y, start:stop]
+    weights = view[p + screening.KEPT_WEIGHT, start:stop]
+    weighted = extremes(window.rows[p + screening.KEPT_WEIGHT, start:stop]) != (1.0, 1.0)
     return Batch(x, y, weights[: len(y) * weighted], weights[:0], LARGEST)
 
 

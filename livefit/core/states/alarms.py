@@ -9,19 +9,9 @@ from numpy.polynomial import chebyshev
 
 from livefit.core.kernels.alarms import WIDENING_STEP, AlarmRules
 from livefit.core.model import Model
+from livefit.core.numerics import scoring
 from livefit.core.numerics.arrays import LARGEST, Floats, Ints
-from livefit.core.numerics.scoring import (
-    ALARMS,
-    HEARD_AT,
-    LARGEST_ERROR,
-    LAST_SCORE,
-    OLD_MSE,
-    PENDING,
-    RESTARTED_AT,
-    RESTARTS,
-    RUN,
-    SPIKE_SHARE,
-)
+from livefit.core.numerics.scoring import ALARMS, LARGEST_ERROR, PENDING, RESTARTS, RUN
 from livefit.core.numerics.screening import RAW_X, TIMES, WEIGHTS
 from livefit.core.states.validity import are_counts, require
 from livefit.core.statistics import student
@@ -50,7 +40,8 @@ class Alarms(NamedTuple):
     def blank(cls, model: Model, members: int) -> Floats:
         table = np.zeros((members, cls.size(model)))
         if table.size:
-            table[:, [LAST_SCORE, RESTARTED_AT, OLD_MSE]], table[:, HEARD_AT] = math.nan, -math.inf
+            table[:, [scoring.LAST_SCORE, scoring.RESTARTED_AT, scoring.OLD_MSE]] = math.nan
+            table[:, scoring.HEARD_AT] = -math.inf
         return table
 
     def figures(self) -> Floats | None:
@@ -63,7 +54,8 @@ class Alarms(NamedTuple):
             state = self.table[0]
             unbroken = abs(later[RUN]) == scored and later[RUN] * state[RUN] > 0
             state[ALARMS] += later[ALARMS]
-            state[LAST_SCORE], state[RUN] = later[LAST_SCORE], later[RUN] + unbroken * state[RUN]
+            state[scoring.LAST_SCORE] = later[scoring.LAST_SCORE]
+            state[RUN] = later[RUN] + unbroken * state[RUN]
 
     def merge(self, slots: Ints, empty: Ints, other: "Alarms") -> Ints:
         """Returns how many pending rows of each other member are now left out.
@@ -73,9 +65,9 @@ class Alarms(NamedTuple):
         theirs, a, b = other.table, self.model.options, other.model.options
         pending = abs(theirs[:, RUN]) if b.restart_after else np.zeros(len(theirs))
         if a.alarm_level and (a.alarm_level, a.restart_after) == (b.alarm_level, b.restart_after):
-            ours = self.table[slots]
+            ours, at = self.table[slots], scoring.RESTARTED_AT
             ours[:, [ALARMS, RESTARTS]] += theirs[:, [ALARMS, RESTARTS]]
-            ours[:, RESTARTED_AT] = np.fmax(ours[:, RESTARTED_AT], theirs[:, RESTARTED_AT])
+            ours[:, at] = np.fmax(ours[:, at], theirs[:, at])
             ours[empty], pending[empty] = theirs[empty], 0
             self.table[slots] = ours
         return pending.astype(np.int64)
@@ -105,17 +97,17 @@ class Alarms(NamedTuple):
         m, runs, most = model.k + 1, abs(table[:, RUN]), model.options.restart_after or 0
         room = table[:, PENDING:].reshape(len(table), most, _row_width(model))
         pending = room[np.arange(most) < runs[:, None], :-1]
-        times, shares = pending[:, m + TIMES], table[:, SPIKE_SHARE]
+        times, shares = pending[:, m + TIMES], table[:, scoring.SPIKE_SHARE]
         undated = (times == -math.inf) & (not model.options.by_time)
         return bool(
             are_counts(table[:, [ALARMS, RESTARTS]])
             and are_counts(runs)
             and (model.predictors or not runs.any())
             and (not most or (runs < most).all())
-            and (table[:, HEARD_AT] <= LARGEST).all()
+            and (table[:, scoring.HEARD_AT] <= LARGEST).all()
             and ((shares >= 0) & (shares <= 1)).all()
             and (table[:, LARGEST_ERROR:PENDING] >= 0).all()
-            and not (abs(table[:, RESTARTED_AT]) > LARGEST).any()
+            and not (abs(table[:, scoring.RESTARTED_AT]) > LARGEST).any()
             and np.isfinite(np.delete(pending, m + TIMES, axis=1)).all()
             and (pending[:, m + WEIGHTS] > 0).all()
             and ((abs(times) <= LARGEST) | undated).all()

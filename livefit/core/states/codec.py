@@ -110,9 +110,8 @@ def _restore(header: dict[str, Any], numbers: Floats, check_size: SizeCheck | No
     alarms, numbers = Alarms.load(model, members, numbers[counts.size :], "tails" in header)
     least = 0 if model.options.window else starts_of(model.p, model.k + 1)[2]
     sizes = list(map(_whole, header["sizes"])) if "sizes" in header else None
-    require(
-        len(numbers) >= members * least and (sizes is None or sum(sizes) == len(numbers)), "sizes"
-    )
+    require(len(numbers) >= members * least, "sizes")
+    require(sizes is None or sum(sizes) == len(numbers), "sizes")
 
     saved = Saved(skipped, alarms, [numbers], sizes)
     if keys is None:

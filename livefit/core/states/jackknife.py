@@ -29,9 +29,8 @@ def jackknife(model: Model, whole: Summary, blocks: list[Summary], classical: Es
         for i in range(count)
     ]
     others = np.array([rest.values for rest in rests])
-    left = Estimate(
-        np.array([rest.solve(model.options.intercept) for rest in rests]), model.offsets
-    )
+    solved = [rest.solve(model.options.intercept) for rest in rests]
+    left = Estimate(np.array(solved), model.offsets)
     if np.isnan(left.slopes).any():
         robust.values[codes.STATUS] = codes.ONE_BLOCK
         robust.values[codes.F] = robust.root[:] = math.nan

@@ -88,8 +88,6 @@ def extent_of(members: Members) -> tuple[int, float]:
     records, skipped, alarms, _ = members
     counts, times = records[:, COUNT] + skipped.sum(axis=1), records[:, LAST_AT]
     if alarms.size:
-        counts, times = (
-            np.maximum(counts, alarms[:, ALARMS]),
-            np.maximum(times, alarms[:, HEARD_AT]),
-        )
+        counts = np.maximum(counts, alarms[:, ALARMS])
+        times = np.maximum(times, alarms[:, HEARD_AT])
     return int(counts.max(initial=0)), float(times.max(initial=-math.inf))

@@ -12,20 +12,12 @@ from livefit.core.kernels.parts import learn
 from livefit.core.kernels.summary import COUNT, Summary, merge_in_place, solve_into
 from livefit.core.kernels.trace import Learned
 from livefit.core.model import Model
-from livefit.core.numerics.arrays import LARGEST, Floats
+from livefit.core.numerics.arrays import LARGEST, Floats, Ints
 from livefit.core.numerics.scoring import Trace
 from livefit.core.numerics.screening import KEPT_COLUMNS, Batch
-from livefit.core.states import Step, run
+from livefit.core.states import Step, members, run
 from livefit.core.states.alarms import Alarms
-from livefit.core.states.members import (
-    NO_TRACE,
-    ONLY_MEMBER,
-    blank_members,
-    blank_record,
-    learning_step,
-    merge_records,
-    no_skips,
-)
+from livefit.core.states.members import NO_TRACE, ONLY_MEMBER, learning_step, no_skips
 from livefit.core.states.parts import Parts
 from livefit.core.states.validity import are_records, require
 from livefit.core.threads import in_threads
@@ -42,7 +34,8 @@ class Memory:
 
     def __init__(self, model: Model, own: Members) -> None:
         self.model, self.own, self.parts = model, own, Parts(model)
-        self.summary, self.skipped = Summary(own.records[0], model.p, model.k + 1), own.skipped[0]
+        self.summary = Summary(own.records[0], model.p, model.k + 1)
+        self.skipped: Ints = own.skipped[0]
         self._outcome = Learned(np.empty(3, np.int64), NO_TRACE.out)
 
     @staticmethod
@@ -90,7 +83,7 @@ class Memory:
         )
 
     def merge(self, other: "Memory") -> None:
-        merge_records(self.model, self.own, ONLY_MEMBER.slots, other.own.records.copy())
+        members.merge_records(self.model, self.own, ONLY_MEMBER.slots, other.own.records.copy())
 
     def solve(self, out: Floats) -> None:
         solve_members(self.own, ONLY_MEMBER.slots, self.model.terms.design, out[None])
@@ -104,10 +97,9 @@ class Memory:
 
     def load(self, numbers: Floats) -> Floats:
         """Take what `save` gave, and return the numbers that follow it."""
-        record, blank = numbers[: len(self.summary.values)], blank_record(self.model)
-        require(
-            len(record) == len(blank) and are_records(self.model, record[None], blank), "summary"
-        )
+        record, blank = numbers[: len(self.summary.values)], members.blank_record(self.model)
+        require(len(record) == len(blank), "summary")
+        require(are_records(self.model, record[None], blank), "summary")
         self.summary.values[:] = record
         return numbers[len(record) :]
 
@@ -121,9 +113,8 @@ class AllRows(Memory):
 
     @property
     def most_at_once(self) -> int:
-        return (
-            _SCORED_AT_ONCE if self.model.options.alarm_level else 2 * SHARE // self.summary.m - 1
-        )
+        is_scored = self.model.options.alarm_level
+        return _SCORED_AT_ONCE if is_scored else 2 * SHARE // self.summary.m - 1
 
     def steps(self, rows: Rows, trace: Trace = NO_TRACE) -> list[Step]:
         if self.model.options.alarm_level or trace is not NO_TRACE:
@@ -148,7 +139,7 @@ class AllRows(Memory):
         """Summarise tiles side by side, then merge them in order."""
         model, batch, n = self.model, self.model.batch(rows), len(rows.y)
         edges = np.append(np.arange(0, n, SHARE // self.summary.m // _TILES_IN_SHARE), n)
-        tiles, skipped, *_ = blank_members(model, len(edges) - 1)
+        tiles, skipped, *_ = members.blank_members(model, len(edges) - 1)
 
         def summarise(first: int) -> None:
             share = slice(first, first + _TILES_IN_SHARE)
@@ -172,20 +163,18 @@ class AllRows(Memory):
         """Learning in bulk costs a fiftieth of scoring, and gives each share its first fit."""
         starts = range(0, len(rows.y), _SCORED_AT_ONCE)
         shares = [rows.cut(start, start + _SCORED_AT_ONCE) for start in starts]
-        scratch = [blank_members(self.model, 1) for _ in shares]
-        for share, members in zip(shares, scratch, strict=True):
-            members.records[:] = self.own.records
+        scratch = [members.blank_members(self.model, 1) for _ in shares]
+        for share, own in zip(shares, scratch, strict=True):
+            own.records[:] = self.own.records
             self.parts.step(self.summary, self.skipped, self.model.batch(share))()
 
         def score(i: int) -> int:
             batch, part = self.model.batch(shares[i]), trace_from(trace, starts[i])
             return learning_step(self.model, scratch[i], ONLY_MEMBER, batch, part)()
 
-        skips = in_threads(score, range(len(shares)))
-        for share, members, unusable in zip(shares, scratch, skips, strict=True):
-            Alarms(self.model, self.own.alarms).follow_with(
-                members.alarms[0], len(share.y) - unusable
-            )
+        skips, alarms = in_threads(score, range(len(shares))), Alarms(self.model, self.own.alarms)
+        for share, own, unusable in zip(shares, scratch, skips, strict=True):
+            alarms.follow_with(own.alarms[0], len(share.y) - unusable)
         return sum(skips)
 
 

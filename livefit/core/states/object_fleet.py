@@ -40,14 +40,10 @@ class ObjectFleet(FleetState):
         return self._kept
 
     def steps(self, rows: Rows) -> list[Step] | None:
-        if (
-            len(rows.y) > _MOST_AS_STEPS
-            or not (shares := self._split(rows)).keys() <= self._states.keys()
-        ):
+        shares = self._split(rows) if len(rows.y) <= _MOST_AS_STEPS else None
+        if shares is None or not shares.keys() <= self._states.keys():
             return None
-        return [
-            step for key, some in shares.items() for step in self._member(key).memory.steps(some)
-        ]
+        return [step for key in shares for step in self._member(key).memory.steps(shares[key])]
 
     def learn(self, model: Model, rows: Rows) -> int:
         self.adopt(model)
@@ -66,11 +62,8 @@ class ObjectFleet(FleetState):
         blocks, alarms = np.empty(len(keys)), Alarms.blank(self.model, len(keys))
         for i, member in enumerate(map(self._member, keys)):
             _, estimate, skipped[i] = member.snapshot(inference)
-            values[i], blocks[i], alarms[i] = (
-                estimate.values,
-                estimate.blocks,
-                member.memory.own.alarms,
-            )
+            values[i], blocks[i] = estimate.values, estimate.blocks
+            alarms[i] = member.memory.own.alarms
         figures = Alarms(self.model, alarms).figures()
         return Estimate(values, self.model.offsets, inference, blocks, figures), skipped
 
@@ -86,9 +79,8 @@ class ObjectFleet(FleetState):
     def load(self, keys: list[str], saved: Saved) -> None:
         spans = pairwise(accumulate(saved.sizes or (), initial=0))
         for key, skipped, alarms, (start, stop) in zip(keys, *saved[:2], spans, strict=True):
-            self._member(key).load(
-                None, Saved(skipped, alarms, [saved.bodies[0][start:stop]], None)
-            )
+            own = Saved(skipped, alarms, [saved.bodies[0][start:stop]], None)
+            self._member(key).load(None, own)
 
     def _split(self, rows: Rows) -> dict[str, Rows]:
         """Each member's rows, in their order. 7 and "7" are one member."""

@@ -72,9 +72,8 @@ class Parts:
         return [*(part.counters for part in self.kept), *(part.save() for part in self.kept)]
 
     def load(self, numbers: Floats, n: int) -> None:
-        *counters, numbers = np.split(
-            numbers, np.cumsum([len(p.counters) for p in self.kept], dtype=int)
-        )
+        ends = np.cumsum([len(part.counters) for part in self.kept], dtype=int)
+        *counters, numbers = np.split(numbers, ends)
         for part, its_counters in zip(self.kept, counters, strict=True):
             require(len(its_counters) == len(part.counters), "sizes")
             numbers = part.load(its_counters, numbers, n)

@@ -4,16 +4,8 @@ import math
 
 import numpy as np
 
-from livefit.core.kernels.sample import (
-    CAPACITY,
-    CHANCE,
-    DRAWS,
-    GAP,
-    LAST_ROW,
-    OFFERED,
-    SAMPLED,
-    SampleArrays,
-)
+from livefit.core.kernels import sample as kernel
+from livefit.core.kernels.sample import CAPACITY, CHANCE, DRAWS, GAP, LAST_ROW, OFFERED, SAMPLED
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.screening import KEPT_AT, KEPT_COLUMNS
@@ -27,7 +19,7 @@ class Sample:
         size = 0 if options.window else options.sample
         self.counters[CAPACITY], self.counters[CHANCE] = size, 1
         rows = np.empty((0, model.sample_width))
-        self.arrays = SampleArrays(self.counters, rows, size, bool(options.half_life))
+        self.arrays = kernel.SampleArrays(self.counters, rows, size, bool(options.half_life))
         self.may_grow = size > 0
 
     @staticmethod
@@ -86,12 +78,8 @@ class Sample:
         self.arrays, self.counters[SAMPLED], self.may_grow = arrays, len(rows), may_grow
 
     def _draw_from_both(self, other: "Sample", n: int, other_n: int) -> None:
-        counters, width, ours, theirs = (
-            self.counters,
-            self._width,
-            self._in_order(),
-            other._in_order(),
-        )
+        counters, width = self.counters, self._width
+        ours, theirs = self._in_order(), other._in_order()
         if len(theirs) < other_n:  # No more can be drawn evenly than the other kept.
             counters[CAPACITY] = min(counters[CAPACITY], len(theirs))
         theirs[:, -1] += counters[OFFERED]

@@ -11,19 +11,11 @@ from livefit.core.numerics.arrays import Floats, Ints
 from livefit.core.numerics.estimate import Estimate
 from livefit.core.numerics.scoring import Trace
 from livefit.core.numerics.screening import SKIP_REASONS
-from livefit.core.states import Step, run
+from livefit.core.states import Step, members, run
 from livefit.core.states.alarms import Alarms
 from livefit.core.states.influence import remove_row
 from livefit.core.states.jackknife import jackknife
-from livefit.core.states.members import (
-    NO_TRACE,
-    ONLY_MEMBER,
-    assign,
-    blank_members,
-    blank_record,
-    extent_of,
-    merge_counts,
-)
+from livefit.core.states.members import NO_TRACE, ONLY_MEMBER, blank_members, blank_record
 from livefit.core.states.memory import AllRows, Fading, Memory
 from livefit.core.states.parts import Parts
 from livefit.core.states.window import Window
@@ -89,7 +81,7 @@ class State:
 
     def extent(self) -> tuple[int, float]:
         """A bound on each of its counts, and the newest time that it has seen."""
-        count, newest = extent_of(self.memory.own)
+        count, newest = members.extent_of(self.memory.own)
         return count, max(newest, self.memory.newest)
 
     def load_kernels(self) -> None:
@@ -109,7 +101,7 @@ class State:
 
     def clear(self) -> None:
         own = self.memory.own
-        assign(own, blank_members(self.model, 1))
+        members.assign(own, blank_members(self.model, 1))
         self.memory = memory_for(self.model)(self.model, own)
 
     def steps(self, rows: Rows) -> list[Step] | None:
@@ -126,8 +118,9 @@ class State:
     def merge(self, other: "State") -> None:
         self.adopt(self.model.merged(other.model))
         if other.model.predictors:
-            ours, theirs, empty = self.memory, other.memory, np.flatnonzero([not self.n])
-            merge_counts(self.model, ours.own, ONLY_MEMBER.slots, empty, other.model, theirs.own)
+            ours, theirs = self.memory, other.memory
+            slot, empty = ONLY_MEMBER.slots, np.flatnonzero([not self.n])
+            members.merge_counts(self.model, ours.own, slot, empty, other.model, theirs.own)
             ours.parts.merge(theirs.parts, ours.n, theirs.n)
             ours.merge(theirs)
 

@@ -61,10 +61,8 @@ class Window(Memory):
         return max(self.n // 2, _AT_ONCE // len(self._arrays.rows))
 
     def expiring(self, newest: float) -> int:
-        options = self.model.options
-        return (
-            int(self.columns[-1].searchsorted(newest - options.memory, "right")) * options.by_time
-        )
+        edge = newest - self.model.options.memory
+        return int(self.columns[-1].searchsorted(edge, "right")) * self.model.options.by_time
 
     def steps(self, rows: Rows, trace: Trace = NO_TRACE) -> list[Step]:
         model, options = self.model, self.model.options
@@ -100,10 +98,8 @@ class Window(Memory):
     def with_parts(self) -> Memory:
         options = dataclasses.replace(self.model.options, window=None, alarm_level=None)
         model = dataclasses.replace(self.model, options=options)
-        memory, (x, y, weight, at, _) = (
-            AllRows(model, blank_members(model, 1)),
-            batch_of_kept(self.columns),
-        )
+        memory = AllRows(model, blank_members(model, 1))
+        x, y, weight, at, _ = batch_of_kept(self.columns)
         memory.learn(Rows(x, y, weight if (weight != 1).any() else None))
         sampled = memory.parts.sample.save()
         sampled[:, model.p + KEPT_AT] = at[sampled[:, -1].astype(int)]

@@ -30,22 +30,11 @@ def solve(
     readings, weights = parse_column(readings, "y", n), parse_weights(weight, n)
     table, unknown = parse_given(model, given, n, 0)
     e, cuts = e.as_one_of_many(), (slice(i, i + _AT_ONCE) for i in range(0, n or 1, _AT_ONCE))
-    parts = [
-        _solve(
-            model,
-            e,
-            Crossing(
-                model,
-                e,
-                model.terms.scaled(readings[cut], RESPONSE),
-                (table[cut], unknown),
-                interval,
-                level,
-                weights[cut],
-            ),
-        )
-        for cut in cuts
-    ]
+    parts = []
+    for cut in cuts:
+        scaled, others = model.terms.scaled(readings[cut], RESPONSE), (table[cut], unknown)
+        crossing = Crossing(model, e, scaled, others, interval, level, weights[cut])
+        parts.append(_solve(model, e, crossing))
     *ends, codes, outside, roots = map(np.concatenate, zip(*parts, strict=True))
     if single:
         found = tuple(roots[~np.isnan(roots)].tolist())

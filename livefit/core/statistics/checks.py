@@ -63,11 +63,8 @@ def is_far_below(sse: float, df: int, mse: float) -> bool:
 
 def reset(span: Floats, errors: Floats, powers: Floats) -> Check:
     """Ramsey's F-test of adding a power of the fitted values to the model."""
-    errors, bend, df = (
-        unexplained(span, errors),
-        unexplained(span, powers),
-        len(errors) - span.shape[1] - 1,
-    )
+    errors, bend = unexplained(span, errors), unexplained(span, powers)
+    df = len(errors) - span.shape[1] - 1
     if df < 1 or not np.linalg.norm(bend) > 1e-10 * np.linalg.norm(powers):
         return Check()
     bend /= np.linalg.norm(bend)

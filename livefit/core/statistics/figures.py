@@ -107,9 +107,8 @@ class Figures:
     def coef(self) -> Any:
         """The coefficients."""
         e = self._estimate
-        return np.concatenate([e.intercept[..., None], e.slopes], -1)[
-            ..., 1 - self._has_intercept :
-        ]
+        coefficients = np.concatenate([e.intercept[..., None], e.slopes], -1)
+        return coefficients[..., 1 - self._has_intercept :]
 
     @figure(_array)
     @_quietly

@@ -100,10 +100,8 @@ def keeps_order(model: Model, column: int) -> bool:
 def _crossing(model: Model, e: Estimate, goal: Goal) -> Crossing:
     if not can_take(model, goal.y):
         raise ValueError(f"y must be a value that the fit could take, got {goal.y}")
-    y, clock = (
-        model.terms.scaled(np.full(len(e.n), goal.y), RESPONSE, is_reading=False),
-        model.labels.time_column,
-    )
+    y = model.terms.scaled(np.full(len(e.n), goal.y), RESPONSE, is_reading=False)
+    clock = model.labels.time_column
     given = goal.given if model.predictors else None
     table, j = parse_given(model, given, len(y), clock or 0)
     if clock not in (None, j):

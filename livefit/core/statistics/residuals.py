@@ -51,18 +51,8 @@ class _Measured(NamedTuple):
         terms, design = centred[:, 1:], centred[:, 1 - model.options.intercept :]
         residuals, roots = (model.terms.scaled(y, RESPONSE) - e.level) - rise, np.sqrt(weight)
         at = np.where(at > -math.inf, at, math.nan)
-        return cls(
-            x,
-            y,
-            weight,
-            at,
-            terms,
-            roots[:, None] * design,
-            rise,
-            variance,
-            residuals,
-            roots * residuals,
-        )
+        design, errors = roots[:, None] * design, roots * residuals
+        return cls(x, y, weight, at, terms, design, rise, variance, residuals, errors)
 
 
 class Residuals:
@@ -73,12 +63,8 @@ class Residuals:
         self.fit = fit
         self.n, self.exact = len(sample), len(sample) == fit.n
         now, before = (_Measured.of(fit, held) for held in np.split(sample[:, :-1], 2, axis=1))
-        self.rows, self.y, self.weight, self.at = (
-            sample[:, -1].astype(int),
-            now.y,
-            now.weight,
-            now.at,
-        )
+        self.rows = sample[:, -1].astype(int)
+        self.y, self.weight, self.at = now.y, now.weight, now.at
         self.x = now.x[:, 0] if len(fit.x_names) == 1 else now.x
         self.fitted, self.residuals = fit._estimate.level + now.rise, now.residuals
         self.leverage = now.weight * now.variance
@@ -97,11 +83,8 @@ class Residuals:
             # A fit to the newest rows, or one bent by rows that are not here, would lend these rows
             # faults that they do not have. Judge them by a fit of their own.
             if forgets or self._outliers_unseen:
-                errors, previous, mse = (
-                    own,
-                    previous - before.design @ shift,
-                    own_sse / (self.n - size),
-                )
+                errors, previous = own, previous - before.design @ shift
+                mse = own_sse / (self.n - size)
             if forgets:
                 self.leverage = np.square(self._span).sum(axis=1)
             self._expected_lag1 = -overlap / ((self.n if forgets else fit.n) - size)
