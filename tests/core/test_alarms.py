@@ -268,12 +268,16 @@ def test_noise_that_is_not_normal_is_kept(noise, n):
 def test_in_any_noise_a_wild_reading_is_skipped_and_a_jump_is_seen(noise):
     y = NOISES[noise][0](np.random.default_rng(2), 3000).astype(float)
     sigma, reg = y.std(), Regression(restart_after=3)
-    reg.extend(np.arange(2000), y[:2000])
-    before = reg.fit().skipped.get("spike", 0)
     y[[2000, 2200, 2400]] += 100 * sigma
     y[2800:] += 12 * sigma
-    reg.extend(np.arange(2000, 2800), y[2000:2800])
-    assert (reg.fit().skipped["spike"] - before, reg.fit().restarts) == (3, 0)
+    reg.extend(np.arange(2000), y[:2000])
+    for start in (2000, 2200, 2400):
+        before = reg.fit()
+        reg.extend([start, start + 1], y[start : start + 2])
+        assert reg.fit().skipped["spike"] == before.skipped.get("spike", 0) + 1
+        reg.extend(np.arange(start + 2, start + 200), y[start + 2 : start + 200])
+        assert reg.fit().restarts == before.restarts
+    reg.extend(np.arange(2600, 2800), y[2600:2800])
     reg.extend(np.arange(2800, 3000), y[2800:], at=np.arange(2800, 3000))
     assert reg.fit().restarted_at == 2800
 

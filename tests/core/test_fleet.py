@@ -4,6 +4,7 @@ import copy
 import enum
 import math
 import pickle
+import subprocess
 import sys
 import time
 import tracemalloc
@@ -294,6 +295,28 @@ def test_a_member_takes_under_400_bytes():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held / size < 400
+
+
+GROWTH = """
+import os, numpy as np, livefit
+resident = lambda: int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+fleet, ones = livefit.Fleet(**{options}), np.ones(2000)
+fleet.extend(["first"], [1], [1])
+before = resident()
+for start in range(0, {members}, 2000):
+    fleet.extend([str(start + i).zfill({length}) for i in range(2000)], ones, ones)
+print((resident() - before) / fleet._stream.current().size())
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize(
+    ("options", "members", "length"),
+    [({}, 300_000, 9), ({}, 200_000, 255), ({"window": 5}, 10_000, 255)],
+)
+def test_the_process_grows_by_little_more_than_is_counted(options, members, length):
+    program = GROWTH.format(options=options, members=members, length=length)
+    assert float(subprocess.check_output([sys.executable, "-c", program])) < 1.5
 
 
 def test_members_are_streams(client, name):

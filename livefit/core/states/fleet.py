@@ -19,7 +19,9 @@ from livefit.core.statistics.figures import Figures
 from livefit.core.statistics.results import Columns
 from livefit.core.statistics.table import table
 
-_KEY_BYTES = 150  # A key's object without its text, and its places in a dict and a list.
+# A key's object without its text, its places in a dict and a list, and the gaps in the heap that
+# growing arrays leave.
+_KEY_BYTES = 220
 
 
 def text_bytes(keys: Collection[str]) -> int:
