@@ -58,6 +58,9 @@ class RowBuffer(ABC):
     def _accepting(self) -> None:  # noqa: B027
         """Called before valid rows are taken. It may refuse them."""
 
+    def _check_change(self, model: Model) -> None:  # noqa: B027
+        """Called before rows that change the model are taken. It may refuse them."""
+
     def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         """Add one point to a regression, as `Regression.add` describes."""
         if (
@@ -103,6 +106,8 @@ class RowBuffer(ABC):
         with self.lock:
             model, order = self.model.admit(len(point), labels)
             self._accepting()
+            if model is not self.model:
+                self._check_change(model)
             if self._close_slots() * len(point) >= _MOST_BUFFERED:
                 self.drain()
             slot = self._count
@@ -130,6 +135,8 @@ class RowBuffer(ABC):
             with self.lock:
                 model, rows = self.model.conform(rows)
                 self._accepting()
+                if model is not self.model:
+                    self._check_change(model)
                 self.drain()
                 self._commit(model, rows)
 

@@ -12,7 +12,7 @@ from livefit.core.interrupts import fork_safe_lock, uninterrupted
 from livefit.core.model import Model
 from livefit.core.numerics.screening import SKIP_REASONS
 from livefit.core.states.fleet import FleetState
-from livefit.core.states.kinds import check_merge
+from livefit.core.states.kinds import check_merge, check_time_axis
 from livefit.core.states.state import State
 from livefit.core.statistics.figures import Figures
 from livefit.core.statistics.residuals import Residuals
@@ -70,6 +70,11 @@ class LocalStream(RowBuffer, Generic[Whole]):
     def skipped(self) -> dict[str, int]:
         counts = self.read(None, lambda whole: whole.all_skipped()).tolist()
         return {reason: n for reason, n in zip(SKIP_REASONS, counts, strict=True) if n}
+
+    def _check_change(self, model: Model) -> None:
+        if model.labels.time_column != self.model.labels.time_column:
+            self.drain()
+            check_time_axis(self._state, model)
 
     def _deliver(self, model: Model, rows: Rows) -> None:
         self._state.learn(model, rows)

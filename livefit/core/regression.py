@@ -13,6 +13,7 @@ from livefit.core.model import Model
 from livefit.core.numerics.arrays import Floats
 from livefit.core.options import OptionArguments, Options, documents_options
 from livefit.core.states import codec
+from livefit.core.states.kinds import check_time_axis
 from livefit.core.states.state import State
 from livefit.core.statistics.results import Columns
 from livefit.core.statistics.trace import TraceColumn, TraceTable, trace_without_learning
@@ -142,6 +143,7 @@ class Regression:
             model, conformed = whole.model.conform(rows) if len(rows.y) else (whole.model, rows)
             table = TraceTable(model, len(rows.y), columns, level)
             if len(rows.y):
+                check_time_axis(whole, model)
                 whole.adopt(model)
                 if self._key is not None:
                     whole.add_members([self._key])

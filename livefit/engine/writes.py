@@ -15,7 +15,7 @@ from livefit.core.model import Model
 from livefit.core.states import codec
 from livefit.core.states.codec import SizeCheck
 from livefit.core.states.fleet import FleetState, text_bytes
-from livefit.core.states.kinds import AnyState, check_merge, new_fleet
+from livefit.core.states.kinds import AnyState, check_merge, check_time_axis, new_fleet
 from livefit.core.states.state import State
 from livefit.engine import warmup
 from livefit.engine.limits import MIB, Limits
@@ -56,6 +56,7 @@ class Write(NamedTuple):
     blank: Model | None = None  # With it, a stream, a fleet or a member that is absent is made.
     duplicates: int = 0  # So many of the first rows were counted before.
     received: float = 0.0  # The clock, for a merge. With 0, the merge is not checked against it.
+    is_replayed: bool = False  # It was acknowledged once, so no newer rule may refuse it.
 
     @property
     def length(self) -> int:
@@ -74,7 +75,8 @@ class Write(NamedTuple):
         end = _LOGGED.size + max(size, 0)
         key, payload = data[_LOGGED.size : end].decode() if size >= 0 else None, data[end:]
         rows = rows_codec.decode(payload, received) if action == Action.ADD else None
-        return cls(Action(action), key, payload, rows, duplicates=duplicates, received=received)
+        write = cls(Action(action), key, payload, rows, duplicates=duplicates, received=received)
+        return write._replace(is_replayed=True)
 
     def is_quick(self, state: AnyState | None) -> bool:
         """Whether the event loop can afford it."""
@@ -156,6 +158,8 @@ def _add(state: AnyState, write: Write, rows: Rows, check_size: SizeCheck) -> in
     if write.duplicates:
         rows = rows.cut(write.duplicates, len(rows.y))
     model, rows = state.model.conform(rows if write.key is None else rows.under(write.key))
+    if not write.is_replayed:
+        check_time_axis(state, model)
     try:  # Telling which members are new would cost a look-up each, so take all to be.
         members, longest = (len(rows.keys.names), rows.keys.longest) if rows.keys else (0, 0)
         check_size(model, state.size(model, len(rows.y), members, members * longest))

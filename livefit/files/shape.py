@@ -21,7 +21,7 @@ _LONGEST_FOOTER = 1000
 _TOTAL = re.compile(r"(?i)((grand|sub)[ -]?)?totals?:?")
 _SUMMARY = re.compile(
     r"(?i)(.* )?(sub-?)?totals?\b.*"
-    r"|(sum|summe|gesamt|mean|average|avg|median|min|minimum|max|maximum|count|std?\.? ?dev)\W*"
+    r"|(all|sum|summe|gesamt|mean|average|avg|median|min|minimum|max|maximum|count|std?\.? ?dev)\W*"
 )
 _WORD = re.compile(r"^\D+$|^\W*[^\W\d]{2}")
 

@@ -282,6 +282,16 @@ def test_in_any_noise_a_wild_reading_is_skipped_and_a_jump_is_seen(noise):
     assert reg.fit().restarted_at == 2800
 
 
+@pytest.mark.parametrize("place", range(12))
+def test_garbage_among_the_first_rows_does_not_let_later_garbage_in(place):
+    y = np.random.default_rng(0).normal(size=5000)
+    y[place] = y[1000::500] = 100
+    reg = Regression(restart_after=3)
+    reg.extend(np.arange(5000), y)
+    assert reg.fit().skipped["spike"] >= 8
+    assert reg.fit().sigma < math.sqrt(1.1 + 100**2 / 5000)
+
+
 def test_a_stuck_sensor_skips_garbage_however_often_it_comes():
     reg, y = Regression(restart_after=3), np.full(500, 20.0)
     y[50::50] = 65535

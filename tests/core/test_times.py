@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from livefit import Fleet, Regression
+from livefit import DeliveryError, Fleet, Regression
 from livefit.core import buffer
 from tests.exact import close
 
@@ -101,3 +101,62 @@ def test_a_merge_heeds_max_lead(make, make_fleet, monkeypatch, memory):
     for one in (reg, fleet["a"]):
         one.add(9, 9)
         assert (one.fit().n, one.fit().slope, math.isnan(one.fit().mse)) == (10, close(1), False)
+
+
+def refused(match):
+    """A stream hears of a refusal when it next waits for its server."""
+    return pytest.raises((ValueError, DeliveryError), match=match)
+
+
+@pytest.mark.parametrize("options", [{}, {"window": "1h"}, {"half_life": "1h"}], ids=str)
+@pytest.mark.parametrize("method", ["add", "extend", "merge"])
+def test_timestamps_after_milliseconds_are_refused(make, options, method):
+    reg, dated = make(**options), Regression(**options)
+    dated.extend(STAMPS, Y)
+    reg.add(START * 1000, 0.0, at=START)
+    assert reg.fit().n == 1
+    arguments = {"add": (STAMPS[1], 0.1), "merge": (dated,)}.get(method, (STAMPS, Y))
+    with refused("earlier values are too large"):
+        getattr(reg, method)(*arguments), reg.fit()
+    assert reg.fit().n == 1
+
+
+def test_milliseconds_are_refused_in_a_merge_a_fleet_and_a_trace():
+    plain, dated, fleet = Regression(), Regression(), Fleet()
+    plain.add(START * 1000, 0.0)
+    fleet.add("a", START * 1000, 0.0)
+    dated.extend(STAMPS, Y)
+    with refused("earlier values are too large"):
+        dated.merge(plain)
+    with refused("earlier values are too large"):
+        fleet.add("b", STAMPS[0], 0.0)
+    with refused("earlier values are too large"):
+        plain.trace(STAMPS, Y)
+    assert (dated.fit().n, list(fleet)) == (10, ["a"])
+
+
+def test_timestamps_may_follow_seconds(make):
+    reg = make(x_offset=START, x_range=(START, 1e18))
+    reg.add(START, 0.0)
+    assert reg.fit().n == 1
+    reg.extend(STAMPS, Y)
+    assert (reg.fit().n, reg.fit().slope) == (11, close(0.1, 1e-9))
+
+
+@pytest.mark.parametrize("options", [{"x_offset": START * 1000}, {"x_range": (START * 1000, None)}])
+def test_an_option_in_milliseconds_is_refused_on_a_time_axis(make, options):
+    reg = make(**options)
+    with refused(f"{next(iter(options))} is too large"):
+        reg.extend(STAMPS, Y), reg.fit()
+
+
+def test_fits_on_different_columns_merge_only_under_one_name(make):
+    def fill(reg, column):
+        reg.extend(pd.DataFrame({column: [1, 2, 3]}), [1, 2, 4])
+        return reg
+
+    with refused("'POP', not 'GNP'"):
+        fill(make(), "GNP").merge(fill(Regression(), "POP"))
+    reg = fill(make(x_names="size"), "GNP")
+    reg.merge(fill(Regression(x_names="size"), "POP"))
+    assert reg.fit().n == 6

@@ -59,6 +59,7 @@ TABLES = {
     "totals": (COUNTED + "Totals,210,330\n", {BELOW: 1}),
     "totals in another language": (DATED + "Yhteensä,210,330\n", {BELOW: 1}),
     "totals among labels": (NAMED + "Grand Total,210,330\n", {BELOW: 1}),
+    "margins of pandas": (NAMED + "All,210,330\n", {BELOW: 1}),
     "totals with no label": (DATED + ",210,330\n", {BELOW: 1}),
     "totals labelled last": (
         "n,x,y,k\n" + body("{i},{x},{y},a") + "21,210,330,Total\n",

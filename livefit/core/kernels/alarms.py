@@ -157,7 +157,9 @@ def _judge(scorer: Scorer, estimate: Floats, miss: Miss, i: int) -> tuple[bool, 
     share = state[SPIKE_SHARE] + _RECENT * (is_spike - state[SPIKE_SHARE])
     state[SPIKE_SHARE] = share if share > 1e-9 else 0.0  # Numbers near zero are slow.
     state[WIDENING] = max((1 + state[WIDENING]) * narrowing - 1, 0.0)
-    if not is_spike and miss.error * miss.error > state[LARGEST_ERROR] * miss.variance:
+    # Garbage among the first rows cannot be told from noise, and must not set the bar for ever.
+    is_noise = not is_spike and estimate[e.DF_RESID] >= scoring.SETTLED_DF
+    if is_noise and miss.error * miss.error > state[LARGEST_ERROR] * miss.variance:
         state[LARGEST_ERROR] = miss.error * miss.error / miss.variance
     if not (side or before):
         return False, False, i, i + 1
