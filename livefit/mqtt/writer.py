@@ -7,7 +7,7 @@ pass, and raised if it cannot, so that the messages stay with the broker.
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,12 +19,13 @@ from livefit.core.model import Model
 from livefit.mqtt.counts import Counts
 from livefit.mqtt.payloads import Fields
 from livefit.v1 import livefit_pb2 as pb
+from livefit.wire.rows import BATCH_BYTES
 
 Result = TypeVar("Result")
 
 _PASSING = (errors.UnreachableError, errors.StorageError, errors.LimitError)
 _RETRY_SECONDS = 0.5
-_MOST_ROWS = 2000  # So many rows with the longest keys still fit in one request.
+_MOST_ROWS = 2000  # In one request, if they also fit in BATCH_BYTES.
 _MOST_OPEN = 100_000
 _FEWEST_FOR_PACE = 10
 _FIELD_MARK = "mqtt:"  # It tells a bridge's y label from the column name of a file or DataFrame.
@@ -105,11 +106,7 @@ class Writer:
         grouped = defaultdict[tuple[str, bool], list[Row]](list)
         for row in rows:
             grouped[self._name(row.topic), row.at is None].append(row)
-        requests = [
-            self._request(name, some[start : start + _MOST_ROWS])
-            for (name, _), some in grouped.items()
-            for start in range(0, len(some), _MOST_ROWS)
-        ]
+        requests = [r for (name, _), some in grouped.items() for r in self._requests(name, some)]
         while requests:
             answers = self._patiently("", partial(self._client._exchange, requests))
             requests = [r for r, a in zip(requests, answers, strict=True) if not self._took(r, a)]
@@ -181,6 +178,15 @@ class Writer:
             model.admit(len(x_names), ours)
         except ValueError as error:
             raise errors.OptionsConflictError(f"{name!r} cannot take readings: {error}") from None
+
+    def _requests(self, name: str, rows: list[Row]) -> Iterator[pb.StreamRowsRequest]:
+        """Halve the rows until a proxy lets each request through. Every row keeps its id."""
+        request = self._request(name, rows) if len(rows) <= _MOST_ROWS else None
+        if request and (request.ByteSize() <= BATCH_BYTES or len(rows) == 1):
+            yield request
+        else:
+            yield from self._requests(name, rows[: len(rows) // 2])
+            yield from self._requests(name, rows[len(rows) // 2 :])
 
     def _request(self, name: str, rows: list[Row]) -> pb.StreamRowsRequest:
         message = pb.Rows(y=[row.y for row in rows], labels=pb.Labels(**self._labels._asdict()))

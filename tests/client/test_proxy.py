@@ -12,11 +12,16 @@ from playwright.sync_api import expect
 import livefit
 from livefit.cli.demo import running_server
 from livefit.engine.limits import Limits
+from livefit.mqtt.counts import Counts
+from livefit.mqtt.payloads import Fields
+from livefit.mqtt.writer import Row, Target, Writer
 from livefit.server import grpc_front
 from livefit.server.access import Tokens
 from livefit.server.service import Service
 from livefit.v1 import livefit_pb2 as pb
+from livefit.wire.rows import BATCH_BYTES
 from tests.browser import chromium
+from tests.commands import livefit_command
 from tests.faults import write_through
 from tests.nginx import nginx
 from tests.web.test_http import call, fetch
@@ -60,6 +65,27 @@ def test_so_do_the_batches_of_the_bridge(proxy, name):
         with pytest.raises(livefit.UnreachableError):  # The bridge then tries again.
             client._exchange(requests)
         assert (len(client._exchange(requests)), stream.fit().n) == (30, 12_000)
+
+
+@pytest.mark.parametrize(("predictors", "topic"), [(64, "t"), (1, "温" * 255)], ids=["x", "keys"])
+def test_the_bridge_cuts_wide_rows_by_size_and_counts_each_once(proxy, name, predictors, topic):
+    rows = [Row(topic, [i] * predictors, i, 1.7e9 + i, 2**63 + i) for i in range(2000)]
+    fields, counts = Fields([f"x{j}" for j in range(predictors)]), Counts()
+    with livefit.connect(proxy[0], timeout=60) as client:
+        writer = Writer(client, Target(fleet=name), fields, counts)
+        sizes = [request.ByteSize() for request in writer._requests(name, rows)]
+        assert max(sizes) <= BATCH_BYTES < 2**20 < sum(sizes)
+        writer.send(rows)
+        writer.send(rows[1:])  # The same rows come again, and are cut at other places.
+        assert count_and_sum(client.get(f"{name}/{topic}")) == (2000, sum(range(2000)))
+
+
+def test_push_passes_the_limit_on_a_body(proxy, connect_as, name, tmp_path):
+    file = tmp_path / "rows.csv"
+    file.write_text("x,y\n" + "".join(f"{i},{i}\n" for i in range(200_000)))
+    done = livefit_command("push", name, file, "--server", proxy[0], "--timeout", "60")
+    assert done.returncode == 0, done.stderr
+    assert count_and_sum(connect_as("sync", proxy[0]).get(name)) == (200_000, sum(range(200_000)))
 
 
 def test_a_merge_that_the_proxy_refuses_says_so_and_changes_nothing(proxy, name):
