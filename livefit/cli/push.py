@@ -16,6 +16,7 @@ from livefit.cli import arguments, flags, moments, waiting
 from livefit.cli.fit import for_rows, require_same_axis, require_times, why_no_coefficients
 from livefit.core.display.text import printable_lines
 from livefit.core.inputs.keys import Keys
+from livefit.core.numerics.estimate import COLLINEAR
 from livefit.errors import AccessError
 from livefit.files.hints import Hints
 from livefit.files.problems import LeftOut
@@ -96,7 +97,7 @@ def _require_usable_rows(target: Any, keys: Keys | None, sent: int) -> None:
     fit = (target[keys.names[keys.codes[0]]] if keys else target).fit()
     is_empty = not (fit.n or (keys and target.table().n.any()))
     is_polynomial = fit._model.options.degree > 1 and not fit._model.options.x_offset
-    if is_empty or (is_polynomial and fit.status.partition(":")[0] == "collinear predictors"):
+    if is_empty or (is_polynomial and fit._estimate.status == COLLINEAR):
         raise ValueError(f"{sent:,} rows were sent, but {why_no_coefficients(fit)}")
 
 

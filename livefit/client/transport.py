@@ -163,7 +163,7 @@ class Transport(ABC):
         try:
             yield
         except grpc.RpcError as error:
-            raise calls.error_of_call(error, self.address) from None
+            raise calls.error_of_call(error, self.address, bool(self._credentials)) from None
 
     def close(self) -> None:
         self._closed = True

@@ -172,14 +172,14 @@ def _creating(path: Path) -> Iterator[sqlite3.Connection]:
 
 def _open_to_read(path: Path) -> sqlite3.Connection:
     if not (path.exists() and path.stat().st_size):  # SQLite would throw away its log.
-        raise ValueError("it is empty or missing")
+        raise sqlite3.DatabaseError("it is empty or missing")
     connection = sqlite3.connect(
         f"{path.absolute().as_uri()}?mode=ro", uri=True, check_same_thread=False
     )
     with contextlib.ExitStack() as opened:
         opened.callback(connection.close)
         if _pragma(connection, "application_id") != _APPLICATION:
-            raise ValueError("it is not a livefit store")
+            raise sqlite3.DatabaseError("it is not a livefit store")
         if (version := _pragma(connection, "user_version")) > VERSION:
             raise StorageError(
                 f"{path} has format {version}, and this livefit reads up to {VERSION}: upgrade"
@@ -192,7 +192,7 @@ def _scan(connection: sqlite3.Connection, path: Path) -> Iterator[Record]:
     with _translating_errors(path):
         [verdict] = connection.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
-            raise ValueError(verdict.splitlines()[-1])
+            raise sqlite3.DatabaseError(verdict.splitlines()[-1])
         yield from map(_verified, connection.execute(f"{_SELECT} ORDER BY id"))
 
 
@@ -204,9 +204,8 @@ def _verified(row: tuple[int, int, str, bytes, int]) -> Record:
     """Compare the checksum, since a flipped bit passes SQLite's own checks."""
     record = Record(*row[:4])
     if record.checksum() != row[4]:
-        raise ValueError(
-            f"the checksum of record {record.id}, of {record.stream!r}, does not match"
-        )
+        which = f"record {record.id}, of {record.stream!r}"
+        raise sqlite3.DatabaseError(f"the checksum of {which}, does not match")
     return record
 
 

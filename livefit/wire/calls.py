@@ -1,7 +1,6 @@
 """What both ends agree on about a call: addresses, names, pauses and status codes."""
 
 import ipaddress
-import re
 import reprlib
 import secrets
 from numbers import Real
@@ -40,8 +39,6 @@ EXPECTED_ERRORS = tuple(_ERRORS.values())
 
 # Longer text can make gRPC replace the status with one of its own.
 _MAX_ERROR_LENGTH = 500
-# gRPC reports a failed handshake as UNAVAILABLE, with only its text to tell. This picks a hint.
-_ABOUT_TLS = re.compile(r"(?i)\bssl|\btls|certificate|peer name|hostname verif")
 
 
 def split_address(address: str, default_port: int = DEFAULT_PORT) -> tuple[str, int]:
@@ -81,26 +78,27 @@ def status_of(error: Exception) -> tuple[grpc.StatusCode, str]:
     return code, str(error)[:_MAX_ERROR_LENGTH]
 
 
-def error_of_call(failure: grpc.RpcError, address: str) -> Exception:
+def error_of_call(failure: grpc.RpcError, address: str, tls: bool) -> Exception:
     """The exception for a failed call, whether the server or something on the way failed it."""
     code, details = failure.code(), failure.details()
     trailers: Any = failure.trailing_metadata() or ()
-    if (
-        code in (grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN)
-        and SERVER_TRAILER not in trailers
-    ):
+    from_server = SERVER_TRAILER in trailers
+    if code in (grpc.StatusCode.INTERNAL, grpc.StatusCode.UNKNOWN) and not from_server:
         return errors.CallResetError(
             f"the call to {address} was cut off ({details}): if a proxy is on the way, "
             "check its limit on the size of a request"
         )
-    return error_of(code, details, address)
+    error = error_of(code, details, address)
+    if tls and code == grpc.StatusCode.UNAVAILABLE and not from_server:
+        # gRPC gives a failed handshake the same code as a server that is not there.
+        return errors.UnreachableError(f"{error}: if it is running, check both ends' TLS settings")
+    return error
 
 
 def error_of(code: grpc.StatusCode, details: str | None, address: str) -> Exception:
     # A server that stops cancels the calls that outlast its grace.
     if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
-        hint = ": check both ends' TLS settings" if _ABOUT_TLS.search(details or "") else ""
-        return errors.UnreachableError(f"cannot reach a livefit server at {address}{hint}")
+        return errors.UnreachableError(f"cannot reach a livefit server at {address}")
     if code == grpc.StatusCode.DEADLINE_EXCEEDED:
         return errors.UnreachableError(f"the livefit server at {address} did not answer in time")
     if code in _ERRORS:
