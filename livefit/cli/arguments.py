@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import re
 import zoneinfo
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 
@@ -34,6 +34,18 @@ def checked(parse: Callable[[Any], Any]) -> Callable[[Any, Any, Any], Any]:
             raise click.BadParameter(str(error)) from None
 
     return callback
+
+
+def parsed(
+    name: str, metavar: str | None, parse: Callable[[Any], Any], text: str = "", **settings: Any
+) -> Decorator:
+    """A flag whose value, or each of whose values, goes through `parse`. `text` is its help."""
+    return option(name, metavar=metavar, callback=checked(parse), help=text, **settings)
+
+
+def one_of(name: str, choices: Sequence[str], text: str = "", **settings: Any) -> Decorator:
+    """A flag that takes one of the choices. Its help shows any default."""
+    return option(name, type=click.Choice(choices), help=text, show_default=True, **settings)
 
 
 def group(name: str, fields: Any, *flags: Decorator) -> Decorator:
@@ -104,8 +116,17 @@ def _timezone(name: str) -> tzinfo | None:
     return zoneinfo.ZoneInfo(name)
 
 
-_TRANSFORM = click.Choice([name or "none" for name in transforms.NAMES])
-_as_transform = checked(lambda name: None if name == "none" else name)
+def _transform(name: str, text: str = "", **settings: Any) -> Decorator:
+    choices = [each or "none" for each in transforms.NAMES]
+    as_option = checked(lambda each: None if each == "none" else each)
+    return one_of(name, choices, text, callback=as_option, **settings)
+
+
+def _point(text: str) -> list[float]:
+    return [from_text(each) for each in text.split(",")]
+
+
+_repeated = functools.partial(parsed, multiple=True)
 
 x = option(
     "-x",
@@ -121,51 +142,37 @@ by = option(
     help="A key for each row: a fleet, with a regression for each key. 'host+mount' joins columns.",
 )
 weight = option("--weight", metavar="COL", help="Precision weights.")
-columns = group(
-    "choice",
-    ("x", "y", "weight", "at", "by"),
-    x,
-    y,
-    by,
-    weight,
-    option("--at", metavar="COL", help="Each row's time, if x is not."),
-)
+at = option("--at", metavar="COL", help="Each row's time, if x is not.")
+columns = group("choice", ("x", "y", "weight", "at", "by"), x, y, by, weight, at)
 
+timezone = parsed(
+    "--timezone",
+    "ZONE",
+    _timezone,
+    "Of times that are written without one, such as Europe/Berlin. By default UTC.",
+)
 form = group(
     "hints",
     Hints._fields,
     option(
         "--skip", type=click.IntRange(0), default=0, metavar="N", help="Ignore the first N lines."
     ),
-    option("--delimiter", callback=checked(_delimiter), help="Between cells, if it is not found."),
-    option(
-        "--decimal",
-        type=click.Choice([".", ","]),
-        help="The decimal mark, if 1,234 could be either.",
-    ),
-    option(
-        "--date-order",
-        type=click.Choice(["dmy", "mdy", "ymd"]),
-        help="If 02/01/2024 could be either.",
-    ),
-    option(
+    parsed("--delimiter", None, _delimiter, "Between cells, if it is not found."),
+    one_of("--decimal", [".", ","], "The decimal mark, if 1,234 could be either."),
+    one_of("--date-order", ["dmy", "mdy", "ymd"], "If 02/01/2024 could be either."),
+    parsed(
         "--time-format",
-        callback=checked(_time_format),
-        metavar="FORMAT",
-        help="How the time is written, for strptime. A space stands between joined columns.",
+        "FORMAT",
+        _time_format,
+        "How the time is written, for strptime. A space stands between joined columns.",
     ),
-    option(
+    one_of(
         "--time-unit",
-        type=click.Choice(["s", "ms", "us", "ns", "excel"]),
-        help="The time is a count since 1970, or a spreadsheet's count of days.",
+        ["s", "ms", "us", "ns", "excel"],
+        "The time is a count since 1970, or a spreadsheet's count of days.",
     ),
-    option(
-        "--timezone",
-        callback=checked(_timezone),
-        metavar="ZONE",
-        help="Of times that are written without one, such as Europe/Berlin. By default UTC.",
-    ),
-    option("--encoding", callback=checked(_encoding), help="If not UTF-8, UTF-16 or Windows-1252."),
+    timezone,
+    parsed("--encoding", None, _encoding, "If not UTF-8, UTF-16 or Windows-1252."),
     option("--sheet", help="Of a workbook that has several tables."),
 )
 
@@ -173,55 +180,24 @@ options = group(
     "options",
     [field.name for field in dataclasses.fields(Options)],
     option("--intercept/--no-intercept", default=None, help="Without, fit through the origin."),
-    option(
-        "--x-names",
-        callback=checked(lambda text: text.split(",")),
-        metavar="A,B",
-        help="Labels in place of the columns' names.",
+    parsed(
+        "--x-names", "A,B", lambda text: text.split(","), "Labels in place of the columns' names."
     ),
     option("--y-name", metavar="NAME"),
-    option(
-        "--x-transform",
-        type=_TRANSFORM,
-        multiple=True,
-        callback=_as_transform,
-        help="For all predictors, or repeated for each.",
-    ),
-    option(
-        "--y-transform",
-        type=_TRANSFORM,
-        callback=_as_transform,
-    ),
+    _transform("--x-transform", "For all predictors, or repeated for each.", multiple=True),
+    _transform("--y-transform"),
     option("--degree", type=int, help="Of a polynomial, up to 5."),
-    option("--x-offset", callback=checked(from_text), metavar="X", help="Subtracted from x."),
-    option(
-        "--missing",
-        type=float,
-        multiple=True,
-        callback=checked(float),
-        help="A number that means no reading, such as -200.",
+    parsed("--x-offset", "X", from_text, "Subtracted from x."),
+    _repeated(
+        "--missing", None, float, "A number that means no reading, such as -200.", type=float
     ),
-    option(
-        "--x-range",
-        multiple=True,
-        callback=checked(_range),
-        metavar="LOW..HIGH",
-        help="Leave out rows beyond it. Either end may be empty.",
+    _repeated(
+        "--x-range", "LOW..HIGH", _range, "Leave out rows beyond it. Either end may be empty."
     ),
-    option("--y-range", callback=checked(_range), metavar="LOW..HIGH"),
-    option(
-        "--window",
-        callback=checked(_length),
-        metavar="N|TIME",
-        help="Fit the last N rows, or a time such as 15m.",
-    ),
-    option("--half-life", callback=checked(_length), metavar="N|TIME", help="Let older rows fade."),
-    option(
-        "--max-lead",
-        callback=checked(_length),
-        metavar="TIME",
-        help="How far ahead of the clock a row may then be dated.",
-    ),
+    parsed("--y-range", "LOW..HIGH", _range),
+    parsed("--window", "N|TIME", _length, "Fit the last N rows, or a time such as 15m."),
+    parsed("--half-life", "N|TIME", _length, "Let older rows fade."),
+    parsed("--max-lead", "TIME", _length, "How far ahead of the clock a row may then be dated."),
     option(
         "--alarm-level", type=float, help="Count the rows outside this interval, such as 0.999."
     ),
@@ -257,68 +233,39 @@ class Questions(NamedTuple):
         """Refuse a flag that qualifies a question which was not asked."""
         forecast = self.time_to is not None
         inverse = forecast or bool(self.solve)
+        any_question = inverse or self.predict
         for flag, value, applies, needed in (
             ("--direction", self.direction, forecast, "--time-to"),
             ("--within", self.within, forecast, "--time-to"),
             ("--within", self.within, fleet, "a fleet"),
             ("--given", self.given, inverse, "--solve or --time-to"),
-            (
-                "--interval",
-                self.interval,
-                inverse or self.predict,
-                "--predict, --solve or --time-to",
-            ),
+            ("--interval", self.interval, any_question, "--predict, --solve or --time-to"),
         ):
             if value is not None and not applies:
                 raise click.UsageError(f"{flag} needs {needed}")
 
 
-interval = option(
+interval = one_of(
     "--interval",
-    type=click.Choice(["confidence", "prediction", "band"]),
-    help="What an interval is to hold: the line, a new reading, or the whole line.",
+    ["confidence", "prediction", "band"],
+    "What an interval is to hold: the line, a new reading, or the whole line.",
 )
 level = option("--level", default=0.95, callback=checked(check_level), show_default=True)
-inference = option(
-    "--inference", type=click.Choice(INFERENCES), default="classical", show_default=True
-)
+inference = one_of("--inference", INFERENCES, default="classical")
 questions = group(
     "asked",
     Questions._fields,
-    option(
-        "--predict",
-        multiple=True,
-        metavar="X",
-        callback=checked(lambda text: list(map(from_text, text.split(",")))),
-        help="Give y at this x. Commas separate several predictors.",
-    ),
-    option(
-        "--solve",
-        multiple=True,
-        type=float,
-        metavar="Y",
-        callback=checked(float),
-        help="Give the x behind this reading.",
-    ),
+    _repeated("--predict", "X", _point, "Give y at this x. Commas separate several predictors."),
+    _repeated("--solve", "Y", float, "Give the x behind this reading.", type=float),
     option("--time-to", type=float, metavar="Y", help="Say when the line will reach this."),
-    option(
-        "--direction",
-        type=click.Choice(["up", "down"]),
-        help="Whether that is a ceiling or a floor.",
-    ),
-    option(
+    one_of("--direction", ["up", "down"], "Whether that is a ceiling or a floor."),
+    parsed(
         "--within",
-        metavar="TIME",
-        callback=checked(_span),
-        help="List only a fleet's members that get there so soon, such as 1d, soonest first.",
+        "TIME",
+        _span,
+        "List only a fleet's members that get there so soon, such as 1d, soonest first.",
     ),
-    option(
-        "--given",
-        multiple=True,
-        metavar="NAME=X",
-        callback=checked(_given),
-        help="Another predictor, for --solve and --time-to.",
-    ),
+    _repeated("--given", "NAME=X", _given, "Another predictor, for --solve and --time-to."),
     interval,
     level,
     inference,

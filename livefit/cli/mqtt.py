@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import signal
-import zoneinfo
+from datetime import tzinfo
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +18,6 @@ _EPILOG = """\b
 Examples:
   livefit mqtt 'home/+/temperature' --window 1h
   livefit mqtt 'tele/#' --broker mqtt.lan -y ENERGY.Power --at Time --timezone Europe/Berlin"""
-
-
-def _zone(name: str) -> zoneinfo.ZoneInfo:
-    try:
-        return zoneinfo.ZoneInfo(name)
-    except (LookupError, ValueError, OSError):
-        raise ValueError(f"expected an IANA name such as Europe/Berlin, got {name!r}") from None
 
 
 @click.command(epilog=_EPILOG)
@@ -45,23 +38,17 @@ def _zone(name: str) -> zoneinfo.ZoneInfo:
 @click.option(
     "--at", metavar="FIELD", help="The time, in ISO 8601 or since 1970. By default the arrival."
 )
-@click.option(
-    "--timezone",
-    metavar="NAME",
-    callback=arguments.checked(_zone),
-    help="The zone of times that name none, such as Europe/Berlin. By default UTC.",
-)
+@arguments.timezone
 @click.option(
     "--id", "identifier", metavar="FIELD", help="What tells apart readings that have no time."
 )
 @click.option("--prefix", default="", help="Put before each topic to name its stream.")
 @click.option("--fleet", help="Feed this fleet, with the topics as keys. It is faster for many.")
-@click.option(
+@arguments.one_of(
     "--backlog",
-    type=click.Choice(["spread", "drop"]),
+    ["spread", "drop"],
+    "For readings without a time that the broker held.",
     default="spread",
-    show_default=True,
-    help="For readings without a time that the broker held.",
 )
 @flag("--broker", default="127.0.0.1", metavar="HOST[:PORT]")
 @flag("--broker-user")
@@ -89,7 +76,7 @@ def mqtt(
     x: tuple[str, ...],
     y: str,
     at: str | None,
-    timezone: zoneinfo.ZoneInfo | None,
+    timezone: tzinfo | None,
     identifier: str | None,
     prefix: str,
     fleet: str | None,
