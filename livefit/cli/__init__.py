@@ -33,11 +33,8 @@ class _Commands(click.Group):
         return list(_HOMES)
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
-        return (
-            getattr(importlib.import_module(f"livefit.cli.{_HOMES[name]}"), name)
-            if name in _HOMES
-            else None
-        )
+        home = _HOMES.get(name)
+        return getattr(importlib.import_module(f"livefit.cli.{home}"), name) if home else None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

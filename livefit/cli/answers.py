@@ -18,19 +18,11 @@ from livefit.files.cells import folded
 from livefit.files.problems import LeftOut
 
 _OF_A_FORECAST = ("status", "value", "lower", "upper", "remaining", "fitted", "direction")
+_CAUTIONS = ("extrapolated", "curvature")
 _TIMES = ("last_at", "restarted_at")
 _TIMES_OF_X = ("reaches_at", "reaches_lower", "reaches_upper")
-_NOT_BESIDE_A_FORECAST = (
-    "intercept",
-    "slope",
-    "stderr",
-    "p",
-    "sigma",
-    "skipped",
-    "alarms",
-    "alarm_run",
-    "restarted_at",
-)
+_OF_THE_LINE = ("intercept", "slope", "stderr", "p", "sigma")
+_NOT_BESIDE_A_FORECAST = (*_OF_THE_LINE, "skipped", "alarms", "alarm_run", "restarted_at")
 _ONLY_IN_JSON = ("intercept_stderr", "intercept_p", "age", "remaining", "last_score")
 
 
@@ -39,14 +31,12 @@ def require_time_axis(model: Model, asked: Questions) -> None:
     if not model.predictors:  # A stream with no rows has no axis yet.
         return
     places = {folded(name): j for j, name in enumerate(model.x_names)}
-    typed = [
-        ("--predict", j, x) for point in asked.predict or () for j, x in enumerate(point[: model.p])
-    ]
-    typed += [
-        ("--given", places[folded(n)], x) for n, x in asked.given or () if folded(n) in places
-    ]
-    for flag, j, value in typed:
-        require_time(flag, value, model.x_names[j], model.labels.time_column == j)
+    for point in asked.predict or ():
+        for j, x in enumerate(point[: model.p]):
+            require_time("--predict", x, model.x_names[j], model.labels.time_column == j)
+    for name, x in asked.given or ():
+        if (k := places.get(folded(name))) is not None:
+            require_time("--given", x, model.x_names[k], model.labels.time_column == k)
 
 
 def describe_fit(fit: Fit, asked: Questions) -> tuple[list[str], dict[str, Any]]:
@@ -66,9 +56,7 @@ def describe_fit(fit: Fit, asked: Questions) -> tuple[list[str], dict[str, Any]]
     paragraphs = ["\n".join(lines)]
     if asked.time_to is not None:
         forecast = fit.time_to(asked.time_to, **_goal(fit, asked))
-        facts["time_to"] = {
-            name: getattr(forecast, name) for name in (*_OF_A_FORECAST, "extrapolated", "curvature")
-        }
+        facts["time_to"] = {name: getattr(forecast, name) for name in _OF_A_FORECAST + _CAUTIONS}
         paragraphs.append(str(forecast))
     return paragraphs, facts
 
@@ -80,7 +68,7 @@ def print_fit(regression: Any, asked: Questions, left_out: LeftOut | None = None
     checks = regression._checks()
     if asked.as_json:
         facts["checks"] = [verdict._asdict() for verdict in checks.verdicts] if checks else None
-        click.echo(as_json(facts | ({} if left_out is None else {"left_out": left_out.as_json()})))
+        _print_json(facts, left_out)
     else:
         _print(fit, _printable(left_out), checks, *answers)
 
@@ -96,27 +84,16 @@ def print_fleet(fleet: Any, asked: Questions, left_out: LeftOut | None = None) -
     if asked.within is not None:
         soon = table.remaining.argsort(kind="stable")[: (table.remaining <= asked.within).sum()]
         table = Columns({name: column[soon] for name, column in table.items()})
-    fits = (
-        [fleet[key].fit(asked.inference) for key in table.key]
-        if asked.predict or asked.solve
-        else []
-    )
-    for name, ask, points in (
-        ("predicted", _predict, asked.predict),
-        ("solved", _solve, asked.solve),
-    ):
+    questions = ("predicted", _predict, asked.predict), ("solved", _solve, asked.solve)
+    fits = [fleet[key].fit(asked.inference) for key in table.key if asked.predict or asked.solve]
+    for name, ask, points in questions:
         for i, point in enumerate(points or ()):
             found = np.array([ask(fit, point, asked)[:3] for fit in fits]).reshape(-1, 3)
             head = f"{name}{i + 1}" if i else name
             table.update(zip((head, f"{head}_lower", f"{head}_upper"), found.T, strict=True))
     if asked.as_json:
         members = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
-        click.echo(
-            as_json(
-                {"members": members}
-                | ({} if left_out is None else {"left_out": left_out.as_json()})
-            )
-        )
+        _print_json({"members": members}, left_out)
     else:
         dated = bool(first and first._model.labels.time_column is not None)
         unchecked = "Members are not checked for curvature." * (asked.time_to is not None)
@@ -125,6 +102,10 @@ def print_fleet(fleet: Any, asked: Questions, left_out: LeftOut | None = None) -
 
 def _print(*paragraphs: object) -> None:
     click.echo("\n\n".join(str(each) for each in paragraphs if each))
+
+
+def _print_json(facts: dict[str, Any], left_out: LeftOut | None) -> None:
+    click.echo(as_json(facts if left_out is None else facts | {"left_out": left_out.as_json()}))
 
 
 def _printable(left_out: LeftOut | None) -> str:
@@ -137,21 +118,16 @@ def _as_text(table: Columns, dated: bool) -> str:
 
     def cells(name: str) -> list[str]:
         if is_time(name):
-            return [
-                times.moment(v).removesuffix(" UTC") if math.isfinite(v) else "-"
-                for v in table[name]
-            ]
+            moments = (times.moment(v) if math.isfinite(v) else "-" for v in table[name])
+            return [each.removesuffix(" UTC") for each in moments]
         if table[name].dtype.kind == "f":
             return [text.figure(value, 6) for value in table[name].tolist()]
         return list(map(str, table[name]))
 
-    undated = np.isnan(table.last_at).all()
-    names = [
-        n for n in table if n not in (*_ONLY_IN_JSON, "status") and not (n in _TIMES and undated)
-    ]
-    if "forecast" in table:
-        names = [name for name in names if name not in _NOT_BESIDE_A_FORECAST]
-    names.append("status")
+    hidden = {*_ONLY_IN_JSON, "status"}
+    hidden.update(_TIMES if np.isnan(table.last_at).all() else ())
+    hidden.update(_NOT_BESIDE_A_FORECAST if "forecast" in table else ())
+    names = [*(name for name in table if name not in hidden), "status"]
     heads = [f"{name} (UTC)" if is_time(name) else name for name in names]
     return text.as_text([heads, *map(list, zip(*map(cells, names), strict=True))])
 
@@ -165,13 +141,8 @@ def _solve(fit: Fit, y: Any, asked: Questions) -> Any:
 
 
 def _goal(fit: Fit, asked: Questions) -> dict[str, Any]:
-    interval = asked.interval or "confidence"
-    return {
-        "direction": asked.direction,
-        "level": asked.level,
-        "interval": interval,
-        "given": _given(fit, asked),
-    }
+    how = {"level": asked.level, "interval": asked.interval or "confidence"}
+    return {"direction": asked.direction, "given": _given(fit, asked), **how}
 
 
 def _given(fit: Fit, asked: Questions) -> dict[str, Any] | None:

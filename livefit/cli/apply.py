@@ -39,12 +39,7 @@ _Y = -1
 @arguments.x
 @arguments.y
 @arguments.by
-@click.option(
-    "--interval",
-    type=click.Choice(["prediction", "confidence"]),
-    default="prediction",
-    show_default=True,
-)
+@arguments.one_of("--interval", ["prediction", "confidence"], default="prediction")
 @arguments.level
 @arguments.inference
 @click.option("-o", "--output", type=OUTPUT, help="Where to write. By default standard output.")
@@ -109,15 +104,9 @@ def apply(
                 added |= {end: as_times(added[end]) for end in ("value", "lower", "upper")}
             stem = f"{name}_{'predicted' if target == _Y else 'calibrated'}"
             comma = any(part.styles == (",",) for field in fields.values() for part in field.parts)
-            writer.write(
-                [
-                    *(table.names[j] for j in kept),
-                    stem,
-                    *(f"{name}_{each}" for each in list(added)[1:]),
-                ],
-                [*(columns.shown(block.columns[j]) for j in kept), *added.values()],
-                "," if comma else ".",
-            )
+            heads = [stem, *(f"{name}_{each}" for each in list(added)[1:])]
+            cells = [*(columns.shown(block.columns[j]) for j in kept), *added.values()]
+            writer.write([*(table.names[j] for j in kept), *heads], cells, "," if comma else ".")
         if score.rows == sum(score.without.counts.values()):
             reasons = [*unread(list(fields.values())), *score.without.counts, *left_out.counts]
             raise FileError(": ".join(["no row got a value", *reasons[:1]]))
@@ -155,10 +144,8 @@ def _plan(
     by_name = set(map(folded, x)) <= places.keys()
     present = {places[folded(n)]: n for n in x} if by_name else dict(enumerate(x, model.p - len(x)))
     present |= {_Y: y} if y else {}
-    learned = [
-        *enumerate(model.labels.x_names or model.x_names),
-        (_Y, model.labels.y_name or model.y_name),
-    ]
+    labels = model.labels
+    learned = [*enumerate(labels.x_names or model.x_names), (_Y, labels.y_name or model.y_name)]
     for role, name in [*learned, *enumerate(model.x_names), (_Y, model.y_name)]:
         if role not in present and (role == _Y or not x) and names.has(table, name):
             present[role] = name
@@ -188,36 +175,31 @@ class _Asked:
         groups: Any = [(None, slice(None))]
         if keys:
             order = keys.codes.argsort(kind="stable")
-            groups = zip(
-                keys.names, np.split(order, np.bincount(keys.codes).cumsum()[:-1]), strict=False
-            )
+            starts = np.bincount(keys.codes).cumsum()[:-1]
+            groups = zip(keys.names, np.split(order, starts), strict=False)
         for key, rows in groups:
             if key is None or key in self._saved:
-                *ends, note[rows] = self._one(
-                    key, {role: column[rows] for role, column in known.items()}
-                )
+                own = {role: column[rows] for role, column in known.items()}
+                *ends, note[rows] = self._one(key, own)
                 for column, end in zip(added.values(), ends, strict=True):
                     column[rows] = end
         return added | {"note": note}
 
     def _one(self, key: str | None, known: dict[int, Floats]) -> tuple[Any, ...]:
         if key not in self._fits:
-            self._fits[key] = (self._saved if key is None else self._saved[key]).fit(
-                self._inference
-            )
+            regression = self._saved if key is None else self._saved[key]
+            self._fits[key] = regression.fit(self._inference)
         fit = self._fits[key]
         x = {name: known[j] for j, name in enumerate(fit.x_names) if j != self._target}
         if self._target == _Y:
             found = fit.predict(np.column_stack(list(x.values())), *self._how, original_scale=True)
-            status = np.where(
-                np.isnan(found.value), "no reading" if fit.status == "ok" else fit.status, "ok"
-            )
+            why_not = "no reading" if fit.status == "ok" else fit.status
+            status = np.where(np.isnan(found.value), why_not, "ok")
         else:
             found = fit.solve(known[_Y], *self._how, x or None)
             status = found.status
-        return *found[:3], np.where(
-            status != "ok", status, np.where(found.extrapolated, "extrapolated", "")
-        )
+        caution = np.where(found.extrapolated, "extrapolated", "")
+        return *found[:3], np.where(status != "ok", status, caution)
 
 
 @dataclasses.dataclass

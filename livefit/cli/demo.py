@@ -31,16 +31,9 @@ class Running(NamedTuple):
 @contextlib.contextmanager
 def running_server(*flags: object, port: int = 0, **popen: Any) -> Iterator[Running]:
     """A server in a process of its own. By default its data is temporary."""
-    command = [
-        sys.executable,
-        "-m",
-        "livefit",
-        "serve",
-        f"--listen=127.0.0.1:{port}",
-        *map(str, flags),
-    ]
+    defaults = ["--http=127.0.0.1:0", "--log-level=warning", f"--listen=127.0.0.1:{port}"]
+    command = [sys.executable, "-m", "livefit", "serve", *defaults, *map(str, flags)]
     popen.setdefault("env", {k: v for k, v in os.environ.items() if not k.startswith("LIVEFIT_")})
-    command[4:4] = ["--http=127.0.0.1:0", "--log-level=warning"]
     with tempfile.TemporaryDirectory() as folder:
         if not {"--data", "--memory"} & set(command):
             command += ["--data", folder]
@@ -57,9 +50,8 @@ def running_server(*flags: object, port: int = 0, **popen: Any) -> Iterator[Runn
 
 def _bar(lower: float, value: float, upper: float) -> str:
     low, high, width = _AXIS
-    left, middle, right = (
-        round((v - low) / (high - low) * (width - 1)) for v in (lower, value, upper)
-    )
+    ends = lower, value, upper
+    left, middle, right = (round((v - low) / (high - low) * (width - 1)) for v in ends)
     return "".join("o" if i == middle else "-" if left <= i <= right else " " for i in range(width))
 
 

@@ -82,16 +82,12 @@ def fit(
     options = for_rows(options, first[0])
     fitted: Any = (livefit.Fleet if is_fleet else livefit.Regression)(**options)
     with replacing(trace, "w") as traced:
-        learn = (
-            _tracer(fitted, traced, questions.level)
-            if traced
-            else lambda rows, _: fitted._stream.submit(rows)
-        )
+        learn = _learner(fitted, traced, questions.level)
         skips = _Skips(fitted._stream, left_out)
         for rows, lines in waiting.with_progress(chain([first], batches), source):
             require_times(fitted._stream.model, rows)
             learn(rows, lines)
-            skips.note(rows, lines)
+            skips.locate(rows, lines)
         skips.finish()
         answers.require_time_axis(fitted._stream.model, questions)
         _require_coefficients(fitted, is_fleet, left_out)
@@ -167,9 +163,8 @@ def require_outputs(outputs: list[Path | None], inputs: list[Any]) -> None:
     for path in filter(None, outputs):
         if not path.absolute().parent.is_dir():
             raise click.UsageError(f"there is no folder for {str(path)!r}")
-        if path.exists() and any(
-            os.path.samestat(path.stat(), os.fstat(f.fileno())) for f in inputs
-        ):
+        being_read = (os.fstat(file.fileno()) for file in inputs)
+        if path.exists() and any(os.path.samestat(path.stat(), each) for each in being_read):
             raise click.UsageError(f"{str(path)!r} is being read: write to another file")
 
 
@@ -190,7 +185,10 @@ def replacing(path: Path | None, mode: str) -> Iterator[Any]:
         draft.unlink(missing_ok=True)
 
 
-def _tracer(regression: Any, file: Any, level: float) -> Any:
+def _learner(regression: Any, file: Any, level: float) -> Any:
+    """Return a function that learns rows, and writes their trace if there is a file for it."""
+    if not file:
+        return lambda rows, _: regression._stream.submit(rows)
     from livefit.files.output import CsvWriter, as_times
 
     writer = CsvWriter(file)
@@ -203,11 +201,8 @@ def _tracer(regression: Any, file: Any, level: float) -> Any:
         named = [("line", lines), *zip(model.x_names, x, strict=True), (model.y_name, rows.y)]
         terms = model.terms.coefficient_names
         for name, column in traced.items():
-            named += (
-                [(name, column)]
-                if column.ndim == 1
-                else [(f"{name}_{t}", c) for t, c in zip(terms, column.T, strict=True)]
-            )
+            heads = [name] if column.ndim == 1 else [f"{name}_{term}" for term in terms]
+            named += zip(heads, np.atleast_2d(column.T), strict=True)
         writer.write(*zip(*named, strict=True))
 
     return learn
@@ -220,7 +215,7 @@ class _Skips:
         self._stream, self._left_out = stream, left_out
         self._lines: dict[str, list[int]] = {}
 
-    def note(self, rows: "Rows", lines: "Ints") -> None:
+    def locate(self, rows: "Rows", lines: "Ints") -> None:
         if new := self._stream.skipped().keys() - self._lines.keys():
             model, rows = self._stream.model.conform(rows)
             reasons = model.terms.screen(model.batch(rows))[model.k + 1 + REASONS]

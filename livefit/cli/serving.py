@@ -41,13 +41,8 @@ async def run(settings: Settings, say: Callable[[str], None]) -> None:
         if address:
             with _listening(*address, flag):
                 grpc_front.require_free(*address)
-    on_compiling(
-        lambda: log_throttled(
-            "compiling",
-            "compiling kernels for their first use: this can take half a minute",
-            level=logging.INFO,
-        )
-    )
+    notice = "compiling kernels for their first use: this can take half a minute"
+    on_compiling(lambda: log_throttled("compiling", notice, level=logging.INFO))
     store = Store(settings.data) if settings.data else None
     service = Service(store, settings.limits, settings.tokens, settings.producer_expiry)
     gc.freeze()  # Else each full collection walks all that numba made, while calls wait.
@@ -58,15 +53,13 @@ async def run(settings: Settings, say: Callable[[str], None]) -> None:
         running.push_async_callback(_let_calls_end)
         await running.enter_async_context(service.engine.running())
         with _listening(host, port, "--listen"):
-            port = await running.enter_async_context(
-                grpc_front.serving(service, host, port, settings.tls)
-            )
+            grpc_server = grpc_front.serving(service, host, port, settings.tls)
+            port = await running.enter_async_context(grpc_server)
         also = ""
         if settings.http:
             with _listening(*settings.http, "--http"):
-                bound = await running.enter_async_context(
-                    front.serving(service, *settings.http, settings.tls, settings.metrics)
-                )
+                http_server = front.serving(service, *settings.http, settings.tls, settings.metrics)
+                bound = await running.enter_async_context(http_server)
             also = f" and http{'s' * bool(settings.tls)}://{settings.http[0]}:{bound}"
         count = service.engine.stream_count
         kept = f"{count:,} streams and fleets in {settings.data}" if store else "in memory"
