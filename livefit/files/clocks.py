@@ -72,12 +72,7 @@ class LocalTime:
         return times
 
     def _offsets(
-        self,
-        zone: tzinfo,
-        times: Floats,
-        lines: Ints,
-        series: Series,
-        direction: int,
+        self, zone: tzinfo, times: Floats, lines: Ints, series: Series, direction: int
     ) -> Floats:
         quarters, places = np.unique(times // _QUARTER_HOUR, return_inverse=True)
         table = np.array([offsets(q * _QUARTER_HOUR, zone) for q in quarters.tolist()])
@@ -157,10 +152,8 @@ class Rollover:
         if self._first_wrap and (self._remedy or not self._in_order):
             turn = "midnight" if self._period == DAY else "New Year"
             remedy = self._remedy or "the rows are not in order, so they need their full dates"
-            raise FileError(
-                f"the time in {quoted(self._name)} passes {turn} on line {self._first_wrap}: "
-                + remedy
-            )
+            where = f"{turn} on line {self._first_wrap}"
+            raise FileError(f"the time in {quoted(self._name)} passes {where}: {remedy}")
         return unwrapped
 
     def _added(self, key: int, times: Floats, lines: Ints) -> Floats:

@@ -12,6 +12,7 @@ from livefit.core.numerics.arrays import Floats, Ints
 from livefit.files import cells, dates, numbers
 from livefit.files.hints import Hints
 from livefit.files.problems import FileError, quoted
+from livefit.files.shape import majority
 from livefit.files.tables import Cells, Table, as_text
 
 _LOOKED_AT = 200
@@ -63,14 +64,14 @@ class Column:
         self.is_date, self.is_time_of_day = bool(self._time_unit), False
         self.styles: tuple[str, ...] = ()  # It is empty until a cell shows what the column holds.
         self._unit = ""  # What follows each number, such as "°C".
-        self._plain = False  # Whether the latest cells were all plain numbers.
+        self._bare = False  # Whether the latest cells were all numbers with no unit or grouping.
         self.doubt = ""
         self.example = ""  # The first unreadable cell.
 
     @property
-    def plain_mark(self) -> str:
-        """The decimal mark if it is settled and the cells are plain numbers, and otherwise ""."""
-        return self.styles[0] if self._plain and len(self.styles) == 1 else ""
+    def bare_mark(self) -> str:
+        """The decimal mark if it is settled and the cells are bare numbers, and otherwise ""."""
+        return self.styles[0] if self._bare and len(self.styles) == 1 else ""
 
     @property
     def expected(self) -> str:
@@ -141,23 +142,19 @@ class Column:
     def _decide_kind(self, first: list[str]) -> None:
         """Let the majority of the first cells say whether they are dates or numbers."""
         hints = self._hints
-        as_numbers, as_dates, with_units = (
-            sum(map(bool, map(test, first)))
-            for test in (cells.marks_of, cells.is_date, cells.unit_of)
-        )
+        tests = cells.marks_of, cells.is_date, cells.unit_of
+        as_numbers, as_dates, with_units = (sum(map(bool, map(test, first))) for test in tests)
         if self._time_unit and as_dates > as_numbers:
             hints.refuse("time_unit", reason=f"{quoted(self.name)} holds times already")
         if hints.date_order and self._kind:
-            compact = 2 * sum(map(bool, map(_DIGITS_OF_A_DATE.fullmatch, first))) > len(first)
+            compact = majority(map(_DIGITS_OF_A_DATE.fullmatch, first))
         else:
-            compact = bool(_DATE_NAME.search(self.name)) and all(
-                map(_COMPACT_DATE.fullmatch, first)
-            )
+            named = _DATE_NAME.search(self.name)
+            compact = bool(named) and all(map(_COMPACT_DATE.fullmatch, first))
         dated = as_dates > as_numbers or compact or self._kind in ("date", "clock")
         if first and dated and not self._time_unit:
-            self.is_time_of_day = self._kind != "clock" and 2 * sum(
-                map(dates.is_time_of_day, first)
-            ) > len(first)
+            times_of_day = majority(map(dates.is_time_of_day, first))
+            self.is_time_of_day = times_of_day and self._kind != "clock"
             self.is_date = not self.is_time_of_day
             if not dates.are_spans(first):
                 self.styles = (hints.date_order,) if hints.date_order else dates.ORDERS
@@ -181,13 +178,10 @@ class Column:
 
     def _read_numbers(self, text: Any) -> dict[str, Floats]:
         bare = numbers.read_bare(text, self.styles[0])
-        self._plain = bare is not None and not self._unit
+        self._bare = bare is not None and not self._unit
         if bare is not None and len(self.styles) == 1:
             return {self.styles[0]: bare}
-        if (
-            bare is not None
-            and not pc.any(pc.match_substring_regex(text, _DOTTED_THOUSANDS)).as_py()
-        ):
+        if bare is not None and not _any_matches(text, _DOTTED_THOUSANDS):
             # Whole numbers show no mark, but after so many of them a comma would be a surprise.
             many = len(bare) > 10_000 and self._table.delimiter != ";"
             if many or (bare > np.floor(bare)).any():
@@ -200,12 +194,8 @@ class Column:
         readable = {style: ~np.isnan(found) for style, found in by_style.items()}
         most = max(readable[style].sum() for style in self.styles)
         self.styles = tuple(style for style in self.styles if readable[style].sum() == most)
-        if (
-            most
-            and self.styles[1:]
-            and self.styles[-1] == "ymd"
-            and _is_far_fetched(by_style, self.styles[0], text)
-        ):
+        may_be_ymd = most and self.styles[1:] and self.styles[-1] == "ymd"
+        if may_be_ymd and _is_far_fetched(by_style, self.styles[0], text):
             self.styles = self.styles[:-1]
         of_numbers, chosen = self.styles[0] in numbers.MARKS, self.styles[0]
         flag = "--decimal" if of_numbers else "--date-order"
@@ -221,22 +211,17 @@ class Column:
                 f"{about(foreign)} is not written like the column's other cells: mend it, "
                 f"or say which are right with {flag}"
             )
-        differing = (
-            np.logical_or.reduce([by_style[s] != by_style[chosen] for s in self.styles])
-            & readable[chosen]
-        )
+        differing = np.logical_or.reduce([by_style[s] != by_style[chosen] for s in self.styles])
+        differing &= readable[chosen]
         if of_numbers and differing.any():
             self.styles = self._by_custom(text[int(differing.argmax())].as_py())
         if len(self.styles) == 1:
             self.doubt = ""
         elif differing.any() and not self.doubt:
-            what = (
-                "could have a decimal mark or thousands"
-                if of_numbers
-                else "could have its day or its month first"
-            )
+            what = "a decimal mark or thousands" if of_numbers else "its day or its month first"
             choices = " or ".join(f"{flag} {style}" for style in self.styles)
-            self.doubt = f"{about(differing)} {what}, and no other cell tells: say {choices}"
+            cell = about(differing)
+            self.doubt = f"{cell} could have {what}, and no other cell tells: say {choices}"
 
     def _by_custom(self, cell: str) -> tuple[str, ...]:
         """Settle "1,234" or "1.234" by the other columns' decimal mark, or by the usual one."""
@@ -250,6 +235,10 @@ class Column:
         return self.styles if shown_by_others == {","} or "€" in cell else (".",)
 
 
+def _any_matches(text: Any, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
+
+
 def _is_number(kind: Any) -> bool:
     tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean)
     return any(test(kind) for test in tests)
@@ -260,6 +249,4 @@ def _is_far_fetched(by_style: dict[str, Floats], other: str, text: Any) -> bool:
     if np.array_equal(by_style["ymd"], by_style[other], equal_nan=True):
         return False
     ours, theirs = (np.nanmax(by_style[s]) - np.nanmin(by_style[s]) for s in ("ymd", other))
-    return bool(
-        ours > theirs or (ours == theirs and not pc.any(pc.match_substring(text, "-")).as_py())
-    )
+    return bool(ours > theirs or (ours == theirs and not _any_matches(text, "-")))

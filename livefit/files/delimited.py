@@ -15,7 +15,7 @@ from livefit.files.cells import MISSING, TRAILING, folded, is_value
 from livefit.files.problems import FileError, LeftOut
 from livefit.files.shape import ABOVE, Footer, NumberedRow, Row
 from livefit.files.source import LONGEST_LINE, Source
-from livefit.files.tables import Block, Table, blocks_of, picked
+from livefit.files.tables import Block, Marks, Table, blocks_of, picked
 
 _MOST_WAITED_LINES = 30  # How long a live pipe is given to send a header.
 _MOST_FIRST_LINES = 20_000
@@ -42,11 +42,8 @@ class Delimited(Table):
             found = layout.of_lines(lines, wanted, delimiter or (told[1] if told else None))
             if found and (not source.live or _is_enough(found[1], wanted, len(lines))):
                 break
-            if (
-                length < len(head)
-                or len(head) > 4 * LONGEST_LINE
-                or not (more := next(pieces, b""))
-            ):
+            seen_enough = length < len(head) or len(head) > 4 * LONGEST_LINE
+            if seen_enough or not (more := next(pieces, b"")):
                 break
             head += more
         if not found:
@@ -63,9 +60,7 @@ class Delimited(Table):
         start = sum(map(len, head[:length].splitlines(True)[: self._layout.start]))
         self._pieces = chain([head[start:]], pieces)
 
-    def blocks(
-        self, wanted: list[int], plain: dict[int, str], left_out: LeftOut
-    ) -> Iterator[Block]:
+    def blocks(self, wanted: list[int], marks: Marks, left_out: LeftOut) -> Iterator[Block]:
         left_out.add(ABOVE, [self._skipped + i + 1 for i in self._layout.above])
         first, live = self._skipped + self._layout.start + 1, self._source.live
         footer = Footer(self._layout.shape, self.names, left_out, live)
@@ -78,8 +73,8 @@ class Delimited(Table):
                 footer = Footer(self._layout.shape, self.names, left_out, live)
             columns = None
             if footer.is_empty and not self._may_hold_notes(piece, footer, wanted):
-                columns = self._regular(piece, wanted, plain)
-                if plain and not columns:
+                columns = self._regular(piece, wanted, marks)
+                if marks and not columns:
                     columns = self._regular(piece, wanted, {})
             if columns:
                 count = len(columns[wanted[0]])
@@ -118,48 +113,34 @@ class Delimited(Table):
             if all(self.names[:2]) and _has(piece, b"\n" + header):
                 return True
         last_line = piece[-LONGEST_LINE // 16 :].rstrip(b"\r\n").rpartition(b"\n")[2]
-        last_line = last_line.rpartition(b"\r")[2]
-        return footer.could_start_with(
-            layout.splitter(self.delimiter)(last_line.decode(errors="replace"))
-        )
+        text = last_line.rpartition(b"\r")[2].decode(errors="replace")
+        return footer.could_start_with(layout.splitter(self.delimiter)(text))
 
-    def _regular(
-        self, piece: bytes, wanted: list[int], plain: dict[int, str]
-    ) -> dict[int, pa.Array] | None:
+    def _regular(self, piece: bytes, wanted: list[int], marks: Marks) -> dict[int, pa.Array] | None:
         """Return the columns if each line is one row of the usual width, and otherwise None."""
         commented = b"#" in piece and re.search(rb"(?:^|[\r\n])[ \t]*#", piece)
         if len(self.delimiter) > 1 or commented or max(wanted) >= self._width:
             return None
-        mark = next(iter(plain.values()), ".")
-        types = {str(j): pa.float64() if plain.get(j) == mark else pa.string() for j in wanted}
+        mark = next(iter(marks.values()), ".")
+        types = {str(j): pa.float64() if marks.get(j) == mark else pa.string() for j in wanted}
+        names, delimiter = list(map(str, range(self._width))), self.delimiter.replace("\0", "\x1f")
+        read = arrow_csv.ReadOptions(column_names=names, block_size=LONGEST_LINE + 2)
+        parse = arrow_csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False)
+        convert = arrow_csv.ConvertOptions(
+            column_types=types, include_columns=list(types), decimal_point=mark
+        )
+        convert.null_values, convert.strings_can_be_null = _SPELLINGS, False
         try:
-            table = arrow_csv.read_csv(
-                pa.py_buffer(piece),
-                arrow_csv.ReadOptions(
-                    column_names=list(map(str, range(self._width))), block_size=LONGEST_LINE + 2
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=self.delimiter.replace("\0", "\x1f"), ignore_empty_lines=False
-                ),
-                arrow_csv.ConvertOptions(
-                    column_types=types,
-                    include_columns=list(types),
-                    decimal_point=mark,
-                    null_values=_SPELLINGS,
-                    strings_can_be_null=False,
-                ),
-            )
+            table = arrow_csv.read_csv(pa.py_buffer(piece), read, parse, convert)
         except pa.ArrowInvalid:
             return None
         if b'"' in piece and len(table) != len(piece.splitlines()):
             return None
         columns = {j: table[str(j)].combine_chunks() for j in wanted}
-        if all(map(_has_blanks, columns.values())) and re.search(self._empty_row(), piece):
+        empty_row = rb'(?m)^[ \t"%s]*\r?\n|\r\r' % re.escape(self.delimiter.encode())
+        if all(map(_has_blanks, columns.values())) and re.search(empty_row, piece):
             return None
         return columns
-
-    def _empty_row(self) -> bytes:
-        return rb'(?m)^[ \t"%s]*\r?\n|\r\r' % re.escape(self.delimiter.encode())
 
     def _rows(self, lines: list[str], first: int, left_out: LeftOut) -> Iterator[NumberedRow]:
         for i, row in self._records(lines):

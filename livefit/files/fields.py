@@ -14,7 +14,7 @@ from livefit.files.formats import parsing
 from livefit.files.hints import Hints
 from livefit.files.names import find, label
 from livefit.files.problems import ColumnError, FileError, FlagError, LeftOut, quoted
-from livefit.files.tables import Block, Table
+from livefit.files.tables import Block, Marks, Table
 
 _MOST_ROWS_IN_DOUBT = 3_000_000  # That is twelve days at a few rows a second.
 
@@ -44,9 +44,7 @@ class Field:
                 "as in --time-format '%Y %m %d %H %M'"
             )
         names = [label(table, j) for j in self.positions] if kinds[1:] else [self.name]
-        self.parts = [
-            Column(table, name, hints, live, kind) for name, kind in zip(names, kinds, strict=True)
-        ]
+        self.parts = [Column(table, n, hints, live, k) for n, k in zip(names, kinds, strict=True)]
         self._local_time = clocks.LocalTime(self.name, hints.timezone)
         period = dates.period_of(self._format) if self._format else clocks.DAY
         remedy = "join it to its date, as in Date+Time"
@@ -127,16 +125,16 @@ def read_fields(
     kept = {*as_text, *by}
     wanted = sorted(kept.union(*(field.positions for field in fields)))
     parts = [part for field in fields for part in field.parts]
-    plain: dict[int, str] = {}
+    marks: Marks = {}
     waiting: list[tuple[Block, list[list[Reading]]]] = []
     numbering: dict[str, int] = {}
     doubt, checked = "", False
     with parsing():
-        for block in table.blocks(wanted, plain, left_out):
+        for block in table.blocks(wanted, marks, left_out):
             readings = [field.take(block) for field in fields]
             waiting.append((block._replace(columns={j: block.columns[j] for j in kept}), readings))
-            plain.clear()
-            plain.update(_plain_columns(fields, kept))
+            marks.clear()
+            marks.update(_bare_marks(fields, kept))
             if doubt := next((part.doubt for part in parts if part.doubt), ""):
                 if live or sum(len(b.lines) for b, _ in waiting) > _MOST_ROWS_IN_DOUBT:
                     break
@@ -151,11 +149,11 @@ def read_fields(
         raise FileError(doubt)
 
 
-def _plain_columns(fields: list[Field], kept: set[int]) -> dict[int, str]:
-    """Return the decimal mark of each column that is needed only as plain numbers."""
-    plain = {f.positions[0]: f.parts[0].plain_mark for f in fields}
-    as_text = kept.union(*(f.positions for f in fields if f.parts[1:] or not f.parts[0].plain_mark))
-    return {j: mark for j, mark in plain.items() if j not in as_text}
+def _bare_marks(fields: list[Field], kept: set[int]) -> Marks:
+    """Return the decimal mark of each column that is needed only as bare numbers."""
+    marks = {f.positions[0]: f.parts[0].bare_mark for f in fields}
+    as_text = kept.union(*(f.positions for f in fields if f.parts[1:] or not f.parts[0].bare_mark))
+    return {j: mark for j, mark in marks.items() if j not in as_text}
 
 
 def _settled(
@@ -202,7 +200,6 @@ def _keys(parts: list[Any], lines: Ints) -> Keys:
             fault = "is not in the encoding of the lines before: set --encoding"
             if "\ufffd" not in name:
                 fault = f"has more than {MAX_KEY_LENGTH} characters"
-            raise FileError(
-                f"the key {quoted(name)} on line {lines[(codes == code).argmax()]} {fault}"
-            )
+            line = lines[(codes == code).argmax()]
+            raise FileError(f"the key {quoted(name)} on line {line} {fault}")
     return Keys.of(names, codes)

@@ -136,26 +136,18 @@ def of_rows(
                 f"give all columns by number. The first row has {cells}"
             )
         names = []
-    below = [
-        row
-        for row in rows[max(line + 1, section.start) : section.stop]
-        if any(map(str.isdigit, "".join(row)))
-    ]
+    after_names = rows[max(line + 1, section.start) : section.stop]
+    below = [row for row in after_names if any(map(str.isdigit, "".join(row)))]
     regular = [row for row in below if len(row) >= filled and has_values(row)]
     # A split that leaves commas at the ends of its cells has missed the delimiter.
     clean = {j for j in shape.numeric if not shape.typical[-1][j].endswith(",")}
     sound = 2 * len(regular) > len(below)
     names = [trimmed(getattr(name, "shown", name)) for name in names]
-    return Layout(
-        names + [""] * (shape.width - len(names)),
-        start,
-        [i for i in range(start) if filled_length(rows[i]) and not (names and i == line)],
-        shape,
-        [row for row in rows[start:] if len(row) == shape.width and shape.is_like(row)]
-        or shape.typical,
-        (sound, not mismatch, matches, headed, len(clean & {*shape.plain}), len(clean) / filled),
-        mismatch,
-    )
+    skipped = [i for i in range(start) if filled_length(rows[i]) and not (names and i == line)]
+    sample = [row for row in rows[start:] if len(row) == shape.width and shape.is_like(row)]
+    rank = sound, not mismatch, matches, headed, len(clean & {*shape.unitless}), len(clean) / filled
+    names += [""] * (shape.width - len(names))
+    return Layout(names, start, skipped, shape, sample or shape.typical, rank, mismatch)
 
 
 def _section(rows: list[Row], wanted: set[str]) -> range:

@@ -31,9 +31,8 @@ def find(table: Table, name: str) -> list[int]:
     for same in (str, folded):
         found = [j for j in range(len(table.names)) if same(label(table, j)) == same(name)]
         if name.isdecimal():  # A number in the header names a column only if that has cells.
-            found = [
-                j for j in found if any(row[j : j + 1] != [""] for row in table.sample or [[]])
-            ]
+            rows = table.sample or [[]]
+            found = [j for j in found if any(row[j : j + 1] != [""] for row in rows)]
         if len(found) > 1:
             places = " and ".join(str(j + 1) for j in found)
             raise ColumnError(f"{quoted(name)} names columns {places}: give the number")

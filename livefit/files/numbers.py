@@ -18,7 +18,7 @@ def as_floats(column: Any) -> Floats:
 
 
 def read_bare(text: Any, mark: str) -> Floats | None:
-    """Read cells that are all plain numbers, quickly. Return None if any is not."""
+    """Read cells that are all bare numbers, quickly. Return None if any is not."""
     if mark == ",":
         if pc.any(pc.match_substring(text, ".")).as_py():
             return None

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from livefit.files.problems import LeftOut
 from livefit.files.source import require_ratio
-from livefit.files.tables import BLOCK_BYTES, Block, Table
+from livefit.files.tables import BLOCK_BYTES, Block, Marks, Table
 
 _RATIO, _FLOOR = 1000, 2**27
 _MOST_ROWS = 2**18
@@ -29,9 +29,7 @@ class Parquet(Table):
         self._schema = _flat(whole.schema_arrow.empty_table()).schema
         self.names, self.sample = self._schema.names, []
 
-    def blocks(
-        self, wanted: list[int], plain: dict[int, str], left_out: LeftOut
-    ) -> Iterator[Block]:
+    def blocks(self, wanted: list[int], marks: Marks, left_out: LeftOut) -> Iterator[Block]:
         names = [self.names[j] for j in wanted]
         start, text_size = 1, 0
         for batch in self._batches(wanted):
@@ -42,9 +40,8 @@ class Parquet(Table):
             step = math.ceil(len(table) / (size // BLOCK_BYTES + 1))
             for i in range(0, len(table), step):
                 lines = np.arange(start + i, start + min(i + step, len(table)))
-                yield Block(
-                    lines, {j: c[i : i + step] for j, c in zip(wanted, columns, strict=True)}
-                )
+                parts = (column[i : i + step] for column in columns)
+                yield Block(lines, dict(zip(wanted, parts, strict=True)))
             start += len(table)
 
     def _batches(self, wanted: list[int]) -> Iterator[Any]:
@@ -54,10 +51,8 @@ class Parquet(Table):
         names = {self.names[j] for j in wanted}
         groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
         chunks = [group.column(j) for group in groups for j in range(group.num_columns)]
-        lists = tuple(f"{name}." for name in names)
-        chunks = [
-            c for c in chunks if c.path_in_schema in names or c.path_in_schema.startswith(lists)
-        ]
+        prefixes = tuple(f"{name}." for name in names)  # The items of a list lie below its name.
+        chunks = [c for c in chunks if f"{c.path_in_schema}.".startswith(prefixes)]
         size = sum(max(c.total_uncompressed_size, 4 * c.num_values) for c in chunks)
         require_ratio(size, self._size, _RATIO, _FLOOR)
         text = {c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY"}
@@ -65,14 +60,11 @@ class Parquet(Table):
         delta = {c.path_in_schema for c in chunks if any("BYTE_ARRAY" in e for e in c.encodings)}
         types = [self._schema.types[j] for j in wanted]
         is_large = any(pa.types.is_nested(t) or pa.types.is_fixed_size_binary(t) for t in types)
-        rows = (
-            _FEW_ROWS if delta or is_large else min(_MOST_ROWS, BLOCK_BYTES // 8 // len(names) + 1)
-        )
+        fitting = min(_MOST_ROWS, BLOCK_BYTES // 8 // len(names) + 1)
+        rows = _FEW_ROWS if delta or is_large else fitting
+        repeating = (text & names) - delta
         file = parquet.ParquetFile(
-            self._file,
-            metadata=self._metadata,
-            read_dictionary=(text & names) - delta,
-            pre_buffer=False,
+            self._file, metadata=self._metadata, read_dictionary=repeating, pre_buffer=False
         )
         return filter(len, file.iter_batches(rows, columns=list(names)))
 

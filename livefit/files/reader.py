@@ -51,11 +51,8 @@ class RowReader:
             return Field(table, name, hints, self._live, is_time, is_axis)
 
         self._x = [field(name, True) for name in x]
-        self._others = {
-            role: field(name, role == "at")
-            for role, name in (("y", y), ("weight", choice.weight), ("at", choice.at))
-            if name
-        }
+        roles = {"y": y, "weight": choice.weight, "at": choice.at}
+        self._others = {role: field(name, role == "at") for role, name in roles.items() if name}
         self._by = [j for name in choice.by for j in find(table, name)]
         if len({field.name for field in self._x}) < len(x):
             raise ColumnError("-x names a column twice")
@@ -84,10 +81,8 @@ class RowReader:
                 count += len(lines)
                 yield self._rows(values, lines)._replace(keys=keys), lines
         if not count:
-            reasons = [why for why in self._left_out.counts if why != ABOVE]
-            raise FileError(
-                ": ".join(["no row has all its numbers", *(unread(fields) or reasons)[:1]])
-            )
+            reasons = unread(fields) or [why for why in self._left_out.counts if why != ABOVE]
+            raise FileError(": ".join(["no row has all its numbers", *reasons[:1]]))
 
     def _rows(self, values: list[Floats], lines: Ints) -> Rows:
         x = values[: len(self._x)]

@@ -11,7 +11,7 @@ from livefit.files import layout
 from livefit.files.cells import folded
 from livefit.files.problems import FileError, LeftOut, quoted
 from livefit.files.source import LONGEST_LINE
-from livefit.files.tables import Block, Table, as_text, blocks_of
+from livefit.files.tables import Block, Marks, Table, as_text, blocks_of
 
 # A batch is what has arrived at one time: line numbers, with what each line's JSON holds.
 Batch = list[tuple[int, Any]]
@@ -52,9 +52,7 @@ class Records(Table):
         count = min(layout.HEAD_ROWS, layout.HEAD_CELLS // len(names))
         self.sample = [[as_text(record.get(n)) for n in self.names] for record in first[:count]]
 
-    def blocks(
-        self, wanted: list[int], plain: dict[int, str], left_out: LeftOut
-    ) -> Iterator[Block]:
+    def blocks(self, wanted: list[int], marks: Marks, left_out: LeftOut) -> Iterator[Block]:
         if len(wanted) > max(_MOST_SPARSE_COLUMNS, 10 * self._widest):
             raise FileError(
                 f"the objects have {len(wanted):,} different names, but none has more than "
@@ -100,10 +98,9 @@ def of_array(chunks: Iterator[bytes], growing: bool) -> Iterator[Batch]:
 
 
 def _parsed(line: bytes) -> Any:
+    text = line.decode(errors="replace").strip("\ufeff\x1e, \t")
     try:
-        return json.loads(
-            _without_surrogates(line.decode(errors="replace").strip("\ufeff\x1e, \t"))
-        )
+        return json.loads(_without_surrogates(text))
     except (ValueError, RecursionError):
         return None
 

@@ -62,21 +62,18 @@ class Shape:
         self.width = cells_by_width.most_common(1)[0][0]
         self.typical = [row for row in later if len(row) == self.width]
         self._valued = [row for row in valued if len(row) == self.width]
-        present = [
-            [cell for cell in column if not is_missing(cell)]
-            for column in zip(*self.typical, strict=True)
-        ]
+        columns = zip(*self.typical, strict=True)
+        present = [[cell for cell in column if not is_missing(cell)] for column in columns]
         self.filled = [j for j, column in enumerate(present) if column]
-        self.plain = [j for j in self.filled if _most(map(is_value, present[j]))]
-        others = set(self.filled) - set(self.plain)
-        self._with_units = {j for j in others if _most(map(unit_of, present[j]))}
-        self.numeric = sorted({*self.plain, *self._with_units})
+        self.unitless = [j for j in self.filled if majority(map(is_value, present[j]))]
+        others = set(self.filled) - set(self.unitless)
+        self._with_units = {j for j in others if majority(map(unit_of, present[j]))}
+        self.numeric = sorted({*self.unitless, *self._with_units})
         # A line that is not data shows it in the first column, where its label stands.
         self.first = self.filled[0]
         labels = present[self.first]
-        self.starts_with_value = self.first in self.numeric or all(
-            trimmed(label)[0].isdecimal() for label in labels
-        )
+        numbered = (trimmed(label)[0].isdecimal() for label in labels)
+        self.starts_with_value = self.first in self.numeric or all(numbered)
         self.starts_with_date = all(map(is_date, labels))
 
     def values_in(self, row: Row) -> Iterator[bool]:
@@ -117,14 +114,14 @@ class Shape:
 
     def adds_up(self, row: Row) -> bool:
         """Tell whether one of the row's numbers reaches the sum of its column's first rows."""
-        cells = pa.array([trimmed(row[j]) if j < len(row) else "" for j in self.plain])
+        cells = pa.array([trimmed(row[j]) if j < len(row) else "" for j in self.unitless])
         return any((numbers.read(cells, mark) >= sums).any() for mark, sums in self._sums.items())
 
     @functools.cached_property
     def _sums(self) -> dict[str, np.ndarray]:
         """The least that a total of each numeric column can be, with each decimal mark."""
         rows = [row for row in self._valued if self.label(row) and self.is_typical(row)]
-        cells = pa.array([trimmed(row[j]) for row in rows for j in self.plain], pa.string())
+        cells = pa.array([trimmed(row[j]) for row in rows for j in self.unitless], pa.string())
         sums = {}
         for mark in numbers.MARKS if rows[2:] else ():
             table = numbers.read(cells, mark).reshape(len(rows), -1)
@@ -133,7 +130,7 @@ class Shape:
         return sums
 
 
-def _most(tests: Iterable[object]) -> bool:
+def majority(tests: Iterable[object]) -> bool:
     passed = list(map(bool, tests))
     return 2 * sum(passed) > len(passed)
 

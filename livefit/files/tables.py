@@ -14,6 +14,8 @@ from livefit.core.numerics.arrays import Ints
 from livefit.files.problems import LeftOut
 from livefit.files.shape import NumberedRow, Row
 
+Marks = dict[int, str]  # The decimal mark of each column that has held only bare numbers so far.
+
 BLOCK_BYTES = 2**24
 _BYTES_A_CELL = 64  # What Python spends on a string, beyond its text.
 
@@ -29,13 +31,11 @@ class Table(ABC):
     delimiter = ","
 
     @abstractmethod
-    def blocks(
-        self, wanted: list[int], plain: dict[int, str], left_out: LeftOut
-    ) -> Iterator[Block]:
+    def blocks(self, wanted: list[int], marks: Marks, left_out: LeftOut) -> Iterator[Block]:
         """Read the columns at the `wanted` positions.
 
-        `plain` gives the decimal mark of each column that has held only plain numbers so far, and
-        may change between blocks. Such a column may be returned as numbers, which saves a step.
+        A column in `marks` may be returned as numbers, which saves a step. `marks` may change
+        between blocks.
         """
 
 

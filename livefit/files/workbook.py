@@ -11,7 +11,7 @@ from livefit.files.cells import folded
 from livefit.files.problems import FileError, LeftOut
 from livefit.files.shape import ABOVE, Footer, Row
 from livefit.files.source import require_ratio
-from livefit.files.tables import Block, Table, as_text, blocks_of, picked
+from livefit.files.tables import Block, Marks, Table, as_text, blocks_of, picked
 
 _LARGEST = 2**30
 _RATIO, _FLOOR = 100, 2**23
@@ -43,18 +43,15 @@ class Workbook(Table):
         self._sheet, self._layout = next(iter((fitting or found).values()))
         self.names, self.sample, self._skip = self._layout.names, self._layout.sample, skip
 
-    def blocks(
-        self, wanted: list[int], plain: dict[int, str], left_out: LeftOut
-    ) -> Iterator[Block]:
+    def blocks(self, wanted: list[int], marks: Marks, left_out: LeftOut) -> Iterator[Block]:
         left_out.add(ABOVE, [self._skip + i + 1 for i in self._layout.above])
         # openpyxl fills in every cell up to a row's last, so far columns are cut off.
         width = max(wanted[-1] + 1, min(len(self.names), _USUAL_WIDTH))
         if width > max(_USUAL_WIDTH, 10 * len(self._layout.shape.filled)):
             raise FileError(f"column {width:,} has cells, and most before it are empty: move it")
         start = self._skip + self._layout.start
-        rows = enumerate(
-            (list(map(_text, row)) for row in _cells(self._sheet, start, width)), start + 1
-        )
+        texts = (list(map(_text, row)) for row in _cells(self._sheet, start, width))
+        rows = enumerate(texts, start + 1)
         footer = Footer(self._layout.shape, self.names, left_out)
         data = footer.removed_from(row for row in rows if any(map(str.strip, row[1])))
         yield from blocks_of(picked(data, wanted), wanted)
