@@ -56,7 +56,7 @@ class Client:
         return list(await self.counts(prefix))
 
     async def counts(self, prefix: str = "") -> dict[str, int]:
-        """The same names, each with its n."""
+        """The names of `streams`, each with its n."""
         return await self._listed(pb.ListStreamsRequest(prefix=prefix))
 
     async def fleets(self, prefix: str = "") -> list[str]:
@@ -95,9 +95,7 @@ class Client:
     async def __aenter__(self) -> Self:
         try:
             transport = self._connection.transport  # A wrong address should fail at once.
-            await transport.call_once(
-                pb.ListStreamsRequest(page_size=1, fleets=True), transport.timeout
-            )
+            await transport.call_once(pb.ListStreamsRequest(page_size=1, fleets=True))
         except BaseException:
             await self.close()
             raise
@@ -115,6 +113,5 @@ class Client:
 
 def _sendable(name: str) -> str:
     """Only the server knows whether this is a member, whose key has looser rules."""
-    return (
-        check_unicode(name, "name") if isinstance(name, str) and "/" in name else check_name(name)
-    )
+    may_be_member = isinstance(name, str) and "/" in name
+    return check_unicode(name, "name") if may_be_member else check_name(name)

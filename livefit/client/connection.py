@@ -17,6 +17,7 @@ from livefit.client.writer import RowWriter
 from livefit.core.model import Model
 from livefit.errors import DeliveryError, ServerError
 
+_Failures = dict[str | None, DeliveryError]  # By stream, with None for all.
 _OPEN: "dict[Sender, weakref.ref[Connection]]" = {}
 _INHERITED: list[Sender] = []  # In a forked child, freeing these would close the parent's channels.
 
@@ -92,9 +93,7 @@ class Connection:
     def _start(self) -> None:
         self._sender = sender = Sender(self.transport)
         self.outbox = sender.outbox
-        self._missed = weakref.WeakKeyDictionary[
-            threading.Thread, dict[str | None, DeliveryError]
-        ]()
+        self._missed = weakref.WeakKeyDictionary[threading.Thread, _Failures]()
         _OPEN[sender] = weakref.ref(self, partial(_close_dropped, sender, os.getpid()))
         for writer in self._writers.values():
             writer.attach(self.outbox, sender.buffering)

@@ -129,9 +129,7 @@ class Outbox:
     def queued(self, stream: str | None) -> int:
         """Count the rows of this stream, or of all, that are still to be acknowledged."""
         with self._changed:
-            return sum(
-                each.queued for each in self._sequences.values() if stream in (None, each.stream)
-            )
+            return sum(s.queued for s in self._sequences.values() if stream in (None, s.stream))
 
     def room(self) -> Future[None]:
         return self._future_of(lambda: not self.full)

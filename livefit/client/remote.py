@@ -143,8 +143,7 @@ class Remote:
             with contextlib.suppress(ServerError):
                 await self._connection.flush("")
                 request = pb.GetModelRequest(stream=self.name)
-                transport = self._connection.transport
-                self._follow(await transport.call_once(request, transport.timeout))
+                self._follow(await self._connection.transport.call_once(request))
             write(*arguments)
 
     def _keyed(self, rows: Rows) -> Rows:
@@ -183,8 +182,7 @@ class Stream(Remote):
 
     async def fit(self, inference: Inference = "classical") -> "Fit":
         """The fit, with everything that this client added before."""
-        request = pb.GetEstimateRequest(stream=self.name, inference=inference_to(inference))
-        return _fit_from(await self._call(request), inference, self._checks)
+        return _fit_from(await self._call(self._request(inference)), inference, self._checks)
 
     async def trace(
         self,
@@ -222,10 +220,11 @@ class Stream(Remote):
 
         return draw_fit(*await self._with_sample(inference), ax, level)
 
+    def _request(self, inference: str, **more: Any) -> pb.GetEstimateRequest:
+        return pb.GetEstimateRequest(stream=self.name, inference=inference_to(inference), **more)
+
     async def _with_sample(self, inference: str) -> tuple["Fit", Floats]:
-        request = pb.GetEstimateRequest(
-            stream=self.name, inference=inference_to(inference), sample=True
-        )
+        request = self._request(inference, sample=True)
         return _fit_and_sample_from(await self._call(request), inference)
 
     def _checks(self) -> "Diagnostics | None":
@@ -247,9 +246,7 @@ class Stream(Remote):
     async def _watch(self, interval: float, inference: str) -> AsyncIterator["Fit"]:
         await self._connection.flush(self._writer.name)
         transport, outbox = self._connection.transport, self._connection.outbox
-        request = pb.GetEstimateRequest(
-            stream=self.name, wait=_POLL_SECONDS, inference=inference_to(inference)
-        )
+        request = self._request(inference, wait=_POLL_SECONDS)
         # Each fit is fetched when it is asked for, so a slow watcher never sees a stale one.
         while not outbox.closed:
             try:
@@ -297,7 +294,7 @@ class RemoteFleet(Remote):
         return [stream.name.partition("/")[2] for page in pages for stream in page.streams]
 
     async def member(self, key: str | int) -> Stream:
-        """Raises StreamNotFoundError, a KeyError, if there is none."""
+        """The member's stream. Raises StreamNotFoundError, a KeyError, if there is none."""
         name = f"{self.name}/{parse_key(key)}"
         await self._call(pb.GetModelRequest(stream=name))
         return Stream(self._connection, name, self._writer, parse_key(key))
@@ -315,9 +312,8 @@ class RemoteFleet(Remote):
 
     async def remove(self, key: str | int) -> None:
         """As `Fleet.remove`."""
-        await self._call(
-            pb.DeleteStreamRequest(stream=f"{self.name}/{parse_key(key)}", key=new_key())
-        )
+        name = f"{self.name}/{parse_key(key)}"
+        await self._call(pb.DeleteStreamRequest(stream=name, key=new_key()))
 
 
 def _fit_from(

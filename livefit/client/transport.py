@@ -73,9 +73,8 @@ class Transport(ABC):
         if not self.timeout:
             raise ValueError("timeout must be more than 0 seconds")
         token = security.get("token")
-        if token and not (
-            isinstance(token, str) and token.isascii() and token.strip().isprintable()
-        ):
+        printable = isinstance(token, str) and token.isascii() and token.strip().isprintable()
+        if token and not printable:
             raise ValueError("token must be printable ASCII text")
         self.metadata = (("authorization", f"Bearer {token.strip()}"),) if token else None
         self._credentials = _credentials(host, security)
@@ -107,12 +106,12 @@ class Transport(ABC):
                     raise
             await self.sleep(_RETRY_SECONDS)
 
-    async def call_once(self, request: Any, timeout: float) -> Any:
+    async def call_once(self, request: Any, timeout: float | None = None) -> Any:
         kind = type(request)
         if isinstance(request, list):
             kind, request = type(request[0]), iter(request)
         with self._translating():
-            return await self._invoke(self._methods[kind], request, timeout)
+            return await self._invoke(self._methods[kind], request, timeout or self.timeout)
 
     def call_now(self, request: Any, timeout: float | None = None) -> Any:
         """Make one attempt and block on it, for a caller that cannot await."""

@@ -83,9 +83,8 @@ class Engine:
         may create something says with `fleet` which kind it means.
         """
         if scope > grant.scope:
-            raise AccessError(
-                f"this needs a token of scope {SCOPES[scope]}, not {SCOPES[grant.scope]}"
-            )
+            needed, held = SCOPES[scope], SCOPES[grant.scope]
+            raise AccessError(f"this needs a token of scope {needed}, not {held}")
         target = self._catalogue.resolve(name or "")
         if name is not None and grant.prefix:
             whole_fleet = target.is_fleet if fleet is None else fleet

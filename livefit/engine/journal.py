@@ -217,7 +217,7 @@ class Journal:
             fields = {
                 "fleet": manifest.fleet,
                 "needs": warmup.KernelSet.of(state.model.options, manifest.fleet),
-                "brief": figures,
+                "brief": figures,  # Format 1 fixes this name and "needs".
                 "size": size,
                 "parts": parts,
                 "length": len(data),

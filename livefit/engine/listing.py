@@ -134,10 +134,9 @@ class Listing:
         for model, members in alike.items():
             names, estimates, seen = zip(*members, strict=True)
             alarms = np.array([e.alarms for e in estimates]) if model.options.alarm_level else None
-            stacked = Estimate(
-                np.array([e.values for e in estimates]), model.offsets, alarms=alarms
-            )
-            groups.append(Group(list(names), Figures(model, stacked), np.array(seen)))
+            values = np.array([e.values for e in estimates])
+            fits = Figures(model, Estimate(values, model.offsets, alarms=alarms))
+            groups.append(Group(list(names), fits, np.array(seen)))
         return groups
 
     def _overlaps(self, prefix: str) -> bool:

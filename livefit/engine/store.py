@@ -61,10 +61,9 @@ class Store:
         self.path = folder / FILE
         with contextlib.ExitStack() as opened, _translating_errors(self.path):
             folder.mkdir(0o700, parents=True, exist_ok=True)
+            lock = opened.enter_context((folder / "lock").open("a"))
             try:
-                fcntl.flock(
-                    opened.enter_context((folder / "lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB
-                )
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise StorageError(f"another livefit server is using {folder}") from None
             if not (self.path.exists() or self.path.with_name(f"{FILE}-wal").exists()):
@@ -93,9 +92,8 @@ class Store:
             # Statements are few and long, as this thread waits for the GIL after each.
             for start in range(0, len(drops), _AT_ONCE):
                 some = drops[start : start + _AT_ONCE]
-                writer.execute(
-                    f"DELETE FROM records WHERE id IN ({','.join('?' * len(some))})", some
-                )
+                places = ",".join("?" * len(some))
+                writer.execute(f"DELETE FROM records WHERE id IN ({places})", some)
             for start in range(0, len(puts), _AT_ONCE):
                 rows = [(*r[:3], r.checksum(), r.data) for r in puts[start : start + _AT_ONCE]]
                 places = ",".join(["(?,?,?,?,?)"] * len(rows))
@@ -173,9 +171,8 @@ def _creating(path: Path) -> Iterator[sqlite3.Connection]:
 def _open_to_read(path: Path) -> sqlite3.Connection:
     if not (path.exists() and path.stat().st_size):  # SQLite would throw away its log.
         raise sqlite3.DatabaseError("it is empty or missing")
-    connection = sqlite3.connect(
-        f"{path.absolute().as_uri()}?mode=ro", uri=True, check_same_thread=False
-    )
+    uri = f"{path.absolute().as_uri()}?mode=ro"
+    connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
     with contextlib.ExitStack() as opened:
         opened.callback(connection.close)
         if _pragma(connection, "application_id") != _APPLICATION:

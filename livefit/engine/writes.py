@@ -91,9 +91,8 @@ class Write(NamedTuple):
         elif options.memory or state.is_fleet:
             steps *= 16
         if self.rows.keys:
-            steps += len(self.rows.keys.names) * (
-                2**14 if options.window or options.has_parts else 2**6
-            )
+            steps_a_member = 2**14 if options.window or options.has_parts else 2**6
+            steps += len(self.rows.keys.names) * steps_a_member
         return steps <= _QUICK_STEPS
 
 

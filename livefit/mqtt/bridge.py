@@ -18,16 +18,12 @@ _GATHER_SECONDS, _MOST_GATHER_SECONDS = 0.03, 0.2
 
 class Bridge:
     def __init__(
-        self,
-        subscriber: Subscriber,
-        writer: Writer,
-        fields: Fields,
-        counts: Counts,
-        spread_backlog: bool,
+        self, subscriber: Subscriber, writer: Writer, fields: Fields, counts: Counts, spread: bool
     ) -> None:
+        """With `spread`, held readings that have no time get an estimated one."""
         self._subscriber, self._writer = subscriber, writer
         self._fields, self._counts = fields, counts
-        self._dater = Dater(fields, writer, counts, spread_backlog)
+        self._dater = Dater(fields, writer, counts, spread)
         self._copies = Copies()
         self._new_ids = itertools.count(secrets.randbits(63))
         self._by_number: dict[int, tuple[int, int]] = {}  # A digest and an id for each MQTT number.

@@ -23,8 +23,9 @@ from paho.mqtt.subscribeoptions import SubscribeOptions
 # MQTT 5 lets the client say how many messages may be unacknowledged. This is nearly the most.
 MOST_IN_FLIGHT = 60_000
 # Reason codes of MQTT 5. paho gives those of 3.1.1 the same numbers.
-UNSPECIFIED, _UNSUPPORTED_VERSION = 0x80, 0x84
-PASSING_REFUSALS = {
+_UNSPECIFIED, _UNSUPPORTED_VERSION = 0x80, 0x84
+_PASSING = {
+    _UNSPECIFIED,
     0x83,  # An error of the broker's own.
     0x88,  # The broker is unavailable.
     0x89,  # The broker is busy.
@@ -116,6 +117,11 @@ class Connection:
         options = SubscribeOptions(1, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
         self._client.subscribe([(each, options) for each in filters], properties=properties)
 
+    def may_pass(self, refusal: Any) -> bool:
+        """Whether a subscription that was refused for this reason is worth another try."""
+        # MQTT 3.1.1 has one code for every refusal, and it most often means a lack of rights.
+        return refusal.value in _PASSING and (self.version == "5" or refusal.value != _UNSPECIFIED)
+
     def unsubscribe(self, filters: list[str]) -> None:
         self._client.unsubscribe(filters)
 
@@ -169,7 +175,7 @@ class Connection:
             offered = getattr(properties, "SubscriptionIdentifierAvailable", True)
             self.has_subscription_ids = self.version == "5" and bool(offered)
             self._listener.on_connect(flags.session_present)
-        elif reason.value in PASSING_REFUSALS or reason.value == UNSPECIFIED:
+        elif reason.value in _PASSING:
             _log.warning("the broker refused the connection for now: %s", reason)
         else:
             self._refusal = AccessError(f"the broker refused the connection: {reason}")

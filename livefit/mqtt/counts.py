@@ -42,10 +42,8 @@ class Counts:
         now = time.monotonic()
         if now < self._report_at:
             return False
-        failing = (
-            self._discarded_in_a_row >= _FAILING_MESSAGES
-            and now - self._discarding_since >= _FAILING_SECONDS
-        )
+        for_long = now - self._discarding_since >= _FAILING_SECONDS
+        failing = for_long and self._discarded_in_a_row >= _FAILING_MESSAGES
         if failing:
             _log.error("all of the last %d messages were discarded", self._discarded_in_a_row)
         if self._warned:

@@ -11,13 +11,7 @@ from typing import Any, NamedTuple
 
 from livefit.errors import AccessError
 from livefit.mqtt.backlog import Backlog
-from livefit.mqtt.connection import (
-    MOST_IN_FLIGHT,
-    PASSING_REFUSALS,
-    UNSPECIFIED,
-    Broker,
-    Connection,
-)
+from livefit.mqtt.connection import MOST_IN_FLIGHT, Broker, Connection
 from livefit.mqtt.session import FilterRecord
 from livefit.mqtt.topics import matcher
 
@@ -76,9 +70,7 @@ class Subscriber:
     def acknowledge(self, messages: list[Message]) -> bool:
         """Return whether the broker may have been waiting for this."""
         backlog, connection = self._backlog, self._connection_number
-        numbers = [
-            each.number for each in messages if each.number and each.connection == connection
-        ]
+        numbers = [m.number for m in messages if m.number and m.connection == connection]
         if not numbers:
             return False
         at_limit = backlog.at_limit()
@@ -100,10 +92,8 @@ class Subscriber:
 
     def on_subscribe(self, reasons: list[Any]) -> None:
         self._backlog.on_subscribe()
-        # MQTT 3.1.1 has one code for every refusal, and it most often means a lack of rights.
-        passing = PASSING_REFUSALS | ({UNSPECIFIED} if self._connection.version == "5" else set())
         for topic, reason in zip(self._topics, reasons, strict=False):
-            if reason.value in passing:
+            if self._connection.may_pass(reason):
                 _log.warning("the broker refused %r for now: %s", topic, reason)
                 self._subscribe_again_at = time.monotonic() + _RETRY_SECONDS
             elif reason.is_failure:
@@ -125,19 +115,9 @@ class Subscriber:
             ids = getattr(raw.properties, "SubscriptionIdentifier", ())
             by_this_run = self._subscription_id in ids
         if raw.qos or len(self._inbox) < _MOST_WAITING:
-            self._inbox.append(
-                Message(
-                    raw._topic,
-                    raw.payload,
-                    raw.mid,
-                    raw.dup,
-                    raw.retain,
-                    time.time(),
-                    self._connection_number,
-                    held,
-                    by_this_run,
-                )
-            )
+            sent = raw._topic, raw.payload, raw.mid, raw.dup, raw.retain
+            message = Message(*sent, time.time(), self._connection_number, held, by_this_run)
+            self._inbox.append(message)
         else:
             self.overflowed += 1
         if not self._wake.is_set():
@@ -160,13 +140,9 @@ class Subscriber:
 
     def _log_subscription(self) -> None:
         granted, self._granted = self._granted, []
-        _log.info(
-            "subscribed to %s in %s session, as %r over MQTT %s",
-            ", ".join(self._topics),
-            "an earlier" if self._resumed else "a new",
-            self._client_id,
-            self._connection.version,
-        )
+        topics, session = ", ".join(self._topics), "an earlier" if self._resumed else "a new"
+        text = "subscribed to %s in %s session, as %r over MQTT %s"
+        _log.info(text, topics, session, self._client_id, self._connection.version)
         for topic, qos in zip(self._topics, granted, strict=False):
             if not qos:
                 _log.warning(

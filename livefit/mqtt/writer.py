@@ -54,9 +54,8 @@ class Writer:
         """Raises at once if the token cannot write, or the fleet cannot take these readings."""
         self._client, self._target, self._counts = client, target, counts
         self._has_x = bool(fields.x)
-        self._labels = Labels(
-            tuple(fields.x) or ("time",), _FIELD_MARK + fields.y, None if fields.x else 0
-        )
+        x_names, time_column = (tuple(fields.x), None) if fields.x else (("time",), 0)
+        self._labels = Labels(x_names, _FIELD_MARK + fields.y, time_column)
         self._models: dict[str, Model] = {}  # It holds the streams that were found to be right.
         client._exchange([])
         if target.fleet:

@@ -80,26 +80,18 @@ def diagnostics_message(answer: Answer, with_points: bool) -> pb.Diagnostics:
 
 
 def predictions(fit: Fit, request: pb.PredictRequest) -> pb.PredictResponse:
-    x = as_table(np.asarray(request.x, np.float64), len(fit.x_names))
-    many = fit.predict(
-        _at_most(x, "x"),
-        choice_from(request.interval, "interval", INTERVALS, "confidence"),
-        level_of(request),
-        optional(request, "weight", 1),
-        request.original_scale,
-    )
+    x = _at_most(as_table(np.asarray(request.x, np.float64), len(fit.x_names)), "x")
+    interval = choice_from(request.interval, "interval", INTERVALS, "confidence")
+    weight = optional(request, "weight", 1)
+    many = fit.predict(x, interval, level_of(request), weight, request.original_scale)
     return pb.PredictResponse(predictions=_records(many._fields, (c.tolist() for c in many)))
 
 
 def solutions(fit: Fit, request: pb.SolveRequest) -> pb.SolveResponse:
     given = {c.name: c.values[0] if len(c.values) == 1 else c.values[:] for c in request.given}
-    many = fit.solve(
-        _at_most(np.asarray(request.y, np.float64), "y"),
-        choice_from(request.interval, "interval", INTERVALS, "prediction"),
-        level_of(request),
-        given or None,
-        optional(request, "weight", 1),
-    )
+    y = _at_most(np.asarray(request.y, np.float64), "y")
+    interval = choice_from(request.interval, "interval", INTERVALS, "prediction")
+    many = fit.solve(y, interval, level_of(request), given or None, optional(request, "weight", 1))
     codes = [SOLUTIONS.index(status) + 1 for status in many.status]
     roots = [row[~np.isnan(row)] for row in many.roots]
     columns = (*(end.tolist() for end in many[:3]), codes, many.extrapolated.tolist(), roots)
@@ -115,12 +107,7 @@ def _at_most(rows: Floats, argument: str) -> Floats:
 def forecast_message(found: Inspection, goal: Goal) -> pb.TimeToResponse:
     forecast = found.fit_with_checks()[0].time_to(**goal._asdict())
     one = forecast._outlook
-    figures = {
-        "status": one.status + 1,
-        "reaches_at": one.value,
-        "reaches_lower": one.lower,
-        "reaches_upper": one.upper,
-        "direction": one.direction,
-        **{name: getattr(forecast, name) for name in _OF_A_FORECAST},
-    }
+    figures = {name: getattr(forecast, name) for name in _OF_A_FORECAST}
+    figures |= {"reaches_at": one.value, "reaches_lower": one.lower, "reaches_upper": one.upper}
+    figures |= {"status": one.status + 1, "direction": one.direction}
     return pb.TimeToResponse(text=str(forecast), **_existing(figures, figures.values()))

@@ -81,9 +81,8 @@ def _export_response(summary: bytes) -> bytes:
 
 def require_free(host: str, port: int) -> None:
     """gRPC gives no reason when it cannot bind, and is content with one address of several."""
-    found = socket.getaddrinfo(
-        host.strip("[]"), port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
-    )
+    host = host.strip("[]")
+    found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
     failures = []
     for family, _, _, _, address in found:
         try:
@@ -102,9 +101,8 @@ async def serving(service: Service, host: str, port: int, tls: Tls | None) -> As
     most = ("grpc.max_receive_message_length", 4 * service.engine.limits.max_message * MIB)
     server = grpc.aio.server(options=[*_OPTIONS, most])
     handlers = {method.name: _handler(service, method) for method in SERVICE.methods}
-    server.add_generic_rpc_handlers(
-        [grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)]
-    )
+    dispatcher = grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
+    server.add_generic_rpc_handlers([dispatcher])
     checker = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
     await checker.set(SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)

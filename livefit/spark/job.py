@@ -106,15 +106,13 @@ class Job(NamedTuple):
             keys = columns.get("key")
             if keys is not None and keys.null_count:
                 keys = keys.cast(pa.string()).fill_null(self.null_key)
-            yield rows._replace(
-                labels=self.labels, keys=None if keys is None else parse_keys(keys, len(batch))
-            )
+            keys = None if keys is None else parse_keys(keys, len(batch))
+            yield rows._replace(labels=self.labels, keys=keys)
 
     def _split(self, fleet: FleetState) -> Iterator[pa.RecordBatch]:
         shares = defaultdict(list)
         for key in fleet.members:
             shares[zlib.crc32(key.encode()) % self.buckets].append(key)
         for bucket, keys in shares.items():
-            yield pa.record_batch(
-                {"bucket": pa.array([bucket], pa.int32()), "summary": [codec.encode(fleet, keys)]}
-            )
+            summary = codec.encode(fleet, keys)
+            yield pa.record_batch({"bucket": pa.array([bucket], pa.int32()), "summary": [summary]})

@@ -65,11 +65,8 @@ class Columns(NamedTuple):
             if isinstance(kind, types.TimestampType):  # Local time repeats an hour each autumn.
                 encoded.append(functions.unix_micros(column(df, name)))
             else:
-                encoded.append(
-                    column(df, name).cast(
-                        "long" if isinstance(kind, types.IntegralType) else "string"
-                    )
-                )
+                encoding = "long" if isinstance(kind, types.IntegralType) else "string"
+                encoded.append(column(df, name).cast(encoding))
         if len(encoded) == 1:
             return encoded[0]
         return functions.to_json(functions.array(*(each.cast("string") for each in encoded)))
@@ -81,9 +78,8 @@ class Columns(NamedTuple):
             kind = type_of(df, name)
             if isinstance(kind, types.TimestampType):
                 text = functions.timestamp_micros(text.cast("long"))
-            typed.append(
-                text.cast(kind).alias(name if name in df.columns else name.rpartition(".")[2])
-            )
+            alias = name if name in df.columns else name.rpartition(".")[2]
+            typed.append(text.cast(kind).alias(alias))
         return typed
 
 

@@ -37,10 +37,10 @@ class Query:
 
 
 class MergedBatches:
-    """The latest batches that were merged into a stream, noted in the query's checkpoint.
+    """The latest batches that were merged into a stream, recorded in the query's checkpoint.
 
-    They tell a batch that the sink was never given from one that the server has lost. Each note is
-    an empty file named "<server>-<batch>", so that a crash cannot leave half of one.
+    They tell a batch that the sink was never given from one that the server has lost. Each marker
+    is an empty file named "<server>-<batch>", so that a crash cannot leave half of one.
     """
 
     def __init__(self, files: Any, folder: Any, server: str) -> None:
@@ -48,17 +48,17 @@ class MergedBatches:
         self.location: str = folder.toString()
         listed = files.listStatus(folder) if files.exists(folder) else []
         names = (each.getPath().getName().partition("-") for each in listed)
-        self._notes = [(owner, int(batch)) for owner, _, batch in names if batch.isdecimal()]
+        self._markers = [(owner, int(batch)) for owner, _, batch in names if batch.isdecimal()]
 
     def last_before(self, batch: int, any_server: bool) -> int | None:
-        """With `any_server`, the notes of other addresses serve if this one has none."""
-        earlier = [(owner, number) for owner, number in self._notes if number < batch]
+        """With `any_server`, the markers of other addresses serve if this one has none."""
+        earlier = [(owner, number) for owner, number in self._markers if number < batch]
         own = [number for owner, number in earlier if owner == self._server]
         return max(own or [number for _, number in earlier if any_server], default=None)
 
     def add(self, batch: int) -> None:
-        """The note before this one stays, since Spark may yet replay this batch."""
-        if (self._server, batch) not in self._notes:
+        """The marker before this one stays, since Spark may yet replay this batch."""
+        if (self._server, batch) not in self._markers:
             self._files.create(self._path(batch)).close()
         self._remove(keep=self.last_before(batch, False), below=batch)
 
@@ -66,10 +66,10 @@ class MergedBatches:
         self._remove(keep=None, below=2**63)
 
     def _remove(self, keep: int | None, below: int) -> None:
-        for owner, number in list(self._notes):
+        for owner, number in list(self._markers):
             if owner == self._server and number != keep and number < below:
                 self._files.delete(self._path(number), False)
-                self._notes.remove((owner, number))
+                self._markers.remove((owner, number))
 
     def _path(self, batch: int) -> Any:
         return self._folder.suffix(f"/{self._server}-{batch}")

@@ -80,9 +80,8 @@ async def serving(
     )
     await runner.setup()
     try:
-        await web.TCPSite(
-            runner, host.strip("[]"), port, ssl_context=tls.context() if tls else None, backlog=1024
-        ).start()
+        context = tls.context() if tls else None
+        await web.TCPSite(runner, host.strip("[]"), port, ssl_context=context, backlog=1024).start()
         yield runner.addresses[0][1]
     finally:
         service.engine.end_watches()

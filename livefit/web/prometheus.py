@@ -67,12 +67,10 @@ class _Streams:
         self._groups = groups
 
     def collect(self) -> Iterator[Metric]:
-        families = {
-            name: (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
-                f"livefit_stream_{name}", help_text, labels=["stream"]
-            )
-            for name, help_text in _HELP.items()
-        }
+        families = {}
+        for name, help_text in _HELP.items():
+            kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            families[name] = kind(f"livefit_stream_{name}", help_text, labels=["stream"])
         for selection, (names, fits, seen) in self._groups:
             for figure, column in _figures(fits, seen, selection).items():
                 for name, value in zip(names, column.tolist(), strict=True):
@@ -103,10 +101,8 @@ def _time_left(fits: Figures, selection: Selection, fitted: Any) -> Any:
     if outlook.can_take(model, goal.y):
         left = np.nan_to_num(outlook.outlook(model, e, goal).value - now, nan=math.inf)
     else:  # Such as 0 for a logarithm: the line stays on its side for ever.
-        left = np.where(
-            fitted >= goal.y if goal.direction == "up" else fitted <= goal.y, 0, math.inf
-        )
+        reached = fitted >= goal.y if goal.direction == "up" else fitted <= goal.y
+        left = np.where(reached, 0, math.inf)
     # A plain x counts as a time if it looks like today's seconds since 1970.
-    return np.where(
-        (model.labels.time_column is not None) | ((now > 1e9) & (now < 4e9)), left, math.nan
-    )
+    is_time = (model.labels.time_column is not None) | ((now > 1e9) & (now < 4e9))
+    return np.where(is_time, left, math.nan)

@@ -27,7 +27,7 @@ def view(found: Inspection, query: Any) -> dict[str, Any]:
         "n": fit.n,
         "status": fit.status,
         "coefficients": report.coefficients(fit, level),
-        "notes": report.remarks_on(fit),
+        "remarks": report.remarks_on(fit),
         "alarms": fit.alarms,
         "alarm_run": fit.alarm_run,
         "restarts": fit.restarts,
@@ -49,12 +49,9 @@ def _answer(text: str | None, answer: Callable[[str], str]) -> str:
 
 def _prediction(fit: Fit, text: str, level: float) -> str:
     x = [values.from_text(each) for each in text.split(",")]
-    found = {
-        kind: sentences.predict_one(fit, x, kind, level) for kind in ("confidence", "prediction")
-    }
-    return "\n".join(
-        sentences.prediction(fit, x, each, kind, level) for kind, each in found.items()
-    )
+    kinds = "confidence", "prediction"
+    found = ((sentences.predict_one(fit, x, kind, level), kind) for kind in kinds)
+    return "\n".join(sentences.prediction(fit, x, each, kind, level) for each, kind in found)
 
 
 def _forecast(fit: Fit, text: str, level: float, query: Any) -> str:

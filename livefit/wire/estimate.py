@@ -58,9 +58,9 @@ def estimate_from(
         values = _rearranged(values, response.layout, _layout(model.p, model.k))
     if len(values) != model.offsets[-1]:
         raise ServerError(_MISMATCH)
-    watch = None
+    alarms = None
     if model.options.alarm_level:
         if len(response.alarms) <= HEARD_AT:
             raise ServerError(_MISMATCH)
-        watch = np.array([*response.alarms, *[math.nan] * PENDING][:PENDING])
-    return model, Estimate(values, model.offsets, inference, response.blocks, watch), skipped
+        alarms = np.array([*response.alarms, *[math.nan] * PENDING][:PENDING])
+    return model, Estimate(values, model.offsets, inference, response.blocks, alarms), skipped

@@ -102,14 +102,10 @@ def goal_to(goal: Goal) -> pb.Goal:
 
 
 def goal_from(message: pb.Goal) -> Goal:
-    given = dict(message.given)
-    return Goal.of(
-        message.y,
-        choice_from(message.direction, "direction", DIRECTIONS, None),
-        level_of(message),
-        choice_from(message.interval, "interval", INTERVALS, INTERVALS[0]),
-        given[""] if list(given) == [""] else given or None,
-    )
+    direction = choice_from(message.direction, "direction", DIRECTIONS, None)
+    interval = choice_from(message.interval, "interval", INTERVALS, INTERVALS[0])
+    given = message.given[""] if list(message.given) == [""] else dict(message.given) or None
+    return Goal.of(message.y, direction, level_of(message), interval, given)
 
 
 def labels_to(labels: Labels) -> pb.Labels:

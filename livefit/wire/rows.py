@@ -124,10 +124,8 @@ def as_table(flat: Floats, predictors: int) -> Floats:
 
 
 def rows_from(message: pb.Rows, received: float = 0.0) -> Rows:
-    x, y, weight, at = (
-        np.asarray(column, np.float64)
-        for column in (message.x, message.y, message.weight, message.at)
-    )
+    columns = message.x, message.y, message.weight, message.at
+    x, y, weight, at = (np.asarray(column, np.float64) for column in columns)
     labels = labels_from(message.labels)
     if message.stamp and labels.time_column is None:
         at = at if len(at) else np.full(len(y), received)

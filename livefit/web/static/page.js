@@ -101,7 +101,7 @@ function showStream(view) {
   draw($("fit"), view.chart ?? { points: [[], []], line: [[], []], x_name: "", y_name: "" });
   const [head, ...body] = view.coefficients;
   update($("coefficients"), [row("th", head), ...body.map((cells) => row("td", cells))]);
-  $("notes").textContent = view.notes.join("\n");
+  $("notes").textContent = view.remarks.join("\n");
   tell("prediction", view.prediction);
   tell("forecast", view.forecast);
   showChecks(view.checks, view.n);
