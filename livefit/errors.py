@@ -23,6 +23,10 @@ class OptionsConflictError(ValueError):
     """The name is taken by something of another kind, or with other options."""
 
 
+class PredictorsConflictError(ValueError):
+    """Rows have other predictors than those that came before."""
+
+
 class AccessError(ServerError, PermissionError):
     """The token does not allow this."""
 

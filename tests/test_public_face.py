@@ -59,7 +59,7 @@ def test_the_version():
 def test_importing_changes_nothing_global():
     done = python("""
 import csv, importlib, logging, pkgutil, sys, warnings
-import aiohttp, grpc, matplotlib.pyplot, numba, openpyxl, prometheus_client.metrics, pyarrow
+import aiohttp.web, grpc, matplotlib.pyplot, numba, openpyxl, prometheus_client.metrics, pyarrow
 import scipy.special
 def settings():
     created = prometheus_client.metrics._use_created

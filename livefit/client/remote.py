@@ -20,7 +20,7 @@ from livefit.core.inputs.rows import Rows, parse_keyed_rows, parse_one_row, pars
 from livefit.core.numerics.arrays import Floats
 from livefit.core.statistics.results import Columns
 from livefit.core.statistics.trace import TraceColumn, trace_without_learning
-from livefit.errors import ServerError, UnreachableError
+from livefit.errors import PredictorsConflictError, ServerError, UnreachableError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.calls import DEFAULT_WATCH_INTERVAL, check_seconds, new_key
 from livefit.wire.estimate import estimate_from
@@ -138,7 +138,7 @@ class Remote:
             await self._connection.make_room(self._writer.name, left)
         try:
             write(*arguments)
-        except ValueError:
+        except PredictorsConflictError:
             # Another writer may have changed the predictors since this client last heard.
             with contextlib.suppress(ServerError):
                 await self._connection.flush("")

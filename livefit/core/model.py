@@ -14,6 +14,7 @@ from livefit.core.numerics.arrays import LARGEST, Floats
 from livefit.core.numerics.screening import KEPT_COLUMNS, Batch
 from livefit.core.options import MAX_PREDICTORS, Options, check_labels, most_window_rows
 from livefit.core.terms import Terms, terms_of
+from livefit.errors import PredictorsConflictError
 
 _FREE_IN_A_MERGE = ("x_names", "y_name", "alarm_level", "restart_after", "sample", "robust")
 _ABSENT = np.empty(0)
@@ -56,7 +57,7 @@ class Model:
         if p == self.predictors and labels in (self.labels, UNLABELLED):
             return self, None
         if self.predictors and p != self.predictors:
-            raise ValueError(f"x must have {_count(self.predictors)} in a row, got {p}")
+            raise PredictorsConflictError(f"x must have {_count(self.p)} in a row, got {p}")
         if not 1 <= p <= MAX_PREDICTORS:
             raise ValueError(f"x must have 1 to {MAX_PREDICTORS} predictors in a row, got {p}")
         names, y_name, time_column = labels
@@ -85,7 +86,7 @@ class Model:
         # Names from the options may be mere labels, unless one of them turns up elsewhere.
         if learned or any(name in given and given[j] != name for j, name in enumerate(names)):
             known = learned or given
-            raise ValueError(
+            raise PredictorsConflictError(
                 f"x must have the columns {reprlib.repr(known)}, got {reprlib.repr(names)}"
             )
         return None

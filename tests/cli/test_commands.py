@@ -273,7 +273,8 @@ def test_an_unreachable_server(server):
 def test_help_show_and_push_never_load_numba(command, name):
     for arguments in (["--help"], ["push", name, TREES, "-x1", "-y3"], ["show", name]):
         done = command(*arguments, PYTHONPROFILEIMPORTTIME="1")
-        assert (done.returncode, "numpy" in done.stderr, "numba" in done.stderr) == (0, True, False)
+        imported = set(done.stderr.split())
+        assert (done.returncode, "numpy" in imported, "numba" in imported) == (0, True, False)
 
 
 def test_a_long_read_shows_progress_on_a_terminal(tmp_path):

@@ -43,7 +43,9 @@ class ObjectFleet(FleetState):
         shares = self._split(rows) if len(rows.y) <= _MOST_AS_STEPS else None
         if shares is None or not shares.keys() <= self._states.keys():
             return None
-        return [step for key in shares for step in self._member(key).memory.steps(shares[key])]
+        memories = {key: self._member(key).memory for key in shares}
+        steps = [step for key in shares for step in memories[key].steps(shares[key])]
+        return steps + [memory.tidy for memory in memories.values()]
 
     def learn(self, model: Model, rows: Rows) -> int:
         self.adopt(model)

@@ -107,7 +107,10 @@ class State:
     def steps(self, rows: Rows) -> list[Step] | None:
         """`learn` as steps, for rows that leave the model as it is. None if they are too many."""
         n, memory = len(rows.y), self.memory
-        return memory.steps(rows) if n == 1 or n <= memory.most_at_once else None
+        if n > 1 and n > memory.most_at_once:
+            return None
+        steps = memory.steps(rows)
+        return [*steps, memory.tidy] if self.model.options.by_time else steps
 
     def learn(self, model: Model, rows: Rows, trace: Trace = NO_TRACE) -> int:
         """Take what `self.model.conform` returned. Returns how many of the rows were skipped."""

@@ -73,6 +73,10 @@ class Window(Memory):
         arguments = self._arrays, self.own, model.terms.design, rules, model.batch(rows), trace
         return [partial(window_tracer(model.k == 1), *arguments)]
 
+    def tidy(self) -> int:
+        self._make_room(0)
+        return 0
+
     def learn(self, rows: Rows, trace: Trace = NO_TRACE) -> int:
         start = skips = 0
         while start < len(rows.y) or not start:
@@ -82,7 +86,7 @@ class Window(Memory):
             if lacking != 0 or not self._slide(some, part):
                 skips += run(self.steps(some, part))
             start = stop
-        self._make_room(0)
+        self.tidy()
         return skips
 
     def merge(self, other: Memory) -> None:

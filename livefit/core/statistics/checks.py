@@ -18,6 +18,8 @@ _USUAL_POWERS = {"reciprocal": -1, "log": 0, "cbrt": 1 / 3, "sqrt": 0.5, None: 1
 
 
 class Check(NamedTuple):
+    """A test's statistic and p-value. Both are NaN if the sample cannot tell."""
+
     stat: float = math.nan
     p: float = math.nan
 
