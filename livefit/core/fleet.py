@@ -83,7 +83,8 @@ class Fleet:
     __delitem__ = remove
 
     def __getitem__(self, key: str | int) -> "Member":
-        self._stream.read(parse_key(key), id)  # It raises KeyError if there is no such member.
+        if key not in self:
+            self._stream.read(parse_key(key), id)  # It raises the KeyError.
         return Member(self, parse_key(key))
 
     def __contains__(self, key: str | int) -> bool:

@@ -106,11 +106,10 @@ def require_same_index(**columns: Any) -> None:
 
 def parse_table(x: Any) -> tuple[Floats, Labels]:
     """Many rows of predictors, as (n, p)."""
-    if (
-        isinstance(x, list | tuple)
-        and x
-        and (isinstance(x[0], Mapping) or hasattr(x[0], "_fields"))
-    ):
+    if _is_ready(x):
+        return x[:, None], UNLABELLED
+    first = x[0] if isinstance(x, list | tuple) and x else None
+    if isinstance(first, Mapping) or hasattr(first, "_fields"):
         x = _as_columns([row._asdict() if hasattr(row, "_fields") else row for row in x])
     names = values.column_names(x)
     if names is None:
@@ -129,6 +128,11 @@ def parse_table(x: Any) -> tuple[Floats, Labels]:
     time_column = next((j for j, time in enumerate(times) if time is not None), None)
     table = columns[0][:, None] if len(columns) == 1 else np.array(columns).T
     return table, Labels(_names(names, ColumnNames), None, time_column)
+
+
+def _is_ready(column: Any) -> bool:
+    """The general path would take longer over such a column than learning a few rows does."""
+    return column.__class__ is np.ndarray and column.ndim == 1 and column.dtype == np.float64
 
 
 def _as_columns(records: list[Any]) -> dict[Any, list[Any]]:
@@ -160,6 +164,8 @@ def parse_point(x: Any) -> tuple[list[float], Labels]:
 
 
 def parse_column(column: Any, argument: str, n: int, may_be_scalar: bool = True) -> Floats:
+    if _is_ready(column) and len(column) == n:
+        return np.asarray(column)
     if may_be_scalar and not values.is_collection(column):
         return np.broadcast_to(values.number(column, argument), n)
     if values.column_names(column) is None:
