@@ -68,9 +68,8 @@ class Fit(Figures):
         observation of this `weight`, and the "band" the true mean at every x at once.
         `original_scale` undoes `y_transform`; `stderr` has no meaning there and is NaN.
         """
-        return predict.predict(
-            self._model, self._estimate, x, interval, level, weight, original_scale
-        )
+        model, estimate = self._model, self._estimate
+        return predict.predict(model, estimate, x, interval, level, weight, original_scale)
 
     def solve(
         self,
@@ -145,9 +144,8 @@ class Fit(Figures):
         if self._model.options.half_life or self.inference != "classical":
             # Such ratios have no F distribution there. A lone term has the test of the whole fit.
             f, p = (np.full(len(f), v if len(f) == 1 else math.nan) for v in (self.f, self.f_p))
-        columns = zip(
-            self._model.terms.names, e.explained.tolist(), f.tolist(), p.tolist(), strict=True
-        )
+        names = self._model.terms.names
+        columns = zip(names, e.explained.tolist(), f.tolist(), p.tolist(), strict=True)
         rows = [AnovaRow(term, 1, ss, ss, f, p) for term, ss, f, p in columns]
         nan, df_total = math.nan, max(float(e.effective_n) - self._has_intercept, 0)
         rows.append(AnovaRow("Residuals", self.df_resid, self.sse, self.mse, nan, nan))

@@ -338,7 +338,6 @@ _PARSERS = {field.name: field.metadata["parse"] for field in dataclasses.fields(
 def documents_options(target: Documented) -> Documented:
     """End a docstring with a line on each option, for `help`."""
     lines = (f"{field.name}: {field.metadata['help']}" for field in dataclasses.fields(Options))
-    target.__doc__ = "\n    ".join(
-        [f"{inspect.cleandoc(target.__doc__ or '')}\n\nOptions:", *lines]
-    )
+    opening = inspect.cleandoc(target.__doc__ or "")
+    target.__doc__ = "\n    ".join([f"{opening}\n\nOptions:", *lines])
     return target

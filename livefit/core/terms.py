@@ -36,9 +36,7 @@ class Terms:
         self.names = tuple(term.name for term in table[:RESPONSE])
         self.coefficient_names = ("(Intercept)", *self.names)[not options.intercept :]
         # A float32 column holds -9.99 as another number than the one that the caller wrote.
-        narrow = (
-            np.float32(value) for value in options.missing if 1e-37 < abs(value) < 3.4028236e38
-        )
+        narrow = (np.float32(v) for v in options.missing if 1e-37 < abs(v) < 3.4028236e38)
         sentinels = {*options.missing, *map(float, narrow)}
         rules = np.array([[*term[1:], *sentinels] for term in table], float)
         is_plain = table[1:] == [Term(table[RESPONSE].name, RESPONSE)] and not sentinels
@@ -66,9 +64,8 @@ class Terms:
         """The (k, n) terms of (n, p) raw predictors."""
         columns = np.empty((self.k, len(x)))
         for j, (_, source, left, right, *_) in enumerate(self.table[:RESPONSE]):
-            columns[j] = (
-                self.scaled(x[:, source], j) if left < 0 else columns[left] * columns[right]
-            )
+            is_raw = left < 0
+            columns[j] = self.scaled(x[:, source], j) if is_raw else columns[left] * columns[right]
         return columns
 
     @np.errstate(all="ignore")

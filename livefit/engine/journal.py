@@ -16,7 +16,7 @@ from typing import Any
 
 from livefit.core.states import codec
 from livefit.core.states.kinds import AnyState
-from livefit.engine import metrics, warmup, writes
+from livefit.engine import machine, metrics, warmup, writes
 from livefit.engine.logs import log_throttled
 from livefit.engine.main_figures import MainFigures
 from livefit.engine.store import Kind, Record, Store
@@ -154,6 +154,8 @@ class Journal:
             await self._replace(manifest, puts, drops)
         elif self._store and self._needs_snapshot(manifest, size, done, cost):
             await self._snapshot(manifest, state, figures, others)
+            if len(manifest.parts) > 1:
+                await asyncio.to_thread(machine.release_freed_memory)
         elif self._store:
             prefix = _AFTERWARDS.pack(size, *figures)
             log = [Record(self.new_id(), Kind.LOG, name, prefix + w.encode()) for w in done]

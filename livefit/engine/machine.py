@@ -1,6 +1,7 @@
-"""How much memory this process may use."""
+"""How much memory this process may use, and giving back what it has freed."""
 
 import contextlib
+import ctypes
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,12 @@ def available_memory(proc: Path = Path("/proc/self")) -> int:
             if (text := file.read_text().strip()).isdecimal():  # Without a limit it says "max".
                 limits.append(int(text))
     return min(limits)
+
+
+def release_freed_memory() -> None:
+    """glibc would keep it in the heap of each thread that once used it."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _limit_files(proc: Path) -> Iterator[Path]:

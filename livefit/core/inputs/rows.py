@@ -30,9 +30,7 @@ class Labels(NamedTuple):
         return Labels(tuple(names[j] for j in order), y_name, time_column)
 
     def filled_from(self, other: "Labels") -> "Labels":
-        fields: Any = (
-            theirs if ours is None else ours for ours, theirs in zip(self, other, strict=True)
-        )
+        fields: Any = (b if a is None else a for a, b in zip(self, other, strict=True))
         return Labels(*fields)
 
 

@@ -25,9 +25,8 @@ def is_timestamp(value: Any) -> bool:
 def is_collection(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return value.ndim > 0
-    iterable = (
-        hasattr(value, "__iter__") or hasattr(value, "column_names") or isinstance(value, np.void)
-    )
+    is_table = hasattr(value, "column_names")
+    iterable = is_table or hasattr(value, "__iter__") or isinstance(value, np.void)
     return iterable and not isinstance(value, str | bytes)
 
 

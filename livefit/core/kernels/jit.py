@@ -163,10 +163,8 @@ def _fit(value: Any, kind: Any) -> bool:
     if not isinstance(kind, types.Array):
         return True
     flags = value.flags
-    is_laid_out = (kind.layout == "A" or flags.c_contiguous) and (
-        flags.writeable or not kind.mutable
-    )
-    return bool(value.dtype == kind.dtype.name and value.ndim == kind.ndim and is_laid_out)
+    fits = (kind.layout == "A" or flags.c_contiguous) and (flags.writeable or not kind.mutable)
+    return bool(fits and value.dtype == kind.dtype.name and value.ndim == kind.ndim)
 
 
 def _instruction(emit: Callable[[Any, Any], Any]) -> Callable[[float, float], float]:
@@ -180,9 +178,8 @@ def _instruction(emit: Callable[[Any, Any], Any]) -> Callable[[float, float], fl
 def _call(builder: Any, name: str, args: Any, flags: tuple[str, ...] = ()) -> Any:
     double = ir.DoubleType()
     kind = ir.FunctionType(double, [double] * len(args))
-    return builder.call(
-        builder.module.declare_intrinsic(name, [double], kind), args, fastmath=flags
-    )
+    function = builder.module.declare_intrinsic(name, [double], kind)
+    return builder.call(function, args, fastmath=flags)
 
 
 def _emit_product_error(builder: Any, args: Any) -> Any:

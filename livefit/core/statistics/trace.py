@@ -90,9 +90,8 @@ def trace_without_learning(fit: Figures, rows: Rows, columns: Any, level: float)
         chunk = model.terms.screen(batch := model.batch(rows.cut(start, start + _AT_ONCE)))
         is_late = (chunk[design.m + TIMES] <= cutoff) & (len(batch.at) > 0)
         chunk[:, (chunk[design.m + REASONS] != USABLE) | is_late] = math.nan
-        miss = scoring.miss_of(
-            e.values, design, chunk, slice(None), np.empty_like(chunk[: design.m])
-        )
+        room = np.empty_like(chunk[: design.m])
+        miss = scoring.miss_of(e.values, design, chunk, slice(None), room)
         scoring.record_before(table.trace, cut := slice(start, start + _AT_ONCE), e.values, miss)
         if e.alarms is not None:
             mse, df = scoring.noise_of(e.values, e.alarms)
