@@ -9,6 +9,7 @@ from benchmarks import report
 # Seconds per item, by work and then by contender.
 RESULTS = defaultdict(dict)
 SLOW = ("command", "mqtt", "pages", "spark")  # Each round takes seconds.
+MONTH = 19_700 * 86_400.0, 19_730 * 86_400.0
 
 
 def pytest_addoption(parser):
@@ -46,6 +47,14 @@ def points():
     random = np.random.default_rng(1)
     x = random.uniform(0, 100, 10**7)
     return x, 1 + 2 * x + random.normal(size=len(x))
+
+
+@pytest.fixture(scope="session")
+def month():
+    """Ten million readings in order of time, which rise by 1e-5 a second."""
+    random = np.random.default_rng(3)
+    seconds = np.sort(random.uniform(*MONTH, 10**7))
+    return seconds, 1e-5 * (seconds - MONTH[0]) + random.normal(size=len(seconds))
 
 
 @pytest.fixture(scope="session")

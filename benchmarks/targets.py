@@ -11,6 +11,10 @@ class Target(NamedTuple):
 TARGETS = {
     "extend": Target("`extend`, 10 million points", 2),
     "extend_wide": Target("`extend`, 8 predictors", 4),
+    "dated": Target("`extend`, 10 million rows in order of time, with hourly figures", 2),
+    "dated_cost": Target("the same, against `history=False`", 1 / 1.3),
+    "dated_timestamps": Target("the same, with timestamps in place of seconds", 2),
+    "dated_shuffled": Target("the same, shuffled", 1),
     "add": Target("`add` in a Python loop", 2),
     "update": Target("`add`, `fit` and a prediction interval, n = 10,000", 100),
     "update_flat": Target("the same at n = 100 million", 1),
@@ -20,6 +24,7 @@ TARGETS = {
     "remote_fit_asyncio": Target("`await stream.fit()`", 1 / 1.3),
     "durable_bulk": Target("durable bulk ingest, 1 million rows", 3),
     "durable_fit": Target("`stream.fit()` on 1 million points", 30),
+    "past_month": Target("`stream.fit(start, end)`, a month of 10 million rows", 50),
     "durable_writers": Target("100 writers that wait for every point", 0.8),
     "command_large": Target("`livefit fit`, a CSV of 10 million rows, whole process", 3),
     "command_small": Target("the same for 100 rows", 1),

@@ -13,11 +13,13 @@ import psycopg
 import pytest
 
 import livefit
+from benchmarks.conftest import MONTH
 from livefit.cli.demo import running_server
 from tests import load
 from tests.reference import require
 
 ROWS = 10**6
+FIGURES = ", ".join(f"regr_{name}(y, x)" for name in ("slope", "intercept", "r2", "count", "sxx"))
 WRITERS, POINTS_EACH = 100, 30
 
 
@@ -58,9 +60,12 @@ def copy_into(postgres, table, data):
 
 @pytest.fixture(scope="module")
 def binary(points):
-    rows = np.zeros(ROWS, ">i2,>i4,>f8,>i4,>f8")
-    rows["f0"], rows["f1"], rows["f3"] = 2, 8, 8
-    rows["f2"], rows["f4"] = (column[:ROWS] for column in points)
+    return as_copy(points[0][:ROWS], points[1][:ROWS])
+
+
+def as_copy(x, y):
+    rows = np.zeros(len(x), ">i2,>i4,>f8,>i4,>f8")
+    rows["f0"], rows["f1"], rows["f2"], rows["f3"], rows["f4"] = 2, 8, x, 8, y
     return memoryview(b"PGCOPY\n\xff\r\n\0" + bytes(8) + rows.tobytes() + b"\xff\xff")
 
 
@@ -94,14 +99,32 @@ def test_durable_query(measure, postgres, binary):
     postgres.execute("CREATE TABLE points (x float8, y float8)")
     copy_into(postgres, "points", binary)
     postgres.execute("VACUUM ANALYZE points")
-    figures = ", ".join(
-        f"regr_{name}(y, x)" for name in ("slope", "intercept", "r2", "count", "sxx")
-    )
 
     def query():
-        return postgres.execute(f"SELECT {figures} FROM points").fetchone()[0]
+        return postgres.execute(f"SELECT {FIGURES} FROM points").fetchone()[0]
 
     assert measure("durable_fit", "PostgreSQL regr_*", query) == pytest.approx(2, 1e-3)
+
+
+def test_past_month(measure, client, month):
+    stream = client.stream("past")
+    stream.extend(month[0], month[1], at=month[0])
+    fit = measure("past_month", "livefit", lambda: stream.fit(start=MONTH[0], end=MONTH[1]))
+    assert (fit.n, fit.slope) == (len(month[0]), pytest.approx(1e-5, 1e-3))
+
+
+def test_past_month_query(measure, postgres, month):
+    postgres.execute("CREATE TABLE past (x float8, y float8)")
+    copy_into(postgres, "past", as_copy(*month))
+    postgres.execute("CREATE INDEX ON past (x)")
+    postgres.execute("VACUUM ANALYZE past")
+
+    def query():
+        text = f"SELECT {FIGURES} FROM past WHERE x >= %s AND x < %s"
+        return postgres.execute(text, MONTH).fetchone()[0]
+
+    assert measure("past_month", "PostgreSQL regr_*", query) == pytest.approx(1e-5, 1e-3)
+    postgres.execute("DROP TABLE past")
 
 
 @pytest.mark.parametrize(("label", "flags"), [("livefit", []), ("livefit --memory", ["--memory"])])

@@ -14,8 +14,9 @@ from livefit.files.problems import ColumnError, FlagError
 
 _HOMES = {"fit": "fit", "apply": "apply", "push": "push"}
 _HOMES |= dict.fromkeys(("show", "watch", "streams", "delete"), "remote")
+_HOMES |= dict.fromkeys(("forget", "alter", "rename"), "repair")
 _HOMES |= {"serve": "serve", "mqtt": "mqtt", "backup": "backup", "demo": "demo"}
-_READING_COMMANDS = ("fit", "apply", "push", "show", "watch")
+_ONE_OF_EACH_FLAG = ("fit", "apply", "push", "show", "watch", "forget", "alter")
 _EPILOG = """\b
 Examples:
   livefit fit readings.csv -x time -y level --time-to 95
@@ -40,7 +41,7 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, command, rest = super().resolve_command(ctx, args)
-        if command and name in _READING_COMMANDS:
+        if command and name in _ONE_OF_EACH_FLAG:
             _refuse_repeated_flags(command, rest)
         return name, command, rest
 

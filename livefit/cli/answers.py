@@ -1,29 +1,24 @@
 """Print a fit or a fleet's table, with the answers to the questions asked of it."""
 
-import math
 from typing import Any
 
 import click
 import numpy as np
 
+from livefit.cli import tables
 from livefit.cli.arguments import Questions
 from livefit.cli.moments import require_time
-from livefit.core.display import sentences, text, times
+from livefit.core.display import changes, sentences, text
 from livefit.core.display.json_text import as_json
 from livefit.core.fit import Fit
 from livefit.core.model import Model
 from livefit.core.statistics.figures import values_of
-from livefit.core.statistics.results import Columns
+from livefit.core.statistics.results import NO_EFFECT, Columns
 from livefit.files.cells import folded
 from livefit.files.problems import LeftOut
 
 _OF_A_FORECAST = ("status", "value", "lower", "upper", "remaining", "fitted", "direction")
 _CAUTIONS = ("extrapolated", "curvature")
-_TIMES = ("last_at", "restarted_at")
-_TIMES_OF_X = ("reaches_at", "reaches_lower", "reaches_upper")
-_OF_THE_LINE = ("intercept", "slope", "stderr", "p", "sigma")
-_NOT_BESIDE_A_FORECAST = (*_OF_THE_LINE, "skipped", "alarms", "alarm_run", "restarted_at")
-_ONLY_IN_JSON = ("intercept_stderr", "intercept_p", "age", "remaining", "last_score")
 
 
 def require_time_axis(model: Model, asked: Questions) -> None:
@@ -63,9 +58,21 @@ def describe_fit(fit: Fit, asked: Questions) -> tuple[list[str], dict[str, Any]]
 
 def print_fit(regression: Any, asked: Questions, left_out: LeftOut | None = None) -> None:
     """Of a `Regression` or a stream."""
-    fit = regression.fit(asked.inference)
+    fit = regression.fit(asked.inference, **asked.span)
     answers, facts = describe_fit(fit, asked)
-    checks = regression._checks()
+    checks = regression._checks(**asked.span)
+    if asked.every:
+        periods = regression.history(asked.every, asked.inference, **asked.span)
+        facts["history"] = tables.as_records(periods)
+        answers.append(tables.as_text(periods, False))
+    if asked.change is not None:
+        change = regression.change(asked.change, asked.level, **asked.span)
+        facts["change"] = change._asdict() | {
+            "level": change.level._asdict(),
+            "slope": change.slope._asdict(),
+            "terms": {name: effect._asdict() for name, effect in change.terms.items()},
+        }
+        answers.append(changes.of_change(fit._model, change, asked.level))
     if asked.as_json:
         facts["checks"] = [verdict._asdict() for verdict in checks.verdicts] if checks else None
         _print_json(facts, left_out)
@@ -79,25 +86,59 @@ def print_fleet(fleet: Any, asked: Questions, left_out: LeftOut | None = None) -
     first = fleet[keys[0]].fit() if keys else None
     if first:
         require_time_axis(first._model, asked)
+    dated = bool(first and first._model.labels.time_column is not None)
+    facts: dict[str, Any] = {}
+    if asked.compare:
+        comparison = fleet.compare(level=asked.level, **asked.span)
+        table, facts = comparison.members, comparison._asdict()
+        remark = changes.of_comparison(comparison, asked.level, dated)
+    elif asked.every:
+        periods = {k: fleet[k].history(asked.every, asked.inference, **asked.span) for k in keys}
+        table, remark = tables.stacked(periods), ""
+    elif asked.change is not None:
+        table, remark = tables.stacked({key: _change(fleet[key], asked) for key in keys}), ""
+    else:
+        table = _members(fleet, first, asked)
+        remark = "Members are not checked for curvature." * (asked.time_to is not None)
+    if asked.as_json:
+        _print_json(facts | {"members": tables.as_records(table)}, left_out)
+    else:
+        _print(tables.as_text(table, dated), remark, _printable(left_out))
+
+
+def _change(member: Any, asked: Questions) -> Columns:
+    """One row. A member that cannot be judged there has the reason as its status."""
+    effects, status = [NO_EFFECT] * 2, "ok"
+    try:
+        effects = member.change(asked.change, asked.level, **asked.span)[:2]
+    except ValueError as error:
+        status = str(error)
+    row = {
+        f"{name}_{field}".replace("_value", "_change"): np.array([getattr(effect, field)])
+        for name, effect in zip(("level", "slope"), effects, strict=True)
+        for field in ("value", "lower", "upper", "p")
+    }
+    return Columns(row, status=np.array([status], object))
+
+
+def _members(fleet: Any, first: Fit | None, asked: Questions) -> Columns:
     goal = _goal(first, asked) if first and asked.time_to is not None else {}
-    table = fleet.table(asked.inference, asked.time_to, **goal)
+    table: Columns = fleet.table(asked.inference, asked.time_to, **asked.span, **goal)
     if asked.within is not None:
         soon = table.remaining.argsort(kind="stable")[: (table.remaining <= asked.within).sum()]
         table = Columns({name: column[soon] for name, column in table.items()})
     questions = ("predicted", _predict, asked.predict), ("solved", _solve, asked.solve)
-    fits = [fleet[key].fit(asked.inference) for key in table.key if asked.predict or asked.solve]
+    fits = [
+        fleet[key].fit(asked.inference, **asked.span)
+        for key in table.key
+        if asked.predict or asked.solve
+    ]
     for name, ask, points in questions:
         for i, point in enumerate(points or ()):
             found = np.array([ask(fit, point, asked)[:3] for fit in fits]).reshape(-1, 3)
             head = f"{name}{i + 1}" if i else name
             table.update(zip((head, f"{head}_lower", f"{head}_upper"), found.T, strict=True))
-    if asked.as_json:
-        members = [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
-        _print_json({"members": members}, left_out)
-    else:
-        dated = bool(first and first._model.labels.time_column is not None)
-        unchecked = "Members are not checked for curvature." * (asked.time_to is not None)
-        _print(_as_text(table, dated), unchecked, _printable(left_out))
+    return table
 
 
 def _print(*paragraphs: object) -> None:
@@ -110,26 +151,6 @@ def _print_json(facts: dict[str, Any], left_out: LeftOut | None) -> None:
 
 def _printable(left_out: LeftOut | None) -> str:
     return text.printable_lines(str(left_out)) if left_out else ""
-
-
-def _as_text(table: Columns, dated: bool) -> str:
-    def is_time(name: str) -> bool:
-        return name in _TIMES or (dated and name in _TIMES_OF_X)
-
-    def cells(name: str) -> list[str]:
-        if is_time(name):
-            moments = (times.moment(v) if math.isfinite(v) else "-" for v in table[name])
-            return [each.removesuffix(" UTC") for each in moments]
-        if table[name].dtype.kind == "f":
-            return [text.figure(value, 6) for value in table[name].tolist()]
-        return list(map(str, table[name]))
-
-    hidden = {*_ONLY_IN_JSON, "status"}
-    hidden.update(_TIMES if np.isnan(table.last_at).all() else ())
-    hidden.update(_NOT_BESIDE_A_FORECAST if "forecast" in table else ())
-    names = [*(name for name in table if name not in hidden), "status"]
-    heads = [f"{name} (UTC)" if is_time(name) else name for name in names]
-    return text.as_text([heads, *map(list, zip(*map(cells, names), strict=True))])
 
 
 def _predict(fit: Fit, x: Any, asked: Questions) -> Any:

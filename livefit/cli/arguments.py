@@ -15,6 +15,7 @@ from click import option
 from livefit.cli.moments import from_text
 from livefit.core.inputs import durations
 from livefit.core.inputs.arguments import INFERENCES, Inference, check_level
+from livefit.core.inputs.span import Span, SpanArguments, parse_length
 from livefit.core.numerics import transforms
 from livefit.core.options import Options
 from livefit.files.hints import Hints
@@ -37,10 +38,15 @@ def checked(parse: Callable[[Any], Any]) -> Callable[[Any, Any, Any], Any]:
 
 
 def parsed(
-    name: str, metavar: str | None, parse: Callable[[Any], Any], text: str = "", **settings: Any
+    name: str,
+    metavar: str | None,
+    parse: Callable[[Any], Any],
+    text: str = "",
+    *aliases: str,
+    **settings: Any,
 ) -> Decorator:
     """A flag whose value, or each of whose values, goes through `parse`. `text` is its help."""
-    return option(name, metavar=metavar, callback=checked(parse), help=text, **settings)
+    return option(name, *aliases, metavar=metavar, callback=checked(parse), help=text, **settings)
 
 
 def one_of(name: str, choices: Sequence[str], text: str = "", **settings: Any) -> Decorator:
@@ -74,6 +80,10 @@ def _length(text: str) -> float | str:
 def _span(text: str) -> float:
     length = _length(text)
     return length if isinstance(length, float) else durations.parse(length, "it").total_seconds()
+
+
+def _seconds(text: str) -> float:
+    return parse_length(_length(text), "it")
 
 
 def _given(text: str) -> tuple[str, Any]:
@@ -204,17 +214,30 @@ options = group(
     option("--restart-after", type=int, help="Start afresh after so many alarms in a row."),
     option("--sample", type=int, help="Rows to keep for the checks and the plot."),
     option("--robust/--no-robust", default=None, help="Keep what robust inference needs."),
+    parsed(
+        "--history",
+        "on|off|WIDTH:TIME,...",
+        lambda text: {"on": True, "true": True, "off": False, "false": False}.get(
+            text.lower(), text
+        ),
+        "Summaries by time, such as 1m:3h,1h:90d. For a fleet by default brief.",
+    ),
 )
 
 
 def chosen(given: dict[str, Any], fleet: bool) -> dict[str, Any]:
     """The options that were set, checked before any file is read."""
     given = {name: value for name, value in given.items() if value is not None}
+    as_usage(Options.parse, given, fleet)
+    return given
+
+
+def as_usage(parse: Callable[..., Any], *given: Any) -> Any:
+    """Blame the flags for what it refuses."""
     try:
-        Options.parse(given, fleet)
+        return parse(*given)
     except (ValueError, TypeError) as error:
         raise click.UsageError(str(error)) from None
-    return given
 
 
 class Questions(NamedTuple):
@@ -228,6 +251,20 @@ class Questions(NamedTuple):
     level: float = 0.95
     inference: Inference = "classical"
     as_json: bool = False
+    start: float | None = None
+    end: float | None = None
+    last: float | None = None
+    every: float | None = None
+    change: float | None = None
+    compare: bool = False
+
+    @property
+    def span(self) -> SpanArguments:
+        return {"start": self.start, "end": self.end, "last": self.last}
+
+    @property
+    def needs_history(self) -> bool:
+        return any(each is not None for each in (*self.span.values(), self.every, self.change))
 
     def require_use(self, fleet: bool) -> None:
         """Refuse a flag that qualifies a question which was not asked."""
@@ -238,11 +275,17 @@ class Questions(NamedTuple):
             ("--direction", self.direction, forecast, "--time-to"),
             ("--within", self.within, forecast, "--time-to"),
             ("--within", self.within, fleet, "a fleet"),
+            ("--compare", self.compare or None, fleet, "a fleet"),
             ("--given", self.given, inverse, "--solve or --time-to"),
             ("--interval", self.interval, any_question, "--predict, --solve or --time-to"),
         ):
             if value is not None and not applies:
                 raise click.UsageError(f"{flag} needs {needed}")
+        as_usage(Span.parse, *self.span.values())
+        if fleet and any_question and (self.every or self.change is not None or self.compare):
+            raise click.UsageError("for a fleet, ask --every, --change or --compare by itself")
+        if fleet and bool(self.every) + (self.change is not None) + self.compare > 1:
+            raise click.UsageError("for a fleet, ask one of --every, --change and --compare")
 
 
 interval = one_of(
@@ -252,9 +295,22 @@ interval = one_of(
 )
 level = option("--level", default=0.95, callback=checked(check_level), show_default=True)
 inference = one_of("--inference", INFERENCES, default="classical")
+start = parsed("--from", "TIME", from_text, "Only the rows from this time on.", "start")
+end = parsed("--to", "TIME", from_text, "Only the rows before this time.", "end")
+_OF_THE_PAST = ("start", "end", "last", "every", "change", "compare")
+past = group(
+    "past",
+    _OF_THE_PAST,
+    start,
+    end,
+    parsed("--last", "TIME", _seconds, "Only the rows of so long up to the newest, such as 7d."),
+    parsed("--every", "TIME", _seconds, "Give the figures of each such period, such as 1d."),
+    parsed("--change", "TIME", from_text, "Say how level and slope changed at this time."),
+    option("--compare", is_flag=True, help="Say whether members' slopes differ, and whose."),
+)
 questions = group(
     "asked",
-    Questions._fields,
+    [name for name in Questions._fields if name not in _OF_THE_PAST],
     _repeated("--predict", "X", _point, "Give y at this x. Commas separate several predictors."),
     _repeated("--solve", "Y", float, "Give the x behind this reading.", type=float),
     option("--time-to", type=float, metavar="Y", help="Say when the line will reach this."),

@@ -15,6 +15,8 @@ import numpy as np
 import livefit
 from livefit.cli import arguments, moments, waiting
 from livefit.cli.arguments import Questions
+from livefit.core.inputs import epoch
+from livefit.core.inputs.span import Span
 from livefit.core.numerics.screening import REASONS, SKIP_REASONS
 from livefit.files.hints import Hints
 from livefit.files.problems import LeftOut
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from livefit.core.numerics.arrays import Ints
 
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+# One file's history need not be small.
+_FINE_HISTORY = "1s:1h,1m:14d,1h:5y,1d:60y"
 _EPILOG = """\b
 Examples:
   livefit fit two-columns.csv
@@ -37,6 +41,7 @@ Examples:
 @click.argument("file", type=click.File("rb"))
 @arguments.columns
 @arguments.questions
+@arguments.past
 @click.option("--plot", type=OUTPUT, help="Draw the points and the line, as PNG, SVG or PDF.")
 @click.option(
     "--trace", type=OUTPUT, help="Write each row's prediction and the fit after it, as CSV."
@@ -48,6 +53,7 @@ def fit(
     file: Any,
     choice: dict[str, Any],
     asked: dict[str, Any],
+    past: dict[str, Any],
     plot: Path | None,
     trace: Path | None,
     save: Path | None,
@@ -62,12 +68,17 @@ def fit(
     from livefit.files.source import Source
 
     gc.set_threshold(100_000)  # Collections take a tenth of the time of the imports.
-    questions, is_fleet = Questions(**moments.in_zone(asked, hints["timezone"])), bool(choice["by"])
+    questions, is_fleet = (
+        Questions(**moments.in_zone(asked | past, hints["timezone"])),
+        bool(choice["by"]),
+    )
     questions.require_use(is_fleet)
     if is_fleet and (plot or trace):
         raise click.UsageError("--plot and --trace are for one regression: leave out --by")
     if is_fleet and questions.inference == "robust" and options["robust"] is None:
         options["robust"] = True
+    if questions.needs_history and options["history"] is None:
+        options["history"] = True if is_fleet or len(choice["x"]) > 4 else _FINE_HISTORY
     options = arguments.chosen(moments.in_zone(options, hints["timezone"]), is_fleet)
     require_outputs([plot, trace, save], [file])
     if plot:
@@ -83,20 +94,40 @@ def fit(
     fitted: Any = (livefit.Fleet if is_fleet else livefit.Regression)(**options)
     with replacing(trace, "w") as traced:
         learn = _learner(fitted, traced, questions.level)
-        skips = _Skips(fitted._stream, left_out)
+        skips, is_any_learned = _Skips(fitted._stream, left_out), False
         for rows, lines in waiting.with_progress(chain([first], batches), source):
             require_times(fitted._stream.model, rows)
+            if questions.needs_history:
+                rows, lines = _within(questions, rows, lines)
+            is_any_learned |= len(lines) > 0
             learn(rows, lines)
             skips.locate(rows, lines)
         skips.finish()
         answers.require_time_axis(fitted._stream.model, questions)
+        if questions.needs_history and not is_any_learned:
+            raise ValueError("the file has no rows between --from and --to")
         _require_coefficients(fitted, is_fleet, left_out)
     with replacing(save, "wb") as saved:
         if saved:
             saved.write(fitted.to_bytes())
     (answers.print_fleet if is_fleet else answers.print_fit)(fitted, questions, left_out)
     if plot:
-        fitted.plot(level=questions.level, inference=questions.inference).savefig(plot, dpi=150)
+        fitted.plot(level=questions.level, inference=questions.inference, **questions.span).savefig(
+            plot, dpi=150
+        )
+
+
+def _within(questions: Questions, rows: "Rows", lines: "Ints") -> tuple["Rows", "Ints"]:
+    """A file has its rows, so --from and --to need not move out to the edges of stretches."""
+    j, span = rows.labels.time_column, Span.parse(questions.start, questions.end) or Span()
+    if rows.at is None and j is None:
+        raise click.UsageError(
+            "that question needs times: name a column with --at, or read x as times with "
+            "--time-unit or --time-format"
+        )
+    times = epoch.in_seconds(rows.x[:, j] if rows.at is None else rows.at)
+    chosen = span.holds(times) | ~np.isfinite(times)
+    return (rows, lines) if chosen.all() else (rows.take(chosen), lines[chosen])
 
 
 def _require_coefficients(fitted: Any, is_fleet: bool, left_out: LeftOut) -> None:

@@ -77,7 +77,7 @@ def push(
         batches = chain([first], batches)
         for rows in target._beyond_position(batches) if resumes else batches:
             if source.live and rows.at is None and rows.labels.time_column is None:
-                rows = rows._replace(at=np.full(len(rows.y), time.time()))
+                rows = rows._replace(at=np.full(len(rows.y), time.time()), stamped=True)
             require_times(target._model, rows)
             if rows.x.shape[1] == target._model.p == 1:
                 require_same_axis(target._model, 0, rows.labels.time_column == 0, rows.x)

@@ -18,19 +18,20 @@ _REDRAW = "\x1b[H\x1b[J"
 
 @click.command(
     epilog="\b\nExamples:\n  livefit show boiler --predict 2027-03-01\n"
-    "  livefit show disks --time-to 95"
+    "  livefit show boiler --last 7d --every 1d\n  livefit show disks --time-to 95"
 )
 @click.argument("stream")
 @arguments.questions
+@arguments.past
 @flags.connection
-def show(stream: str, asked: dict[str, Any], server: dict[str, Any]) -> None:
+def show(stream: str, asked: dict[str, Any], past: dict[str, Any], server: dict[str, Any]) -> None:
     """Print a stream's fit and checks, or a fleet's table."""
     with flags.connect(server) as client:
         from livefit.cli import answers
 
         found = client.get(stream)
         printer = answers.print_fit if isinstance(found, livefit.Stream) else answers.print_fleet
-        printer(found, Questions(**asked))
+        printer(found, Questions(**asked, **past))
 
 
 @click.command(

@@ -4,11 +4,11 @@ from collections.abc import Generator
 from typing import Any, Self, Unpack
 
 from livefit.client.connection import Connection
-from livefit.client.remote import RemoteFleet, Stream
+from livefit.client.remote import REPAIR_SECONDS, RemoteFleet, Stream
 from livefit.client.transport import Transport
 from livefit.client.writer import RowWriter
 from livefit.core.inputs.values import check_unicode
-from livefit.core.options import OptionArguments, Options, documents_options
+from livefit.core.options import OptionArguments, Options, documents_options, parse_each
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.calls import check_fleet_name, check_name, new_key
 from livefit.wire.model import model_from, options_to
@@ -65,9 +65,17 @@ class Client:
 
     async def delete(self, name: str) -> None:
         """Remove a stream, a member or a whole fleet."""
-        for stream in {_sendable(name), name.partition("/")[0]}:
-            await self._connection.wait_for_rows(stream)  # Else they could land in its successor.
-        await self._connection.call(pb.DeleteStreamRequest(stream=name, key=new_key()))
+        await self._vacate(pb.DeleteStreamRequest(stream=_sendable(name), key=new_key()))
+
+    async def rename(self, old: str, new: str) -> None:
+        """Give a stream or a fleet a name that is free, or a member another key, all at once.
+
+        Open it again by the new name: handles of the old one find nothing there.
+        """
+        await self._vacate(
+            pb.RenameStreamRequest(stream=_sendable(old), to=_sendable(new), key=new_key()),
+            REPAIR_SECONDS,
+        )
 
     async def flush(self) -> None:
         """Wait until the server has acknowledged every row so far, or raise DeliveryError."""
@@ -77,10 +85,15 @@ class Client:
         """Flush, then disconnect."""
         await self._connection.close()
 
+    async def _vacate(self, request: Any, extra_time: float = 0.0) -> None:
+        for stream in {request.stream, request.stream.partition("/")[0]}:
+            await self._connection.wait_for_rows(stream)  # Else they could land in its successor.
+        await self._connection.call(request, extra_time=extra_time)
+
     async def _open(self, request: Any, options: OptionArguments) -> Any:
         if options:
-            given = [name for name, value in options.items() if value is not None]
-            request.options.CopyFrom(options_to(Options.parse(options), given))
+            Options.parse(options)  # Options that conflict are refused here.
+            request.options.CopyFrom(options_to(parse_each(options)))
         return await self._connection.call(request, extra_time=_COMPILE_SECONDS)
 
     def _writer(self, name: str, producer: str | None, response: Any) -> RowWriter:

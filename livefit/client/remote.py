@@ -13,18 +13,21 @@ import numpy as np
 import livefit
 from livefit.client.connection import Connection
 from livefit.client.writer import RowWriter
-from livefit.core.inputs.arguments import Inference, check_inference, summary_of
+from livefit.core.inputs.arguments import Inference, check_inference, check_level, summary_of
 from livefit.core.inputs.goal import Goal, GoalArguments
 from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.rows import Rows, parse_keyed_rows, parse_one_row, parse_rows
+from livefit.core.inputs.span import Span, SpanArguments, parse_length, parse_moment
 from livefit.core.numerics.arrays import Floats
-from livefit.core.statistics.results import Columns
+from livefit.core.options import OptionArguments, parse_each
+from livefit.core.statistics.results import Change, Columns, Comparison
 from livefit.core.statistics.trace import TraceColumn, trace_without_learning
 from livefit.errors import PredictorsConflictError, ServerError, UnreachableError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.calls import DEFAULT_WATCH_INTERVAL, check_seconds, new_key
 from livefit.wire.estimate import estimate_from
-from livefit.wire.model import goal_to, inference_to, model_from
+from livefit.wire.model import goal_to, inference_to, model_from, options_to, span_to, unsent
+from livefit.wire.results import change_from, comparison_from
 from livefit.wire.rows import BATCH_BYTES, batches, rows_to
 from livefit.wire.table import table_from
 
@@ -36,6 +39,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 10.0
 _SUMMARY_SECONDS = 60.0  # On top of the timeout: a summary can be large.
+REPAIR_SECONDS = 120.0  # So can what a repair rewrites.
 
 
 class Remote:
@@ -120,6 +124,21 @@ class Remote:
         """Forget everything but the options."""
         self._follow(await self._call(pb.ResetStreamRequest(stream=self.name, key=new_key())))
 
+    async def forget(self, start: Any = None, end: Any = None, *, dry_run: bool = False) -> int:
+        """As `Regression.forget`. It needs a token of scope admin."""
+        span = span_to(Span.to_forget(start, end))
+        request = pb.ForgetRowsRequest(stream=self.name, dry_run=dry_run, key=new_key(), **span)
+        return int((await self._call(request, REPAIR_SECONDS)).rows)
+
+    async def alter(self, **options: Unpack[OptionArguments]) -> list[str]:
+        """As `Regression.alter`. It needs a token of scope admin."""
+        given = options_to(parse_each(options))
+        request = pb.AlterStreamRequest(
+            stream=self.name, options=given, defaults=unsent(options, given), key=new_key()
+        )
+        self._follow(response := await self._call(request, REPAIR_SECONDS))
+        return list(response.notes)
+
     async def to_bytes(self) -> bytes:
         """The whole state, for `from_bytes` in the core."""
         request = pb.ExportSummaryRequest(stream=self.name)
@@ -180,9 +199,34 @@ class Stream(Remote):
     def _keyed(self, rows: Rows) -> Rows:
         return rows if self._key is None else rows.under(self._key)
 
-    async def fit(self, inference: Inference = "classical") -> "Fit":
-        """The fit, with everything that this client added before."""
-        return _fit_from(await self._call(self._request(inference)), inference, self._checks)
+    async def fit(
+        self,
+        inference: Inference = "classical",
+        *,
+        start: Any = None,
+        end: Any = None,
+        last: Any = None,
+    ) -> "Fit":
+        """As `Regression.fit`, with everything that this client added before."""
+        span = Span.parse(start, end, last)
+        response = await self._call(self._request(inference, span))
+        return _fit_from(response, inference, None if span else self._checks)
+
+    async def history(
+        self, every: Any, inference: Inference = "classical", **span: Unpack[SpanArguments]
+    ) -> Columns:
+        """As `Regression.history`."""
+        asked = span_to(Span.parse(**span)) | {"every": parse_length(every, "every")}
+        request = pb.GetHistoryRequest(stream=self.name, inference=inference_to(inference), **asked)
+        return table_from([await self._call(request)])
+
+    async def change(self, at: Any, level: float = 0.95, **span: Unpack[SpanArguments]) -> Change:
+        """As `Regression.change`."""
+        asked = span_to(Span.parse(**span)) | {
+            "at": parse_moment(at, "at"),
+            "level": check_level(level),
+        }
+        return change_from(await self._call(pb.GetChangeRequest(stream=self.name, **asked)))
 
     async def trace(
         self,
@@ -208,28 +252,35 @@ class Stream(Remote):
         point = rows_to(parse_one_row(x, y, weight))
         return _fit_from(await self._call(pb.GetEstimateRequest(stream=self.name, without=point)))
 
-    async def diagnostics(self) -> "Diagnostics":
+    async def diagnostics(self, **span: Unpack[SpanArguments]) -> "Diagnostics":
         """As `Regression.diagnostics`. The sample is fetched, and the checks are made here."""
-        return livefit.Diagnostics(*await self._with_sample("classical"))
+        return livefit.Diagnostics(*await self._with_sample("classical", span))
 
     async def plot(
-        self, ax: Any = None, level: float = 0.95, inference: Inference = "classical"
+        self,
+        ax: Any = None,
+        level: float = 0.95,
+        inference: Inference = "classical",
+        **span: Unpack[SpanArguments],
     ) -> "Figure":
         """As `Regression.plot`."""
         from livefit.core.display.plots import draw_fit
 
-        return draw_fit(*await self._with_sample(inference), ax, level)
+        return draw_fit(*await self._with_sample(inference, span), ax, level)
 
-    def _request(self, inference: str, **more: Any) -> pb.GetEstimateRequest:
+    def _request(
+        self, inference: str, span: Span | None = None, **more: Any
+    ) -> pb.GetEstimateRequest:
+        more |= span_to(span)
         return pb.GetEstimateRequest(stream=self.name, inference=inference_to(inference), **more)
 
-    async def _with_sample(self, inference: str) -> tuple["Fit", Floats]:
-        request = self._request(inference, sample=True)
+    async def _with_sample(self, inference: str, span: SpanArguments) -> tuple["Fit", Floats]:
+        request = self._request(inference, Span.parse(**span), sample=True)
         return _fit_and_sample_from(await self._call(request), inference)
 
-    def _checks(self) -> "Diagnostics | None":
+    def _checks(self, **span: Unpack[SpanArguments]) -> "Diagnostics | None":
         """`diagnostics` by one blocking call. None if there is no sample, or no answer."""
-        request = pb.GetEstimateRequest(stream=self.name, sample=True)
+        request = self._request("classical", Span.parse(**span), sample=True)
         try:
             response = self._connection.transport.call_now(request)
         except (ServerError, ValueError):
@@ -279,13 +330,34 @@ class RemoteFleet(Remote):
         self,
         inference: Inference = "classical",
         time_to: Any = None,
+        *,
+        start: Any = None,
+        end: Any = None,
+        last: Any = None,
         **forecast: Unpack[GoalArguments],
     ) -> Columns:
         """As `Fleet.table`. It is read in pages, so rows may arrive between its first and last."""
-        request = pb.GetFleetTableRequest(fleet=self.name, inference=inference_to(inference))
+        span = span_to(Span.parse(start, end, last))
+        request = pb.GetFleetTableRequest(
+            fleet=self.name, inference=inference_to(inference), **span
+        )
         if goal := Goal.parse(time_to, forecast):
             request.time_to.CopyFrom(goal_to(goal))
         return table_from(await self._connection.pages(request, self.name))
+
+    async def compare(
+        self,
+        prefix: str = "",
+        level: float = 0.95,
+        term: str | None = None,
+        **span: Unpack[SpanArguments],
+    ) -> Comparison:
+        """As `Fleet.compare`."""
+        request = pb.CompareMembersRequest(
+            fleet=self.name, term=term, **span_to(Span.parse(**span))
+        )
+        request.prefix, request.level = parse_key(prefix), check_level(level)
+        return comparison_from(await self._call(request, _SUMMARY_SECONDS))
 
     async def keys(self) -> list[str]:
         """As `Fleet.keys`."""

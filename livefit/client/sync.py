@@ -9,9 +9,10 @@ from livefit.client.transport import DEFAULT_TIMEOUT, BlockingTransport, Securit
 from livefit.core.inputs.arguments import Inference
 from livefit.core.inputs.goal import GoalArguments
 from livefit.core.inputs.rows import Rows, fingerprint
+from livefit.core.inputs.span import SpanArguments
 from livefit.core.model import Model
 from livefit.core.options import OptionArguments, documents_options
-from livefit.core.statistics.results import Columns
+from livefit.core.statistics.results import Change, Columns, Comparison
 from livefit.core.statistics.trace import TraceColumn
 from livefit.errors import PredictorsConflictError, StorageError, UnreachableError
 from livefit.wire.calls import DEFAULT_ADDRESS, DEFAULT_WATCH_INTERVAL
@@ -91,6 +92,13 @@ class Client:
         """Remove a stream, a member or a whole fleet."""
         _run(self._client.delete(name))
 
+    def rename(self, old: str, new: str) -> None:
+        """Give a stream or a fleet a name that is free, or a member another key, all at once.
+
+        Open it again by the new name: handles of the old one find nothing there.
+        """
+        _run(self._client.rename(old, new))
+
     def _exchange(self, requests: list[Any]) -> list[Any]:
         """Send batches with their own origins. Each answer is a receipt, or a lasting refusal."""
         answers = list(
@@ -139,6 +147,14 @@ class _Remote(Generic[Handle]):
     def reset(self) -> None:
         """Forget everything but the options."""
         _run(self._remote.reset())
+
+    def forget(self, start: Any = None, end: Any = None, *, dry_run: bool = False) -> int:
+        """As `Regression.forget`. It needs a token of scope admin."""
+        return _run(self._remote.forget(start, end, dry_run=dry_run))
+
+    def alter(self, **options: Unpack[OptionArguments]) -> list[str]:
+        """As `Regression.alter`. It needs a token of scope admin."""
+        return _run(self._remote.alter(**options))
 
     def to_bytes(self) -> bytes:
         """The whole state, for `Regression.from_bytes` or `Fleet.from_bytes`."""
@@ -196,9 +212,26 @@ class Stream(_Remote[remote.Stream]):
         """As `Regression.extend`."""
         _run(self._remote.extend(x, y, weight, at))
 
-    def fit(self, inference: Inference = "classical") -> "Fit":
-        """The fit, with everything that this client added before."""
-        return _run(self._remote.fit(inference))
+    def fit(
+        self,
+        inference: Inference = "classical",
+        *,
+        start: Any = None,
+        end: Any = None,
+        last: Any = None,
+    ) -> "Fit":
+        """As `Regression.fit`, with everything that this client added before."""
+        return _run(self._remote.fit(inference, start=start, end=end, last=last))
+
+    def history(
+        self, every: Any, inference: Inference = "classical", **span: Unpack[SpanArguments]
+    ) -> Columns:
+        """As `Regression.history`."""
+        return _run(self._remote.history(every, inference, **span))
+
+    def change(self, at: Any, level: float = 0.95, **span: Unpack[SpanArguments]) -> Change:
+        """As `Regression.change`."""
+        return _run(self._remote.change(at, level, **span))
 
     def trace(
         self,
@@ -218,15 +251,19 @@ class Stream(_Remote[remote.Stream]):
         """As `Regression.without`."""
         return _run(self._remote.without(x, y, weight))
 
-    def diagnostics(self) -> "Diagnostics":
+    def diagnostics(self, **span: Unpack[SpanArguments]) -> "Diagnostics":
         """As `Regression.diagnostics`."""
-        return _run(self._remote.diagnostics())
+        return _run(self._remote.diagnostics(**span))
 
     def plot(
-        self, ax: Any = None, level: float = 0.95, inference: Inference = "classical"
+        self,
+        ax: Any = None,
+        level: float = 0.95,
+        inference: Inference = "classical",
+        **span: Unpack[SpanArguments],
     ) -> "Figure":
         """As `Regression.plot`."""
-        return _run(self._remote.plot(ax, level, inference))
+        return _run(self._remote.plot(ax, level, inference, **span))
 
     def watch(
         self, interval: float = DEFAULT_WATCH_INTERVAL, inference: Inference = "classical"
@@ -239,8 +276,8 @@ class Stream(_Remote[remote.Stream]):
 
         return iter(lambda: _run(following()), None)
 
-    def _checks(self) -> "Diagnostics | None":
-        return self._remote._checks()
+    def _checks(self, **span: Unpack[SpanArguments]) -> "Diagnostics | None":
+        return self._remote._checks(**span)
 
 
 class RemoteFleet(_Remote[remote.RemoteFleet]):
@@ -258,10 +295,26 @@ class RemoteFleet(_Remote[remote.RemoteFleet]):
         self,
         inference: Inference = "classical",
         time_to: Any = None,
+        *,
+        start: Any = None,
+        end: Any = None,
+        last: Any = None,
         **forecast: Unpack[GoalArguments],
     ) -> Columns:
         """As `Fleet.table`."""
-        return _run(self._remote.table(inference, time_to, **forecast))
+        return _run(
+            self._remote.table(inference, time_to, start=start, end=end, last=last, **forecast)
+        )
+
+    def compare(
+        self,
+        prefix: str = "",
+        level: float = 0.95,
+        term: str | None = None,
+        **span: Unpack[SpanArguments],
+    ) -> Comparison:
+        """As `Fleet.compare`."""
+        return _run(self._remote.compare(prefix, level, term, **span))
 
     def keys(self) -> list[str]:
         """As `Fleet.keys`."""

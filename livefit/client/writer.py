@@ -36,7 +36,7 @@ class RowWriter(RowBuffer):
         """Validate later rows against this model, which the server has just sent."""
         with self.lock:
             self.drain()
-            self.model = model
+            self._follow(model)
 
     def require_position(self) -> None:
         if self.sequence.needs_position:
@@ -54,7 +54,7 @@ class RowWriter(RowBuffer):
 
     def _deliver(self, model: Model, rows: Rows) -> None:
         for part in batches(rows):
-            described = model.p, part.labels, part.keys and part.keys.names
+            described = model.p, part.labels, part.stamped, part.keys and part.keys.names
             if described != self._head[0]:  # Encoding a fleet's names again would cost the most.
                 self._head = described, request_head(self.name, part)
             self._outbox.put(self.sequence, self._head[1], part)

@@ -32,8 +32,10 @@ class RowBuffer(ABC):
     closes those slots.
     """
 
+    model: Model  # It counts the buffered points too.
+
     def __init__(self, model: Model, lock: Any) -> None:
-        self.model, self.lock = model, lock  # The model counts the buffered points too.
+        self.lock = lock
         self._xs: list[Any] = []
         self._ys: list[Any] = []
         self._times: list[float] = []
@@ -42,7 +44,8 @@ class RowBuffer(ABC):
         self._labels = UNLABELLED  # What the buffered points said of themselves.
         self._count = 0  # The slots that are filled, or open in `_free`.
         self._free = self._opened = _NO_SLOTS  # The second outlasts an interrupted close.
-        self._lead = model.options.lead if model.options.by_time else None
+        self._stamped = True  # No point has come with a time of its own.
+        self._follow(model)
         self._batch = _NO_ROWS  # Its arrays serve again while drains keep their size.
 
     @abstractmethod
@@ -54,6 +57,10 @@ class RowBuffer(ABC):
         self._count = 0
         self._deliver(model, rows)
         self.model = model
+
+    def _follow(self, model: Model) -> None:
+        """Judge later rows by this model, whose options may have been altered."""
+        self.model, self._lead = model, model.options.lead if model.options.by_time else None
 
     def _accepting(self) -> None:  # noqa: B027
         """Called before valid rows are taken. It may refuse them."""
@@ -80,6 +87,8 @@ class RowBuffer(ABC):
             a: Any = number(x, "x") if dated else x
             if a.__class__ in _PLAIN_NUMBERS and (at is None or at.__class__ in _PLAIN_TIMES):
                 t: Any = number(at, "at") if at is not None else a if dated else time()
+                if at is not None or dated:
+                    self._stamped = False
                 if self._lead is not None and t > time() + self._lead:
                     pass
                 elif weight is None:
@@ -93,6 +102,8 @@ class RowBuffer(ABC):
         y = number(y, "y")
         if weight is not None:
             weight = check_weight(number(weight, "weight"))
+        if at is not None or labels.time_column is not None:
+            self._stamped = False
         if at is not None:
             at = number(at, "at")
         else:
@@ -151,8 +162,9 @@ class RowBuffer(ABC):
         if not (n := self._close_slots()):
             return
         model, rows = self.model, self._batch
-        if rows.x.shape != (n, model.p):
-            rows = self._batch = Rows(np.empty((n, model.p)), np.empty(n), None, np.empty(n))
+        if rows.x.shape != (n, model.p) or rows.stamped != self._stamped:
+            columns = np.empty((n, model.p)), np.empty(n), None, np.empty(n)
+            rows = self._batch = Rows(*columns, stamped=self._stamped)
         try:
             self._copy_points(n, rows.x, rows.y, rows.at)
         except (struct.error, OverflowError):  # An integer beyond the largest double.

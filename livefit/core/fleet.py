@@ -3,10 +3,17 @@
 from collections.abc import Iterator
 from typing import Any, Self, Unpack
 
-from livefit.core.inputs.arguments import Inference, Summarised, check_inference, summary_of
+from livefit.core.inputs.arguments import (
+    Inference,
+    Summarised,
+    check_inference,
+    check_level,
+    summary_of,
+)
 from livefit.core.inputs.goal import Goal, GoalArguments
 from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.rows import parse_keyed_rows
+from livefit.core.inputs.span import Span, SpanArguments
 from livefit.core.local import LocalStream
 from livefit.core.model import Model
 from livefit.core.options import OptionArguments, Options, documents_options
@@ -14,7 +21,7 @@ from livefit.core.regression import Regression
 from livefit.core.states import codec
 from livefit.core.states.fleet import FleetState
 from livefit.core.states.kinds import new_fleet
-from livefit.core.statistics.results import Columns
+from livefit.core.statistics.results import Columns, Comparison
 
 
 @documents_options
@@ -39,17 +46,44 @@ class Fleet:
         self,
         inference: Inference = "classical",
         time_to: Any = None,
+        *,
+        start: Any = None,
+        end: Any = None,
+        last: Any = None,
         **forecast: Unpack[GoalArguments],
     ) -> Columns:
         """The figures of every member, in order of key, as columns for pandas or polars.
 
         With `time_to`, also when each will reach that value; the keywords are `Fit.time_to`'s.
+        `start`, `end` and `last` choose a range of each member's history, as in `Regression.fit`.
         """
         check_inference(inference)
-        goal = Goal.parse(time_to, forecast)
+        goal, span = Goal.parse(time_to, forecast), Span.parse(start, end, last)
         with self._stream.lock:
             fleet: FleetState = self._stream.current()
-            return fleet.table(fleet.keys(), inference, goal)
+            return fleet.table(fleet.keys(), inference, goal, span)
+
+    def compare(
+        self,
+        prefix: str = "",
+        level: float = 0.95,
+        term: str | None = None,
+        **span: Unpack[SpanArguments],
+    ) -> Comparison:
+        """The slope that the members with this prefix share, whether they differ, and which stand out.
+
+        Each has its own intercept. Of several terms, `term` names the one to compare, by default time.
+        """
+        asked = parse_key(prefix), term, check_level(level), Span.parse(**span)
+        return self._stream.read(None, lambda fleet: fleet.compare(*asked))  # type: ignore[no-any-return]
+
+    def forget(self, start: Any = None, end: Any = None, *, dry_run: bool = False) -> int:
+        """As `Regression.forget`, in every member or in none."""
+        return self._stream.forget(None, Span.to_forget(start, end), dry_run)
+
+    def alter(self, **options: Unpack[OptionArguments]) -> list[str]:
+        """As `Regression.alter`, for every member."""
+        return self._stream.alter(options)
 
     def keys(self) -> list[str]:
         """The keys of the members, sorted."""

@@ -3,15 +3,18 @@
 import operator
 import time
 import weakref
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar, cast
 
 from livefit.core.buffer import RowBuffer
 from livefit.core.inputs.rows import Rows
+from livefit.core.inputs.span import Span
 from livefit.core.interrupts import fork_safe_lock, uninterrupted
 from livefit.core.model import Model
 from livefit.core.numerics.screening import SKIP_REASONS
+from livefit.core.states.alter import altered
 from livefit.core.states.fleet import FleetState
+from livefit.core.states.forget import forget
 from livefit.core.states.kinds import check_merge, check_time_axis
 from livefit.core.states.state import State
 from livefit.core.statistics.figures import Figures
@@ -48,7 +51,7 @@ class LocalStream(RowBuffer, Generic[Whole]):
             try:
                 return change(self._state)
             finally:
-                self.model = self._state.model
+                self._follow(self._state.model)
 
         with self.lock:
             self.drain()
@@ -56,16 +59,31 @@ class LocalStream(RowBuffer, Generic[Whole]):
 
     def merge(self, key: str | None, theirs: Any) -> None:
         def merge(whole: Any) -> None:
-            check_merge(whole if key is None else whole.member(key), theirs, time.time())
+            check_merge(whole, key, theirs, time.time())
             return whole.merge(theirs) if key is None else whole.merge_member(key, theirs)  # type: ignore[no-any-return]
 
         self.change(merge)
 
     def reset(self) -> None:
         def start_afresh(whole: Whole) -> None:
-            self._state = type(whole)(Model.blank(whole.model.options))
+            self._state, self._stamped = type(whole)(Model.blank(whole.model.options)), True
 
         self.change(start_afresh)
+
+    def forget(self, key: str | None, span: Span, dry_run: bool) -> int:
+        def remove(whole: Any) -> int:
+            return forget(whole if key is None else whole.member(key), span, dry_run)
+
+        return self.change(remove)
+
+    def alter(self, changes: Mapping[str, Any]) -> list[str]:
+        def replace(whole: Any) -> list[str]:
+            state, notes = altered(whole, changes)
+            state.load_kernels()
+            self._state = cast(Whole, state)
+            return notes
+
+        return self.change(replace)
 
     def skipped(self) -> dict[str, int]:
         counts = self.read(None, lambda whole: whole.all_skipped()).tolist()

@@ -3,11 +3,12 @@
 import dataclasses
 import reprlib
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from livefit.core.inputs import epoch
+from livefit.core.inputs import epoch, retention
 from livefit.core.inputs.rows import UNLABELLED, ColumnNames, Labels, Rows
 from livefit.core.numerics import estimate
 from livefit.core.numerics.arrays import LARGEST, Floats
@@ -16,7 +17,15 @@ from livefit.core.options import MAX_PREDICTORS, Options, check_labels, most_win
 from livefit.core.terms import Terms, terms_of
 from livefit.errors import PredictorsConflictError
 
-_FREE_IN_A_MERGE = ("x_names", "y_name", "alarm_level", "restart_after", "sample", "robust")
+_FREE_IN_A_MERGE = (
+    "x_names",
+    "y_name",
+    "alarm_level",
+    "restart_after",
+    "sample",
+    "robust",
+    "history",
+)
 _ABSENT = np.empty(0)
 
 
@@ -157,13 +166,30 @@ class Model:
             raise ValueError("other must have its predictors in the same order to be merged")
         return model
 
+    def altered(self, changes: Mapping[str, Any], fleet: bool) -> "Model":
+        """With other options. Rows may go on coming under the old names of their columns."""
+        blank = Model.blank(self.options.altered(changes, fleet))
+        if not self.predictors:
+            return blank
+        if blank.predictors not in (0, self.predictors):
+            raise ValueError(
+                f"these options are for {_count(blank.p)}, and there {'is' if self.p == 1 else 'are'} {self.p}"
+            )
+        names = self.labels.x_names or (self.options.x_names if self.p > 1 else None) or None
+        if any(
+            name in blank.options.x_names and blank.options.x_names[j] != name
+            for j, name in enumerate(names or ())
+        ):
+            raise ValueError("x_names must not give a predictor the name of another one's column")
+        return blank.admit(self.predictors, self.labels._replace(x_names=names))[0]
+
     def horizon(self, now: float) -> float:
         """The latest time that a row may have if it arrives now."""
         return min(now + self.options.lead, LARGEST)
 
     def batch(self, rows: Rows) -> Batch:
         """The rows as the kernels take them."""
-        x, y, weight, at, labels, _, received = rows
+        x, y, weight, at, labels, _, received, _ = rows
         if at is None:
             at = _ABSENT if labels.time_column is None else x[:, labels.time_column]
         horizon = self.horizon(received) if received else LARGEST
@@ -183,10 +209,29 @@ class Model:
 
     @property
     def without_parts(self) -> "Model":
-        """The same fit, with no alarms, sample or blocks beside it."""
+        """The same fit, with no alarms, sample, blocks or history beside it."""
         off: dict[str, Any] = dict.fromkeys(("alarm_level", "restart_after"))
-        options = dataclasses.replace(self.options, sample=0, robust=False, **off)
+        options = dataclasses.replace(self.options, sample=0, robust=False, history=False, **off)
         return dataclasses.replace(self, options=options)
+
+    @property
+    def of_a_range(self) -> "Model":
+        """The fit of some of the history's rows, which all count alike."""
+        off: dict[str, Any] = dict.fromkeys(("window", "half_life", "alarm_level", "restart_after"))
+        options = dataclasses.replace(self.options, robust=True, max_lead=Options.max_lead, **off)
+        return dataclasses.replace(self, options=options)
+
+    @property
+    def slope_term(self) -> int | None:
+        """The term whose coefficient is "the slope": the only one, or else time."""
+        return 0 if self.k == 1 else self.labels.time_column if self.k == self.p else None
+
+    @property
+    def has_outline(self) -> bool:
+        """A window has its rows instead, and only a line's outline is small."""
+        options = self.options
+        is_brief = options.history == retention.BRIEF and not options.has_history
+        return is_brief and self.k == 1 and not options.window
 
 
 def _count(predictors: int) -> str:

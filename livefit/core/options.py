@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 
-from livefit.core.inputs import durations, values
+from livefit.core.inputs import durations, retention, values
 from livefit.core.numerics import transforms
 from livefit.core.numerics.arrays import LARGEST
 from livefit.core.numerics.screening import KEPT_COLUMNS
@@ -29,7 +29,7 @@ _MAX_WINDOW_VALUES = 40_000_000
 Documented = TypeVar("Documented")
 Range = tuple[float, float]
 UNBOUNDED = (-LARGEST, LARGEST)
-_FLEET_DEFAULTS = {"sample": 0, "robust": False}
+FLEET_DEFAULTS = {"sample": 0, "robust": False, "history": retention.BRIEF}
 
 
 def _flag(value: Any, name: str) -> bool:
@@ -183,6 +183,7 @@ class OptionArguments(TypedDict, total=False):
     restart_after: int | None
     sample: int | None
     robust: bool | None
+    history: bool | str | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -224,25 +225,39 @@ class Options:
         "The rows to keep for checks and plots. Default 1000, and in a fleet 0.")
     robust: bool = _option(True, _flag,
         "Keep what robust inference needs. Default True, and in a fleet False.")
+    history: bool | str = _option(True, retention.parse,
+        'Summaries by time: True, False, or such as "1m:3h,1h:90d". In a fleet by default "brief".')
     # fmt: on
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], fleet: bool = False) -> "Options":
         """Check a caller's keyword arguments. None stands for the default."""
-        for name in given.keys() - _PARSERS.keys():
-            raise TypeError(
-                f"{reprlib.repr(name)} is not an option; they are {', '.join(_PARSERS)}"
-            )
-        parsed = {k: _PARSERS[k](v, k) for k, v in given.items() if v is not None}
+        parsed = parse_each(given)
         if "restart_after" in parsed:
             parsed.setdefault("alarm_level", _DEFAULT_ALARM_LEVEL)
-        options = cls(**(_FLEET_DEFAULTS | parsed if fleet else parsed))
+        options = cls(**(FLEET_DEFAULTS | parsed if fleet else parsed))
         if options.window and options.half_life:
             raise ValueError("window and half_life are two ways to forget: choose one")
         if options.max_lead != cls.max_lead and not options.by_time:
             raise ValueError("max_lead needs a window or half_life that is a time")
         options._check_predictors()
         return options
+
+    def altered(self, changes: Mapping[str, Any], fleet: bool) -> "Options":
+        """With these changes, where None is the default. What they leave no room for goes too."""
+        kept, parsed = self.chosen(fleet), parse_each(changes)
+        for name, rival in (("window", "half_life"), ("half_life", "window")):
+            if name in parsed:
+                kept.pop(rival, None)
+        if "alarm_level" in changes and "alarm_level" not in parsed:
+            kept.pop("restart_after", None)
+        lead = kept.pop("max_lead", None)
+        options = Options.parse(kept | dict(changes), fleet)
+        return (
+            Options.parse(kept | {"max_lead": lead, **changes}, fleet)
+            if options.by_time
+            else options
+        )
 
     @cached_property
     def by_time(self) -> bool:
@@ -264,6 +279,18 @@ class Options:
     def has_parts(self) -> bool:
         """Whether there are blocks or a sample to keep beside the summary."""
         return bool(self.sample or (self.robust and not self.half_life)) and not self.window
+
+    @cached_property
+    def has_history(self) -> bool:
+        """Whether stretches have full summaries, as robust inference needs even of a brief one."""
+        if self.history == retention.BRIEF:
+            return self.robust and not self.memory
+        return bool(self.history)
+
+    @cached_property
+    def has_objects(self) -> bool:
+        """Whether a regression's size varies, so that it cannot be a row of a fleet's arrays."""
+        return bool(self.window or self.has_parts or self.has_history)
 
     @cached_property
     def sample_bounds_rows(self) -> bool:
@@ -310,7 +337,7 @@ class Options:
 
     def chosen(self, fleet: bool = False) -> dict[str, Any]:
         """The options that differ from their defaults, with durations as text."""
-        return {name: self._shown(name) for name in self._differing(Options.parse({}, fleet))}
+        return {name: self._shown(name) for name in self.differing(Options.parse({}, fleet))}
 
     def listed(self, fleet: bool = False) -> str:
         """The same as text to follow other text, such as ", degree=2"."""
@@ -320,7 +347,7 @@ class Options:
         """Such as "degree is 1, not 2". Empty if there are none."""
         return "; ".join(
             f"{name} is {reprlib.repr(self._shown(name))}, not {reprlib.repr(other._shown(name))}"
-            for name in self._differing(other)
+            for name in self.differing(other)
             if name not in ignore
         )
 
@@ -328,11 +355,18 @@ class Options:
         value = getattr(self, name)
         return durations.as_text(value) if isinstance(value, timedelta) else value
 
-    def _differing(self, other: "Options") -> list[str]:
+    def differing(self, other: "Options") -> list[str]:
         return [name for name in _PARSERS if getattr(self, name) != getattr(other, name)]
 
 
 _PARSERS = {field.name: field.metadata["parse"] for field in dataclasses.fields(Options)}
+
+
+def parse_each(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are not None, each checked by itself."""
+    for name in given.keys() - _PARSERS.keys():
+        raise TypeError(f"{reprlib.repr(name)} is not an option; they are {', '.join(_PARSERS)}")
+    return {name: _PARSERS[name](v, name) for name, v in given.items() if v is not None}
 
 
 def documents_options(target: Documented) -> Documented:

@@ -6,16 +6,23 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from livefit.core.diagnostics import Diagnostics
 from livefit.core.fit import Fit
-from livefit.core.inputs.arguments import Inference, Summarised, check_inference, summary_of
+from livefit.core.inputs.arguments import (
+    Inference,
+    Summarised,
+    check_inference,
+    check_level,
+    summary_of,
+)
 from livefit.core.inputs.rows import Rows, parse_one_row, parse_rows
+from livefit.core.inputs.span import Span, SpanArguments, parse_length, parse_moment
 from livefit.core.local import LocalStream, late_checks
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Floats
 from livefit.core.options import OptionArguments, Options, documents_options
-from livefit.core.states import codec
+from livefit.core.states import codec, past
 from livefit.core.states.kinds import check_time_axis
 from livefit.core.states.state import State
-from livefit.core.statistics.results import Columns
+from livefit.core.statistics.results import Change, Columns
 from livefit.core.statistics.trace import TraceColumn, TraceTable, trace_without_learning
 
 if TYPE_CHECKING:
@@ -54,17 +61,73 @@ class Regression:
         rows = parse_rows(x, y, weight, at)
         self._stream.submit(rows if self._key is None else rows.under(self._key))
 
-    def fit(self, inference: Inference = "classical") -> Fit:
-        """A snapshot of the fit to every point so far.
+    def fit(
+        self,
+        inference: Inference = "classical",
+        *,
+        start: Any = None,
+        end: Any = None,
+        last: Any = None,
+    ) -> Fit:
+        """A snapshot of the fit to every point so far, or to a range of the history.
 
         "robust" inference survives correlated and unequal errors, and "anytime" repeated reading.
+        A range is [`start`, `end`), or the time `last`, such as "7d", up to the newest row. Its edges
+        move out to those of the history's stretches: see the fit's own `start` and `end`.
         """
         stream, key = self._stream, self._key
         check_inference(inference)
+        if start is not None or end is not None or last is not None:
+            span = Span.parse(start, end, last)
+            return Fit(*stream.read(key, lambda state: state.snapshot(inference, span)))
         with stream.lock:
             state: State = stream.current(key)
             remains = state if state.model.options.sample_bounds_rows else None
             return Fit(*state.snapshot(inference), partial(late_checks, stream.weak, key, remains))
+
+    def history(
+        self, every: Any, inference: Inference = "classical", **span: Unpack[SpanArguments]
+    ) -> Columns:
+        """The figures of each period that has rows, such as each "1d", as columns.
+
+        `start`, `end` and `last` are as in `fit`. A period that the history does not resolve is
+        longer: each row has its own `start` and `end`.
+        """
+        check_inference(inference)
+        period, chosen = parse_length(every, "every"), Span.parse(**span) or Span()
+        return self._stream.read(
+            self._key, lambda s: past.periods(s.memory, period, chosen, inference)
+        )
+
+    def change(self, at: Any, level: float = 0.95, **span: Unpack[SpanArguments]) -> Change:
+        """How the level and the slope changed at this time. The intervals survive correlated errors.
+
+        `start`, `end` and `last` limit the rows that are compared, as in `fit`.
+        """
+        moment, chosen, level = (
+            parse_moment(at, "at"),
+            Span.parse(**span) or Span(),
+            check_level(level),
+        )
+        return self._stream.read(
+            self._key, lambda s: past.change_at(s.memory, moment, chosen, level)
+        )
+
+    def forget(self, start: Any = None, end: Any = None, *, dry_run: bool = False) -> int:
+        """Remove the rows in [start, end) for good, and return how many. A `dry_run` only counts.
+
+        Raises ValueError, naming the nearest edges, if that would take any other row.
+        """
+        return self._stream.forget(self._key, Span.to_forget(start, end), dry_run)
+
+    def alter(self, **options: Unpack[OptionArguments]) -> list[str]:
+        """Change these options, where None is the default. Returns what that does for past rows.
+
+        Raises ValueError, and changes nothing, if what is kept of past rows does not allow it.
+        """
+        if self._key is not None:
+            raise ValueError("members share their options: alter the fleet")
+        return self._stream.alter(options)
 
     def trace(
         self,
@@ -88,9 +151,9 @@ class Regression:
             return self._trace(rows, columns, level)
         return trace_without_learning(self.fit(), rows, columns, level)
 
-    def diagnostics(self) -> Diagnostics:
-        """Checks of the model's assumptions, from the sampled rows."""
-        return Diagnostics(*self._with_sample("classical"))
+    def diagnostics(self, **span: Unpack[SpanArguments]) -> Diagnostics:
+        """Checks of the model's assumptions, from the sampled rows. A range is as in `fit`."""
+        return Diagnostics(*self._with_sample("classical", Span.parse(**span)))
 
     def without(self, x: Any, y: Any, weight: Any = None) -> Fit:
         """The classical fit with this point, which must be one of its own, left out."""
@@ -98,13 +161,17 @@ class Regression:
         return Fit(*self._stream.read(self._key, lambda state: state.without(rows)))
 
     def plot(
-        self, ax: Any = None, level: float = 0.95, inference: Inference = "classical"
+        self,
+        ax: Any = None,
+        level: float = 0.95,
+        inference: Inference = "classical",
+        **span: Unpack[SpanArguments],
     ) -> "Figure":
         """Draw the sampled points, the line, and its confidence and prediction bands."""
         check_inference(inference)
         from livefit.core.display.plots import draw_fit
 
-        return draw_fit(*self._with_sample(inference), ax, level)
+        return draw_fit(*self._with_sample(inference, Span.parse(**span)), ax, level)
 
     def merge(self, other: Summarised) -> None:
         """Add the rows of another regression with the same options, here or on a server."""
@@ -147,16 +214,24 @@ class Regression:
                 whole.adopt(model)
                 if self._key is not None:
                     whole.add_members([self._key])
+                    if len(model.batch(conformed).at):
+                        whole.expect_times()
                     whole = whole.member(self._key)
                 whole.learn(model, conformed, table.trace)
             return table
 
         return self._stream.change(learn).columns()
 
-    def _checks(self) -> Diagnostics | None:
+    def _checks(self, **span: Unpack[SpanArguments]) -> Diagnostics | None:
         """`diagnostics`, or None if there is no sample."""
-        snapshot, sample = self._stream.read(self._key, lambda s: (s.snapshot(), s.sample_rows()))
-        return None if sample is None else Diagnostics(Fit(*snapshot), sample)
+        fit, sample = self._with_sample("classical", Span.parse(**span), State.sample_rows)
+        return None if sample is None else Diagnostics(fit, sample)
 
-    def _with_sample(self, inference: str) -> tuple[Fit, Floats]:
-        return self._stream.read(self._key, lambda s: (Fit(*s.snapshot(inference)), s.sampled()))
+    def _with_sample(
+        self, inference: str, span: Span | None, sample: Any = State.sampled
+    ) -> tuple[Fit, Floats]:
+        def look(state: State) -> tuple[Fit, Floats]:
+            fit = Fit(*state.snapshot(inference, span))
+            return fit, sample(state, fit._estimate.span)
+
+        return self._stream.read(self._key, look)

@@ -66,11 +66,16 @@ class Catalogue:
             return Target(name, self.entries[fleet], key)
         return Target(name, self.entries.get(name), None, name in self.fleets)
 
-    def reserve(self, name: str, fleet: bool) -> Entry:
+    def require_free(self, name: str, fleet: bool) -> None:
+        if self.resolve(name).entry:
+            raise OptionsConflictError(f"{name!r} is taken by a stream or a fleet")
         if fleet and next(self.scan(f"{name}/"), None):
             raise OptionsConflictError(
                 f"streams named '{name}/...' are in the way of a fleet {name!r}"
             )
+
+    def reserve(self, name: str, fleet: bool) -> Entry:
+        self.require_free(name, fleet)
         entry = self.entries[name] = Entry(Manifest(name, fleet), False)
         bisect.insort(self._index, _index_key(entry.manifest))
         if fleet:

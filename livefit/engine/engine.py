@@ -4,7 +4,7 @@ import asyncio
 import bisect
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -12,13 +12,15 @@ from typing import Any, TypeVar
 from livefit.core.inputs.arguments import check_inference
 from livefit.core.inputs.goal import Goal
 from livefit.core.inputs.keys import parse_key
+from livefit.core.inputs.span import Span
 from livefit.core.model import Model
-from livefit.core.options import Options
-from livefit.core.states import codec
+from livefit.core.options import Options, parse_each
+from livefit.core.states import codec, past
 from livefit.core.states.fleet import FleetState
+from livefit.core.states.forget import forget
 from livefit.core.states.state import State
 from livefit.core.statistics.figures import Figures
-from livefit.core.statistics.results import Columns
+from livefit.core.statistics.results import Change, Columns, Comparison
 from livefit.engine import metrics, writes
 from livefit.engine.catalogue import Target
 from livefit.engine.exports import Exports
@@ -172,6 +174,28 @@ class Engine:
             _log.info("%s %r", action.name.lower(), name)
         return receipt.model
 
+    async def forget(self, grant: Grant, name: str, span: Span, key: str, dry_run: bool) -> int:
+        """Return how many rows the span has. `key` is an idempotency key or ""."""
+        if dry_run:
+            target = self.authorize(grant, ADMIN, name)
+            return await self._streams.read(target, lambda whole: forget(whole, span, True), True)
+        return int((await self._repair(grant, name, Action.FORGET, span, key)).answer or 0)
+
+    async def alter(self, grant: Grant, name: str, changes: dict[str, Any], key: str) -> Receipt:
+        """Its answer says what each change does for past rows."""
+        self.authorize(grant, ADMIN, name)
+        self._check_limits(parse_each(changes))
+        return await self._repair(grant, name, Action.ALTER, changes, key)
+
+    async def rename(self, grant: Grant, name: str, new: str, key: str) -> None:
+        target = self.authorize(grant, ADMIN, name)
+        self.authorize(grant, ADMIN, new, target.is_fleet)
+        if target.key is None:
+            self._check_name(new, target.is_fleet)
+        elif not new.startswith(head := name.removesuffix(target.key)):
+            raise ValueError(f"a member stays in its fleet: the new name must start with {head!r}")
+        await self._repair(grant, name, Action.RENAME, new, key)
+
     async def open_producer(self, grant: Grant) -> str:
         self.authorize(grant, WRITE)
         return await self._producers.issue()
@@ -190,18 +214,34 @@ class Engine:
         return await self._streams.read(self.authorize(grant, READ, name), _MODEL)
 
     async def read(self, grant: Grant, name: str, query: Query) -> Answer:
-        if query.without and query.inference != "classical":
-            raise ValueError("without gives only classical inference")
+        if query.without and (query.inference != "classical" or query.span):
+            raise ValueError("without gives only classical inference, of all rows")
         return await self._read_stream(self.authorize(grant, READ, name), query.run, query.is_slow)
 
-    async def inspect(self, grant: Grant, name: str, inference: str) -> tuple[Inspection, float]:
+    async def inspect(
+        self, grant: Grant, name: str, inference: str, span: Span | None = None
+    ) -> tuple[Inspection, float]:
         """Also return the time of the stream's newest row, or else of its latest write."""
         target = self.authorize(grant, READ, name)
         check_inference(inference)
-        found = await self._read_stream(target, lambda s: Inspection.of(s, inference), True)
+        found = await self._read_stream(target, lambda s: Inspection.of(s, inference, span), True)
         if target.entry and target.key is None:
             return found, target.entry.manifest.figures.seen
         return found, Figures(*found.classical).last_at
+
+    async def periods(
+        self, grant: Grant, name: str, every: float, span: Span, inference: str
+    ) -> Columns:
+        target = self.authorize(grant, READ, name)
+        return await self._read_stream(
+            target, lambda s: past.periods(s.memory, every, span, inference), True
+        )
+
+    async def change(self, grant: Grant, name: str, at: float, span: Span, level: float) -> Change:
+        target = self.authorize(grant, READ, name)
+        return await self._read_stream(
+            target, lambda s: past.change_at(s.memory, at, span, level), True
+        )
 
     async def watch(
         self, grant: Grant, name: str, query: Query, version: int = 0
@@ -229,20 +269,38 @@ class Engine:
             self._watchers -= 1
 
     async def table(
-        self, grant: Grant, name: str, after: str | None, n: int, inference: str, goal: Goal | None
+        self,
+        grant: Grant,
+        name: str,
+        after: str | None,
+        n: int,
+        inference: str,
+        goal: Goal | None,
+        span: Span | None,
     ) -> tuple[Columns, bool]:
         """Return up to n rows of a fleet's table (with 0, a full page), and whether more follow."""
-        target = self.authorize(grant, READ, name)
 
         def read_page(fleet: FleetState) -> tuple[Columns, bool]:
-            if not target.is_fleet:
-                raise ValueError(f"{name!r} is a stream, not a fleet")
             keys, full = fleet.keys(), _MAX_TABLE_PAGE // (1 + fleet.model.k // 8)
             start = 0 if after is None else bisect.bisect_right(keys, after)
             stop = start + min(n or full, full)
-            return fleet.table(keys[start:stop], inference, goal), stop < len(keys)
+            return fleet.table(keys[start:stop], inference, goal, span), stop < len(keys)
 
-        return await self._streams.read(target, read_page, True)
+        return await self._read_fleet(self.authorize(grant, READ, name), read_page)
+
+    async def compare(
+        self,
+        grant: Grant,
+        name: str,
+        prefix: str,
+        term: str | None,
+        level: float,
+        span: Span | None,
+    ) -> Comparison:
+        target = self.authorize(grant, READ, name, keys=[prefix])
+        return await self._read_fleet(
+            target, lambda fleet: fleet.compare(prefix, term, level, span)
+        )
 
     def reserve_export(self, grant: Grant, name: str) -> AbstractAsyncContextManager[None]:
         """Wait for the memory that an export takes. The block must call `export` and send it."""
@@ -250,6 +308,23 @@ class Engine:
 
     async def export(self, grant: Grant, name: str) -> bytes:
         return await self._streams.read(self.authorize(grant, READ, name), codec.encode, True)
+
+    async def _repair(
+        self, grant: Grant, name: str, action: Action, argument: Any, key: str
+    ) -> Receipt:
+        target, write = self.authorize(grant, ADMIN, name), Write.repair(action, argument)
+        receipt = await self._streams.write(target, write, Origin(key=key or None))
+        if not receipt.duplicates:
+            _log.info("%s %r: %r", action.name.lower(), name, argument)
+        return receipt
+
+    def _read_fleet(
+        self, target: Target, look: Callable[[FleetState], Result]
+    ) -> Awaitable[Result]:
+        def refuse(_: State) -> Result:
+            raise ValueError(f"{target.name!r} is a stream, not a fleet")
+
+        return self._streams.read(target, look if target.is_fleet else refuse, True)
 
     def _read_stream(
         self, target: Target, look: Callable[[State], Result], slow: bool
@@ -269,11 +344,17 @@ class Engine:
         if (key := self._catalogue.resolve(name).key) is not None:
             parse_key(key)
         else:
-            self.limits.check("max_name", len((check_fleet_name if fleet else check_name)(name)))
-            self.limits.check("max_sample", options.sample)
-            if isinstance(options.window, int):
-                self.limits.check("max_window", options.window)
+            self._check_name(name, fleet)
+            self._check_limits(vars(options))
         return Model.blank(options)
+
+    def _check_name(self, name: str, fleet: bool) -> None:
+        self.limits.check("max_name", len((check_fleet_name if fleet else check_name)(name)))
+
+    def _check_limits(self, options: Mapping[str, Any]) -> None:
+        self.limits.check("max_sample", options.get("sample", 0))
+        if isinstance(options.get("window"), int):
+            self.limits.check("max_window", options["window"])
 
 
 def _require_options(name: str, model: Model, chosen: dict[str, Any] | None, fleet: bool) -> None:

@@ -164,6 +164,13 @@ class Journal:
             manifest.replay_cost += cost
         manifest.figures, manifest.size = figures, size
 
+    async def move(self, old: Manifest, new: Manifest, state: AnyState, others: Changes) -> None:
+        """Commit the state under the new name, together with the end of the old."""
+        if self._store:
+            await self._snapshot(new, state, old.figures, (others[0], [*others[1], old.head]))
+            self.discard([*old.parts, *old.log])
+        new.figures, new.size, old.size = old.figures, old.size, 0
+
     async def compact(self, manifest: Manifest, state: AnyState) -> None:
         if manifest.log:
             await self._snapshot(manifest, state, manifest.figures, ([], []))
@@ -200,6 +207,7 @@ class Journal:
             or manifest.replay_cost + cost > share * max(min(manifest.length, size), _LEAST_LOG)
             or len(manifest.log) >= _MOST_ENTRIES
             or any(w.key is None and w.action == Action.RESET for w in done)
+            or any(w.action in writes.REPAIRS for w in done)
             or any(len(w.payload) > 2 * _PART for w in done)
         )
 

@@ -8,7 +8,7 @@ import time
 import zlib
 from collections import OrderedDict
 from collections.abc import Container, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from livefit.core.inputs.rows import fingerprint
 from livefit.engine.journal import Changes, Journal
@@ -56,7 +56,7 @@ class Progress(NamedTuple):
     """How far one source has got in one stream."""
 
     record: int = 0  # The id of the record that holds this, or 0 if the source has not written.
-    position: int = 0
+    position: int = 0  # With an idempotency key, what the write answered.
     checksum: int = 0  # It covers a named producer's rows so far, or the write that had the key.
     at: float = 0.0
 
@@ -192,7 +192,9 @@ class PendingProgress:
         duplicates = self._count_duplicates(source, origin, write) if source else 0
         return write._replace(duplicates=duplicates) if duplicates else write, set()
 
-    def advance(self, source: str, origin: Origin, write: Write, ids: set[int]) -> None:
+    def advance(
+        self, source: str, origin: Origin, write: Write, ids: set[int], answer: Any = None
+    ) -> None:
         self._ids |= ids
         if source:
             before, checksum, count = self._progress(source), 0, write.length
@@ -201,22 +203,34 @@ class PendingProgress:
             elif source[0] == _NAMED and write.rows:
                 checksum = fingerprint(write.rows.cut(write.duplicates, count), before.checksum)
             record, end = before.record or self._producers.journal.new_id(), origin.position + count
+            end = answer if write.action == Action.FORGET else end
             self._advanced[source] = Progress(record, end, checksum, time.time())
 
+    def earlier_answer(self, source: str, write: Write) -> int | None:
+        return self._progress(source).position if write.action == Action.FORGET else None
+
     def changes(self, last: Write) -> Changes:
-        """Return what to commit. If the last write is a deletion, named producers end with it."""
-        drops = []
-        if last.action == Action.DELETE:
-            named = self._producers.named.get(self._stream, {})
-            drops = [p.record for source, p in named.items() if _writes_to(source, last.key)]
+        """Return what to commit. Named producers end with a deletion, and follow a renaming."""
+        named, ended = self._producers.named.get(self._stream, {}), {}
+        if last.action in (Action.DELETE, Action.RENAME):
+            ended = {source: p for source, p in named.items() if _writes_to(source, last.key)}
         puts = [
-            Record(p.record, Kind.PROGRESS, self._stream, _PROGRESS.pack(*p[1:]) + source.encode())
+            _record(self._stream, source, p)
             for source, p in self._advanced.items()
             if not (last.action == Action.DELETE and _writes_to(source, last.key))
         ]
+        for source, progress in ended.items() if last.action == Action.RENAME else ():
+            stream, progress = (
+                last.argument,
+                progress._replace(record=self._producers.journal.new_id()),
+            )
+            if last.key is not None:
+                stream, _, key = stream.partition("/")
+                source = source.removesuffix(last.key) + key
+            puts.append(_record(stream, source, progress))
         if self._ids:
             puts.append(self._producers.row_ids.record(self._stream, self._ids))
-        return puts, drops
+        return puts, [progress.record for progress in ended.values()]
 
     def _count_duplicates(self, source: str, origin: Origin, write: Write) -> int:
         progress, count = self._progress(source), write.length
@@ -236,6 +250,11 @@ class PendingProgress:
 
     def _progress(self, source: str) -> Progress:
         return self._advanced.get(source) or self._producers.progress(source, self._stream)
+
+
+def _record(stream: str, source: str, progress: Progress) -> Record:
+    data = _PROGRESS.pack(*progress[1:]) + source.encode()
+    return Record(progress.record, Kind.PROGRESS, stream, data)
 
 
 def _writes_to(source: str, member: str | None) -> bool:

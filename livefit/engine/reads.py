@@ -5,6 +5,7 @@ from typing import NamedTuple
 from livefit.core.diagnostics import Diagnostics
 from livefit.core.fit import Fit
 from livefit.core.inputs.rows import Rows
+from livefit.core.inputs.span import Span
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.estimate import STATUS, F
 from livefit.core.states.state import State
@@ -29,10 +30,11 @@ class Query(NamedTuple):
     inference: str = "classical"
     without: Rows | None = None  # This row is left out of the fit.
     sample: bool = False  # The sampled rows are needed too.
+    span: Span | None = None
 
     @property
     def is_slow(self) -> bool:
-        return self.sample or self.inference == "robust"
+        return self.sample or self.inference == "robust" or self.span is not None
 
     @property
     def probe(self) -> "Query":
@@ -40,8 +42,12 @@ class Query(NamedTuple):
         return Query() if self.is_slow or self.without else self
 
     def run(self, state: State) -> Answer:
-        snapshot = state.without(self.without) if self.without else state.snapshot(self.inference)
-        return Answer(snapshot, state.sampled() if self.sample else None)
+        snapshot = (
+            state.without(self.without)
+            if self.without
+            else state.snapshot(self.inference, self.span)
+        )
+        return Answer(snapshot, state.sampled(snapshot[1].span) if self.sample else None)
 
 
 class Inspection(NamedTuple):
@@ -53,10 +59,15 @@ class Inspection(NamedTuple):
     sample: Floats | None
 
     @classmethod
-    def of(cls, state: State, inference: str) -> "Inspection":
-        classical, refusal = state.snapshot(), state.refusal_of(inference)
-        chosen = classical if refusal or inference == "classical" else state.snapshot(inference)
-        return cls(classical, chosen, refusal, state.sample_rows())
+    def of(cls, state: State, inference: str, span: Span | None = None) -> "Inspection":
+        classical, refusal = (
+            state.snapshot(span=span),
+            None if span else state.refusal_of(inference),
+        )
+        chosen = (
+            classical if refusal or inference == "classical" else state.snapshot(inference, span)
+        )
+        return cls(classical, chosen, refusal, state.sample_rows(classical[1].span))
 
     def fit_with_checks(self) -> tuple[Fit, Diagnostics | None]:
         """The checks are slow, so call this in a thread."""

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from livefit.errors import DamagedError, StorageError
 
 FILE = "livefit.db"
-VERSION = 1
+VERSION = 2
 _APPLICATION = int.from_bytes(b"LVFT")
 _SCHEMA = f"""
     PRAGMA auto_vacuum = INCREMENTAL;
@@ -70,6 +70,7 @@ class Store:
                 with _creating(self.path) as new:
                     new.executescript(_SCHEMA)
             self._reader = _open_to_read(self.path)
+            self._is_older = _pragma(self._reader, "user_version") < VERSION
             self._opened = opened.pop_all()
         self._reading = threading.Lock()
         self._writer: sqlite3.Connection | None = None
@@ -89,6 +90,8 @@ class Store:
         """Make all of these changes or none. They are on the disk when it returns."""
         with self._writing() as writer:
             writer.execute("BEGIN IMMEDIATE")
+            if self._is_older:  # An earlier release must not take new snapshots for damage.
+                writer.execute(f"PRAGMA user_version = {VERSION}")
             # Statements are few and long, as this thread waits for the GIL after each.
             for start in range(0, len(drops), _AT_ONCE):
                 some = drops[start : start + _AT_ONCE]
@@ -99,6 +102,7 @@ class Store:
                 places = ",".join(["(?,?,?,?,?)"] * len(rows))
                 writer.execute(f"REPLACE INTO records VALUES {places}", list(chain(*rows)))
             writer.execute("COMMIT")
+            self._is_older = False
 
     def shrink(self) -> bool:
         """Give some free pages back, if a third of the file is free. Returns whether it did."""

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from livefit.core.model import Model
 from livefit.engine import metrics, warmup, writes
 from livefit.engine.catalogue import Catalogue, Entry, Target
-from livefit.engine.journal import Journal
+from livefit.engine.journal import Changes, Journal
 from livefit.engine.limits import MIB, Limits
 from livefit.engine.producers import Origin, PendingProgress, Producers
 from livefit.engine.store import Store
@@ -37,6 +37,7 @@ class Receipt(NamedTuple):
     skipped: int = 0
     duplicates: int = 0
     model: Model | None = None  # It is None if there is no stream afterwards.
+    answer: Any = None  # That of a repair.
 
 
 @dataclasses.dataclass(slots=True)
@@ -143,9 +144,7 @@ class Streams:
         entry.writer = None
 
     async def _transact(self, entry: Entry) -> None:
-        # A creation or a deletion ends a transaction, as what follows may be for something else.
-        deletions = (i for i, job in enumerate(entry.queue, 1) if job.write.action == Action.DELETE)
-        count = next(deletions, len(entry.queue)) if entry.exists else 1
+        count = _length_of_transaction(entry.queue) if entry.exists else 1
         jobs, entry.queue = entry.queue[:count], entry.queue[count:]
         pending, done = PendingProgress(self.producers, entry.manifest.name), list[Write]()
         results: list[Receipt | Exception]
@@ -160,7 +159,10 @@ class Streams:
                 results = [await self._apply(entry, job, pending, done) for job in jobs]
             if done:
                 changes = pending.changes(done[-1])
-                await self._journal.save(entry.manifest, entry.state, done, changes)
+                if done[-1].action == Action.RENAME and done[-1].key is None:
+                    await self._move(entry, done[-1].argument, changes)
+                else:
+                    await self._journal.save(entry.manifest, entry.state, done, changes)
                 self.producers.publish(entry.manifest.name, changes)
                 entry.exists = entry.state is not None
                 entry.wake_watchers()
@@ -174,6 +176,19 @@ class Streams:
             if job.write.rows and isinstance(result, Receipt):
                 metrics.count_rows(result.used, result.skipped, result.duplicates)
 
+    async def _move(self, entry: Entry, name: str, changes: Changes) -> None:
+        """The new name is held until the commit, and calls for it wait."""
+        assert entry.state
+        heir = self.catalogue.reserve(name, entry.manifest.fleet)
+        try:
+            async with heir.lock:
+                await self._journal.move(entry.manifest, heir.manifest, entry.state, changes)
+                heir.state, heir.exists, entry.state = entry.state, True, None
+                self.catalogue.resize(heir, heir.manifest.size)
+        finally:
+            if not (heir.exists or heir.writer):
+                self.catalogue.remove(heir)
+
     async def _apply(
         self, entry: Entry, job: _Job, pending: PendingProgress, done: list[Write]
     ) -> Receipt | Exception:
@@ -184,7 +199,7 @@ class Streams:
             if size > entry.size:
                 self._limits.check("max_memory", (self.catalogue.size - entry.size + size) / MIB)
 
-        state, sent = entry.state, job.write.length
+        state, sent, outcome = entry.state, job.write.length, 0
         try:
             write, ids = pending.deduplicate(job.target.name, job.source, job.origin, job.write)
             new = write.length - write.duplicates
@@ -196,22 +211,26 @@ class Streams:
                 return Receipt(model=state.model)
             # A batch with no rows may still name y. The MQTT bridge claims a stream that way.
             if not new and (sent or not (write.rows and write.rows.labels.y_name)):
-                return Receipt(duplicates=sent, model=state.model)
+                earlier = pending.earlier_answer(job.source, write)
+                return Receipt(duplicates=sent, model=state.model, answer=earlier)
             if write.key is not None and write.blank is None:
                 writes.require_member(state, write.key)
-            if write.is_quick(state):
-                state, skipped = writes.apply(state, write, check_size)
+            if write.action == Action.RENAME and write.key is None:
+                self.catalogue.require_free(write.argument, state.is_fleet)
+            elif write.is_quick(state):
+                state, outcome = writes.apply(state, write, check_size)
             else:
-                state, skipped = await asyncio.to_thread(writes.apply, state, write, check_size)
+                state, outcome = await asyncio.to_thread(writes.apply, state, write, check_size)
         except Exception as error:
             if self._journal.durable and not isinstance(error, _REFUSALS):
                 raise  # It may be half applied, and only a reload can tell.
             return error
         entry.state = state
         self.catalogue.resize(entry, state.size() if state else 0)
-        pending.advance(job.source, job.origin, write, ids)
+        pending.advance(job.source, job.origin, write, ids, outcome)
         done.append(write)
-        return Receipt(new - skipped, skipped, sent - new, state.model if state else None)
+        skipped, answer = (outcome, None) if write.rows else (0, outcome)
+        return Receipt(new - skipped, skipped, sent - new, state.model if state else None, answer)
 
     async def _load(self, entry: Entry) -> None:
         if entry.exists and entry.state is None:
@@ -242,6 +261,16 @@ class Streams:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+
+def _length_of_transaction(queue: list[_Job]) -> int:
+    """A deletion ends one, as what follows may be for something else. A renaming is one by itself."""
+    for i, job in enumerate(queue):
+        if job.write.action == Action.DELETE:
+            return i + 1
+        if job.write.action == Action.RENAME:
+            return max(i, 1)
+    return len(queue)
 
 
 def _delete_damaged(

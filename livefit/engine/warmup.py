@@ -2,7 +2,20 @@
 
 from typing import NamedTuple
 
-from livefit.core.kernels import blocks, bulk, groups, jit, members, parts, summary, window
+from livefit.core.inputs import retention
+from livefit.core.kernels import (
+    blocks,
+    bulk,
+    groups,
+    history,
+    jit,
+    members,
+    outline,
+    parts,
+    stretches,
+    summary,
+    window,
+)
 from livefit.core.kernels.trace import record_tracer
 from livefit.core.kernels.window_trace import window_tracer
 from livefit.core.options import Options
@@ -18,19 +31,22 @@ class KernelSet(NamedTuple):
 
     @classmethod
     def of(cls, options: Options, fleet: bool) -> "KernelSet":
-        return cls(fleet, *map(bool, (options.window, options.half_life, options.alarm_level)))
+        as_fleet = fleet or options.history == retention.BRIEF
+        return cls(as_fleet, *map(bool, (options.window, options.half_life, options.alarm_level)))
 
 
 def load(kernels: KernelSet) -> None:
     """For a line and for more terms, since only the first rows may show which it is."""
-    jit.load(parts.learn, summary.solve_into, summary.merge_in_place)
+    jit.load(parts.learn, summary.solve_into, summary.merge_in_place, members.solve_members)
+    jit.load(history.learn_history, history.settle, history.join_runs, history.is_sorted)
+    jit.load(stretches.cut_into)
     if kernels.fleet:
-        jit.load(groups.group, bulk.learn_groups)
+        jit.load(groups.group, bulk.learn_groups, outline.learn_outlines, outline.merge_outlines)
     if kernels.window:
         jit.load(window.append, window.settle, window.summarise)
         jit.load(bulk.learn_groups, blocks.merge_tiles)  # To sample a large one.
     elif kernels.fades or kernels.fleet:
-        jit.load(members.merge_members, members.solve_members)
+        jit.load(members.merge_members)
     for line in (True, False):
         if kernels.alarms:
             jit.load(

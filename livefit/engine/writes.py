@@ -13,13 +13,15 @@ from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.rows import Rows
 from livefit.core.model import Model
 from livefit.core.states import codec
+from livefit.core.states.alter import altered
 from livefit.core.states.codec import SizeCheck
 from livefit.core.states.fleet import FleetState, text_bytes
+from livefit.core.states.forget import forget
 from livefit.core.states.kinds import AnyState, check_merge, check_time_axis, new_fleet
 from livefit.core.states.state import State
 from livefit.engine import warmup
 from livefit.engine.limits import MIB, Limits
-from livefit.errors import LimitError, StreamNotFoundError
+from livefit.errors import LimitError, OptionsConflictError, StreamNotFoundError
 
 _LOGGED = struct.Struct("<BdIi")  # The action, the clock, the rows to pass over, the key's length.
 _QUICK_STEPS = 2**19  # About a millisecond.
@@ -31,6 +33,13 @@ class Action(enum.IntEnum):
     CREATE = 3
     RESET = 4
     DELETE = 5
+    FORGET = 6
+    ALTER = 7
+    RENAME = 8
+
+
+# These are never logged: each is committed as a new snapshot.
+REPAIRS = Action.FORGET, Action.ALTER, Action.RENAME
 
 
 class RowsCodec(NamedTuple):
@@ -57,6 +66,12 @@ class Write(NamedTuple):
     duplicates: int = 0  # So many of the first rows were counted before.
     received: float = 0.0  # The clock, for a merge. With 0, the merge is not checked against it.
     is_replayed: bool = False  # It was acknowledged once, so no newer rule may refuse it.
+    argument: Any = None  # A repair's span, changes or new name.
+
+    @classmethod
+    def repair(cls, action: Action, argument: Any) -> "Write":
+        """Its payload only tells a retry from another use of the same idempotency key."""
+        return cls(action, payload=repr(argument).encode(), argument=argument)
 
     @property
     def length(self) -> int:
@@ -80,7 +95,7 @@ class Write(NamedTuple):
 
     def is_quick(self, state: AnyState | None) -> bool:
         """Whether the event loop can afford it."""
-        if state is None or self.action == Action.MERGE:
+        if state is None or self.action in (Action.MERGE, *REPAIRS):
             return False
         if self.rows is None:
             return self.key is not None or not state.is_fleet
@@ -91,7 +106,7 @@ class Write(NamedTuple):
         elif options.memory or state.is_fleet:
             steps *= 16
         if self.rows.keys:
-            steps_a_member = 2**14 if options.window or options.has_parts else 2**6
+            steps_a_member = 2**14 if options.has_objects else 2**6
             steps += len(self.rows.keys.names) * steps_a_member
         return steps <= _QUICK_STEPS
 
@@ -123,13 +138,18 @@ def require_member(fleet: AnyState, key: str) -> None:
         raise StreamNotFoundError(f"the fleet has no member {key[:100]!r}")
 
 
-def apply(state: AnyState, write: Write, check_size: SizeCheck) -> tuple[AnyState | None, int]:
-    """Return the state afterwards, and how many rows were skipped. A refusal changes nothing."""
+def apply(state: AnyState, write: Write, check_size: SizeCheck) -> tuple[AnyState | None, Any]:
+    """Return the state afterwards, and the rows skipped or a repair's answer.
+
+    A refusal changes nothing.
+    """
     whole_fleet = write.key is None and state.is_fleet
     if write.rows is not None:
         if bool(write.rows.keys) != whole_fleet:
             raise ValueError("keys must be given for a fleet, and only for one")
         return state, _add(state, write, write.rows, check_size)
+    if write.action in REPAIRS:
+        return _repair(state, write, check_size)
     if write.action == Action.MERGE:
         _merge(state, whole_fleet, write, check_size)
     elif write.key is not None:
@@ -139,6 +159,24 @@ def apply(state: AnyState, write: Write, check_size: SizeCheck) -> tuple[AnyStat
     elif write.action == Action.DELETE:
         return None, 0
     return state, 0
+
+
+def _repair(state: Any, write: Write, check_size: SizeCheck) -> tuple[AnyState, Any]:
+    action, key, argument = write.action, write.key, write.argument
+    if action == Action.FORGET:
+        return state, forget(state if key is None else state.member(key), argument)
+    if action == Action.ALTER:
+        if key is not None:
+            raise ValueError("members share their options: alter the fleet")
+        state, notes = altered(state, argument)
+        check_size(state.model, state.size())
+        warmup.load(warmup.KernelSet.of(state.model.options, state.is_fleet))
+        return state, notes
+    if key is not None:
+        if (new := parse_key(argument.partition("/")[2])) in state.members:
+            raise OptionsConflictError(f"{argument!r} exists already")
+        state.rename(key, new)
+    return state, None
 
 
 def _change_member(fleet: FleetState, key: str, action: Action, check_size: SizeCheck) -> None:
@@ -159,12 +197,13 @@ def _add(state: AnyState, write: Write, rows: Rows, check_size: SizeCheck) -> in
     model, rows = state.model.conform(rows if write.key is None else rows.under(write.key))
     if not write.is_replayed:
         check_time_axis(state, model)
+    stretches = len(model.batch(rows).at)
     try:  # Telling which members are new would cost a look-up each, so take all to be.
         members, longest = (len(rows.keys.names), rows.keys.longest) if rows.keys else (0, 0)
-        check_size(model, state.size(model, len(rows.y), members, members * longest))
+        check_size(model, state.size(model, len(rows.y), stretches, members, members * longest))
     except LimitError:  # Only near the limit is it worth a closer look.
         new, more = _growth(state, rows)
-        check_size(model, state.size(model, more, len(new), text_bytes(new)))
+        check_size(model, state.size(model, more, stretches, len(new), text_bytes(new)))
     return state.learn(model, rows)
 
 
@@ -172,10 +211,19 @@ def _merge(state: Any, whole_fleet: bool, write: Write, check_size: SizeCheck) -
     key, data = write.key, write.payload
     other: Any = codec.decode_fleet(data, check_size) if whole_fleet else codec.decode_state(data)
     if write.received:
-        check_merge(state if key is None else state.member(key), other, write.received)
+        check_merge(state, key, other, write.received)
     new = [each for each in other.members if each not in state.members] if whole_fleet else []
     model = state.model.merged(other.model)
-    check_size(model, state.size(model, other.kept, len(new), text_bytes(new)))
+    check_size(
+        model,
+        state.size(
+            model,
+            other.kept,
+            max(other.stretches, other.extent()[1] > -np.inf),
+            len(new),
+            text_bytes(new),
+        ),
+    )
     if key is None:
         state.merge(other)
     else:

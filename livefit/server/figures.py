@@ -1,6 +1,5 @@
 """A fit as plain named figures, for clients that do no statistics of their own."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,7 +15,7 @@ from livefit.core.statistics.predict import INTERVALS
 from livefit.core.statistics.results import SOLUTIONS
 from livefit.engine.reads import Answer, Inspection
 from livefit.v1 import livefit_pb2 as pb
-from livefit.wire.model import choice_from, level_of, optional
+from livefit.wire.model import choice_from, existing, level_of, optional
 from livefit.wire.rows import as_table
 
 _MOST_ROWS = 10_000
@@ -28,14 +27,9 @@ _OF_A_FORECAST = ("remaining", "fitted", "extrapolated", "curvature")
 _OF_A_COEFFICIENT = ("term", "estimate", "stderr", "t", "p", "lower", "upper")
 
 
-def _existing(names: Iterable[str], values: Iterable[Any]) -> Any:
-    pairs = zip(names, values, strict=True)
-    return {name: v for name, v in pairs if not (isinstance(v, float) and math.isnan(v))}
-
-
 def _records(names: tuple[str, ...], columns: Iterable[Any]) -> list[Any]:
     """Turn columns into a dict for each row, which protobuf takes in place of a message."""
-    return [_existing(names, row) for row in zip(*columns, strict=True)]
+    return [existing(names, row) for row in zip(*columns, strict=True)]
 
 
 def fit_message(snapshot: Snapshot, level: float) -> pb.Fit:
@@ -51,8 +45,8 @@ def fit_message(snapshot: Snapshot, level: float) -> pb.Fit:
         coefficients=_records(_OF_A_COEFFICIENT, [fit.terms, *table]),
         mean_x=mean_x[~np.isnan(mean_x)],
         sd_x=sd_x[~np.isnan(sd_x)],
-        anova=[pb.AnovaRow(**_existing(row._fields, row)) for row in fit.anova()],
-        **_existing(names, (getattr(fit, name) for name in names)),
+        anova=[pb.AnovaRow(**existing(row._fields, row)) for row in fit.anova()],
+        **existing(names, (getattr(fit, name) for name in names)),
     )
 
 
@@ -71,11 +65,11 @@ def diagnostics_message(answer: Answer, with_points: bool) -> pb.Diagnostics:
         exact=d.exact,
         verdicts=[pb.Verdict(**verdict._asdict()) for verdict in d.verdicts],
         residual_quartiles=d.residual_quartiles[~np.isnan(d.residual_quartiles)],
-        boxcox=_existing(box._fields, [*box[:3], transforms.NAMES.index(box.transform)]),
+        boxcox=existing(box._fields, [*box[:3], transforms.NAMES.index(box.transform)]),
         influential=points(d.rows.searchsorted([point.row for point in d.influential()])),
         points=points(slice(None if with_points else 0)),
-        **_existing(_CHECKS, (_existing(("stat", "p"), getattr(d, name)) for name in _CHECKS)),
-        **_existing(("durbin_watson", "lag1"), (d.durbin_watson, d.lag1)),
+        **existing(_CHECKS, (existing(("stat", "p"), getattr(d, name)) for name in _CHECKS)),
+        **existing(("durbin_watson", "lag1"), (d.durbin_watson, d.lag1)),
     )
 
 
@@ -110,4 +104,4 @@ def forecast_message(found: Inspection, goal: Goal) -> pb.TimeToResponse:
     figures = {name: getattr(forecast, name) for name in _OF_A_FORECAST}
     figures |= {"reaches_at": one.value, "reaches_lower": one.lower, "reaches_upper": one.upper}
     figures |= {"status": one.status + 1, "direction": one.direction}
-    return pb.TimeToResponse(text=str(forecast), **_existing(figures, figures.values()))
+    return pb.TimeToResponse(text=str(forecast), **existing(figures, figures.values()))

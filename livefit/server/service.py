@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 
 from livefit.core.fit import Fit
 from livefit.core.inputs.arguments import check_level
+from livefit.core.inputs.span import Span, parse_length, parse_moment
 from livefit.engine import metrics
 from livefit.engine.engine import Engine
 from livefit.engine.grants import WRITE, Grant
@@ -26,9 +27,18 @@ from livefit.server.pipeline import in_order, receipt_to
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire import SERVICE, calls
 from livefit.wire.estimate import estimate_to
-from livefit.wire.model import goal_from, inference_from, level_of, model_to, optional, options_from
+from livefit.wire.model import (
+    goal_from,
+    inference_from,
+    level_of,
+    model_to,
+    optional,
+    options_from,
+    span_from,
+)
+from livefit.wire.results import change_to, comparison_to
 from livefit.wire.rows import RowsRequest, rows_from, rows_to
-from livefit.wire.table import page_to
+from livefit.wire.table import fill_table
 
 _MAX_PAGE = 1000
 
@@ -88,6 +98,21 @@ class Service:
         model = await self.engine.erase(grant, request.stream, Action.RESET, request.key)
         return pb.ResetStreamResponse(model=model_to(model) if model else None)
 
+    async def forget_rows(self, request: pb.ForgetRowsRequest, grant: Grant) -> Message:
+        span = Span.to_forget(optional(request, "start"), optional(request, "end"))
+        rows = await self.engine.forget(grant, request.stream, span, request.key, request.dry_run)
+        return pb.ForgetRowsResponse(rows=rows)
+
+    async def alter_stream(self, request: pb.AlterStreamRequest, grant: Grant) -> Message:
+        changes = dict.fromkeys(request.defaults) | options_from(request.options)
+        done = await self.engine.alter(grant, request.stream, changes, request.key)
+        model = model_to(done.model) if done.model else None
+        return pb.AlterStreamResponse(model=model, notes=done.answer or ["It was altered before."])
+
+    async def rename_stream(self, request: pb.RenameStreamRequest, grant: Grant) -> Message:
+        await self.engine.rename(grant, request.stream, request.to, request.key)
+        return pb.RenameStreamResponse()
+
     async def open_producer(self, request: pb.OpenProducerRequest, grant: Grant) -> Message:
         return pb.OpenProducerResponse(producer=await self.engine.open_producer(grant))
 
@@ -135,14 +160,44 @@ class Service:
         after = request.page_token[1:] if request.page_token else None
         goal = goal_from(request.time_to) if request.HasField("time_to") else None
         table, more = await self.engine.table(
-            grant, request.fleet, after, request.page_size, inference_from(request.inference), goal
+            grant,
+            request.fleet,
+            after,
+            request.page_size,
+            inference_from(request.inference),
+            goal,
+            span_from(request),
         )
-        page = await asyncio.to_thread(page_to, table)
+        page: pb.GetFleetTableResponse = await asyncio.to_thread(
+            fill_table, pb.GetFleetTableResponse(), table
+        )
         page.next_page_token = f"/{page.keys[-1]}" if more else ""
         return page
 
+    async def get_history(self, request: pb.GetHistoryRequest, grant: Grant) -> Any:
+        every, span = parse_length(request.every, "every"), span_from(request) or Span()
+        inference = inference_from(request.inference)
+        table = await self.engine.periods(grant, request.stream, every, span, inference)
+        return await asyncio.to_thread(fill_table, pb.GetHistoryResponse(), table)
+
+    async def get_change(self, request: pb.GetChangeRequest, grant: Grant) -> Message:
+        at, span = parse_moment(optional(request, "at"), "at"), span_from(request) or Span()
+        level = check_level(level_of(request))
+        return change_to(await self.engine.change(grant, request.stream, at, span, level))
+
+    async def compare_members(self, request: pb.CompareMembersRequest, grant: Grant) -> Message:
+        term, level, span = (
+            optional(request, "term"),
+            check_level(level_of(request)),
+            span_from(request),
+        )
+        found = await self.engine.compare(grant, request.fleet, request.prefix, term, level, span)
+        return await asyncio.to_thread(comparison_to, found)
+
     async def get_diagnostics(self, request: pb.GetDiagnosticsRequest, grant: Grant) -> Message:
-        answer = await self.engine.read(grant, request.stream, Query(sample=True))
+        answer = await self.engine.read(
+            grant, request.stream, Query(sample=True, span=span_from(request))
+        )
         checks = await asyncio.to_thread(figures.diagnostics_message, answer, request.points)
         return pb.GetDiagnosticsResponse(diagnostics=checks)
 
@@ -155,7 +210,8 @@ class Service:
         return await asyncio.to_thread(figures.solutions, Fit(*answer.snapshot), request)
 
     async def time_to(self, request: pb.TimeToRequest, grant: Grant) -> Message:
-        found, _ = await self.engine.inspect(grant, request.stream, _query(request).inference)
+        query = _query(request)
+        found, _ = await self.engine.inspect(grant, request.stream, query.inference, query.span)
         if found.refusal or not request.HasField("goal"):
             raise ValueError(found.refusal or "goal is needed")
         return await asyncio.to_thread(figures.forecast_message, found, goal_from(request.goal))
@@ -209,4 +265,4 @@ def _query(request: Any, sample: bool = False) -> Query:
     inference, without = inference_from(request.inference), None
     if hasattr(request, "without") and request.HasField("without"):
         without = rows_from(request.without)
-    return Query(inference, without, sample)
+    return Query(inference, without, sample, span_from(request))

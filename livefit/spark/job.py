@@ -25,14 +25,16 @@ CHUNK_SCHEMA = "bucket int, summary binary"
 _MOST_MEMBERS = 500_000  # An executor passes its members on when it holds more.
 
 
-def require_no_order(options: Options, keyed: bool) -> None:
+def require_no_order(options: Options, keyed: bool, dated: bool) -> None:
     """Refuse what depends on the order of rows, which partitions do not keep."""
     if options.memory and not options.by_time:
         raise ValueError("Spark keeps no order of rows, so window and half_life must be times")
     if options.alarm_level:
         raise ValueError("Spark keeps no order of rows, so it cannot score them: leave out alarms")
-    if keyed and options.robust and not options.window:
-        raise ValueError("Spark keeps no order of a key's rows, which robust inference needs")
+    if keyed and options.robust and not options.window and not (dated and options.has_history):
+        raise ValueError(
+            "Spark keeps no order of a key's rows, so robust inference needs their times"
+        )
 
 
 class Job(NamedTuple):
@@ -41,6 +43,7 @@ class Job(NamedTuple):
     options: Options
     labels: Labels
     buckets: int = 0  # A fleet's keys are shuffled into so many groups. One regression has 0.
+    is_dated: bool = False
     null_key: str = "\0null"
 
     @property
@@ -76,7 +79,7 @@ class Job(NamedTuple):
             for summary in batch["summary"]:
                 fleet.merge(codec.decode_fleet(summary.as_py()))
         for key in fleet.members if self.options.has_parts else ():
-            fleet.member(key).memory.parts.forget_order()
+            fleet.member(key).memory.forget_order()
         return fleet
 
     def joined(self, parts: list[Any]) -> State:
@@ -87,12 +90,13 @@ class Job(NamedTuple):
         spans = [part[:2] for part in dated if part[0] != math.inf]
         unsorted = any(math.isnan(first) for first, _ in spans)
         if unsorted or any(before[1] > after[0] for before, after in pairwise(spans)):
-            state.memory.parts.forget_order()
+            state.memory.forget_order()
         return state
 
     def for_a_server(self) -> "Job":
         """The job without alarms, which a merge cannot raise, and with a printable null key."""
-        robust = self.options.robust and not self.buckets
+        follows_time = self.is_dated and self.options.has_history
+        robust = self.options.robust and (follows_time or not self.buckets)
         options = dataclasses.replace(
             self.options, alarm_level=None, restart_after=None, robust=robust
         )

@@ -34,7 +34,7 @@ class Columns(NamedTuple):
             raise ValueError("at is needed: the window or half-life is a time, and x is not")
         shuffled = df.sparkSession.conf.get("spark.sql.shuffle.partitions")
         buckets = (int(shuffled) if shuffled.isdecimal() else 200) if self.keys else 0
-        return Job(options, Labels(x, self.y, clock), buckets)
+        return Job(options, Labels(x, self.y, clock), buckets, clock is not None or bool(self.at))
 
     def parts(self, df: Any, job: Job) -> list[Any]:
         """The summary of each partition, on the driver."""
@@ -46,7 +46,7 @@ class Columns(NamedTuple):
         return chunks.repartition("bucket")
 
     def _selected(self, df: Any, job: Job) -> Any:
-        require_no_order(job.options, bool(self.keys))
+        require_no_order(job.options, bool(self.keys), job.is_dated)
         _ = job.model  # Raise a mistake in the options here, and not on every executor.
         named = {f"x{j}": name for j, name in enumerate(values.as_list(self.x))}
         named |= {role: name for role in ("y", "weight", "at") if (name := getattr(self, role))}

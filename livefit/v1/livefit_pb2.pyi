@@ -101,7 +101,7 @@ class _InferenceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Inference.V
     """For independent errors of equal variance, read once."""
     INFERENCE_ROBUST: _Inference.ValueType  # 2
     """Survives correlated and unequal errors. Not with a half-life, nor after merging rows that
-    overlap in time or have none.
+    have no times or no history.
     """
     INFERENCE_ANYTIME: _Inference.ValueType  # 3
     """Holds however often it is read, for independent errors. An interval can be infinite. Not with a
@@ -119,7 +119,7 @@ INFERENCE_CLASSICAL: Inference.ValueType  # 1
 """For independent errors of equal variance, read once."""
 INFERENCE_ROBUST: Inference.ValueType  # 2
 """Survives correlated and unequal errors. Not with a half-life, nor after merging rows that
-overlap in time or have none.
+have no times or no history.
 """
 INFERENCE_ANYTIME: Inference.ValueType  # 3
 """Holds however often it is read, for independent errors. An interval can be infinite. Not with a
@@ -249,7 +249,7 @@ Global___ForecastStatus: _TypeAlias = ForecastStatus  # noqa: Y015
 
 @_typing.final
 class Options(_message.Message):
-    """How a stream fits its rows. Fixed when the stream is created."""
+    """How a stream fits its rows."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -270,6 +270,7 @@ class Options(_message.Message):
     ROBUST_FIELD_NUMBER: _builtins.int
     ALARM_LEVEL_FIELD_NUMBER: _builtins.int
     RESTART_AFTER_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
     intercept: _builtins.bool
     """False fits through the origin, with R-squared and F measured about zero. Default true."""
     y_name: _builtins.str
@@ -295,6 +296,10 @@ class Options(_message.Message):
     Until their run ends they are held out of the fit; then those that are far beyond any noise
     so far are skipped as "spike".
     `alarm_level` defaults to 0.999 with it.
+    """
+    history: _builtins.str
+    """Summaries by time: "true", "false", "brief", or widths with how long to keep each, such as
+    "1m:3h,1h:90d". Default "true"; in a fleet "brief".
     """
     @_builtins.property
     def x_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -344,15 +349,18 @@ class Options(_message.Message):
         robust: _builtins.bool | None = ...,
         alarm_level: _builtins.float | None = ...,
         restart_after: _builtins.int | None = ...,
+        history: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level", "_degree", b"_degree", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_restart_after", b"_restart_after", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "alarm_level", b"alarm_level", "degree", b"degree", "half_life", b"half_life", "intercept", b"intercept", "max_lead", b"max_lead", "restart_after", b"restart_after", "robust", b"robust", "sample", b"sample", "window", b"window", "y_name", b"y_name", "y_range", b"y_range"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level", "_degree", b"_degree", "_history", b"_history", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_restart_after", b"_restart_after", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "alarm_level", b"alarm_level", "degree", b"degree", "half_life", b"half_life", "history", b"history", "intercept", b"intercept", "max_lead", b"max_lead", "restart_after", b"restart_after", "robust", b"robust", "sample", b"sample", "window", b"window", "y_name", b"y_name", "y_range", b"y_range"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level", "_degree", b"_degree", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_restart_after", b"_restart_after", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "alarm_level", b"alarm_level", "degree", b"degree", "half_life", b"half_life", "intercept", b"intercept", "max_lead", b"max_lead", "missing", b"missing", "restart_after", b"restart_after", "robust", b"robust", "sample", b"sample", "window", b"window", "x_names", b"x_names", "x_offset", b"x_offset", "x_range", b"x_range", "x_transform", b"x_transform", "y_name", b"y_name", "y_range", b"y_range", "y_transform", b"y_transform"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level", "_degree", b"_degree", "_history", b"_history", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_restart_after", b"_restart_after", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "alarm_level", b"alarm_level", "degree", b"degree", "half_life", b"half_life", "history", b"history", "intercept", b"intercept", "max_lead", b"max_lead", "missing", b"missing", "restart_after", b"restart_after", "robust", b"robust", "sample", b"sample", "window", b"window", "x_names", b"x_names", "x_offset", b"x_offset", "x_range", b"x_range", "x_transform", b"x_transform", "y_name", b"y_name", "y_range", b"y_range", "y_transform", b"y_transform"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__alarm_level: _TypeAlias = _typing.Literal["alarm_level"]  # noqa: Y015
     _WhichOneofArgType__alarm_level: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level"]  # noqa: Y015
     _WhichOneofReturnType__degree: _TypeAlias = _typing.Literal["degree"]  # noqa: Y015
     _WhichOneofArgType__degree: _TypeAlias = _typing.Literal["_degree", b"_degree"]  # noqa: Y015
+    _WhichOneofReturnType__history: _TypeAlias = _typing.Literal["history"]  # noqa: Y015
+    _WhichOneofArgType__history: _TypeAlias = _typing.Literal["_history", b"_history"]  # noqa: Y015
     _WhichOneofReturnType__intercept: _TypeAlias = _typing.Literal["intercept"]  # noqa: Y015
     _WhichOneofArgType__intercept: _TypeAlias = _typing.Literal["_intercept", b"_intercept"]  # noqa: Y015
     _WhichOneofReturnType__max_lead: _TypeAlias = _typing.Literal["max_lead"]  # noqa: Y015
@@ -369,6 +377,8 @@ class Options(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__alarm_level) -> _WhichOneofReturnType__alarm_level | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__degree) -> _WhichOneofReturnType__degree | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__history) -> _WhichOneofReturnType__history | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__intercept) -> _WhichOneofReturnType__intercept | None: ...
     @_typing.overload
@@ -528,12 +538,15 @@ class Rows(_message.Message):
     KEYS_FIELD_NUMBER: _builtins.int
     KEY_INDEX_FIELD_NUMBER: _builtins.int
     STAMP_FIELD_NUMBER: _builtins.int
+    STAMPED_FIELD_NUMBER: _builtins.int
     predictors: _builtins.int
     """From 1 to 64, and the same for every batch of a stream. 0 means 1."""
     stamp: _builtins.bool
     """For a sensor without a clock: rows with no time get that of their arrival, and with no `x`,
     their time is x.
     """
+    stamped: _builtins.bool
+    """The times in `at` only say when the sender took the rows, so robust inference goes by their order."""
     @_builtins.property
     def x(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """n values for one predictor. For several, row after row: n * `predictors` values."""
@@ -570,10 +583,11 @@ class Rows(_message.Message):
         keys: Global___Keys | None = ...,
         key_index: _abc.Iterable[_builtins.int] | None = ...,
         stamp: _builtins.bool = ...,
+        stamped: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["keys", b"keys", "labels", b"labels"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "key_index", b"key_index", "keys", b"keys", "labels", b"labels", "predictors", b"predictors", "stamp", b"stamp", "weight", b"weight", "x", b"x", "y", b"y"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "key_index", b"key_index", "keys", b"keys", "labels", b"labels", "predictors", b"predictors", "stamp", b"stamp", "stamped", b"stamped", "weight", b"weight", "x", b"x", "y", b"y"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -917,6 +931,8 @@ class Fit(_message.Message):
     LAST_SCORE_FIELD_NUMBER: _builtins.int
     RESTARTS_FIELD_NUMBER: _builtins.int
     RESTARTED_AT_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
     status: Global___Status.ValueType
     status_text: _builtins.str
     """The status in words, naming the terms at fault."""
@@ -966,6 +982,9 @@ class Fit(_message.Message):
     began from.
     """
     restarted_at: _builtins.float
+    start: _builtins.float
+    """The fit of a range has the rows in [start, end)."""
+    end: _builtins.float
     @_builtins.property
     def skipped(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """Rows left out since the last reset, by reason: "missing", "infinite", "absurd", "out_of_range",
@@ -1024,10 +1043,12 @@ class Fit(_message.Message):
         last_score: _builtins.float | None = ...,
         restarts: _builtins.int | None = ...,
         restarted_at: _builtins.float | None = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_alarm_run", b"_alarm_run", "_alarms", b"_alarms", "_bic", b"_bic", "_df", b"_df", "_df_resid", b"_df_resid", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_last_score", b"_last_score", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_restarted_at", b"_restarted_at", "_restarts", b"_restarts", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "alarm_run", b"alarm_run", "alarms", b"alarms", "bic", b"bic", "df", b"df", "df_resid", b"df_resid", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "last_score", b"last_score", "loglik", b"loglik", "mean_y", b"mean_y", "mse", b"mse", "r", b"r", "r2", b"r2", "restarted_at", b"restarted_at", "restarts", b"restarts", "sd_y", b"sd_y", "sigma", b"sigma", "slope", b"slope", "sse", b"sse", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_alarm_run", b"_alarm_run", "_alarms", b"_alarms", "_bic", b"_bic", "_df", b"_df", "_df_resid", b"_df_resid", "_end", b"_end", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_last_score", b"_last_score", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_restarted_at", b"_restarted_at", "_restarts", b"_restarts", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_start", b"_start", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "alarm_run", b"alarm_run", "alarms", b"alarms", "bic", b"bic", "df", b"df", "df_resid", b"df_resid", "end", b"end", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "last_score", b"last_score", "loglik", b"loglik", "mean_y", b"mean_y", "mse", b"mse", "r", b"r", "r2", b"r2", "restarted_at", b"restarted_at", "restarts", b"restarts", "sd_y", b"sd_y", "sigma", b"sigma", "slope", b"slope", "sse", b"sse", "start", b"start", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_alarm_run", b"_alarm_run", "_alarms", b"_alarms", "_bic", b"_bic", "_df", b"_df", "_df_resid", b"_df_resid", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_last_score", b"_last_score", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_restarted_at", b"_restarted_at", "_restarts", b"_restarts", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "alarm_run", b"alarm_run", "alarms", b"alarms", "anova", b"anova", "bic", b"bic", "coefficients", b"coefficients", "df", b"df", "df_resid", b"df_resid", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "last_score", b"last_score", "loglik", b"loglik", "mean_x", b"mean_x", "mean_y", b"mean_y", "mse", b"mse", "n", b"n", "r", b"r", "r2", b"r2", "restarted_at", b"restarted_at", "restarts", b"restarts", "sd_x", b"sd_x", "sd_y", b"sd_y", "sigma", b"sigma", "skipped", b"skipped", "slope", b"slope", "sse", b"sse", "status", b"status", "status_text", b"status_text", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_alarm_run", b"_alarm_run", "_alarms", b"_alarms", "_bic", b"_bic", "_df", b"_df", "_df_resid", b"_df_resid", "_end", b"_end", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_last_score", b"_last_score", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_restarted_at", b"_restarted_at", "_restarts", b"_restarts", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_start", b"_start", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "alarm_run", b"alarm_run", "alarms", b"alarms", "anova", b"anova", "bic", b"bic", "coefficients", b"coefficients", "df", b"df", "df_resid", b"df_resid", "end", b"end", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "last_score", b"last_score", "loglik", b"loglik", "mean_x", b"mean_x", "mean_y", b"mean_y", "mse", b"mse", "n", b"n", "r", b"r", "r2", b"r2", "restarted_at", b"restarted_at", "restarts", b"restarts", "sd_x", b"sd_x", "sd_y", b"sd_y", "sigma", b"sigma", "skipped", b"skipped", "slope", b"slope", "sse", b"sse", "start", b"start", "status", b"status", "status_text", b"status_text", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__adj_r2: _TypeAlias = _typing.Literal["adj_r2"]  # noqa: Y015
     _WhichOneofArgType__adj_r2: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2"]  # noqa: Y015
@@ -1045,6 +1066,8 @@ class Fit(_message.Message):
     _WhichOneofArgType__df: _TypeAlias = _typing.Literal["_df", b"_df"]  # noqa: Y015
     _WhichOneofReturnType__df_resid: _TypeAlias = _typing.Literal["df_resid"]  # noqa: Y015
     _WhichOneofArgType__df_resid: _TypeAlias = _typing.Literal["_df_resid", b"_df_resid"]  # noqa: Y015
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
     _WhichOneofReturnType__f: _TypeAlias = _typing.Literal["f"]  # noqa: Y015
     _WhichOneofArgType__f: _TypeAlias = _typing.Literal["_f", b"_f"]  # noqa: Y015
     _WhichOneofReturnType__f_p: _TypeAlias = _typing.Literal["f_p"]  # noqa: Y015
@@ -1077,6 +1100,8 @@ class Fit(_message.Message):
     _WhichOneofArgType__slope: _TypeAlias = _typing.Literal["_slope", b"_slope"]  # noqa: Y015
     _WhichOneofReturnType__sse: _TypeAlias = _typing.Literal["sse"]  # noqa: Y015
     _WhichOneofArgType__sse: _TypeAlias = _typing.Literal["_sse", b"_sse"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
     _WhichOneofReturnType__sxx: _TypeAlias = _typing.Literal["sxx"]  # noqa: Y015
     _WhichOneofArgType__sxx: _TypeAlias = _typing.Literal["_sxx", b"_sxx"]  # noqa: Y015
     _WhichOneofReturnType__sxy: _TypeAlias = _typing.Literal["sxy"]  # noqa: Y015
@@ -1099,6 +1124,8 @@ class Fit(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__df) -> _WhichOneofReturnType__df | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__df_resid) -> _WhichOneofReturnType__df_resid | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__f) -> _WhichOneofReturnType__f | None: ...
     @_typing.overload
@@ -1131,6 +1158,8 @@ class Fit(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__slope) -> _WhichOneofReturnType__slope | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__sse) -> _WhichOneofReturnType__sse | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__sxx) -> _WhichOneofReturnType__sxx | None: ...
     @_typing.overload
@@ -1805,6 +1834,171 @@ class ResetStreamResponse(_message.Message):
 Global___ResetStreamResponse: _TypeAlias = ResetStreamResponse  # noqa: Y015
 
 @_typing.final
+class ForgetRowsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    DRY_RUN_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    """A stream or a fleet."""
+    start: _builtins.float
+    """The rows in [start, end). One of the two may be absent."""
+    end: _builtins.float
+    dry_run: _builtins.bool
+    """Only count them."""
+    key: _builtins.str
+    """As in Origin. With it, a retry gets the same answer and removes no rows that came since."""
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
+        dry_run: _builtins.bool = ...,
+        key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_start", b"_start", "end", b"end", "start", b"start"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_start", b"_start", "dry_run", b"dry_run", "end", b"end", "key", b"key", "start", b"start", "stream", b"stream"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
+
+Global___ForgetRowsRequest: _TypeAlias = ForgetRowsRequest  # noqa: Y015
+
+@_typing.final
+class ForgetRowsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ROWS_FIELD_NUMBER: _builtins.int
+    rows: _builtins.int
+    def __init__(
+        self,
+        *,
+        rows: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForgetRowsResponse: _TypeAlias = ForgetRowsResponse  # noqa: Y015
+
+@_typing.final
+class AlterStreamRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    DEFAULTS_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    """A stream or a fleet."""
+    key: _builtins.str
+    """As in Origin."""
+    @_builtins.property
+    def options(self) -> Global___Options:
+        """Those that are present change. Transforms, `degree` and `x_offset` can only while it has no rows."""
+
+    @_builtins.property
+    def defaults(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of options that go back to their defaults."""
+
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        options: Global___Options | None = ...,
+        defaults: _abc.Iterable[_builtins.str] | None = ...,
+        key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["defaults", b"defaults", "key", b"key", "options", b"options", "stream", b"stream"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AlterStreamRequest: _TypeAlias = AlterStreamRequest  # noqa: Y015
+
+@_typing.final
+class AlterStreamResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def model(self) -> Global___Model: ...
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What each change does for past rows."""
+
+    def __init__(
+        self,
+        *,
+        model: Global___Model | None = ...,
+        notes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "notes", b"notes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AlterStreamResponse: _TypeAlias = AlterStreamResponse  # noqa: Y015
+
+@_typing.final
+class RenameStreamRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    TO_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    to: _builtins.str
+    """A name that is free. For a member, "<fleet>/<key>" in the same fleet."""
+    key: _builtins.str
+    """As in Origin."""
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        to: _builtins.str = ...,
+        key: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "stream", b"stream", "to", b"to"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RenameStreamRequest: _TypeAlias = RenameStreamRequest  # noqa: Y015
+
+@_typing.final
+class RenameStreamResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RenameStreamResponse: _TypeAlias = RenameStreamResponse  # noqa: Y015
+
+@_typing.final
 class AddRowsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -2010,10 +2204,21 @@ class GetFitRequest(_message.Message):
     LEVEL_FIELD_NUMBER: _builtins.int
     INFERENCE_FIELD_NUMBER: _builtins.int
     WITHOUT_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     level: _builtins.float
     """Of the coefficients' intervals: between 0 and 1. Default 0.95."""
     inference: Global___Inference.ValueType
+    start: _builtins.float
+    """Fit only the rows in [start, end), from the history. Either may be absent. The edges move out to
+    those of the stretches; if that would more than double the range, the call fails with
+    INVALID_ARGUMENT and names the nearest edges.
+    """
+    end: _builtins.float
+    last: _builtins.float
+    """Or the rows of so many seconds up to the newest."""
     @_builtins.property
     def without(self) -> Global___Rows:
         """One row of the fit to leave out, to judge its influence. Only for classical inference, with no
@@ -2027,14 +2232,30 @@ class GetFitRequest(_message.Message):
         level: _builtins.float | None = ...,
         inference: Global___Inference.ValueType = ...,
         without: Global___Rows | None = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
+        last: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "level", b"level", "without", b"without"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "end", b"end", "last", b"last", "level", b"level", "start", b"start", "without", b"without"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "inference", b"inference", "level", b"level", "stream", b"stream", "without", b"without"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "end", b"end", "inference", b"inference", "last", b"last", "level", b"level", "start", b"start", "stream", b"stream", "without", b"without"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__last: _TypeAlias = _typing.Literal["last"]  # noqa: Y015
+    _WhichOneofArgType__last: _TypeAlias = _typing.Literal["_last", b"_last"]  # noqa: Y015
     _WhichOneofReturnType__level: _TypeAlias = _typing.Literal["level"]  # noqa: Y015
     _WhichOneofArgType__level: _TypeAlias = _typing.Literal["_level", b"_level"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last) -> _WhichOneofReturnType__last | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__level) -> _WhichOneofReturnType__level | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
 
 Global___GetFitRequest: _TypeAlias = GetFitRequest  # noqa: Y015
 
@@ -2064,20 +2285,41 @@ class GetDiagnosticsRequest(_message.Message):
 
     STREAM_FIELD_NUMBER: _builtins.int
     POINTS_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     points: _builtins.bool
     """Fill `points`, which can take more than the 4 MiB that gRPC clients accept by default."""
+    start: _builtins.float
+    """A range of the history, as in GetFitRequest."""
+    end: _builtins.float
+    last: _builtins.float
     def __init__(
         self,
         *,
         stream: _builtins.str = ...,
         points: _builtins.bool = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
+        last: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_start", b"_start", "end", b"end", "last", b"last", "start", b"start"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["points", b"points", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_start", b"_start", "end", b"end", "last", b"last", "points", b"points", "start", b"start", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__last: _TypeAlias = _typing.Literal["last"]  # noqa: Y015
+    _WhichOneofArgType__last: _TypeAlias = _typing.Literal["_last", b"_last"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last) -> _WhichOneofReturnType__last | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
 
 Global___GetDiagnosticsRequest: _TypeAlias = GetDiagnosticsRequest  # noqa: Y015
 
@@ -2110,12 +2352,19 @@ class GetFleetTableRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     INFERENCE_FIELD_NUMBER: _builtins.int
     TIME_TO_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
     fleet: _builtins.str
     page_size: _builtins.int
     """The most members in a page, or 0 for the server's choice. A page may hold fewer."""
     page_token: _builtins.str
     """Empty for the first page, then the `next_page_token` of the page before."""
     inference: Global___Inference.ValueType
+    start: _builtins.float
+    """A range of the history, as in GetFitRequest."""
+    end: _builtins.float
+    last: _builtins.float
     @_builtins.property
     def time_to(self) -> Global___Goal:
         """Also say when each member will reach a value."""
@@ -2128,12 +2377,26 @@ class GetFleetTableRequest(_message.Message):
         page_token: _builtins.str = ...,
         inference: Global___Inference.ValueType = ...,
         time_to: Global___Goal | None = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
+        last: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["time_to", b"time_to"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_start", b"_start", "end", b"end", "last", b"last", "start", b"start", "time_to", b"time_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fleet", b"fleet", "inference", b"inference", "page_size", b"page_size", "page_token", b"page_token", "time_to", b"time_to"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_start", b"_start", "end", b"end", "fleet", b"fleet", "inference", b"inference", "last", b"last", "page_size", b"page_size", "page_token", b"page_token", "start", b"start", "time_to", b"time_to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__last: _TypeAlias = _typing.Literal["last"]  # noqa: Y015
+    _WhichOneofArgType__last: _TypeAlias = _typing.Literal["_last", b"_last"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last) -> _WhichOneofReturnType__last | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
 
 Global___GetFleetTableRequest: _TypeAlias = GetFleetTableRequest  # noqa: Y015
 
@@ -2155,7 +2418,8 @@ class GetFleetTableResponse(_message.Message):
     def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
         """n; intercept, intercept_stderr and intercept_p, if there is one; slope, stderr and p, or for
         several terms coef_<term>, stderr_<term> and p_<term>; r2, sigma, last_at, age and skipped.
-        With alarms, their figures as in Fit. With `time_to`: fitted, reaches_at, reaches_lower,
+        For a range, start and end come first. With alarms, their figures as in Fit.
+        With `time_to`: fitted, reaches_at, reaches_lower,
         reaches_upper and remaining, as in TimeToResponse.
         """
 
@@ -2184,6 +2448,384 @@ class GetFleetTableResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetFleetTableResponse: _TypeAlias = GetFleetTableResponse  # noqa: Y015
+
+@_typing.final
+class GetHistoryRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    EVERY_FIELD_NUMBER: _builtins.int
+    INFERENCE_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    every: _builtins.float
+    """The length of a period in seconds. Periods count from 1970, and whole weeks from a Monday."""
+    inference: Global___Inference.ValueType
+    start: _builtins.float
+    """A range of the history, as in GetFitRequest."""
+    end: _builtins.float
+    last: _builtins.float
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        every: _builtins.float = ...,
+        inference: Global___Inference.ValueType = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
+        last: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_start", b"_start", "end", b"end", "last", b"last", "start", b"start"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_start", b"_start", "end", b"end", "every", b"every", "inference", b"inference", "last", b"last", "start", b"start", "stream", b"stream"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__last: _TypeAlias = _typing.Literal["last"]  # noqa: Y015
+    _WhichOneofArgType__last: _TypeAlias = _typing.Literal["_last", b"_last"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last) -> _WhichOneofReturnType__last | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
+
+Global___GetHistoryRequest: _TypeAlias = GetHistoryRequest  # noqa: Y015
+
+@_typing.final
+class GetHistoryResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    STATUSES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
+        """A row for each period that has rows: start and end, and then as in GetFleetTableResponse. A
+        period that the history does not resolve is longer.
+        """
+
+    @_builtins.property
+    def statuses(self) -> _containers.RepeatedScalarFieldContainer[Global___Status.ValueType]: ...
+    def __init__(
+        self,
+        *,
+        columns: _abc.Iterable[Global___Column] | None = ...,
+        statuses: _abc.Iterable[Global___Status.ValueType] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "statuses", b"statuses"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetHistoryResponse: _TypeAlias = GetHistoryResponse  # noqa: Y015
+
+@_typing.final
+class GetChangeRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    LEVEL_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    at: _builtins.float
+    level: _builtins.float
+    """Between 0 and 1. Default 0.95."""
+    start: _builtins.float
+    """A range of the history, as in GetFitRequest."""
+    end: _builtins.float
+    last: _builtins.float
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        at: _builtins.float | None = ...,
+        level: _builtins.float | None = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
+        last: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_at", b"_at", "_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "at", b"at", "end", b"end", "last", b"last", "level", b"level", "start", b"start"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_at", b"_at", "_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "at", b"at", "end", b"end", "last", b"last", "level", b"level", "start", b"start", "stream", b"stream"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__at: _TypeAlias = _typing.Literal["at"]  # noqa: Y015
+    _WhichOneofArgType__at: _TypeAlias = _typing.Literal["_at", b"_at"]  # noqa: Y015
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__last: _TypeAlias = _typing.Literal["last"]  # noqa: Y015
+    _WhichOneofArgType__last: _TypeAlias = _typing.Literal["_last", b"_last"]  # noqa: Y015
+    _WhichOneofReturnType__level: _TypeAlias = _typing.Literal["level"]  # noqa: Y015
+    _WhichOneofArgType__level: _TypeAlias = _typing.Literal["_level", b"_level"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__at) -> _WhichOneofReturnType__at | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last) -> _WhichOneofReturnType__last | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__level) -> _WhichOneofReturnType__level | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
+
+Global___GetChangeRequest: _TypeAlias = GetChangeRequest  # noqa: Y015
+
+@_typing.final
+class GetChangeResponse(_message.Message):
+    """How the fit of the rows from `at` to `end` differs from that of the rows from `start` to `at`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LEVEL_FIELD_NUMBER: _builtins.int
+    SLOPE_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
+    AT_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    N_BEFORE_FIELD_NUMBER: _builtins.int
+    N_AFTER_FIELD_NUMBER: _builtins.int
+    at: _builtins.float
+    start: _builtins.float
+    end: _builtins.float
+    n_before: _builtins.int
+    n_after: _builtins.int
+    @_builtins.property
+    def level(self) -> Global___Effect:
+        """The jump of the fitted value at that moment."""
+
+    @_builtins.property
+    def slope(self) -> Global___Effect:
+        """That of the only term, or of time."""
+
+    @_builtins.property
+    def terms(self) -> _containers.RepeatedCompositeFieldContainer[Global___Effect]:
+        """That of each term, in order."""
+
+    def __init__(
+        self,
+        *,
+        level: Global___Effect | None = ...,
+        slope: Global___Effect | None = ...,
+        terms: _abc.Iterable[Global___Effect] | None = ...,
+        at: _builtins.float = ...,
+        start: _builtins.float = ...,
+        end: _builtins.float = ...,
+        n_before: _builtins.int = ...,
+        n_after: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["level", b"level", "slope", b"slope"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at", b"at", "end", b"end", "level", b"level", "n_after", b"n_after", "n_before", b"n_before", "slope", b"slope", "start", b"start", "terms", b"terms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetChangeResponse: _TypeAlias = GetChangeResponse  # noqa: Y015
+
+@_typing.final
+class Effect(_message.Message):
+    """A change, with an interval that survives correlated errors. A figure that does not exist is absent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUE_FIELD_NUMBER: _builtins.int
+    LOWER_FIELD_NUMBER: _builtins.int
+    UPPER_FIELD_NUMBER: _builtins.int
+    P_FIELD_NUMBER: _builtins.int
+    BEFORE_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    TERM_FIELD_NUMBER: _builtins.int
+    value: _builtins.float
+    lower: _builtins.float
+    upper: _builtins.float
+    p: _builtins.float
+    before: _builtins.float
+    after: _builtins.float
+    term: _builtins.str
+    def __init__(
+        self,
+        *,
+        value: _builtins.float | None = ...,
+        lower: _builtins.float | None = ...,
+        upper: _builtins.float | None = ...,
+        p: _builtins.float | None = ...,
+        before: _builtins.float | None = ...,
+        after: _builtins.float | None = ...,
+        term: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_after", b"_after", "_before", b"_before", "_lower", b"_lower", "_p", b"_p", "_upper", b"_upper", "_value", b"_value", "after", b"after", "before", b"before", "lower", b"lower", "p", b"p", "upper", b"upper", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_after", b"_after", "_before", b"_before", "_lower", b"_lower", "_p", b"_p", "_upper", b"_upper", "_value", b"_value", "after", b"after", "before", b"before", "lower", b"lower", "p", b"p", "term", b"term", "upper", b"upper", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__after: _TypeAlias = _typing.Literal["after"]  # noqa: Y015
+    _WhichOneofArgType__after: _TypeAlias = _typing.Literal["_after", b"_after"]  # noqa: Y015
+    _WhichOneofReturnType__before: _TypeAlias = _typing.Literal["before"]  # noqa: Y015
+    _WhichOneofArgType__before: _TypeAlias = _typing.Literal["_before", b"_before"]  # noqa: Y015
+    _WhichOneofReturnType__lower: _TypeAlias = _typing.Literal["lower"]  # noqa: Y015
+    _WhichOneofArgType__lower: _TypeAlias = _typing.Literal["_lower", b"_lower"]  # noqa: Y015
+    _WhichOneofReturnType__p: _TypeAlias = _typing.Literal["p"]  # noqa: Y015
+    _WhichOneofArgType__p: _TypeAlias = _typing.Literal["_p", b"_p"]  # noqa: Y015
+    _WhichOneofReturnType__upper: _TypeAlias = _typing.Literal["upper"]  # noqa: Y015
+    _WhichOneofArgType__upper: _TypeAlias = _typing.Literal["_upper", b"_upper"]  # noqa: Y015
+    _WhichOneofReturnType__value: _TypeAlias = _typing.Literal["value"]  # noqa: Y015
+    _WhichOneofArgType__value: _TypeAlias = _typing.Literal["_value", b"_value"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__after) -> _WhichOneofReturnType__after | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__before) -> _WhichOneofReturnType__before | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lower) -> _WhichOneofReturnType__lower | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__p) -> _WhichOneofReturnType__p | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__upper) -> _WhichOneofReturnType__upper | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__value) -> _WhichOneofReturnType__value | None: ...
+
+Global___Effect: _TypeAlias = Effect  # noqa: Y015
+
+@_typing.final
+class CompareMembersRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FLEET_FIELD_NUMBER: _builtins.int
+    PREFIX_FIELD_NUMBER: _builtins.int
+    LEVEL_FIELD_NUMBER: _builtins.int
+    TERM_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    fleet: _builtins.str
+    prefix: _builtins.str
+    """Only the members whose keys start with this."""
+    level: _builtins.float
+    """Between 0 and 1. Default 0.95."""
+    term: _builtins.str
+    """Of several terms, the one to compare. By default time."""
+    start: _builtins.float
+    """A range of the history, as in GetFitRequest."""
+    end: _builtins.float
+    last: _builtins.float
+    def __init__(
+        self,
+        *,
+        fleet: _builtins.str = ...,
+        prefix: _builtins.str = ...,
+        level: _builtins.float | None = ...,
+        term: _builtins.str | None = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
+        last: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_term", b"_term", "end", b"end", "last", b"last", "level", b"level", "start", b"start", "term", b"term"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_term", b"_term", "end", b"end", "fleet", b"fleet", "last", b"last", "level", b"level", "prefix", b"prefix", "start", b"start", "term", b"term"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__last: _TypeAlias = _typing.Literal["last"]  # noqa: Y015
+    _WhichOneofArgType__last: _TypeAlias = _typing.Literal["_last", b"_last"]  # noqa: Y015
+    _WhichOneofReturnType__level: _TypeAlias = _typing.Literal["level"]  # noqa: Y015
+    _WhichOneofArgType__level: _TypeAlias = _typing.Literal["_level", b"_level"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
+    _WhichOneofReturnType__term: _TypeAlias = _typing.Literal["term"]  # noqa: Y015
+    _WhichOneofArgType__term: _TypeAlias = _typing.Literal["_term", b"_term"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last) -> _WhichOneofReturnType__last | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__level) -> _WhichOneofReturnType__level | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__term) -> _WhichOneofReturnType__term | None: ...
+
+Global___CompareMembersRequest: _TypeAlias = CompareMembersRequest  # noqa: Y015
+
+@_typing.final
+class CompareMembersResponse(_message.Message):
+    """A figure that does not exist is absent. With over 50,000 members or so, it is more than the 4 MiB
+    that gRPC clients accept by default.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SLOPE_FIELD_NUMBER: _builtins.int
+    STDERR_FIELD_NUMBER: _builtins.int
+    LOWER_FIELD_NUMBER: _builtins.int
+    UPPER_FIELD_NUMBER: _builtins.int
+    F_FIELD_NUMBER: _builtins.int
+    P_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    slope: _builtins.float
+    """The common slope, when each member has its own intercept."""
+    stderr: _builtins.float
+    lower: _builtins.float
+    upper: _builtins.float
+    f: _builtins.float
+    """The F-test that the slopes are all the same."""
+    p: _builtins.float
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
+        """n, slope, stderr, difference (from the median), p (adjusted for how many members there are), and
+        stands_out (1 or 0).
+        """
+
+    def __init__(
+        self,
+        *,
+        slope: _builtins.float | None = ...,
+        stderr: _builtins.float | None = ...,
+        lower: _builtins.float | None = ...,
+        upper: _builtins.float | None = ...,
+        f: _builtins.float | None = ...,
+        p: _builtins.float | None = ...,
+        keys: _abc.Iterable[_builtins.str] | None = ...,
+        columns: _abc.Iterable[Global___Column] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_f", b"_f", "_lower", b"_lower", "_p", b"_p", "_slope", b"_slope", "_stderr", b"_stderr", "_upper", b"_upper", "f", b"f", "lower", b"lower", "p", b"p", "slope", b"slope", "stderr", b"stderr", "upper", b"upper"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_f", b"_f", "_lower", b"_lower", "_p", b"_p", "_slope", b"_slope", "_stderr", b"_stderr", "_upper", b"_upper", "columns", b"columns", "f", b"f", "keys", b"keys", "lower", b"lower", "p", b"p", "slope", b"slope", "stderr", b"stderr", "upper", b"upper"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__f: _TypeAlias = _typing.Literal["f"]  # noqa: Y015
+    _WhichOneofArgType__f: _TypeAlias = _typing.Literal["_f", b"_f"]  # noqa: Y015
+    _WhichOneofReturnType__lower: _TypeAlias = _typing.Literal["lower"]  # noqa: Y015
+    _WhichOneofArgType__lower: _TypeAlias = _typing.Literal["_lower", b"_lower"]  # noqa: Y015
+    _WhichOneofReturnType__p: _TypeAlias = _typing.Literal["p"]  # noqa: Y015
+    _WhichOneofArgType__p: _TypeAlias = _typing.Literal["_p", b"_p"]  # noqa: Y015
+    _WhichOneofReturnType__slope: _TypeAlias = _typing.Literal["slope"]  # noqa: Y015
+    _WhichOneofArgType__slope: _TypeAlias = _typing.Literal["_slope", b"_slope"]  # noqa: Y015
+    _WhichOneofReturnType__stderr: _TypeAlias = _typing.Literal["stderr"]  # noqa: Y015
+    _WhichOneofArgType__stderr: _TypeAlias = _typing.Literal["_stderr", b"_stderr"]  # noqa: Y015
+    _WhichOneofReturnType__upper: _TypeAlias = _typing.Literal["upper"]  # noqa: Y015
+    _WhichOneofArgType__upper: _TypeAlias = _typing.Literal["_upper", b"_upper"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__f) -> _WhichOneofReturnType__f | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lower) -> _WhichOneofReturnType__lower | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__p) -> _WhichOneofReturnType__p | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__slope) -> _WhichOneofReturnType__slope | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stderr) -> _WhichOneofReturnType__stderr | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__upper) -> _WhichOneofReturnType__upper | None: ...
+
+Global___CompareMembersResponse: _TypeAlias = CompareMembersResponse  # noqa: Y015
 
 @_typing.final
 class Column(_message.Message):
@@ -2221,6 +2863,9 @@ class PredictRequest(_message.Message):
     WEIGHT_FIELD_NUMBER: _builtins.int
     ORIGINAL_SCALE_FIELD_NUMBER: _builtins.int
     INFERENCE_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     interval: Global___Interval.ValueType
     level: _builtins.float
@@ -2230,6 +2875,10 @@ class PredictRequest(_message.Message):
     original_scale: _builtins.bool
     """Undo `y_transform`. There is then no `stderr`."""
     inference: Global___Inference.ValueType
+    start: _builtins.float
+    """A range of the history, as in GetFitRequest."""
+    end: _builtins.float
+    last: _builtins.float
     @_builtins.property
     def x(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Raw values, laid out as in Rows, for at most 10,000 rows."""
@@ -2244,17 +2893,32 @@ class PredictRequest(_message.Message):
         weight: _builtins.float | None = ...,
         original_scale: _builtins.bool = ...,
         inference: Global___Inference.ValueType = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
+        last: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "_weight", b"_weight", "level", b"level", "weight", b"weight"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_weight", b"_weight", "end", b"end", "last", b"last", "level", b"level", "start", b"start", "weight", b"weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "_weight", b"_weight", "inference", b"inference", "interval", b"interval", "level", b"level", "original_scale", b"original_scale", "stream", b"stream", "weight", b"weight", "x", b"x"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_weight", b"_weight", "end", b"end", "inference", b"inference", "interval", b"interval", "last", b"last", "level", b"level", "original_scale", b"original_scale", "start", b"start", "stream", b"stream", "weight", b"weight", "x", b"x"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__last: _TypeAlias = _typing.Literal["last"]  # noqa: Y015
+    _WhichOneofArgType__last: _TypeAlias = _typing.Literal["_last", b"_last"]  # noqa: Y015
     _WhichOneofReturnType__level: _TypeAlias = _typing.Literal["level"]  # noqa: Y015
     _WhichOneofArgType__level: _TypeAlias = _typing.Literal["_level", b"_level"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
     _WhichOneofReturnType__weight: _TypeAlias = _typing.Literal["weight"]  # noqa: Y015
     _WhichOneofArgType__weight: _TypeAlias = _typing.Literal["_weight", b"_weight"]  # noqa: Y015
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last) -> _WhichOneofReturnType__last | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__level) -> _WhichOneofReturnType__level | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__weight) -> _WhichOneofReturnType__weight | None: ...
 
@@ -2343,6 +3007,9 @@ class SolveRequest(_message.Message):
     WEIGHT_FIELD_NUMBER: _builtins.int
     GIVEN_FIELD_NUMBER: _builtins.int
     INFERENCE_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     interval: Global___Interval.ValueType
     """Here the default is INTERVAL_PREDICTION, for readings that have noise. There is no band."""
@@ -2351,6 +3018,10 @@ class SolveRequest(_message.Message):
     weight: _builtins.float
     """The weight of each reading. Default 1."""
     inference: Global___Inference.ValueType
+    start: _builtins.float
+    """A range of the history, as in GetFitRequest."""
+    end: _builtins.float
+    last: _builtins.float
     @_builtins.property
     def y(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Up to 10,000 raw readings."""
@@ -2369,17 +3040,32 @@ class SolveRequest(_message.Message):
         weight: _builtins.float | None = ...,
         given: _abc.Iterable[Global___Column] | None = ...,
         inference: Global___Inference.ValueType = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
+        last: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "_weight", b"_weight", "level", b"level", "weight", b"weight"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_weight", b"_weight", "end", b"end", "last", b"last", "level", b"level", "start", b"start", "weight", b"weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "_weight", b"_weight", "given", b"given", "inference", b"inference", "interval", b"interval", "level", b"level", "stream", b"stream", "weight", b"weight", "y", b"y"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_weight", b"_weight", "end", b"end", "given", b"given", "inference", b"inference", "interval", b"interval", "last", b"last", "level", b"level", "start", b"start", "stream", b"stream", "weight", b"weight", "y", b"y"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__last: _TypeAlias = _typing.Literal["last"]  # noqa: Y015
+    _WhichOneofArgType__last: _TypeAlias = _typing.Literal["_last", b"_last"]  # noqa: Y015
     _WhichOneofReturnType__level: _TypeAlias = _typing.Literal["level"]  # noqa: Y015
     _WhichOneofArgType__level: _TypeAlias = _typing.Literal["_level", b"_level"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
     _WhichOneofReturnType__weight: _TypeAlias = _typing.Literal["weight"]  # noqa: Y015
     _WhichOneofArgType__weight: _TypeAlias = _typing.Literal["_weight", b"_weight"]  # noqa: Y015
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last) -> _WhichOneofReturnType__last | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__level) -> _WhichOneofReturnType__level | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__weight) -> _WhichOneofReturnType__weight | None: ...
 
@@ -2525,8 +3211,15 @@ class TimeToRequest(_message.Message):
     STREAM_FIELD_NUMBER: _builtins.int
     GOAL_FIELD_NUMBER: _builtins.int
     INFERENCE_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     inference: Global___Inference.ValueType
+    start: _builtins.float
+    """A range of the history, as in GetFitRequest."""
+    end: _builtins.float
+    last: _builtins.float
     @_builtins.property
     def goal(self) -> Global___Goal: ...
     def __init__(
@@ -2535,12 +3228,26 @@ class TimeToRequest(_message.Message):
         stream: _builtins.str = ...,
         goal: Global___Goal | None = ...,
         inference: Global___Inference.ValueType = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
+        last: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["goal", b"goal"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_start", b"_start", "end", b"end", "goal", b"goal", "last", b"last", "start", b"start"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["goal", b"goal", "inference", b"inference", "stream", b"stream"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_start", b"_start", "end", b"end", "goal", b"goal", "inference", b"inference", "last", b"last", "start", b"start", "stream", b"stream"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__last: _TypeAlias = _typing.Literal["last"]  # noqa: Y015
+    _WhichOneofArgType__last: _TypeAlias = _typing.Literal["_last", b"_last"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last) -> _WhichOneofReturnType__last | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
 
 Global___TimeToRequest: _TypeAlias = TimeToRequest  # noqa: Y015
 
@@ -2688,6 +3395,9 @@ class GetEstimateRequest(_message.Message):
     INFERENCE_FIELD_NUMBER: _builtins.int
     WITHOUT_FIELD_NUMBER: _builtins.int
     SAMPLE_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     known_version: _builtins.int
     """If the stream still has this `version`, wait up to `wait` seconds (at most 86,400) for another."""
@@ -2696,6 +3406,10 @@ class GetEstimateRequest(_message.Message):
     """As in GetFitRequest."""
     sample: _builtins.bool
     """Also send the sampled rows."""
+    start: _builtins.float
+    """A range of the history, as in GetFitRequest."""
+    end: _builtins.float
+    last: _builtins.float
     @_builtins.property
     def without(self) -> Global___Rows: ...
     def __init__(
@@ -2707,12 +3421,26 @@ class GetEstimateRequest(_message.Message):
         inference: Global___Inference.ValueType = ...,
         without: Global___Rows | None = ...,
         sample: _builtins.bool = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
+        last: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["without", b"without"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_start", b"_start", "end", b"end", "last", b"last", "start", b"start", "without", b"without"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["inference", b"inference", "known_version", b"known_version", "sample", b"sample", "stream", b"stream", "wait", b"wait", "without", b"without"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_start", b"_start", "end", b"end", "inference", b"inference", "known_version", b"known_version", "last", b"last", "sample", b"sample", "start", b"start", "stream", b"stream", "wait", b"wait", "without", b"without"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__last: _TypeAlias = _typing.Literal["last"]  # noqa: Y015
+    _WhichOneofArgType__last: _TypeAlias = _typing.Literal["_last", b"_last"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last) -> _WhichOneofReturnType__last | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
 
 Global___GetEstimateRequest: _TypeAlias = GetEstimateRequest  # noqa: Y015
 
@@ -2748,6 +3476,7 @@ class GetEstimateResponse(_message.Message):
     SAMPLE_FIELD_NUMBER: _builtins.int
     ALARMS_FIELD_NUMBER: _builtins.int
     LAYOUT_FIELD_NUMBER: _builtins.int
+    SPAN_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """Differs whenever the estimate, `skipped` or `alarms` does. Never 0."""
     blocks: _builtins.int
@@ -2788,6 +3517,10 @@ class GetEstimateResponse(_message.Message):
         restarted_at, and the newest time of a row that was held out (-inf if none). More may follow.
         """
 
+    @_builtins.property
+    def span(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For a range, its start and its end as in Fit."""
+
     def __init__(
         self,
         *,
@@ -2799,10 +3532,11 @@ class GetEstimateResponse(_message.Message):
         sample: _abc.Iterable[_builtins.float] | None = ...,
         alarms: _abc.Iterable[_builtins.float] | None = ...,
         layout: _builtins.str = ...,
+        span: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alarms", b"alarms", "blocks", b"blocks", "estimate", b"estimate", "layout", b"layout", "model", b"model", "sample", b"sample", "skipped", b"skipped", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alarms", b"alarms", "blocks", b"blocks", "estimate", b"estimate", "layout", b"layout", "model", b"model", "sample", b"sample", "skipped", b"skipped", "span", b"span", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

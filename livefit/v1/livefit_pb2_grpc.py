@@ -92,6 +92,21 @@ class RegressionServiceStub:
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.ResetStreamRequest.SerializeToString,
                 response_deserializer=livefit_dot_v1_dot_livefit__pb2.ResetStreamResponse.FromString,
                 _registered_method=True)
+        self.ForgetRows = channel.unary_unary(
+                '/livefit.v1.RegressionService/ForgetRows',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.ForgetRowsRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.ForgetRowsResponse.FromString,
+                _registered_method=True)
+        self.AlterStream = channel.unary_unary(
+                '/livefit.v1.RegressionService/AlterStream',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.AlterStreamRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.AlterStreamResponse.FromString,
+                _registered_method=True)
+        self.RenameStream = channel.unary_unary(
+                '/livefit.v1.RegressionService/RenameStream',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.RenameStreamRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.RenameStreamResponse.FromString,
+                _registered_method=True)
         self.OpenProducer = channel.unary_unary(
                 '/livefit.v1.RegressionService/OpenProducer',
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.OpenProducerRequest.SerializeToString,
@@ -136,6 +151,21 @@ class RegressionServiceStub:
                 '/livefit.v1.RegressionService/GetFleetTable',
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.GetFleetTableRequest.SerializeToString,
                 response_deserializer=livefit_dot_v1_dot_livefit__pb2.GetFleetTableResponse.FromString,
+                _registered_method=True)
+        self.GetHistory = channel.unary_unary(
+                '/livefit.v1.RegressionService/GetHistory',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.GetHistoryRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.GetHistoryResponse.FromString,
+                _registered_method=True)
+        self.GetChange = channel.unary_unary(
+                '/livefit.v1.RegressionService/GetChange',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.GetChangeRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.GetChangeResponse.FromString,
+                _registered_method=True)
+        self.CompareMembers = channel.unary_unary(
+                '/livefit.v1.RegressionService/CompareMembers',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.CompareMembersRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.CompareMembersResponse.FromString,
                 _registered_method=True)
         self.GetDiagnostics = channel.unary_unary(
                 '/livefit.v1.RegressionService/GetDiagnostics',
@@ -243,6 +273,28 @@ class RegressionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ForgetRows(self, request, context):
+        """Removes the rows of a range of time from a stream, or from every member of a fleet. If that would
+        take any other row, it fails with INVALID_ARGUMENT and names the nearest edges.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AlterStream(self, request, context):
+        """Changes options of a stream or a fleet, which keeps its rows and its writers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RenameStream(self, request, context):
+        """Gives a stream or a fleet another name, or a member another key, in one commit.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def OpenProducer(self, request, context):
         """Issues a producer for Origin. It expires when it has been idle, by default for a week.
         """
@@ -281,7 +333,7 @@ class RegressionServiceServicer:
 
     def MergeSummary(self, request_iterator, context):
         """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
-        options must be the same but for names, alarms, `sample` and `robust`, and any window or
+        options must be the same but for names, alarms, `sample`, `robust` and `history`, and any window or
         half-life must be a time. It is refused if it has a row dated beyond `max_lead`, or would take
         a count past 2^53. The summary may come in pieces, and is applied when
         the last has arrived.
@@ -307,6 +359,27 @@ class RegressionServiceServicer:
 
     def GetFleetTable(self, request, context):
         """Returns the main figures of a fleet's members, in order of key and a page at a time.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetHistory(self, request, context):
+        """Returns the main figures of each period of a stream's history.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetChange(self, request, context):
+        """Returns how the level and the slope changed at a moment.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CompareMembers(self, request, context):
+        """Returns the slope that a fleet's members share, whether they differ, and which stand out.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -391,6 +464,21 @@ def add_RegressionServiceServicer_to_server(servicer, server):
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.ResetStreamRequest.FromString,
                     response_serializer=livefit_dot_v1_dot_livefit__pb2.ResetStreamResponse.SerializeToString,
             ),
+            'ForgetRows': grpc.unary_unary_rpc_method_handler(
+                    servicer.ForgetRows,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.ForgetRowsRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.ForgetRowsResponse.SerializeToString,
+            ),
+            'AlterStream': grpc.unary_unary_rpc_method_handler(
+                    servicer.AlterStream,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.AlterStreamRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.AlterStreamResponse.SerializeToString,
+            ),
+            'RenameStream': grpc.unary_unary_rpc_method_handler(
+                    servicer.RenameStream,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.RenameStreamRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.RenameStreamResponse.SerializeToString,
+            ),
             'OpenProducer': grpc.unary_unary_rpc_method_handler(
                     servicer.OpenProducer,
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.OpenProducerRequest.FromString,
@@ -435,6 +523,21 @@ def add_RegressionServiceServicer_to_server(servicer, server):
                     servicer.GetFleetTable,
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.GetFleetTableRequest.FromString,
                     response_serializer=livefit_dot_v1_dot_livefit__pb2.GetFleetTableResponse.SerializeToString,
+            ),
+            'GetHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetHistory,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.GetHistoryRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.GetHistoryResponse.SerializeToString,
+            ),
+            'GetChange': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetChange,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.GetChangeRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.GetChangeResponse.SerializeToString,
+            ),
+            'CompareMembers': grpc.unary_unary_rpc_method_handler(
+                    servicer.CompareMembers,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.CompareMembersRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.CompareMembersResponse.SerializeToString,
             ),
             'GetDiagnostics': grpc.unary_unary_rpc_method_handler(
                     servicer.GetDiagnostics,
@@ -657,6 +760,87 @@ class RegressionService:
             '/livefit.v1.RegressionService/ResetStream',
             livefit_dot_v1_dot_livefit__pb2.ResetStreamRequest.SerializeToString,
             livefit_dot_v1_dot_livefit__pb2.ResetStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ForgetRows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/ForgetRows',
+            livefit_dot_v1_dot_livefit__pb2.ForgetRowsRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.ForgetRowsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AlterStream(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/AlterStream',
+            livefit_dot_v1_dot_livefit__pb2.AlterStreamRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.AlterStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RenameStream(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/RenameStream',
+            livefit_dot_v1_dot_livefit__pb2.RenameStreamRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.RenameStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -900,6 +1084,87 @@ class RegressionService:
             '/livefit.v1.RegressionService/GetFleetTable',
             livefit_dot_v1_dot_livefit__pb2.GetFleetTableRequest.SerializeToString,
             livefit_dot_v1_dot_livefit__pb2.GetFleetTableResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/GetHistory',
+            livefit_dot_v1_dot_livefit__pb2.GetHistoryRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.GetHistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetChange(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/GetChange',
+            livefit_dot_v1_dot_livefit__pb2.GetChangeRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.GetChangeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CompareMembers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/CompareMembers',
+            livefit_dot_v1_dot_livefit__pb2.CompareMembersRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.CompareMembersResponse.FromString,
             options,
             channel_credentials,
             insecure,

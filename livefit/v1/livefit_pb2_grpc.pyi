@@ -75,6 +75,14 @@ class RegressionServiceStub:
     """Forgets a stream's rows and all that it learned from them, and keeps its options. Of a
     fleet it removes every member.
     """
+    ForgetRows: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.ForgetRowsRequest, _livefit_pb2.ForgetRowsResponse]
+    """Removes the rows of a range of time from a stream, or from every member of a fleet. If that would
+    take any other row, it fails with INVALID_ARGUMENT and names the nearest edges.
+    """
+    AlterStream: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.AlterStreamRequest, _livefit_pb2.AlterStreamResponse]
+    """Changes options of a stream or a fleet, which keeps its rows and its writers."""
+    RenameStream: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.RenameStreamRequest, _livefit_pb2.RenameStreamResponse]
+    """Gives a stream or a fleet another name, or a member another key, in one commit."""
     OpenProducer: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.OpenProducerRequest, _livefit_pb2.OpenProducerResponse]
     """Issues a producer for Origin. It expires when it has been idle, by default for a week."""
     CloseProducer: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.CloseProducerRequest, _livefit_pb2.CloseProducerResponse]
@@ -89,7 +97,7 @@ class RegressionServiceStub:
     """
     MergeSummary: _grpc.StreamUnaryMultiCallable[_livefit_pb2.MergeSummaryRequest, _livefit_pb2.MergeSummaryResponse]
     """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
-    options must be the same but for names, alarms, `sample` and `robust`, and any window or
+    options must be the same but for names, alarms, `sample`, `robust` and `history`, and any window or
     half-life must be a time. It is refused if it has a row dated beyond `max_lead`, or would take
     a count past 2^53. The summary may come in pieces, and is applied when
     the last has arrived.
@@ -102,6 +110,12 @@ class RegressionServiceStub:
     """Returns the fit as plain figures."""
     GetFleetTable: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.GetFleetTableRequest, _livefit_pb2.GetFleetTableResponse]
     """Returns the main figures of a fleet's members, in order of key and a page at a time."""
+    GetHistory: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.GetHistoryRequest, _livefit_pb2.GetHistoryResponse]
+    """Returns the main figures of each period of a stream's history."""
+    GetChange: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.GetChangeRequest, _livefit_pb2.GetChangeResponse]
+    """Returns how the level and the slope changed at a moment."""
+    CompareMembers: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.CompareMembersRequest, _livefit_pb2.CompareMembersResponse]
+    """Returns the slope that a fleet's members share, whether they differ, and which stand out."""
     GetDiagnostics: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.GetDiagnosticsRequest, _livefit_pb2.GetDiagnosticsResponse]
     """Returns the model checks as plain figures."""
     Predict: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.PredictRequest, _livefit_pb2.PredictResponse]
@@ -168,6 +182,14 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     """Forgets a stream's rows and all that it learned from them, and keeps its options. Of a
     fleet it removes every member.
     """
+    ForgetRows: _aio.UnaryUnaryMultiCallable[_livefit_pb2.ForgetRowsRequest, _livefit_pb2.ForgetRowsResponse]  # type: ignore[assignment]
+    """Removes the rows of a range of time from a stream, or from every member of a fleet. If that would
+    take any other row, it fails with INVALID_ARGUMENT and names the nearest edges.
+    """
+    AlterStream: _aio.UnaryUnaryMultiCallable[_livefit_pb2.AlterStreamRequest, _livefit_pb2.AlterStreamResponse]  # type: ignore[assignment]
+    """Changes options of a stream or a fleet, which keeps its rows and its writers."""
+    RenameStream: _aio.UnaryUnaryMultiCallable[_livefit_pb2.RenameStreamRequest, _livefit_pb2.RenameStreamResponse]  # type: ignore[assignment]
+    """Gives a stream or a fleet another name, or a member another key, in one commit."""
     OpenProducer: _aio.UnaryUnaryMultiCallable[_livefit_pb2.OpenProducerRequest, _livefit_pb2.OpenProducerResponse]  # type: ignore[assignment]
     """Issues a producer for Origin. It expires when it has been idle, by default for a week."""
     CloseProducer: _aio.UnaryUnaryMultiCallable[_livefit_pb2.CloseProducerRequest, _livefit_pb2.CloseProducerResponse]  # type: ignore[assignment]
@@ -182,7 +204,7 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     """
     MergeSummary: _aio.StreamUnaryMultiCallable[_livefit_pb2.MergeSummaryRequest, _livefit_pb2.MergeSummaryResponse]  # type: ignore[assignment]
     """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
-    options must be the same but for names, alarms, `sample` and `robust`, and any window or
+    options must be the same but for names, alarms, `sample`, `robust` and `history`, and any window or
     half-life must be a time. It is refused if it has a row dated beyond `max_lead`, or would take
     a count past 2^53. The summary may come in pieces, and is applied when
     the last has arrived.
@@ -195,6 +217,12 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     """Returns the fit as plain figures."""
     GetFleetTable: _aio.UnaryUnaryMultiCallable[_livefit_pb2.GetFleetTableRequest, _livefit_pb2.GetFleetTableResponse]  # type: ignore[assignment]
     """Returns the main figures of a fleet's members, in order of key and a page at a time."""
+    GetHistory: _aio.UnaryUnaryMultiCallable[_livefit_pb2.GetHistoryRequest, _livefit_pb2.GetHistoryResponse]  # type: ignore[assignment]
+    """Returns the main figures of each period of a stream's history."""
+    GetChange: _aio.UnaryUnaryMultiCallable[_livefit_pb2.GetChangeRequest, _livefit_pb2.GetChangeResponse]  # type: ignore[assignment]
+    """Returns how the level and the slope changed at a moment."""
+    CompareMembers: _aio.UnaryUnaryMultiCallable[_livefit_pb2.CompareMembersRequest, _livefit_pb2.CompareMembersResponse]  # type: ignore[assignment]
+    """Returns the slope that a fleet's members share, whether they differ, and which stand out."""
     GetDiagnostics: _aio.UnaryUnaryMultiCallable[_livefit_pb2.GetDiagnosticsRequest, _livefit_pb2.GetDiagnosticsResponse]  # type: ignore[assignment]
     """Returns the model checks as plain figures."""
     Predict: _aio.UnaryUnaryMultiCallable[_livefit_pb2.PredictRequest, _livefit_pb2.PredictResponse]  # type: ignore[assignment]
@@ -296,6 +324,32 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         """
 
     @_abc_1.abstractmethod
+    def ForgetRows(
+        self,
+        request: _livefit_pb2.ForgetRowsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.ForgetRowsResponse, _abc.Awaitable[_livefit_pb2.ForgetRowsResponse]]:
+        """Removes the rows of a range of time from a stream, or from every member of a fleet. If that would
+        take any other row, it fails with INVALID_ARGUMENT and names the nearest edges.
+        """
+
+    @_abc_1.abstractmethod
+    def AlterStream(
+        self,
+        request: _livefit_pb2.AlterStreamRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.AlterStreamResponse, _abc.Awaitable[_livefit_pb2.AlterStreamResponse]]:
+        """Changes options of a stream or a fleet, which keeps its rows and its writers."""
+
+    @_abc_1.abstractmethod
+    def RenameStream(
+        self,
+        request: _livefit_pb2.RenameStreamRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.RenameStreamResponse, _abc.Awaitable[_livefit_pb2.RenameStreamResponse]]:
+        """Gives a stream or a fleet another name, or a member another key, in one commit."""
+
+    @_abc_1.abstractmethod
     def OpenProducer(
         self,
         request: _livefit_pb2.OpenProducerRequest,
@@ -344,7 +398,7 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_livefit_pb2.MergeSummaryResponse, _abc.Awaitable[_livefit_pb2.MergeSummaryResponse]]:
         """Adds the rows that a summary stands for to a stream, or a fleet's summary to a fleet. The
-        options must be the same but for names, alarms, `sample` and `robust`, and any window or
+        options must be the same but for names, alarms, `sample`, `robust` and `history`, and any window or
         half-life must be a time. It is refused if it has a row dated beyond `max_lead`, or would take
         a count past 2^53. The summary may come in pieces, and is applied when
         the last has arrived.
@@ -375,6 +429,30 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_livefit_pb2.GetFleetTableResponse, _abc.Awaitable[_livefit_pb2.GetFleetTableResponse]]:
         """Returns the main figures of a fleet's members, in order of key and a page at a time."""
+
+    @_abc_1.abstractmethod
+    def GetHistory(
+        self,
+        request: _livefit_pb2.GetHistoryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.GetHistoryResponse, _abc.Awaitable[_livefit_pb2.GetHistoryResponse]]:
+        """Returns the main figures of each period of a stream's history."""
+
+    @_abc_1.abstractmethod
+    def GetChange(
+        self,
+        request: _livefit_pb2.GetChangeRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.GetChangeResponse, _abc.Awaitable[_livefit_pb2.GetChangeResponse]]:
+        """Returns how the level and the slope changed at a moment."""
+
+    @_abc_1.abstractmethod
+    def CompareMembers(
+        self,
+        request: _livefit_pb2.CompareMembersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.CompareMembersResponse, _abc.Awaitable[_livefit_pb2.CompareMembersResponse]]:
+        """Returns the slope that a fleet's members share, whether they differ, and which stand out."""
 
     @_abc_1.abstractmethod
     def GetDiagnostics(

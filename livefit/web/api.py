@@ -17,9 +17,11 @@ from livefit.server.service import Service
 from livefit.v1 import livefit_pb2 as pb
 from livefit.web import messages
 from livefit.wire import SERVICE
+from livefit.wire.model import unsent
 from livefit.wire.rows import RowsRequest
 
 _STREAM, _FLEET = "/v1/streams/{stream:.+}", "/v1/fleets/{fleet}"
+_WHOLE_FLEET = "/v1/fleets/{stream}"  # For the calls that take a stream or a fleet.
 # The verb, the path, the proto's method, and the field that the body fills: "" for all.
 _ROUTES = [
     ("GET", "/v1/streams", "ListStreams", None),
@@ -28,15 +30,21 @@ _ROUTES = [
     ("GET", f"{_STREAM}/solve", "Solve", None),
     ("GET", f"{_STREAM}/time-to", "TimeTo", None),
     ("GET", f"{_STREAM}/diagnostics", "GetDiagnostics", None),
+    ("GET", f"{_STREAM}/history", "GetHistory", None),
+    ("GET", f"{_STREAM}/change", "GetChange", None),
     ("GET", f"{_STREAM}/model", "GetModel", None),
     ("GET", f"{_STREAM}/watch", "WatchFit", None),
     ("GET", f"{_FLEET}/table", "GetFleetTable", None),
+    ("GET", f"{_FLEET}/compare", "CompareMembers", None),
     ("POST", f"{_STREAM}/rows", "AddRows", "rows"),
     ("POST", f"{_STREAM}/reset", "ResetStream", None),
+    *(("POST", f"{path}/forget", "ForgetRows", "") for path in (_STREAM, _WHOLE_FLEET)),
+    *(("POST", f"{path}/rename", "RenameStream", "") for path in (_STREAM, _WHOLE_FLEET)),
+    *(("PATCH", path, "AlterStream", "options") for path in (_STREAM, _WHOLE_FLEET)),
     ("PUT", _STREAM, "CreateStream", "options"),
     ("PUT", _FLEET, "CreateFleet", "options"),
     ("DELETE", _STREAM, "DeleteStream", None),
-    ("DELETE", "/v1/fleets/{stream}", "DeleteStream", None),
+    ("DELETE", _WHOLE_FLEET, "DeleteStream", None),
     *(("POST", f"/v1/{m.name}", m.name, "") for m in SERVICE.methods if not m.server_streaming),
 ]
 _HTTP_CODES = {
@@ -114,7 +122,10 @@ class _Call:
         messages.fill(message, query | request.match_info)
         if self._body is not None and (body := await request.read()):
             fields = messages.parse_json(body)
+            given = list(fields)
             messages.fill(message, {self._body: fields} if self._body else fields)
+            if self._method.name == "AlterStream" and self._body:  # null asks for the default.
+                message.defaults.extend(unsent(map(messages.option_name, given), message.options))
         if key := request.headers.get("Idempotency-Key"):
             target = getattr(message, "origin", message)
             if hasattr(target, "key"):

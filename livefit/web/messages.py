@@ -2,16 +2,21 @@
 
 import json
 import math
+import re
 from array import array
 from collections.abc import Iterable
 from typing import Any
 
 from google.protobuf import json_format
 
+from livefit.core.inputs.span import parse_length, parse_moment
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.rows import packed_field
 
 _COLUMNS = ("x", "y", "weight", "at")
+_TIMES = dict.fromkeys(("start", "end", "at"), parse_moment)
+_TIMES |= dict.fromkeys(("last", "every"), parse_length)
+_EXTENTS = ("window", "half_life", "halfLife")
 
 
 def parse_json(body: bytes) -> dict[str, Any]:
@@ -31,9 +36,35 @@ def fill(message: Any, fields: dict[str, Any]) -> None:
             _fill_columns(message, fields)
         elif isinstance(fields.get("rows"), dict) and hasattr(message, "rows"):
             fill(message.rows, fields.pop("rows"))
+        else:
+            _read_times(message, fields)
         json_format.ParseDict(fields, message)
     except (json_format.ParseError, TypeError, OverflowError) as error:
         raise ValueError(str(error).splitlines()[0]) from None
+
+
+def option_name(name: str) -> str:
+    """From either of its spellings."""
+    return str(_field(pb.Options.DESCRIPTOR, name).name)
+
+
+def _read_times(message: Any, fields: dict[str, Any]) -> None:
+    """Times and lengths of time may be written as people do, and `history` as true or false."""
+    for name, parse in _TIMES.items():
+        if isinstance(text := fields.get(name), str) and hasattr(message, name):
+            try:
+                fields[name] = float(text)
+            except ValueError:  # A query string reads the + of a zone as a space.
+                fields[name] = parse(
+                    re.sub(r"(?<=\d) (?=\d\d:?\d\d$)", "+", text) if "T" in text else text, name
+                )
+    options = fields.get("options")
+    for name, value in options.items() if isinstance(options, dict) else ():
+        if name == "history" and isinstance(value, bool):
+            options[name] = json.dumps(value)  # type: ignore[index]
+        elif name in _EXTENTS and isinstance(value, str | int | float):
+            is_time = isinstance(value, str)
+            options[name] = {"seconds": parse_length(value, name)} if is_time else {"points": value}  # type: ignore[index]
 
 
 def _fill_columns(rows: pb.Rows, fields: dict[str, Any]) -> None:

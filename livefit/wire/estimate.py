@@ -43,6 +43,8 @@ def estimate_to(model: Model, estimate: Estimate, skipped: Sequence[int]) -> pb.
     response.blocks, response.layout = estimate.blocks, _layout(model.p, model.k)
     if estimate.alarms is not None:
         response.alarms.extend(estimate.alarms.tolist())
+    if estimate.span is not None:
+        response.span.extend(estimate.span.tolist())
     if any(skipped):
         response.skipped.update({why: n for why, n in zip(SKIP_REASONS, skipped, strict=True) if n})
     return response
@@ -63,4 +65,5 @@ def estimate_from(
         if len(response.alarms) <= HEARD_AT:
             raise ServerError(_MISMATCH)
         alarms = np.array([*response.alarms, *[math.nan] * PENDING][:PENDING])
-    return model, Estimate(values, model.offsets, inference, response.blocks, alarms), skipped
+    span = np.array(response.span[:]) if response.span else None
+    return model, Estimate(values, model.offsets, inference, response.blocks, alarms, span), skipped

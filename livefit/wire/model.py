@@ -1,17 +1,19 @@
 """Options, labels and models."""
 
 import functools
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
 from livefit.core.inputs.arguments import INFERENCES, check_inference
 from livefit.core.inputs.goal import DIRECTIONS, INTERVALS, Goal
 from livefit.core.inputs.rows import Labels
+from livefit.core.inputs.span import Span
 from livefit.core.model import Model
 from livefit.core.numerics import transforms
 from livefit.core.numerics.arrays import LARGEST
-from livefit.core.options import Options, Range
+from livefit.core.options import FLEET_DEFAULTS, Options, Range
 from livefit.v1 import livefit_pb2 as pb
 
 DEFAULT_LEVEL = 0.95
@@ -40,6 +42,7 @@ def _extent_from(message: pb.Extent) -> float | str:
     return f"{message.seconds:f}s" if message.HasField("seconds") else message.points
 
 
+_FLAGS = {"true": True, "false": False}
 # Options that are not listed travel as they are.
 _CONVERTERS: dict[str, tuple[Any, Any]] = {
     "x_transform": (transforms.NAMES.index, _transform_from),
@@ -48,6 +51,7 @@ _CONVERTERS: dict[str, tuple[Any, Any]] = {
     "y_range": (_range_to, _range_from),
     "window": (_extent_to, _extent_from),
     "half_life": (_extent_to, _extent_from),
+    "history": (lambda kept: str(kept).lower(), lambda text: _FLAGS.get(text, text)),
     "max_lead": (timedelta.total_seconds, float),
 }
 _TO, _FROM = range(2)
@@ -63,15 +67,36 @@ def optional(message: Any, field: str, default: Any = None) -> Any:
     return getattr(message, field) if message.HasField(field) else default
 
 
-def options_to(options: Options, names: Iterable[str]) -> pb.Options:
-    """Those that are not named are left to the defaults of a stream, or of a fleet."""
-    values = ((name, getattr(options, name)) for name in names)
-    return pb.Options(**{k: _convert(k, v, _TO) for k, v in values if v is not None})
+def options_to(parsed: Mapping[str, Any]) -> pb.Options:
+    """Those that are not given are left to the defaults of a stream, or of a fleet."""
+    return pb.Options(**{k: _convert(k, v, _TO) for k, v in parsed.items() if v is not None})
 
 
 def options_from(message: pb.Options) -> dict[str, Any]:
     """Return those that were chosen, for `Options.parse`."""
     return {f.name: _convert(f.name, v, _FROM) for f, v in message.ListFields()}
+
+
+def unsent(names: Iterable[str], message: pb.Options) -> list[str]:
+    """Those that the message lacks, as it does any that is None or empty."""
+    return sorted(set(names) - {field.name for field, _ in message.ListFields()})
+
+
+def span_to(span: Span | None) -> dict[str, Any]:
+    """The fields of a request."""
+    fields = span._asdict() if span else {}
+    return {name: v for name, v in fields.items() if v is not None and math.isfinite(v)}
+
+
+def span_from(request: Any) -> Span | None:
+    names = (name for name in Span._fields if hasattr(request, name))
+    return Span.parse(**{name: optional(request, name) for name in names})
+
+
+def existing(names: Iterable[str], values: Iterable[Any]) -> Any:
+    """Fields for a message, in which a figure that does not exist is absent."""
+    pairs = zip(names, values, strict=True)
+    return {name: v for name, v in pairs if not (isinstance(v, float) and math.isnan(v))}
 
 
 def level_of(message: Any) -> float:
@@ -121,9 +146,11 @@ def labels_from(message: pb.Labels) -> Labels:
 # Every read of a fit carries its model, which seldom changes.
 @functools.lru_cache(maxsize=1024)
 def model_to(model: Model) -> pb.Model:
-    # A stream and a fleet have other defaults for these two, so they are always sent.
-    names = {*model.options.chosen(), "sample", "robust"}
-    options, labels = options_to(model.options, names), labels_to(model.labels)
+    # A stream and a fleet differ in some defaults, so those are always sent.
+    chosen = {
+        name: getattr(model.options, name) for name in (*model.options.chosen(), *FLEET_DEFAULTS)
+    }
+    options, labels = options_to(chosen), labels_to(model.labels)
     return pb.Model(options=options, predictors=model.predictors, labels=labels)
 
 

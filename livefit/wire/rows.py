@@ -81,7 +81,9 @@ def batches(rows: Rows) -> Iterator[Rows]:
 
 def request_head(stream: str, rows: Rows) -> bytes:
     """A StreamRowsRequest with all that describes these rows, and none of them."""
-    message = pb.Rows(predictors=rows.x.shape[1], labels=labels_to(rows.labels))
+    message = pb.Rows(
+        predictors=rows.x.shape[1], labels=labels_to(rows.labels), stamped=rows.stamped
+    )
     if rows.keys:
         message.keys.names.extend(rows.keys.names)
     return pb.StreamRowsRequest(stream=stream, rows=message).SerializeToString()
@@ -126,16 +128,19 @@ def as_table(flat: Floats, predictors: int) -> Floats:
 def rows_from(message: pb.Rows, received: float = 0.0) -> Rows:
     columns = message.x, message.y, message.weight, message.at
     x, y, weight, at = (np.asarray(column, np.float64) for column in columns)
-    labels = labels_from(message.labels)
+    labels, stamped = labels_from(message.labels), message.stamped
     if message.stamp and labels.time_column is None:
-        at = at if len(at) else np.full(len(y), received)
+        if not len(at):
+            at, stamped = np.full(len(y), received), len(x) > 0
         if not len(x):
             x, labels = at, labels._replace(x_names=labels.x_names or ("time",), time_column=0)
     table = as_table(x, message.predictors or 1)
     if not message.predictors and len(x) > len(y):
         raise ValueError(f"x and y have {len(x)} and {len(y)} values, and predictors is not set")
     rows = parse_rows(table, y, weight if len(weight) else None, at if len(at) else None)
-    return rows._replace(labels=labels, keys=_keys_from(message), received=received)
+    return rows._replace(
+        labels=labels, keys=_keys_from(message), received=received, stamped=stamped
+    )
 
 
 def _keys_from(message: pb.Rows) -> Keys | None:

@@ -4,6 +4,7 @@ import math
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -102,7 +103,8 @@ def test_a_window_is_robust_on_its_own_rows(make):
 
 
 @pytest.mark.parametrize("backwards", [False, True])
-def test_shards_that_follow_each_other_stay_robust(make, backwards):
+def test_shards_that_follow_each_other_stay_robust_with_no_history(make, backwards):
+    make = partial(make, history=False)
     x, y, weight = noisy(256)
     halves = [slice(128), slice(128, None)][:: -1 if backwards else 1]
     ours, theirs = (feeding.in_bulk(make, x[h], y[h], weight[h], np.arange(256)[h]) for h in halves)
@@ -112,8 +114,21 @@ def test_shards_that_follow_each_other_stay_robust(make, backwards):
     assert restored.fit("robust").stderr == close(np.sqrt(covariance.diagonal()))
 
 
+def test_a_few_earlier_rows_are_merged_in_before_the_later():
+    (x, y, weight), make = noisy(12), partial(Regression, history=False)
+    ours, theirs = (
+        feeding.in_bulk(make, x[h], y[h], weight[h], np.arange(12)[h])
+        for h in (slice(4, 12), slice(4))
+    )
+    ours.merge(theirs)
+    assert ours.fit("robust").stderr == close(
+        np.sqrt(jackknife(x, y, weight, range(1, 12))[1].diagonal())
+    )
+
+
 @pytest.mark.parametrize("dated", [True, False])
 def test_other_shards_are_refused(make, dated):
+    make = partial(make, history=not dated)
     x, y, _ = noisy(200)
     ours, theirs = (
         feeding.in_bulk(make, x[i::2], y[i::2], None, np.arange(i, 200, 2) if dated else None)
@@ -121,7 +136,7 @@ def test_other_shards_are_refused(make, dated):
     )
     ours.merge(theirs)
     ours.add(1, 2)
-    with pytest.raises(ValueError, match="overlap in time"):
+    with pytest.raises(ValueError, match="no times or kept no history"):
         Regression.from_bytes(ours.to_bytes()).fit("robust")
     ours.reset()
     ours.extend(x, y)

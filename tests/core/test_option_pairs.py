@@ -34,6 +34,9 @@ CHOICES = [
     {"sample": 0},
     {"robust": True},
     {"robust": False},
+    {"history": False},
+    {"history": "brief"},
+    {"history": "10s:1m,1m:1h"},
 ]
 PAIRS = [
     a | b
@@ -122,6 +125,23 @@ def check_merge(options, client):
         assert merged.fit().coef == close(whole.fit().coef, 1e-7)
     else:
         assert_same(merged, whole)
+
+
+def check_forget_and_alter(options, client):
+    """Rows that came last can go again in any memory, unless they restarted the fit."""
+    whole, twin = Regression(**options), Regression(**options)
+    for each in (whole, twin):
+        each.extend(*cut(4, 19))
+    whole.extend([50, 60], [40, 90], at=START + 19)
+    if options.get("history") is False and "window" not in options:
+        with pytest.raises(ValueError, match="history"):
+            whole.forget(START + 19)
+        return
+    if options.get("history") == "brief" and options.get("sample", 99) < 17:
+        return
+    assert whole.forget(START + 19) == 2
+    whole.alter(y_name="other")
+    assert (whole.fit().n, *whole.fit().coef) == close((twin.fit().n, *twin.fit().coef), 1e-7)
 
 
 def check_remote(options, client):

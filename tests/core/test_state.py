@@ -64,8 +64,8 @@ def test_damaged_bytes_are_refused(data):
 
 
 def test_bytes_of_a_later_format_say_so(data):
-    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
-        Regression.from_bytes(sealed(data[:4] + b"\x02" + data[5:-4]))
+    with pytest.raises(ValueError, match=r"format 3.*upgrade"):
+        Regression.from_bytes(sealed(data[:4] + b"\x03" + data[5:-4]))
 
 
 def test_a_reset_keeps_only_the_options(make):

@@ -172,7 +172,7 @@ def test_memory_follows_the_rows_held():
     empty, small, shrinking = (
         Regression(window=10**7),
         Regression(window=100),
-        Regression(window="1d"),
+        Regression(window="1d", history=False),
     )
     empty.add(1, 2)
     small.extend(steps, steps)

@@ -81,6 +81,8 @@ def remarks_on(fit: Figures) -> list[str]:
         f"p-value: {text.p_value(fit.f_p)}",
         f"Rows: {fit.n:,}{_memory(model, e)}{_skipped(fit)}",
     ]
+    if e.span is not None:
+        lines.append(f"Range: {times.span(fit.start, fit.end)}")
     if e.inference == "robust":
         lines.append(f"Inference: robust, from leaving out each of {e.blocks} blocks in turn")
     if e.inference == "anytime":
@@ -130,16 +132,18 @@ def _time_axis(fit: Figures, model: Model, e: Estimate, column: int) -> list[str
     if model.options.degree == 1 and not model.terms[column].transform:
         unit, position = times.unit(newest - float(e.low[column])), column + model.options.intercept
         lower, upper = fit.confint()[position] * times.UNITS[unit]
-        rate = _with_interval(fit.coef[position] * times.UNITS[unit], lower, upper, f" per {unit}")
+        rate = with_interval(fit.coef[position] * times.UNITS[unit], lower, upper, f" per {unit}")
         lines.append(f"Trend of {model.terms[RESPONSE].name}: {rate}")
     if model.p == 1:
         now = predict(model, e, newest, "confidence", 0.95)
-        value = _with_interval(now.value, now.lower, now.upper)
+        value = with_interval(now.value, now.lower, now.upper)
         lines.append(f"Fitted {model.y_name} at {times.moment(newest)}: {value}")
     return lines
 
 
-def _with_interval(value: float, lower: float, upper: float, unit: str = "") -> str:
-    digits = text.digits(value, upper - value)
-    interval = f" (95% interval {figure(lower, digits)} to {figure(upper, digits)})"
+def with_interval(
+    value: float, lower: float, upper: float, unit: str = "", level: float = 0.95, least: int = 6
+) -> str:
+    digits = text.digits(value, upper - value, least)
+    interval = f" ({100 * level:g}% interval {figure(lower, digits)} to {figure(upper, digits)})"
     return figure(value, digits) + unit + ("" if math.isnan(lower) else interval)

@@ -26,6 +26,10 @@ def p_value(p: float) -> str:
     return f"< {_SMALLEST_P}" if p < _SMALLEST_P else figure(p, 3)
 
 
+def p_is(p: float) -> str:
+    return f"p {p_value(p)}" if p < _SMALLEST_P else f"p = {p_value(p)}"
+
+
 def stars(p: float) -> str:
     return next((mark for bound, mark in _STARS if p < bound), "")
 

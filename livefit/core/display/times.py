@@ -1,5 +1,6 @@
 """Seconds as moments and lengths of time."""
 
+import math
 from datetime import UTC, datetime, timedelta
 
 UNITS = {"year": 365.25 * 86400, "day": 86400, "hour": 3600, "minute": 60, "second": 1}
@@ -17,6 +18,18 @@ def as_datetime(seconds: float) -> datetime | None:
 def moment(seconds: float) -> str:
     known = as_datetime(seconds)
     return f"{known:%Y-%m-%d %H:%M:%S} UTC" if known else f"{seconds:.15g} s"
+
+
+def edge(seconds: float) -> str:
+    """Exactly, as it can be typed in again."""
+    known = as_datetime(seconds)
+    is_exact = known is not None and known.timestamp() == seconds
+    return known.isoformat().replace("+00:00", "Z") if known and is_exact else repr(float(seconds))
+
+
+def span(start: float, end: float) -> str:
+    first = moment(start) if start > -math.inf else "the first row"
+    return f"from {first} to {f'before {moment(end)}' if end < math.inf else 'the last row'}"
 
 
 def unit(seconds: float) -> str:

@@ -34,11 +34,6 @@ def _verdict(assumption: str, p: float, evidence: str, fine: str, fault: str) ->
     return Verdict(assumption, p >= _ALARMING, fine if p >= _ALARMING else fault, evidence)
 
 
-def _p(p: float) -> str:
-    shown = text.p_value(p)
-    return f"p {shown}" if shown.startswith("<") else f"p = {shown}"
-
-
 def _or_transform(d: Residuals, p: float) -> str:
     """Advice, if a check failed and the rows call for another scale than the one in use."""
     if not p < _ALARMING:
@@ -58,7 +53,7 @@ def linearity(d: Residuals) -> Verdict:
         f"try degree={degree}" if model.p == 1 and degree <= MAX_DEGREE else "transform a predictor"
     )
     fault = f"the relation is curved: {remedy}{_or_transform(d, p)}"
-    return _verdict("linearity", p, f"{name} {_p(p)}", "no clear sign of curvature", fault)
+    return _verdict("linearity", p, f"{name} {text.p_is(p)}", "no clear sign of curvature", fault)
 
 
 def _independence(d: Residuals) -> Verdict:
@@ -75,7 +70,11 @@ def _variance(d: Residuals) -> Verdict:
     fault = f"the noise changes with x: give weights{_or_transform(d, p)}; "
     fault += f"for all but prediction intervals, you can also {_use_robust(d)}"
     return _verdict(
-        "equal variance", p, f"Breusch-Pagan {_p(p)}", "no clear sign of unequal noise", fault
+        "equal variance",
+        p,
+        f"Breusch-Pagan {text.p_is(p)}",
+        "no clear sign of unequal noise",
+        fault,
     )
 
 
@@ -90,7 +89,7 @@ def _normality(d: Residuals) -> Verdict:
     fault = "errors are not normal, so distrust prediction intervals: look for outliers"
     fault += _or_transform(d, p)
     return _verdict(
-        "normality", p, f"{name} {_p(p)}", "no clear sign of skew or heavy tails", fault
+        "normality", p, f"{name} {text.p_is(p)}", "no clear sign of skew or heavy tails", fault
     )
 
 

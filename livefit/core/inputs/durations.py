@@ -10,6 +10,7 @@ import numpy as np
 from livefit.core.inputs import values
 
 _UNITS = {
+    "y": timedelta(days=365.25),
     "w": timedelta(weeks=1),
     "d": timedelta(days=1),
     "h": timedelta(hours=1),

@@ -11,8 +11,10 @@ import sys
 import numpy as np
 
 from livefit.core.numerics.arrays import Floats
+from livefit.core.threads import in_threads, shares
 
 _YEAR_1, _YEAR_10000, _YEAR_2100 = -62_135_596_800.0, 253_402_300_800.0, 4_102_444_800.0
+_SHARE = 2**20  # Fewer are not worth a thread.
 _FINER_UNITS = (1e3, 1e6, 1e9)
 
 
@@ -20,6 +22,8 @@ def are_seconds(times: Floats) -> bool:
     """Whether `in_seconds` would leave them all as they are."""
     if times.size == 1:  # A reduction costs microseconds.
         return not ((time := times.item()) < _YEAR_1 or time >= _YEAR_10000)
+    if len(times) > _SHARE:
+        return all(in_threads(lambda cut: are_seconds(times[cut]), shares(len(times), _SHARE)))
     earliest, latest = np.fmin.reduce(times, initial=0), np.fmax.reduce(times, initial=0)
     return bool(earliest >= _YEAR_1 and latest < _YEAR_10000)
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from livefit.core import threads
 from livefit.core.inputs import values
 from livefit.core.numerics.arrays import Codes
-from livefit.core.threads import in_threads
 
 MAX_KEY_LENGTH = 255
 _CHUNK = 2**13  # Python objects looked up at once: few enough to stay in the cache.
@@ -99,8 +99,8 @@ def from_objects(keys: Any) -> Keys:
 def _from_integers(keys: np.ndarray[Any, Any]) -> Keys:
     if len(keys) <= _FEW:
         return from_objects(keys.tolist())
-    shares = _shares(len(keys))
-    ends = in_threads(lambda cut: (int(keys[cut].min()), int(keys[cut].max())), shares)
+    shares = threads.shares(len(keys), _SHARE)
+    ends = threads.in_threads(lambda cut: (int(keys[cut].min()), int(keys[cut].max())), shares)
     low, high = min(ends)[0], max(end for _, end in ends)
     if high - low > 8 * len(keys) + 1000 or high - low >= 2**31:
         if len(keys) > _CHUNK and importlib.util.find_spec("pyarrow"):  # Hashing beats sorting.
@@ -114,7 +114,7 @@ def _from_integers(keys: np.ndarray[Any, Any]) -> Keys:
     codes = np.empty(len(keys), np.int32)
     wide = np.uint64 if keys.dtype.kind == "u" else np.int64
     subtract = functools.partial(np.subtract, dtype=wide, casting="unsafe")
-    in_threads(lambda cut: subtract(keys[cut], wide(low), out=codes[cut]), shares)
+    threads.in_threads(lambda cut: subtract(keys[cut], wide(low), out=codes[cut]), shares)
     if high - low < len(keys) // 64:  # Naming them all costs less than finding which occur.
         return Keys.of(list(map(str, range(low, high + 1))), codes)
     used, codes = _rank(codes, high - low + 1)
@@ -166,13 +166,9 @@ def _hashed(column: Any) -> Keys:
         numbers = joint.indices[starts[i] : starts[i + 1]].to_numpy()
         numbers.take(encoded[i].indices.to_numpy(), out=codes[shares[i]], mode="clip")
 
-    shares, codes = _shares(len(column)), np.empty(len(column), np.int32)
-    encoded = in_threads(encode, shares)
+    shares, codes = threads.shares(len(column), _SHARE), np.empty(len(column), np.int32)
+    encoded = threads.in_threads(encode, shares)
     joint = pa.concat_arrays([share.dictionary for share in encoded]).dictionary_encode()
     starts = np.cumsum([0, *(len(share.dictionary) for share in encoded)])
-    in_threads(renumber, range(len(shares)))
+    threads.in_threads(renumber, range(len(shares)))
     return Keys.of(list(map(_name, joint.dictionary.to_pylist())), codes)
-
-
-def _shares(n: int) -> list[slice]:
-    return [slice(start, start + _SHARE) for start in range(0, n, _SHARE)]

@@ -45,15 +45,16 @@ class Rows(NamedTuple):
     labels: Labels = UNLABELLED
     keys: Keys | None = None  # In a fleet.
     received: float = 0.0  # The clock when they came. 0 if `max_lead` is not to be checked.
+    stamped: bool = False  # Their times only say when they came.
 
     def cut(self, start: int, stop: int) -> "Rows":
         return self.take(slice(start, stop))
 
     def take(self, chosen: Any) -> "Rows":
-        x, y, weight, at, labels, keys, received = self
+        x, y, weight, at, labels, keys, received, stamped = self
         weight, at = (None if column is None else column[chosen] for column in (weight, at))
         keys = None if keys is None else keys._replace(codes=keys.codes[chosen])
-        return Rows(x[chosen], y[chosen], weight, at, labels, keys, received)
+        return Rows(x[chosen], y[chosen], weight, at, labels, keys, received, stamped)
 
     def under(self, key: str) -> "Rows":
         return self._replace(keys=Keys.of([key], np.zeros(len(self.y), np.int32)))

@@ -14,8 +14,11 @@ from typing import Any
 import numpy as np
 
 from livefit.core.numerics.arrays import Floats
+from livefit.core.threads import in_threads, shares
 
 _TIMESTAMPS = (date, np.datetime64)
+_NOT_A_TIME = np.iinfo(np.int64).min
+_SHARE = 2**19  # Fewer are not worth a thread.
 
 
 def is_timestamp(value: Any) -> bool:
@@ -90,13 +93,19 @@ def _seconds(times: np.ndarray[Any, Any]) -> Floats:
     if per_second is None or step != 1:
         return _seconds(times.astype(f"{times.dtype.kind}8[us]"))
     ticks = times.astype(times.dtype.newbyteorder("="), copy=False).view(np.int64)
-    if unit == "ns":  # A double cannot hold today's count of nanoseconds.
-        whole = ticks // per_second
-        seconds = whole + (ticks - whole * per_second) / per_second
-    else:
-        seconds = ticks / per_second
-    seconds[np.isnat(times)] = math.nan
-    return seconds  # type: ignore[no-any-return]
+    seconds = np.empty(ticks.shape)
+
+    def convert(cut: slice) -> None:
+        some, out = ticks[cut], seconds[cut]
+        if unit == "ns":  # A double cannot hold today's count of nanoseconds.
+            whole = some // per_second
+            np.add(whole, (some - whole * per_second) / per_second, out=out)
+        else:
+            np.divide(some, per_second, out=out)
+        out[some == _NOT_A_TIME] = math.nan
+
+    in_threads(convert, shares(len(ticks) or 1, _SHARE))
+    return seconds
 
 
 def column_names(table: Any) -> list[Any] | None:

@@ -91,9 +91,11 @@ def add_to_record(
 
 @inner
 def merge_record(record: Summary, other: Floats, half_life: HalfLife, row: Floats) -> None:
-    """Any half-life must be a time. Overwrites `other`."""
+    """Overwrites `other`. If the half-life is in rows, the other's come after ours."""
     values, p, m = record
     size, lead = starts(p, m)[2], other[LAST_AT] - values[LAST_AT]
+    if half_life.step >= 0:
+        lead = other[COUNT]
     if half_life.length and other[COUNT]:
         older = Summary(values if lead > 0 else other, p, m)
         _fade(older, math.exp2(-abs(lead) / half_life.length))

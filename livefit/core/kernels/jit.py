@@ -11,6 +11,7 @@ from numba import njit, typeof, types
 from numba.core import cgutils
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import intrinsic
 
 from livefit.core.kernels.cache import KernelCache
@@ -220,6 +221,16 @@ def on_stack(context: Any, size: Any) -> Any:
         return vector._getvalue()
 
     return types.float64[::1](size), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def read_only(context: Any, array: Any) -> Any:
+    """The array typed as callers' columns are, so that it shares their compiled code."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return impl_ret_borrowed(context, builder, signature.return_type, args[0])
+
+    return array.copy(layout="A", readonly=True)(array), emit
 
 
 # A product that is never fused with a sum, and exactly what its rounding lost.

@@ -13,9 +13,10 @@ from livefit.core.kernels import fading
 from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
 from livefit.core.kernels.fading import HalfLife, add_to_record, solve_record
 from livefit.core.kernels.jit import entry, inlined, prefetch
+from livefit.core.kernels.outline import add_to_outline
 from livefit.core.kernels.parts import LEARNED, RESTARTED, UNUSABLE
 from livefit.core.kernels.summary import Summary
-from livefit.core.numerics.arrays import Codes, Counts, CountTable, Floats, Matrix
+from livefit.core.numerics.arrays import Codes, Counts, CountTable, Floats, Matrix, Tables
 from livefit.core.numerics.screening import REASONS, USABLE, Batch, Design
 
 _AHEAD = 4
@@ -27,6 +28,7 @@ class Members(NamedTuple):
     records: Matrix
     skipped: CountTable
     alarms: Matrix
+    outlines: Tables  # With no rows if they are not kept.
     half_life: HalfLife
 
 
@@ -47,7 +49,7 @@ def _learn_chunk(
     members: Members, routing: Routing, design: Design, chunk: Floats, n: int, row: Floats
 ) -> int:
     """Apart from its caller, which would count references to the arrays at every row."""
-    (records, skipped, _, half_life), skips = members, 0
+    (records, skipped, _, outlines, half_life), skips = members, 0
     for i in range(n):
         if i + _AHEAD < len(routing.codes):  # A large fleet's records are not in the cache.
             coming = records[slot_of(routing, i + _AHEAD)]
@@ -58,6 +60,8 @@ def _learn_chunk(
         if reason == USABLE:
             record = Summary(records[slot], design.p, design.m)
             add_to_record(record, half_life.length > 0, half_life, chunk, i, row)
+            if outlines.shape[1]:
+                add_to_outline(outlines[slot], chunk, i)
         else:
             skipped[slot, int(reason)] += 1
             skips += 1

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from livefit.core.kernels.blocks import NOT_KEPT, USED, BlockArrays, clear_blocks, learn_in_blocks
-from livefit.core.kernels.bulk import new_workspace
+from livefit.core.kernels.bulk import cut, new_workspace
 from livefit.core.kernels.jit import entry
 from livefit.core.kernels.sample import CAPACITY, SampleArrays, clear_sample, learn_sample
 from livefit.core.kernels.summary import Summary, starts
@@ -13,7 +13,7 @@ from livefit.core.numerics.arrays import Counts
 from livefit.core.numerics.screening import Batch, Design
 
 # The outcome, which a memory's kernel leaves for the parts: how many rows of their batch to take,
-# how many of those are not usable, and 1 if the fit restarted before them.
+# how many of those are not usable, and at which of them, counted from 1, the fit last restarted.
 LEARNED, UNUSABLE, RESTARTED = range(3)
 
 
@@ -36,16 +36,17 @@ def learn(
     If `outcome` is not empty, a memory has learned them already. The summary and `skipped` are
     then only room to work in, and it returns 0.
     """
-    (blocks, sample), (x, y, weight, at, horizon), skips = parts, batch, 0
+    (blocks, sample), y, skips = parts, batch.y, 0
     if len(outcome):
-        n, skips = outcome[LEARNED], outcome[UNUSABLE]
+        first, n, skips = max(outcome[RESTARTED] - 1, 0), outcome[LEARNED], outcome[UNUSABLE]
         if outcome[RESTARTED]:
             clear_blocks(blocks)
             clear_sample(sample)
+        batch = cut(batch, first, n)
         if 0 < n < len(y):  # The memory wrote these rows out, with a weight and a time for each.
-            weight = weight[: n * (extremes(weight[:n]) != (1.0, 1.0))]
-            at = at[: n * (extremes(at[:n])[0] > -math.inf)]
-        batch = Batch(x[:n], y[:n], weight, at, horizon)
+            x, y, weight, at, horizon = batch
+            weight = weight[: n * (extremes(weight) != (1.0, 1.0))]
+            batch = Batch(x, y, weight, at[: n * (extremes(at)[0] > -math.inf)], horizon)
     space, slope = new_workspace(design, len(y)), starts(design.p, design.m)[0] + 1
     space.part.values[slope] = summary.values[slope]  # The first guess of `summarise_line`.
     if not len(outcome) or blocks.counters[USED] != NOT_KEPT:

@@ -114,3 +114,19 @@ def learn_sample(
     if skips < n:
         last = _last_usable(n - 1, _ZERO, design, batch, chunk) if skips else n - 1
         _copy_row(batch, last, counters[LAST_ROW:])
+
+
+@inner
+def link_by_time(rows: Floats, batch: Batch) -> None:
+    """Offer sorted, usable rows as the ones that come before the sampled `rows` in time."""
+    times, width = batch.at, rows.shape[1] // 2
+    for slot in range(len(rows)):
+        own, linked = rows[slot, width - 1], rows[slot, 2 * width - 1]
+        if rows[slot, -1] < 0 or not times[0] < own:
+            continue
+        before, size = 0, len(times)
+        while size > 1:
+            before += size // 2 * (times[before + size // 2] < own)
+            size -= size // 2
+        if not times[before] <= linked <= own:
+            _copy_row(batch, before, rows[slot, width:])

@@ -11,7 +11,9 @@ from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
 from livefit.core.kernels.fading import add_to_record, clear_record, new_scratch, solve_record
 from livefit.core.kernels.jit import entry, inlined, on_stack
 from livefit.core.kernels.members import Members, Routing, slot_of
+from livefit.core.kernels.outline import add_to_outline
 from livefit.core.kernels.parts import LEARNED, RESTARTED, UNUSABLE
+from livefit.core.kernels.stretches import LEVEL, USED
 from livefit.core.kernels.summary import Summary, offsets, starts_of
 from livefit.core.kernels.window import keep_row
 from livefit.core.numerics import estimate as e
@@ -26,7 +28,7 @@ class Learned(NamedTuple):
     """What the parts are to learn. With restarts, only the kernel knows which rows those are."""
 
     outcome: Counts
-    rows: Matrix  # Unless empty, it gets the raw rows that were learned since the last restart.
+    rows: Matrix  # Unless empty, it gets the raw rows that were learned.
 
 
 class _Room(NamedTuple):
@@ -48,6 +50,7 @@ def _trace_chunk(
     """Apart from its caller, which would count references to the arrays at every row."""
     (members, routing, design, rules), (fades, after), skips = target, variant, 0
     (chunk, n, row, scratch, estimate), count = room, learned.outcome[LEARNED]
+    outlines = members.outlines
     for i in range(n + after):
         slot = slot_of(routing, i)
         record = Summary(members.records[slot], design.p, design.m)
@@ -62,9 +65,13 @@ def _trace_chunk(
         restart, first, stop = score_row(scorer, estimate, i, reason, trace, row)
         if restart:
             clear_record(record)
-            count, learned.outcome[RESTARTED] = 0, 1
+            learned.outcome[RESTARTED] = count + 1
+            if outlines.shape[1]:
+                outlines[slot, 0, USED] = outlines[slot, 0, LEVEL] = 0.0
         for j in range(first, stop):
             add_to_record(record, fades, members.half_life, chunk, j, row)
+            if outlines.shape[1]:
+                add_to_outline(outlines[slot], chunk, j)
             if len(learned.rows):
                 keep_row(chunk, design, j, learned.rows, count)
                 count += 1

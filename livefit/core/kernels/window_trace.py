@@ -14,6 +14,7 @@ from livefit.core.kernels.alarms import AlarmRules, Scorer, record_after, score_
 from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
 from livefit.core.kernels.jit import allocating, entry
 from livefit.core.kernels.members import Members
+from livefit.core.kernels.parts import LEARNED, RESTARTED
 from livefit.core.kernels.summary import (
     Summary,
     add_row,
@@ -24,6 +25,7 @@ from livefit.core.kernels.summary import (
     solve,
     starts,
 )
+from livefit.core.kernels.trace import Learned
 from livefit.core.kernels.window import (
     HEAD,
     PANE,
@@ -31,6 +33,7 @@ from livefit.core.kernels.window import (
     WindowArrays,
     admit,
     head_after,
+    keep_row,
     kept_batch,
     newest_time,
     sort_late,
@@ -38,7 +41,7 @@ from livefit.core.kernels.window import (
 )
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.scoring import TRACE_N, Trace
-from livefit.core.numerics.screening import REASONS, TIMES, USABLE, Batch, Design
+from livefit.core.numerics.screening import LATE, REASONS, TIMES, USABLE, Batch, Design
 
 
 @allocating
@@ -68,6 +71,7 @@ def window_tracer(line: bool) -> Callable[..., int]:
         rules: AlarmRules,
         batch: Batch,
         trace: Trace,
+        learned: Learned,
     ) -> int:
         """`own` has the skipped rows and the alarms. Returns how many rows were not usable."""
         design = Design(given.rules, 1, 2, given.intercept, given.is_plain_line) if line else given
@@ -78,7 +82,7 @@ def window_tracer(line: bool) -> Callable[..., int]:
         back, whole = Summary(np.empty(size), p, m), Summary(np.empty(size), p, m)
         first, boundary = _restack(window, given, fronts, back.values)
         skips, after = 0, trace.where[TRACE_N:].max() >= 0
-        newest, in_order = newest_time(window), marks[TAIL]
+        newest, in_order, count = newest_time(window), marks[TAIL], 0
         for start in range(0, total, CHUNK_ROWS):
             n = min(total - start, CHUNK_ROWS)
             screen(given, batch, start, n, chunk)
@@ -96,11 +100,17 @@ def window_tracer(line: bool) -> Callable[..., int]:
                 if reason == USABLE:
                     reason = head_after(window, newest, chunk[m + TIMES, i])[0]
                 skips += reason != USABLE
+                if len(learned.rows) and reason >= LATE:  # The history still takes it.
+                    keep_row(chunk, design, i, learned.rows, count)
+                    count += 1
                 restart, low, high = score_row(scorer, estimate, i, reason, here, row)
                 if restart:
                     marks[HEAD] = in_order = marks[TAIL]
                     newest = -math.inf
                 for j in range(low, high):
+                    if len(learned.rows):
+                        keep_row(chunk, design, j, learned.rows, count)
+                        count += 1
                     # Late rows can stay where they are until a newer one may push some out.
                     late = window.by_time and chunk[m + TIMES, j] < newest
                     if not late and in_order < marks[TAIL]:
@@ -118,6 +128,7 @@ def window_tracer(line: bool) -> Callable[..., int]:
                         first, boundary = _restack(window, given, fronts, back.values)
         if in_order < marks[TAIL]:
             sort_late(window, in_order)
+        learned.outcome[LEARNED], learned.outcome[RESTARTED] = count, 0
         return skips
 
     return trace_window

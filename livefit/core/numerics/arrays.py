@@ -13,6 +13,7 @@ Ints: TypeAlias = NDArray[np.int64]
 # whether it is read-only.
 Vector: TypeAlias = Annotated[Floats, "float64", 1, "C", False]
 Matrix: TypeAlias = Annotated[Floats, "float64", 2, "C", False]
+Tables: TypeAlias = Annotated[Floats, "float64", 3, "C", False]
 Counts: TypeAlias = Annotated[Ints, "int64", 1, "C", False]
 CountTable: TypeAlias = Annotated[Ints, "int64", 2, "C", False]
 Codes: TypeAlias = Annotated[NDArray[np.int32], "int32", 1, "C", True]

@@ -87,7 +87,7 @@ class Estimate:
     the fitted value is v . [level, slopes] and its variance is mse * |root v|^2.
     """
 
-    __slots__ = ("alarms", "blocks", "inference", "offsets", "values")
+    __slots__ = ("alarms", "blocks", "inference", "offsets", "span", "values")
 
     n = _Scalar()
     effective_n = _Scalar()  # Less than n under forgetting.
@@ -121,10 +121,12 @@ class Estimate:
         inference: str = "classical",
         blocks: Any = 0,
         alarms: Floats | None = None,
+        span: Floats | None = None,
     ) -> None:
         self.values, self.offsets = values, offsets
         self.inference, self.blocks = inference, blocks  # How many, in robust inference.
         self.alarms = alarms  # Their state as `scoring` lays it out, without the pending rows.
+        self.span = span  # The start and the end, if it is of a range of the history.
 
     @property
     def root_matrix(self) -> Floats:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from livefit.core.inputs.span import Span
 from livefit.core.kernels.alarms import WIDENING_STEP, AlarmRules
 from livefit.core.model import Model
 from livefit.core.numerics import scoring
 from livefit.core.numerics.arrays import LARGEST, Floats, Ints
 from livefit.core.numerics.scoring import ALARMS, LARGEST_ERROR, PENDING, RESTARTS, RUN
-from livefit.core.numerics.screening import RAW_X, TIMES, WEIGHTS
+from livefit.core.numerics.screening import RAW_X, RAW_Y, TIMES, WEIGHTS
 from livefit.core.states.validity import are_counts, require
 from livefit.core.statistics import student
 
@@ -71,6 +72,45 @@ class Alarms(NamedTuple):
             ours[empty], pending[empty] = theirs[empty], 0
             self.table[slots] = ours
         return pending.astype(np.int64)
+
+    def pending(self) -> Floats:
+        """The columns [x, y, weight, at] of the rows that the first member holds out."""
+        rows, m = self._pending_rows(), self.model.k + 1
+        return rows[
+            :, [*range(m + RAW_X, m + RAW_X + self.model.p), m + RAW_Y, m + WEIGHTS, m + TIMES]
+        ].T
+
+    def forget(self, span: Span, newest: float) -> None:
+        """Drop the first member's pending rows in the span. `newest` is the last learned time."""
+        if not self.table.size:
+            return
+        state, rows, times = self.table[0], self._pending_rows(), self.pending()[-1]
+        stays = ~span.holds(times)
+        if span.holds(times.max(initial=newest)):
+            state[scoring.LAST_SCORE] = math.nan
+        if len(rows) or span.holds(newest):
+            rows[: stays.sum()], state[RUN] = rows[stays], np.sign(state[RUN]) * stays.sum()
+        if span.holds(state[scoring.HEARD_AT]):
+            state[scoring.HEARD_AT] = times[stays].max(initial=-math.inf)
+
+    def continued_as(self, model: Model) -> Floats:
+        """The table under other options. Pending rows stay only if `restart_after` does."""
+        table, old, new = self.blank(model, len(self.table)), self.model.options, model.options
+        if not (old.alarm_level and new.alarm_level):
+            return table
+        if old.restart_after == new.restart_after:
+            return self.table.copy()
+        kept = slice(PENDING if old.restart_after and new.restart_after else RUN)
+        table[:, kept] = self.table[:, kept]
+        table[:, ALARMS] -= abs(self.table[:, RUN]) * bool(
+            old.restart_after
+        )  # They are scored again.
+        table[:, RUN] = 0
+        return table
+
+    def _pending_rows(self) -> Floats:
+        count = int(abs(self.table[0, RUN])) if self.model.options.restart_after else 0
+        return self.table[0, PENDING:].reshape(-1, _row_width(self.model))[:count]
 
     def save(self) -> Floats:
         """The tails go in the room of the last pending row, which is never in use at rest."""

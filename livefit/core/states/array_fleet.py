@@ -1,7 +1,9 @@
 """A fleet whose members have a fixed size, and so are the rows of a few arrays."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Sequence
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -9,21 +11,24 @@ from livefit.core.inputs.keys import Keys
 from livefit.core.inputs.rows import Rows
 from livefit.core.kernels.bulk import learn_groups
 from livefit.core.kernels.members import Members, Routing, solve_members
-from livefit.core.kernels.summary import COUNT
+from livefit.core.kernels.outline import learn_outlines
+from livefit.core.kernels.summary import COUNT, LAST_AT
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Ints
 from livefit.core.numerics.estimate import Estimate
-from livefit.core.states import Step, members, run
+from livefit.core.states import Step, members, outlines, run
 from livefit.core.states.alarms import Alarms
 from livefit.core.states.fleet import FleetState, grouped
 from livefit.core.states.memory import SHARE
-from livefit.core.states.state import Saved, State
+from livefit.core.states.saved import CARRIED, SINCE, Saved, no_pasts
+from livefit.core.states.state import State
 from livefit.core.states.validity import are_records, require
 from livefit.core.threads import in_threads
 
 # Sorting rows by member pays once a batch has this many, and this many for each member.
 _FEWEST_TO_GROUP = 16_384
 _FEWEST_IN_GROUP = 32
+_SHARES_HELD = 4  # Outlines need the sorted rows again.
 
 
 class ArrayFleet(FleetState):
@@ -31,7 +36,7 @@ class ArrayFleet(FleetState):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self._arrays = members.blank_members(model, 0)
+        self._arrays = members.blank_members(model, 0, False)
         self._slots: dict[str, int] = {}
         self._vacant: list[int] = []
         self._last_lookup: tuple[list[str], Ints] | None = None
@@ -42,8 +47,17 @@ class ArrayFleet(FleetState):
 
     def adopt(self, model: Model) -> None:
         if model.p != self.model.p:
-            self._arrays = members.blank_members(model, len(self._arrays.records))
+            self._arrays = members.blank_members(model, len(self._arrays.records), False)
         self.model = model
+
+    @property
+    def stretches(self) -> int:
+        return min(self._arrays.outlines.shape[1], 1)
+
+    def expect_times(self) -> None:
+        if self.model.has_outline and not self.stretches:
+            room = outlines.blank(len(self._arrays.records), True)
+            self._arrays = self._arrays._replace(outlines=room)
 
     def steps(self, rows: Rows) -> list[Step] | None:
         assert rows.keys
@@ -81,13 +95,19 @@ class ArrayFleet(FleetState):
         return Estimate(values, model.offsets, inference, 0, alarms), arrays.skipped[slots]
 
     def save(self, keys: list[str]) -> Saved:
-        records, skipped, alarms, _ = members.take(self._arrays, self._slots_of(keys))
-        return Saved(skipped, alarms, [records], None)
+        (records, skipped, alarms, room, _), slots = self._arrays, self._slots_of(keys)
+        pasts, (counters, stretches) = no_pasts(len(keys)), outlines.contents(room, slots)
+        pasts[:, :SINCE] = counters
+        return Saved(skipped[slots], alarms[slots], [records[slots]], None, pasts, [stretches])
 
     def load(self, keys: list[str], saved: Saved) -> None:
-        records, skipped, alarms, _ = self._arrays
+        records, skipped, alarms, *_ = self._arrays
         records[:], skipped[:], alarms[:] = saved.bodies[0].reshape(records.shape), *saved[:2]
         require(are_records(self.model, records, members.blank_record(self.model)), "summaries")
+        require(not saved.pasts[:, CARRIED].any(), "history")
+        if self.model.has_outline and (records[:, LAST_AT] > -math.inf).any():
+            self.expect_times()
+            members.load_outlines(self.model, self._arrays, saved.pasts[:, :SINCE], saved.stretches)
 
     def _slots_of(self, keys: list[str]) -> Ints:
         """-1 for a key with no member."""
@@ -95,6 +115,8 @@ class ArrayFleet(FleetState):
 
     def _step(self, slots: Ints, keys: Keys, rows: Rows) -> Step:
         routing, batch = Routing(slots, keys.codes), self.model.batch(rows)
+        if len(batch.at):
+            self.expect_times()
         return members.learning_step(self.model, self._arrays, routing, batch)
 
     def _add_members(self, new: list[str]) -> None:
@@ -102,7 +124,9 @@ class ArrayFleet(FleetState):
         slots = [self._vacant.pop() for _ in range(min(len(new), len(self._vacant)))]
         slots += range(taken, taken + len(new) - len(slots))
         if (needed := len(self._slots) + len(new)) > capacity:
-            larger = members.blank_members(self.model, max(needed, capacity * 9 // 8))
+            larger = members.blank_members(
+                self.model, max(needed, capacity * 9 // 8), bool(self.stretches)
+            )
             members.assign(larger, self._arrays)
             self._arrays = larger
         self._slots.update(zip(new, slots, strict=True))
@@ -122,31 +146,51 @@ class ArrayFleet(FleetState):
 
     def _learn_in_groups(self, rows: Rows, names: list[str]) -> int:
         model, share = self.model, SHARE // (self.model.k + 1)
+        is_dated = model.has_outline and len(model.batch(rows).at) > 0
+        if is_dated and len(rows.y) > (most := _SHARES_HELD * share):
+            starts = range(0, len(rows.y), most)
+            return sum(self._learn_in_groups(rows.cut(i, i + most), names) for i in starts)
 
-        def summarise(start: int) -> Members:
-            part = members.blank_members(model, len(names))
+        def summarise(start: int) -> tuple[Members, tuple[Any, ...]]:
+            part = members.blank_members(model, len(names), False)
             ordered, starts = grouped(model, rows.cut(start, start + share))
-            learn_groups(
-                part.records, part.skipped, starts, model.terms.design, model.batch(ordered)
-            )
-            return part
+            groups = starts, model.terms.design, model.batch(ordered)
+            learn_groups(part.records, part.skipped, *groups)
+            return part, groups if is_dated else ()
 
-        parts = in_threads(summarise, range(0, len(rows.y), share))
+        parts, groups = zip(*in_threads(summarise, range(0, len(rows.y), share)), strict=True)
         skips = sum((part.skipped for part in parts), members.no_skips(len(names)))
         used = np.flatnonzero(sum(part.records[:, COUNT] for part in parts) + skips.sum(axis=1))
-        names = [names[i] for i in used.tolist()]
-        self.add_members(names)
+        self.add_members([names[i] for i in used.tolist()])
         slots = self._slots_of(names)
         for part in parts:
-            members.merge_records(model, self._arrays, slots, part.records[used])
-        np.add.at(self._arrays.skipped, slots, skips[used])
+            members.merge_records(model, self._arrays, slots[used], part.records[used])
+        np.add.at(self._arrays.skipped, slots[used], skips[used])
+        if is_dated:
+            self._learn_outlines(slots, groups)
         return int(skips.sum())
+
+    def _learn_outlines(self, slots: Ints, groups: Sequence[tuple[Any, ...]]) -> None:
+        """Each thread has the slots of one remainder, since two names may be of the same slot."""
+
+        def learn(remainder: int) -> None:
+            own = np.where((slots >= 0) & (slots // 64 % _SHARES_HELD == remainder), slots, -1)
+            for each in groups:
+                learn_outlines(self._arrays.outlines, own, *each)
+
+        self.expect_times()
+        in_threads(learn, range(_SHARES_HELD))
 
     def _merge(self, other: FleetState) -> None:
         if not isinstance(other, ArrayFleet):
             return super()._merge(other)
         ours, slots = self._arrays, self._slots_of(other.keys())
-        theirs = members.take(other._arrays, other._slots_of(other.keys()))
+        their_slots = other._slots_of(other.keys())
+        if self.stretches:
+            outlines.merge(
+                ours.outlines, slots, *members.outlines_of(other.model, other._arrays, their_slots)
+            )
+        theirs = members.take(other._arrays, their_slots)
         empty = np.flatnonzero(ours.records[slots, COUNT] == 0)
         members.merge_counts(self.model, ours, slots, empty, other.model, theirs)
         return members.merge_records(self.model, ours, slots, theirs.records)

@@ -38,14 +38,20 @@ class Blocks:
         if ours is None or theirs is None or (ours and not _precedes(ours, theirs)):
             self.forget_order()
             return
-        blocks = ours + theirs
+        self.hold(ours + theirs)
+
+    def hold(self, blocks: list[Summary]) -> None:
+        """Keep these consecutive blocks in place of any others, if the option is on."""
+        if not len(self._summaries):
+            return
         while len(blocks) > MOST_BLOCKS:
             counts = np.array([block.values[COUNT] for block in blocks])
             i = (counts[:-1] + counts[1:]).argmin()
             blocks[i : i + 2] = [blocks[i].merge(blocks[i + 1])]
-        self._summaries[: len(blocks)] = [block.values for block in blocks]
-        self.counters[USED] = len(blocks)
-        while n + other_n > MOST_BLOCKS * self.counters[SIZE]:
+        if blocks:  # They are copied first, since some are views of the rows that they move to.
+            self._summaries[: len(blocks)] = np.array([block.values for block in blocks])
+        self.counters[:] = len(blocks), 1
+        while sum(block.values[COUNT] for block in blocks) > MOST_BLOCKS * self.counters[SIZE]:
             self.counters[SIZE] *= 2
 
     def forget_order(self) -> None:

@@ -13,23 +13,26 @@ import numpy as np
 
 from livefit.core.inputs.keys import Keys
 from livefit.core.inputs.rows import Labels
+from livefit.core.kernels.outline import COLUMNS
 from livefit.core.kernels.summary import starts_of
 from livefit.core.model import Model
-from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.arrays import LARGEST, Floats
 from livefit.core.numerics.screening import SKIP_REASONS
-from livefit.core.options import Options
+from livefit.core.options import FLEET_DEFAULTS, Options
 from livefit.core.states.alarms import Alarms
 from livefit.core.states.fleet import FleetState, text_bytes
+from livefit.core.states.history import stretch_width
 from livefit.core.states.kinds import AnyState, new_fleet
 from livefit.core.states.members import no_skips
-from livefit.core.states.state import Saved, State
+from livefit.core.states.saved import CARRIED, PAST_COUNTERS, STRETCHES, Saved, no_pasts
+from livefit.core.states.state import State
 from livefit.core.states.validity import LARGEST_COUNT, are_counts, require
 
 # It raises unless a state of this model may take so many bytes.
 SizeCheck: TypeAlias = Callable[[Model, int], None]
 
 MAGIC = b"LVFT"
-VERSION = 1
+VERSION = 2
 _PREFIX = struct.Struct("<4sHI")  # Magic, version, length of the header.
 _CHECKSUM = struct.Struct("<I")
 _MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
@@ -38,7 +41,8 @@ _MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError
 def encode(state: AnyState, only: list[str] | None = None) -> bytes:
     """`only` chooses some of a fleet's members."""
     model, keys = state.model, only or state.keys()
-    skipped, alarms, bodies, sizes = state.save(keys or [])
+    skipped, alarms, bodies, sizes, pasts, stretches = state.save(keys or [])
+    has_past = bool(pasts[:, [STRETCHES, CARRIED]].any())
     # Counts of zero would be two fifths of a fleet's bytes.
     occurring: Any = np.flatnonzero(skipped.any(axis=0)) if skipped.any() else []
     header = {
@@ -48,9 +52,15 @@ def encode(state: AnyState, only: list[str] | None = None) -> bytes:
         "keys": keys,
         **({} if sizes is None else {"sizes": sizes}),
         **({"tails": True} if model.options.restart_after else {}),
+        **({"history": True} if has_past else {}),
         "reasons": [SKIP_REASONS[reason] for reason in occurring],
     }
-    arrays = [skipped[:, occurring], Alarms(model, alarms).save(), *bodies]
+    arrays = [
+        skipped[:, occurring],
+        Alarms(model, alarms).save(),
+        *([pasts, *stretches] if has_past else []),
+        *bodies,
+    ]
     text = json.dumps(header, separators=(",", ":")).encode()
     parts: list[Any] = [_PREFIX.pack(MAGIC, VERSION, len(text)), text]
     parts += (np.ascontiguousarray(array, "<f8") for array in arrays)
@@ -95,9 +105,30 @@ def decode(data: bytes | bytearray, check_size: SizeCheck | None) -> AnyState:
     try:
         header = json.loads(data[_PREFIX.size : _PREFIX.size + length])
         numbers = np.frombuffer(body[_PREFIX.size + length :], "<f8").astype(float)
-        return _restore(header, numbers, check_size)
+        return _restore(_upgraded(header, version), numbers, check_size)
     except _MALFORMED as error:
         raise ValueError(f"data is not a valid livefit summary: {error}") from None
+
+
+def _upgraded(header: dict[str, Any], version: int) -> dict[str, Any]:
+    """Format 1 has no history. Its states start one from the rows and summaries that they have."""
+    if version == 1 and header["keys"] is not None:
+        header["options"]["history"] = FLEET_DEFAULTS["history"]
+    return header
+
+
+def _pasts(model: Model, members: int, numbers: Floats) -> tuple[Floats, list[Floats], Floats]:
+    """The counters and the stretches that `numbers` start with, and the rest of them."""
+    pasts = numbers[: members * PAST_COUNTERS].reshape(members, PAST_COUNTERS)
+    counts, width = (
+        pasts[:, [STRETCHES, CARRIED]],
+        COLUMNS if model.has_outline else stretch_width(model),
+    )
+    require(
+        model.predictors and are_counts(counts) and (pasts[:, :CARRIED] <= LARGEST).all(), "history"
+    )
+    stop = pasts.size + int(counts.sum()) * width
+    return pasts, [numbers[pasts.size : stop].reshape(int(counts.sum()), width)], numbers[stop:]
 
 
 def _restore(header: dict[str, Any], numbers: Floats, check_size: SizeCheck | None) -> AnyState:
@@ -108,18 +139,24 @@ def _restore(header: dict[str, Any], numbers: Floats, check_size: SizeCheck | No
     skipped = no_skips(members)
     skipped[:, [SKIP_REASONS.index(reason) for reason in reasons]] = counts
     alarms, numbers = Alarms.load(model, members, numbers[counts.size :], "tails" in header)
+    pasts, stretches = no_pasts(members), list[Floats]()
+    if "history" in header:
+        pasts, stretches, numbers = _pasts(model, members, numbers)
     least = 0 if model.options.window else starts_of(model.p, model.k + 1)[2]
     sizes = list(map(_whole, header["sizes"])) if "sizes" in header else None
     require(len(numbers) >= members * least, "sizes")
     require(sizes is None or sum(sizes) == len(numbers), "sizes")
 
-    saved = Saved(skipped, alarms, [numbers], sizes)
+    saved = Saved(skipped, alarms, [numbers], sizes, pasts, stretches)
     if keys is None:
         (state := State(model)).load(keys, saved)
         return state
     fleet = new_fleet(model)
     if check_size:
-        check_size(model, fleet.size(members=members, text=text_bytes(keys)))
+        check_size(
+            model,
+            fleet.size(stretches=sum(map(len, stretches)), members=members, text=text_bytes(keys)),
+        )
     fleet.add_members(Keys.of(keys, []).names)
     require(fleet.n == members, "keys")
     fleet.load(keys, saved)

@@ -1,23 +1,32 @@
 """All that a fleet remembers. It has the operations of a `State`. Not safe across threads."""
 
 import bisect
+import math
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, TypeVar
 
 import numpy as np
 
 from livefit.core.inputs.goal import Goal
 from livefit.core.inputs.rows import Rows
+from livefit.core.inputs.span import Span
 from livefit.core.kernels.groups import group
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Ints
 from livefit.core.numerics.estimate import Estimate
+from livefit.core.numerics.scoring import PENDING
 from livefit.core.states import Step
-from livefit.core.states.state import Saved, State, bytes_of
-from livefit.core.statistics.figures import Figures
-from livefit.core.statistics.results import Columns
+from livefit.core.states.members import no_skips
+from livefit.core.states.saved import Saved
+from livefit.core.states.state import State, bytes_of
+from livefit.core.statistics.compare import compare
+from livefit.core.statistics.figures import Figures, Snapshot
+from livefit.core.statistics.results import Columns, Comparison
 from livefit.core.statistics.table import table
+
+Result = TypeVar("Result")
 
 # A key's object without its text, its places in a dict and a list, and the gaps in the heap that
 # growing arrays leave.
@@ -50,12 +59,23 @@ class FleetState(ABC):
         """How many raw rows its members hold."""
         return 0
 
+    @property
+    @abstractmethod
+    def stretches(self) -> int:
+        """How many its members hold in full. For outlines, 1 if there is room for them."""
+
     def size(
-        self, model: Model | None = None, rows: int = 0, members: int = 0, text: int = 0
+        self,
+        model: Model | None = None,
+        rows: int = 0,
+        stretches: int = 0,
+        members: int = 0,
+        text: int = 0,
     ) -> int:
-        """Its bytes, or what they would be with more rows, members and bytes of text in keys."""
+        """Its bytes, or what they would be with more of these. `text` counts the bytes of keys."""
         members, text = self.n + members, self._text_bytes + text
-        states = bytes_of(model or self.model, members, self.kept + rows, self.AS_OBJECTS)
+        rows, stretches = self.kept + rows, self.stretches + stretches
+        states = bytes_of(model or self.model, members, rows, stretches, self.AS_OBJECTS)
         return states + members * _KEY_BYTES + text
 
     def keys(self) -> list[str]:
@@ -79,6 +99,9 @@ class FleetState(ABC):
     def adopt(self, model: Model) -> None:
         self.model = model
 
+    def expect_times(self) -> None:  # noqa: B027
+        """Call it before a member is given dated rows through `member`."""
+
     def add_members(self, keys: list[str]) -> None:
         """Make an empty member of each key that has none."""
         new = [key for key in dict.fromkeys(keys) if key not in self.members]
@@ -98,22 +121,50 @@ class FleetState(ABC):
         self._text_bytes -= text_bytes([key])
         del self.keys()[bisect.bisect_left(self.keys(), key)]
 
+    def rename(self, key: str, new: str) -> None:
+        """`new` must be no member's key."""
+        saved = self.member(key).save().joined()
+        self.add_members([new])
+        self._member(new).load(None, saved)
+        self.remove(key)
+
     def merge(self, other: "FleetState") -> None:
         self.adopt(self.model.merged(other.model))
         self.add_members(other.keys())
+        if other.extent()[1] > -math.inf:
+            self.expect_times()
         if other.model.predictors:
             self._merge(other)
 
     def merge_member(self, key: str, other: State) -> None:
         self.adopt(self.member(key).model.merged(other.model))
+        if other.extent()[1] > -math.inf:
+            self.expect_times()
         self._member(key).merge(other)
 
     def table(
-        self, keys: list[str], inference: str = "classical", goal: Goal | None = None
+        self,
+        keys: list[str],
+        inference: str = "classical",
+        goal: Goal | None = None,
+        span: Span | None = None,
     ) -> Columns:
+        return table(keys, self._figures(keys, inference, span), goal)
+
+    def compare(self, prefix: str, term: str | None, level: float, span: Span | None) -> Comparison:
+        fits = self._figures(
+            keys := [k for k in self.keys() if k.startswith(prefix)], "classical", span
+        )
+        return compare(fits._model, keys, fits._estimate, term, level)
+
+    def _figures(self, keys: list[str], inference: str, span: Span | None) -> Figures:
+        if span:
+            model = self.model.of_a_range
+            snapshots = (in_member(key, self.member(key).snapshot, inference, span) for key in keys)
+            return Figures(model, *stacked(model, len(keys), snapshots, inference, True))
         if refusal := self.model.options.refusal_of(inference):
             raise ValueError(refusal)
-        return table(keys, Figures(self.model, *self.estimates(keys, inference)), goal)
+        return Figures(self.model, *self.estimates(keys, inference))
 
     @abstractmethod
     def steps(self, rows: Rows) -> list[Step] | None: ...
@@ -152,12 +203,39 @@ class FleetState(ABC):
             self._member(key).merge(other.member(key))
 
 
+def in_member(key: str, work: Callable[..., Result], *arguments: Any) -> Result:
+    """Name the member in a refusal."""
+    try:
+        return work(*arguments)
+    except ValueError as error:
+        raise ValueError(f"in the member {reprlib.repr(key)}, {error}") from None
+
+
+def stacked(
+    model: Model, count: int, snapshots: Iterable[Snapshot], inference: str, of_ranges: bool = False
+) -> tuple[Estimate, Ints]:
+    """Estimates along a leading axis, and their skipped rows."""
+    alarms = np.empty((count, PENDING)) if model.options.alarm_level else None
+    values, span = np.empty((count, model.offsets[-1])), np.empty((count, 2)) if of_ranges else None
+    many, skipped = (
+        Estimate(values, model.offsets, inference, np.empty(count), alarms, span),
+        no_skips(count),
+    )
+    for i, (_, one, skipped[i]) in enumerate(snapshots):
+        values[i], many.blocks[i] = one.values, one.blocks
+        if alarms is not None:
+            alarms[i] = one.alarms
+        if span is not None:
+            span[i] = one.span
+    return many, skipped
+
+
 def grouped(model: Model, rows: Rows) -> tuple[Rows, Ints]:
     """The rows in order of their keys' codes, and where each code starts."""
-    x, y, weight, at, labels, keys, received = rows
+    x, y, weight, at, labels, keys, received, stamped = rows
     assert keys
     p = x.shape[1]
     out = np.empty((len(y), p + 1 + (weight is not None) + (at is not None)))
     starts = group(keys.codes, len(keys.names), model.batch(Rows(x, y, weight, at)), out)
     weight, at = None if weight is None else out[:, p + 1], None if at is None else out[:, -1]
-    return Rows(out[:, :p], out[:, p], weight, at, labels, None, received), starts
+    return Rows(out[:, :p], out[:, p], weight, at, labels, None, received, stamped), starts

@@ -6,14 +6,61 @@ errors are correlated or equal. J. G. MacKinnon, M. Ø. Nielsen and M. D. Webb c
 
 import functools
 import math
+from itertools import pairwise
 
 import numpy as np
 
+from livefit.core.kernels.blocks import MOST_BLOCKS
+from livefit.core.kernels.stretches import FIRST_AT, WIDTHS
 from livefit.core.kernels.summary import COUNT, MEANS, Summary
 from livefit.core.model import Model
 from livefit.core.numerics import estimate as codes
-from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.arrays import Floats, Ints
 from livefit.core.numerics.estimate import Estimate
+from livefit.core.states.history import History
+
+FEWEST_BLOCKS = MOST_BLOCKS // 2
+
+
+def time_blocks(history: History, stretches: Floats) -> list[Summary]:
+    """Join stretches into 8 to 16 blocks of about equal counts, if they are fine enough.
+
+    Blocks are made of the widest cells that will do, so a finer history gives the same ones.
+    """
+    if not len(stretches):
+        return []
+    counts, firsts, widths = (
+        stretches[:, COUNT],
+        stretches[:, FIRST_AT],
+        history.layout.ladder[WIDTHS],
+    )
+    most, cuts, sizes = (
+        max(counts.sum() / FEWEST_BLOCKS, counts.max()),
+        np.arange(len(counts)),
+        counts,
+    )
+    for width in widths[widths <= firsts[-1] - firsts[0]][::-1]:
+        starts = np.flatnonzero(np.diff(np.floor(firsts / width), prepend=-math.inf))
+        if (totals := np.add.reduceat(counts, starts)).max() <= most:
+            cuts, sizes = starts, totals
+            break
+    size = sizes.max() * math.ceil(counts.sum() / sizes.max() / MOST_BLOCKS)
+    joined = history.joined(stretches, np.append(cuts[_runs(sizes, size)], len(counts)))
+    return [
+        Summary(values.copy(), history.model.p, history.model.k + 1)
+        for values in history.summaries(joined)
+    ]
+
+
+def fewer_blocks(blocks: list[Summary], count: int) -> list[Summary]:
+    sizes = np.array([block.values[COUNT] for block in blocks])
+    edges = [*_runs(sizes, sizes.sum() / count), len(blocks)]
+    return [functools.reduce(Summary.merge, blocks[a:b]) for a, b in pairwise(edges)]
+
+
+def _runs(sizes: Floats, size: float) -> Ints:
+    """Where each run starts, if neighbours are gathered into runs of about this size."""
+    return np.flatnonzero(np.diff((sizes.cumsum() - sizes / 2) // size, prepend=-1))
 
 
 def jackknife(model: Model, whole: Summary, blocks: list[Summary], classical: Estimate) -> Estimate:

@@ -1,6 +1,6 @@
 """What is done alike for a regression and for a fleet."""
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,7 @@ AnyState: TypeAlias = State | FleetState
 
 
 def new_fleet(model: Model) -> FleetState:
-    return (ObjectFleet if model.options.window or model.options.has_parts else ArrayFleet)(model)
+    return (ObjectFleet if model.options.has_objects else ArrayFleet)(model)
 
 
 def check_time_axis(state: AnyState, model: Model) -> None:
@@ -29,15 +29,17 @@ def check_time_axis(state: AnyState, model: Model) -> None:
     highest = known.high[..., j].ravel() if state.model.predictors else np.empty(0)
     numbers = {"its earlier values are": highest, "x_offset is": np.array([options.x_offset])}
     numbers["x_range is"] = np.array([max(model.terms[j].low, 0)])
-    for what in (what for what, values in numbers.items() if not epoch.are_seconds(values)):
-        raise ValueError(
-            f"{model.x_names[j]} is now a time, and {what} too large for seconds since 1970: "
-            "use seconds or timestamps throughout, and not milliseconds"
-        )
+    for what, values in numbers.items():
+        if not epoch.are_seconds(values):
+            raise ValueError(
+                f"{model.x_names[j]} is now a time, and {what} too large for seconds since 1970: "
+                "use seconds or timestamps throughout, and not milliseconds"
+            )
 
 
-def check_merge(ours: AnyState, theirs: AnyState, now: float) -> None:
+def check_merge(whole: Any, key: str | None, theirs: AnyState, now: float) -> None:
     """Refuse a merge that would mix columns or units, overflow a count or shut out later rows."""
+    ours = whole if key is None else whole.member(key)
     a, b, model = ours.model, theirs.model, ours.model.merged(theirs.model)
     names = a.labels.x_names, b.labels.x_names
     if a.p == 1 and all(names) and names[0] != names[1] and a.x_names != b.x_names:
@@ -45,7 +47,7 @@ def check_merge(ours: AnyState, theirs: AnyState, now: float) -> None:
             f"other cannot be merged: it has the column {b.x_names[0]!r}, not {a.x_names[0]!r}. "
             "If they are the same, give both the same x_names"
         )
-    check_time_axis(ours, model)
+    check_time_axis(whole, model)
     check_time_axis(theirs, model)
     (count, _), (more, newest) = ours.extent(), theirs.extent()
     if count + more > MOST_ROWS:

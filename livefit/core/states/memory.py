@@ -1,22 +1,31 @@
 """How a regression remembers its rows: all of them alike, or fading. `window` has the third way."""
 
+import dataclasses
 import math
+from functools import partial
+from itertools import pairwise, starmap
 
 import numpy as np
 
 from livefit.core.inputs.rows import Rows
+from livefit.core.kernels import jit
 from livefit.core.kernels.blocks import merge_tiles
 from livefit.core.kernels.bulk import learn_groups
+from livefit.core.kernels.history import is_sorted
 from livefit.core.kernels.members import Members, solve_members
+from livefit.core.kernels.outline import learn_outlines
 from livefit.core.kernels.parts import learn
-from livefit.core.kernels.summary import COUNT, Summary, merge_in_place, solve_into
+from livefit.core.kernels.stretches import FIRST_AT
+from livefit.core.kernels.summary import COUNT, LAST_AT, Summary, merge_in_place, solve_into
 from livefit.core.kernels.trace import Learned
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import LARGEST, Floats, Ints
-from livefit.core.numerics.scoring import Trace
+from livefit.core.numerics.scoring import RESTARTS, Trace
 from livefit.core.numerics.screening import KEPT_COLUMNS, Batch
-from livefit.core.states import Step, members, run
+from livefit.core.states import Step, members, outlines, run
 from livefit.core.states.alarms import Alarms
+from livefit.core.states.history import History
+from livefit.core.states.jackknife import FEWEST_BLOCKS, time_blocks
 from livefit.core.states.members import NO_TRACE, ONLY_MEMBER, learning_step, no_skips
 from livefit.core.states.parts import Parts
 from livefit.core.states.validity import are_records, require
@@ -32,10 +41,13 @@ _SCORED_AT_ONCE = 2**16
 class Memory:
     """It keeps a record of fixed size, learns row by row, and has its parts learn the same rows."""
 
+    carried: History | None = None  # See `Window`.
+
     def __init__(self, model: Model, own: Members) -> None:
         self.model, self.own, self.parts = model, own, Parts(model)
         self.summary = Summary(own.records[0], model.p, model.k + 1)
         self.skipped: Ints = own.skipped[0]
+        self.history = History(model) if model.options.has_history else None
         self._outcome = Learned(np.empty(3, np.int64), NO_TRACE.out)
 
     @staticmethod
@@ -46,6 +58,11 @@ class Memory:
     @property
     def n(self) -> int:
         return int(self.summary.values[COUNT])
+
+    @property
+    def count(self) -> int:
+        """The rows in the fit. A window has more than n while it carries stretches."""
+        return self.n
 
     @property
     def newest(self) -> float:
@@ -63,20 +80,17 @@ class Memory:
 
     def steps(self, rows: Rows, trace: Trace = NO_TRACE) -> list[Step]:
         """What it takes to learn these rows. Nothing that counts changes until they run."""
-        model, batch = self.model, self.model.batch(rows)
-        learned, for_parts = self._outcome, batch
-        if not self.parts.kept:
-            return [learning_step(model, self.own, ONLY_MEMBER, batch, trace, learned)]
-        if most_pending := model.options.restart_after:
-            room = np.empty((model.p + KEPT_COLUMNS, len(rows.y) + most_pending))
-            learned, for_parts = Learned(learned.outcome, room), batch_of_kept(room)
-        return [
-            learning_step(model, self.own, ONLY_MEMBER, batch, trace, learned),
-            self.parts.step(self.summary.copy(), no_skips(), for_parts, learned.outcome),
-        ]
+        batch = self.model.batch(rows)
+        learned, kept = self._room_for_learned(batch)
+        steps = [learning_step(self.model, self.own, ONLY_MEMBER, batch, trace, learned)]
+        if self.parts.kept:
+            steps.append(self.parts.step(self.summary.copy(), no_skips(), kept, learned.outcome))
+        return steps + self._history_steps(rows, batch, learned)
 
     def tidy(self) -> int:
-        """A last step, which frees the room of expired rows. An interrupt here loses nothing."""
+        """A last step, which frees room that is no longer needed. An interrupt here loses nothing."""
+        if self.history:
+            self.history.tidy()
         return 0
 
     def learn(self, rows: Rows, trace: Trace = NO_TRACE) -> int:
@@ -91,6 +105,145 @@ class Memory:
 
     def solve(self, out: Floats) -> None:
         solve_members(self.own, ONLY_MEMBER.slots, self.model.terms.design, out[None])
+
+    def all_rows(self) -> Floats | None:
+        """The columns [x, y, weight, at] of all its rows, if it still has them."""
+        rows = self.parts.sample.rows
+        is_complete = rows is not None and len(rows) == self.n
+        return rows[:, : self.model.p + KEPT_COLUMNS].T if is_complete else None  # type: ignore[index]
+
+    def past(self, option: bool | str | None = None) -> History:
+        """Its history. Without one, the best that its contents make, laid out as `option` says."""
+        if self.history and (self.history.used or not self.n):
+            return self.history
+        model = self.model
+        if option is not None:
+            model = dataclasses.replace(
+                model, options=dataclasses.replace(model.options, history=option)
+            )
+        history = History(model)
+        history.since = self.history.since if self.history else -math.inf
+        if self.carried:
+            history.merge(self.carried)
+        if (rows := self.all_rows()) is not None:
+            history.learn_kept(batch_of_kept(rows))
+        elif self.n:
+            history.append(self._as_stretches(history))
+        options, newest = self.model.options, self.summary.values[LAST_AT]
+        has_restarted = options.restart_after and self.own.alarms[0, RESTARTS]
+        if len(dated := history.dated) and (options.window or has_restarted):
+            history.since = float(dated[0, FIRST_AT])
+        elif not len(dated) and newest > -math.inf:
+            history.since = math.nextafter(newest, math.inf)
+        return history
+
+    def forget_order(self) -> None:
+        """Take note that the rows came in an order that means nothing. Their times still do."""
+        if self.history and self.history.used:
+            self.parts.blocks.forget_order()
+        else:
+            self.parts.forget_order()
+
+    def start_history(self) -> None:
+        """From the rows that it has, if they are dated."""
+        is_dated = max(self.newest, self.summary.values[LAST_AT]) > -math.inf
+        if self.history and is_dated:
+            self.history = self.past()
+
+    def outline(self) -> tuple[Floats, Floats]:
+        """What `outlines.merge` takes to have the rows of this fit."""
+        if not (self.history and self.history.used):
+            return members.outlines_of(self.model, self.own, ONLY_MEMBER.slots)
+        return _as_outline(self.history)
+
+    def merge_past(self, other: "Memory") -> None:
+        """Before the memories themselves merge."""
+        if self.own.outlines.size:
+            outlines.merge(self.own.outlines, ONLY_MEMBER.slots, *other.outline())
+        elif self.history:
+            theirs = other.past(self.model.options.history)
+            if self.history.used or len(theirs.dated) or theirs.since > -math.inf:
+                self.history = self.past()
+                self.history.merge(theirs)
+
+    def rebuild(self, history: History) -> None:
+        """Have just the rows of this history, which is laid out for our model."""
+        stretches, blocks = history.stretches, self.parts.blocks
+        whole = history.joined(stretches, np.array([0, len(stretches)])) if len(stretches) else None
+        self.summary.values[:] = (
+            members.blank_record(self.model) if whole is None else history.shares(whole)[0]
+        )
+        if len(history.undated):
+            blocks.forget_order()
+        elif not self.model.options.half_life:
+            blocks.hold(time_blocks(history, history.of_the_fit()))
+        if self.own.outlines.size:
+            self.own.outlines[:] = 0
+            outlines.merge(self.own.outlines, ONLY_MEMBER.slots, *_as_outline(history))
+        self.history = self.history and history
+
+    def take_over(self, old: "Memory") -> None:
+        """Go on from a memory of the same kind, whose parts or history may differ from ours."""
+        self.merge_past(old)
+        self.summary.values[:] = old.summary.values
+        self.parts.sample.continue_from(old.parts.sample, self.n)
+        if (blocks := old.parts.blocks.summaries) is not None:
+            self.parts.blocks.hold(blocks)
+        elif self.n:
+            self.parts.blocks.forget_order()
+
+    def blocks(self) -> list[Summary] | None:
+        """Those of robust inference: by time if rows have their own, and else as they came."""
+        history, counted = self.history, self.parts.blocks.summaries
+        if not (history and history.used) or (counted is not None and not history.own_times):
+            return counted
+        stretches = history.of_the_fit()
+        if stretches[:, COUNT].sum() != self.n or (stretches[:1, FIRST_AT] == -math.inf).any():
+            return counted
+        blocks = time_blocks(history, stretches)
+        largest = max((block.values[COUNT] for block in blocks), default=0)
+        # Rows that share a few times tell more by their order, if that is known.
+        is_even = largest <= max(2 * self.n / FEWEST_BLOCKS, 1)
+        return blocks if is_even or (counted is None and len(blocks) > 2) else counted
+
+    def _as_stretches(self, history: History) -> Floats:
+        blocks = self.parts.blocks.save()
+        summaries = blocks if len(blocks) else self.own.records
+        return history.made_of(
+            summaries, members.oldest_times(self.model, summaries, self.own.outlines)
+        )
+
+    def _room_for_learned(self, batch: Batch) -> tuple[Learned, Batch]:
+        """With restarts, only the kernel knows which rows it learns. Also returns those."""
+        most_pending = self.model.options.restart_after
+        if not (most_pending and (self.parts.kept or self.history)):
+            return self._outcome, batch
+        room = np.empty((self.model.p + KEPT_COLUMNS, len(batch.y) + most_pending))
+        return Learned(self._outcome.outcome, room), batch_of_kept(room)
+
+    def _history_for(self, rows: Rows, batch: Batch) -> History | None:
+        """Undated rows cost a history nothing until there is a dated one."""
+        if (history := self.history) is None:
+            return None
+        if not history.used:
+            if not len(batch.at):
+                return None
+            history = self.history = self.past()
+        if not (history.own_times or rows.stamped) and len(batch.at):
+            history.own_times = True
+        return history
+
+    def _history_steps(
+        self, rows: Rows, batch: Batch, learned: Learned | None = None
+    ) -> list[Step]:
+        """They follow those of the sample."""
+        if not (history := self._history_for(rows, batch)):
+            return []
+        if learned and len(learned.rows):
+            return history.steps(
+                batch_of_kept(learned.rows), self.parts.sample.arrays.rows, learned.outcome
+            )
+        return history.steps(batch, self.parts.sample.arrays.rows)
 
     def with_parts(self) -> "Memory":
         """A memory of the same rows that has its blocks and its sample."""
@@ -111,6 +264,11 @@ class Memory:
 class Fading(Memory):
     """Rows fade with a half-life, so each must be learned in its turn."""
 
+    def _as_stretches(self, history: History) -> Floats:
+        """What has faded is part of no range, and so stands with the undated rows."""
+        empty = Summary.empty(self.summary.p, self.summary.m).values[None]
+        return history.made_of(empty, np.array([-math.inf]), self.own.records)
+
 
 class AllRows(Memory):
     """Every row counts alike, so rows that are not scored can be learned in bulk."""
@@ -123,7 +281,8 @@ class AllRows(Memory):
     def steps(self, rows: Rows, trace: Trace = NO_TRACE) -> list[Step]:
         if self.model.options.alarm_level or trace is not NO_TRACE:
             return super().steps(rows, trace)
-        return [self.parts.step(self.summary, self.skipped, self.model.batch(rows))]
+        batch = self.model.batch(rows)
+        return [self.parts.step(self.summary, self.skipped, batch), *self._past_steps(rows, batch)]
 
     def learn(self, rows: Rows, trace: Trace = NO_TRACE) -> int:
         options, is_large = self.model.options, len(rows.y) > self.most_at_once
@@ -139,17 +298,34 @@ class AllRows(Memory):
     def solve(self, out: Floats) -> None:
         solve_into(self.summary, self.model.options.intercept, out)
 
+    def _past_steps(self, rows: Rows, batch: Batch) -> list[Step]:
+        """For rows that are learned in bulk. The other kernels keep an outline themselves."""
+        if self.own.outlines.size and len(batch.at):
+            edges, design = np.array([0, len(batch.y)]), self.model.terms.design
+            jit.load(learn_outlines)
+            return [
+                partial(learn_outlines, self.own.outlines, ONLY_MEMBER.slots, edges, design, batch)
+            ]
+        return self._history_steps(rows, batch)
+
     def _learn_in_threads(self, rows: Rows) -> int:
         """Summarise tiles side by side, then merge them in order."""
         model, batch, n = self.model, self.model.batch(rows), len(rows.y)
         edges = np.append(np.arange(0, n, SHARE // self.summary.m // _TILES_IN_SHARE), n)
-        tiles, skipped, *_ = members.blank_members(model, len(edges) - 1)
+        firsts = edges[:-1:_TILES_IN_SHARE]
+        if (history := self._history_for(rows, batch)) and len(batch.at):
+            cut = history.cut_loosely(batch.at)  # If the rows are sorted, it takes the tiles too.
+            edges = np.union1d(edges, cut.starts)
+        tiles, skipped, *_ = members.blank_members(model, len(edges) - 1, False)
 
-        def summarise(first: int) -> None:
-            share = slice(first, first + _TILES_IN_SHARE)
-            learn_groups(tiles[share], skipped[share], edges[first:], model.terms.design, batch)
+        def summarise(share: slice) -> bool:
+            learn_groups(
+                tiles[share], skipped[share], edges[share.start :], model.terms.design, batch
+            )
+            return not history or is_sorted(batch.at[edges[share.start] : edges[share.stop] + 1])
 
-        in_threads(summarise, range(0, len(tiles), _TILES_IN_SHARE))
+        shares = starmap(slice, pairwise([*edges.searchsorted(firsts), len(tiles)]))
+        are_sorted = all(in_threads(summarise, list(shares))) and len(batch.at)
         # The blocks and the sample learn apart here, so each is paired with one that keeps nothing.
         (blocks, sample), absent = self.parts.arrays(n), Parts(model.without_parts).arrays(0)
         design, i = model.terms.design, 0
@@ -161,16 +337,27 @@ class AllRows(Memory):
         self.skipped += skipped.sum(axis=0)
         outcome = np.array([n, skipped.sum(), 0], np.int64)
         learn(self.summary, no_skips(), absent._replace(sample=sample), design, batch, outcome)
+        if history is None:
+            run(self._past_steps(rows, batch) if self.own.outlines.size else [])
+        elif not (are_sorted and history.take_tiles(tiles, edges, cut, batch)):
+            for start in range(0, n, SHARE):
+                run(history.steps(model.batch(rows.cut(start, start + SHARE)), sample.rows))
         return int(skipped.sum())
 
     def _score_in_threads(self, rows: Rows, trace: Trace) -> int:
         """Learning in bulk costs a fiftieth of scoring, and gives each share its first fit."""
         starts = range(0, len(rows.y), _SCORED_AT_ONCE)
         shares = [rows.cut(start, start + _SCORED_AT_ONCE) for start in starts]
-        scratch = [members.blank_members(self.model, 1) for _ in shares]
+        scratch = [members.blank_members(self.model, 1, False) for _ in shares]
         for share, own in zip(shares, scratch, strict=True):
             own.records[:] = self.own.records
-            self.parts.step(self.summary, self.skipped, self.model.batch(share))()
+            batch = self.model.batch(share)
+            run(
+                [
+                    self.parts.step(self.summary, self.skipped, batch),
+                    *self._past_steps(share, batch),
+                ]
+            )
 
         def score(i: int) -> int:
             batch, part = self.model.batch(shares[i]), trace_from(trace, starts[i])
@@ -180,6 +367,12 @@ class AllRows(Memory):
         for share, own, unusable in zip(shares, scratch, skips, strict=True):
             alarms.follow_with(own.alarms[0], len(share.y) - unusable)
         return sum(skips)
+
+
+def _as_outline(history: History) -> tuple[Floats, Floats]:
+    shares, firsts = history.shares(history.stretches), history.stretches[:, FIRST_AT]
+    stretches = outlines.of_summaries(shares, firsts)
+    return np.array([[len(stretches), 0.0]]), stretches
 
 
 def batch_of_kept(columns: Floats) -> Batch:

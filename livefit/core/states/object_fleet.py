@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Collection
-from itertools import accumulate, pairwise
-
-import numpy as np
+from itertools import pairwise
 
 from livefit.core.inputs.keys import from_objects
 from livefit.core.inputs.rows import Rows
@@ -12,10 +10,10 @@ from livefit.core.model import Model
 from livefit.core.numerics.arrays import Ints
 from livefit.core.numerics.estimate import Estimate
 from livefit.core.states import Step
-from livefit.core.states.alarms import Alarms
-from livefit.core.states.fleet import FleetState, grouped
+from livefit.core.states.fleet import FleetState, grouped, stacked
 from livefit.core.states.members import no_skips
-from livefit.core.states.state import Saved, State
+from livefit.core.states.saved import Saved
+from livefit.core.states.state import State
 
 _MOST_AS_STEPS = 256
 
@@ -26,8 +24,9 @@ class ObjectFleet(FleetState):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._states: dict[str, State] = {}
-        self._kept = 0
-        self._touched: dict[str, int] = {}  # The members that may have changed, and what each kept.
+        self._kept = self._stretches = 0
+        # The members that may have changed, and the rows and stretches that each held before.
+        self._touched: dict[str, tuple[int, int]] = {}
 
     @property
     def members(self) -> Collection[str]:
@@ -35,9 +34,13 @@ class ObjectFleet(FleetState):
 
     @property
     def kept(self) -> int:
-        self._kept += sum(self._states[key].kept - before for key, before in self._touched.items())
-        self._touched.clear()
+        self._count_touched()
         return self._kept
+
+    @property
+    def stretches(self) -> int:
+        self._count_touched()
+        return self._stretches
 
     def steps(self, rows: Rows) -> list[Step] | None:
         shares = self._split(rows) if len(rows.y) <= _MOST_AS_STEPS else None
@@ -60,29 +63,21 @@ class ObjectFleet(FleetState):
         return max(counts), max(newest)
 
     def estimates(self, keys: list[str], inference: str = "classical") -> tuple[Estimate, Ints]:
-        values, skipped = np.empty((len(keys), self.model.offsets[-1])), no_skips(len(keys))
-        blocks, alarms = np.empty(len(keys)), Alarms.blank(self.model, len(keys))
-        for i, member in enumerate(map(self._member, keys)):
-            _, estimate, skipped[i] = member.snapshot(inference)
-            values[i], blocks[i] = estimate.values, estimate.blocks
-            alarms[i] = member.memory.own.alarms
-        figures = Alarms(self.model, alarms).figures()
-        return Estimate(values, self.model.offsets, inference, blocks, figures), skipped
+        snapshots = (self._member(key).snapshot(inference) for key in keys)
+        return stacked(self.model, len(keys), snapshots, inference)
 
     def save(self, keys: list[str]) -> Saved:
-        skipped, alarms = no_skips(len(keys)), Alarms.blank(self.model, len(keys))
-        bodies, sizes = [], list[int]()
-        for i, key in enumerate(keys):
-            skipped[i], alarms[i], body, size = self.member(key).save()
-            bodies += body
-            sizes += size or ()
-        return Saved(skipped, alarms, bodies, sizes)
+        return Saved.of_each(self.model, (self.member(key).save() for key in keys))
 
     def load(self, keys: list[str], saved: Saved) -> None:
-        spans = pairwise(accumulate(saved.sizes or (), initial=0))
-        for key, skipped, alarms, (start, stop) in zip(keys, *saved[:2], spans, strict=True):
-            own = Saved(skipped, alarms, [saved.bodies[0][start:stop]], None)
+        for key, own in zip(keys, saved.each(), strict=True):
             self._member(key).load(None, own)
+
+    def _count_touched(self) -> None:
+        for key, (kept, stretches) in self._touched.items():
+            self._kept += self._states[key].kept - kept
+            self._stretches += self._states[key].stretches - stretches
+        self._touched.clear()
 
     def _split(self, rows: Rows) -> dict[str, Rows]:
         """Each member's rows, in their order. 7 and "7" are one member."""
@@ -101,8 +96,9 @@ class ObjectFleet(FleetState):
         state = self._states[key]
         state.adopt(self.model)
         if key not in self._touched:
-            self._touched[key] = state.kept
+            self._touched[key] = state.kept, state.stretches
         return state
 
     def _remove(self, key: str) -> None:
-        self._kept -= self._touched.pop(key, self._states.pop(key).kept)
+        self._count_touched()  # It has just been cleared.
+        del self._states[key]

@@ -3,23 +3,27 @@
 import dataclasses
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from livefit.core.inputs.rows import Rows
 from livefit.core.kernels.members import Members
 from livefit.core.kernels.slide import FIGURES, slide
-from livefit.core.kernels.summary import Summary, solve_into, starts_of
+from livefit.core.kernels.stretches import FIRST_AT
+from livefit.core.kernels.summary import COUNT, LAST_AT, Summary, solve_into, starts_of
 from livefit.core.kernels.window import HEAD, PANE, TAIL, WindowArrays, append, settle, summarise
 from livefit.core.kernels.window_trace import window_tracer
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import LARGEST, Floats, Ints
 from livefit.core.numerics.estimate import SLOPES
-from livefit.core.numerics.scoring import Trace
-from livefit.core.numerics.screening import KEPT_AT, KEPT_COLUMNS, WINDOW_FULL
+from livefit.core.numerics.scoring import RESTARTED_AT, RESTARTS, Trace
+from livefit.core.numerics.screening import KEPT_AT, KEPT_COLUMNS, WINDOW_FULL, window_cutoff
 from livefit.core.options import most_window_rows
 from livefit.core.states import Step, run
 from livefit.core.states.alarms import alarm_rules
+from livefit.core.states.history import History
+from livefit.core.states.jackknife import time_blocks
 from livefit.core.states.members import NO_TRACE, blank_members, no_skips
 from livefit.core.states.memory import AllRows, Memory, batch_of_kept, trace_from
 from livefit.core.states.validity import require
@@ -30,7 +34,13 @@ _UNWANTED = np.empty(0, np.int64)
 
 
 class Window(Memory):
-    """It keeps the raw rows, oldest first, and summarises them when a read needs that."""
+    """It keeps the raw rows, oldest first, and summarises them when a read needs that.
+
+    A window that was given to older rows, or that lost some, lacks raw rows at its old end. It then
+    carries the history's stretches in their place, until later rows push those out.
+    """
+
+    _carried: History | None = None
 
     def __init__(self, model: Model, own: Members) -> None:
         super().__init__(model, own)
@@ -47,6 +57,18 @@ class Window(Memory):
         return self._arrays.marks.item(TAIL) - self._arrays.marks.item(HEAD)
 
     @property
+    def carried(self) -> History | None:  # type: ignore[override]
+        if carried := self._carried:
+            inside = self._inside(carried.stretches, self.n)
+            if len(inside) < carried.used:
+                self._carried = carried.holding(inside) if len(inside) else None
+        return self._carried
+
+    @property
+    def count(self) -> int:
+        return self.n + int(self.carried.stretches[:, COUNT].sum()) if self.carried else self.n
+
+    @property
     def columns(self) -> Floats:
         """The columns [x, y, weight, at] of the rows in the window."""
         rows, _, marks, *_ = self._arrays
@@ -54,7 +76,8 @@ class Window(Memory):
 
     @property
     def newest(self) -> float:
-        return float(self.columns[-1].max(initial=-math.inf))
+        carried = self.carried.stretches[-1, LAST_AT] if self.carried else -math.inf
+        return float(self.columns[-1].max(initial=carried))
 
     @property
     def most_at_once(self) -> int:
@@ -65,17 +88,23 @@ class Window(Memory):
         return int(self.columns[-1].searchsorted(edge, "right")) * self.model.options.by_time
 
     def steps(self, rows: Rows, trace: Trace = NO_TRACE) -> list[Step]:
-        model, options = self.model, self.model.options
+        model, options, batch = self.model, self.model.options, self.model.batch(rows)
         if trace is NO_TRACE and not options.alarm_level:
-            return self._appending(rows, self.skipped)
+            return self._appending(rows, self.skipped) + self._history_steps(rows, batch)
         self._make_room(len(rows.y))
-        rules = alarm_rules(options.alarm_level, options.restart_after)
-        arguments = self._arrays, self.own, model.terms.design, rules, model.batch(rows), trace
-        return [partial(window_tracer(model.k == 1), *arguments)]
+        rules, learned = (
+            alarm_rules(options.alarm_level, options.restart_after),
+            self._room_for_learned(batch)[0],
+        )
+        arguments = self._arrays, self.own, model.terms.design, rules, batch, trace, learned
+        return [
+            partial(window_tracer(model.k == 1), *arguments),
+            *self._history_steps(rows, batch, learned),
+        ]
 
     def tidy(self) -> int:
         self._make_room(0)
-        return 0
+        return super().tidy()
 
     def learn(self, rows: Rows, trace: Trace = NO_TRACE) -> int:
         start = skips = 0
@@ -86,27 +115,74 @@ class Window(Memory):
             if lacking != 0 or not self._slide(some, part):
                 skips += run(self.steps(some, part))
             start = stop
-        self.tidy()
         return skips
 
     def merge(self, other: Memory) -> None:
         # Rows too old for the joint window have expired; they were not late.
         skipped = self._take(other.save().reshape(len(self.columns), -1).copy())
         self.skipped[WINDOW_FULL] += skipped[WINDOW_FULL]
+        if other.carried:
+            self.carry(other.carried.stretches)
+
+    def all_rows(self) -> Floats:
+        return self.columns
+
+    def take_over(self, old: Memory) -> None:
+        self.merge_past(old)
+        self.hold(old.save())
+        self._carried = old.carried and old.carried.holding(old.carried.stretches, self.model)
+
+    def fill(self, columns: Floats, history: History) -> None:
+        """Have these rows, and before them the stretches that the window reaches."""
+        self.hold(columns)
+        older = self._inside(history.dated, 0)
+        older = older[older[:, FIRST_AT] < self.columns[-1].min(initial=math.inf)]
+        self._carried, self.history = None, self.history and history
+        if len(older):
+            self.hold(self.columns[:, self.columns[-1] > older[-1, LAST_AT]])
+            self.carry(older)
+
+    def hold(self, columns: Floats) -> None:
+        """Have the latest of these raw rows in place of any others."""
+        options = self.model.options
+        columns = (columns if options.by_time else columns[:, -int(options.memory) :]).copy()
+        self._move(columns[:, :0], 0)
+        self._take(columns)
+        if not options.by_time and self.n == columns.shape[1]:
+            self.columns[-1] = columns[-1]
+
+    def carry(self, stretches: Floats) -> None:
+        self._carried = self._carried or History(self.model)
+        self._carried.append(stretches)
 
     def solve(self, out: Floats) -> None:
         summary = Summary(np.empty_like(self.summary.values), self.summary.p, self.summary.m)
         summarise(self._arrays, self.model.terms.design, summary)
+        if self.carried:
+            summary = summary.merge(self.carried.whole(self.carried.stretches))
         solve_into(summary, self.model.options.intercept, out)
 
     def with_parts(self) -> Memory:
-        options = dataclasses.replace(self.model.options, window=None, alarm_level=None)
+        off: dict[str, Any] = dict.fromkeys(("window", "alarm_level", "restart_after"))
+        options = dataclasses.replace(self.model.options, history=False, **off)
         model = dataclasses.replace(self.model, options=options)
-        memory = AllRows(model, blank_members(model, 1))
-        x, y, weight, at, _ = batch_of_kept(self.columns)
+        memory, times, order = (
+            AllRows(model, blank_members(model, 1)),
+            self.columns[-1],
+            np.arange(self.n),
+        )
+        columns = self.columns
+        if times.min(initial=0) > -math.inf and (times[1:] < times[:-1]).any():
+            columns = columns[:, order := times.argsort(kind="stable")]
+        x, y, weight, at, _ = batch_of_kept(columns)
         memory.learn(Rows(x, y, weight if (weight != 1).any() else None))
         sampled = memory.parts.sample.save()
-        sampled[:, model.p + KEPT_AT] = at[sampled[:, -1].astype(int)]
+        places = sampled[:, -1].astype(int)
+        sampled[:, model.p + KEPT_AT], sampled[:, -1] = at[places], order[places]
+        if carried := self.carried:
+            memory.summary.values[:] = memory.summary.merge(carried.whole(carried.stretches)).values
+            blocks = memory.parts.blocks
+            blocks.hold(time_blocks(carried, carried.stretches) + (blocks.summaries or []))
         return memory
 
     def save(self) -> Floats:
@@ -115,11 +191,21 @@ class Window(Memory):
     def load(self, numbers: Floats) -> Floats:
         columns = numbers.reshape(len(self.columns), -1)
         require(self.model.predictors or not len(numbers), "window")
-        self._take(columns)
+        self.hold(columns)
         require(self.n == columns.shape[1] and (columns[-1] <= LARGEST).all(), "window")
-        if not self.model.options.by_time:
-            self.columns[-1] = columns[-1]
         return numbers[:0]
+
+    def _inside(self, stretches: Floats, later_rows: int) -> Floats:
+        """Those that lie wholly in the window, when so many rows follow them."""
+        options, firsts = self.model.options, stretches[:, FIRST_AT]
+        if options.by_time:
+            newest = stretches[:, LAST_AT].max(initial=self.columns[-1, -1] if self.n else -LARGEST)
+            is_inside = firsts > window_cutoff(newest, options.memory)
+        else:
+            is_inside = later_rows + stretches[::-1, COUNT].cumsum()[::-1] <= options.memory
+        if options.restart_after and self.own.alarms[0, RESTARTS]:
+            is_inside &= firsts >= self.own.alarms[0, RESTARTED_AT]
+        return stretches[is_inside]
 
     def _appending(self, rows: Rows, skipped: Ints) -> list[Step]:
         self._make_room(len(rows.y))
@@ -163,8 +249,10 @@ class Window(Memory):
             return False
         chosen = np.cumsum(1 - passed_over) if skipped.any() else slice(1, None)
         trace.out[:, trace.start : trace.start + n] = out[:, chosen]
+        remembering = self._history_steps(rows, model.batch(rows))
         marks[:] = trial.marks
         self.skipped += skipped
+        run(remembering)
         return True
 
     def _make_room(self, more: int) -> None:

@@ -250,6 +250,16 @@ class Figures:
         heard = self._alarm(scoring.HEARD_AT)  # A row that is held out shows a live sensor too.
         return np.fmax(self._estimate.last_at, np.where(heard > -math.inf, heard, math.nan))
 
+    @figure(float)
+    def start(self) -> Any:
+        """The fit of a range has the rows from this time on, in seconds. Otherwise NaN."""
+        return math.nan if self._estimate.span is None else self._estimate.span[..., 0]
+
+    @figure(float)
+    def end(self) -> Any:
+        """The fit of a range has the rows before this time, in seconds. Otherwise NaN."""
+        return math.nan if self._estimate.span is None else self._estimate.span[..., 1]
+
     @figure(float, in_tables=True)
     def age(self) -> Any:
         """The seconds from `last_at` to now."""

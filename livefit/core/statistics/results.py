@@ -58,6 +58,53 @@ def named(codes: Any, names: tuple[str, ...]) -> Any:
     return text_column(np.array(names, object)[codes])
 
 
+class Effect(NamedTuple):
+    """How much a figure changed, with its interval and its p-value; and the figure on each side."""
+
+    value: float
+    lower: float
+    upper: float
+    p: float
+    before: float
+    after: float
+
+
+NO_EFFECT = Effect._make([np.nan] * len(Effect._fields))
+
+
+class Change(NamedTuple):
+    """How the fit of the rows from `at` to `end` differs from that of the rows from `start` to `at`.
+
+    `level` is the jump of the fitted value at that moment. `slope` is that of the only term, or of
+    time, and else NaN; `terms` has the change of each by its name. Times are in seconds.
+    """
+
+    level: Effect
+    slope: Effect
+    terms: dict[str, Effect]
+    at: float
+    start: float
+    end: float
+    n_before: int
+    n_after: int
+
+
+class Comparison(NamedTuple):
+    """The `slope` that members share, with its interval, and the test (`f`, `p`) that they differ.
+
+    `members` has the columns key, n, slope, stderr, difference (from the median), p (adjusted for
+    how many there are) and stands_out.
+    """
+
+    slope: float
+    stderr: float
+    lower: float
+    upper: float
+    f: float
+    p: float
+    members: Columns
+
+
 class TTest(NamedTuple):
     """The t statistic of a coefficient against a value, and its p-value."""
 

@@ -1,4 +1,4 @@
-"""The figures of many members as columns."""
+"""The figures of many members or periods as columns."""
 
 from typing import Any
 
@@ -11,14 +11,17 @@ from livefit.core.statistics.outlook import outlook
 from livefit.core.statistics.results import FORECASTS, Columns, named, text_column
 
 
-def table(keys: list[str], fits: Figures, goal: Goal | None) -> Columns:
+def table(keys: list[str] | None, fits: Figures, goal: Goal | None) -> Columns:
     model, e = fits._model, fits._estimate
     names = [("intercept", "intercept_stderr", "intercept_p")] * model.options.intercept
     if model.k == 1:
         names.append(("slope", "stderr", "p"))
     else:
         names += [(f"coef_{t}", f"stderr_{t}", f"p_{t}") for t in model.terms.names]
-    columns: dict[str, Any] = {"n": None}  # It stands before the coefficients.
+    columns: dict[str, Any] = {} if keys is None else {"key": text_column(keys)}
+    if e.span is not None:
+        columns |= {"start": np.array(fits.start), "end": np.array(fits.end)}
+    columns["n"] = None  # It stands before the coefficients.
     for three, *each in zip(names, fits.coef.T, fits.stderr.T, fits.p.T, strict=True):
         columns.update(zip(three, map(np.ascontiguousarray, each), strict=True))
     for name, figure in FIGURES.items():
@@ -35,4 +38,4 @@ def table(keys: list[str], fits: Figures, goal: Goal | None) -> Columns:
             "forecast": named(ahead.status, FORECASTS),
             "direction": named(ahead.direction, ("", *DIRECTIONS)),
         }
-    return Columns(key=text_column(keys), **columns, status=named(e.status.astype(int), STATUSES))
+    return Columns(columns, status=named(e.status.astype(int), STATUSES))
