@@ -33,6 +33,7 @@ def feed(stream, fleet, watched, start, stop):
 
 def main():
     folder = DATA / f"format-{max(codec.VERSION, store.VERSION)}"
+    folder.mkdir()
     with tempfile.TemporaryDirectory() as data, Server(data) as server:
         with livefit.connect(server.address, timeout=120) as client:
             pairs = {
@@ -48,6 +49,11 @@ def main():
             shard = livefit.Regression()
             shard.extend(X, Y)
             client.stream("merged").merge(shard)
+            altered = client.stream("before", sample=0)
+            altered.extend([*X, 99], [*Y, 1e30], at=[*AT, AT[-1] + 1])
+            altered.forget(AT[-1] + 1)
+            altered.alter(window="12s")
+            client.rename("before", "altered")
             client._exchange(
                 [
                     pb.StreamRowsRequest(

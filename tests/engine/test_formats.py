@@ -3,6 +3,7 @@
 import contextlib
 import math
 import shutil
+import sqlite3
 import struct
 import zlib
 
@@ -12,9 +13,10 @@ import pytest
 import livefit
 from livefit.core.states import codec
 from livefit.engine import store
-from tests.exact import assert_exact
+from tests.exact import assert_exact, close
 from tests.faults import Server
 from tests.formats import AT, DATA, KINDS, X, Y
+from tests.series import as_dates, assert_ols, readings
 
 FOLDERS = sorted(DATA.glob("format-*"))
 
@@ -23,6 +25,7 @@ def check(name, stream, fleet):
     first = 8 if name == "window" else 0
     for fit in (stream.fit(), fleet["a"].fit()):
         assert_exact(fit, X[first:], Y[first:])
+    assert_exact(stream.fit(start=AT[10], end=AT[17]), X[10:17], Y[10:17])
     assert stream.diagnostics().y.tolist() == Y[first:]
     if name == "watched":  # The held row is there too.
         stream.extend([21, 22], [900, 900], at=AT[-1] + 2)
@@ -51,6 +54,28 @@ def test_a_store_with_a_log_to_replay(folder, tmp_path):
             check(name, client.stream(name), client.fleet(f"{name}s"))
         assert_exact(client.stream("merged").fit(), X, Y)
         assert client.fleet("plains").table().n.tolist() == [20, 0]
+        if folder.name != "format-1":
+            assert_exact(client.stream("altered").fit(), X[8:], Y[8:])
+        assert client.stream("plain").forget(AT[15]) == 5
+        server.crash()
+        assert_exact(client.stream("plain").fit(), X[:15], Y[:15])
+    with contextlib.closing(sqlite3.connect(tmp_path / store.FILE)) as stored:
+        assert stored.execute("PRAGMA user_version").fetchone() == (store.VERSION,)
+
+
+@pytest.mark.parametrize("x_is_time", [True, False])
+def test_rows_from_before_a_history_are_its_oldest_stretches(x_is_time):
+    """With no history, the bytes differ from those of format 1 only in their version."""
+    (t, y), old = readings(4000), livefit.Regression(history=False)
+    old.extend(as_dates(t[:3000]) if x_is_time else t[:3000], y[:3000], at=t[:3000])
+    data = old.to_bytes()[:-4].replace(b'"history":false', b" " * 15).replace(b"\x02", b"\x01", 1)
+    regression = livefit.Regression.from_bytes(data + struct.pack("<I", zlib.crc32(data)))
+    assert regression.fit("robust").stderr == close(old.fit("robust").stderr)
+    regression.extend(t[3000:], y[3000:], at=t[3000:])
+    assert_ols(regression.fit(end=t[3000]), t[:3000], y[:3000])
+    assert regression.history(1).n[0] == (256 if x_is_time else 3000)
+    with pytest.raises(ValueError, match="nearest edges"):
+        regression.forget(t[5], t[3000])
 
 
 ODD_NUMBERS = [math.nan, math.inf, -math.inf, -1, 0, 0.5, 1, 2, 17, 99, 1e6, 2.0**53, 1e300, -1e300]

@@ -13,7 +13,9 @@ from tests.commands import livefit_command, refused, stub_of
 
 GRANTS = ["admin", "write", "read", "admin site/", "write pumps/7"]
 TOKENS = {grant: f"secret-{i}-0123456789" for i, grant in enumerate(GRANTS)}
-NEEDS = {"DeleteStream": "admin", "ResetStream": "admin"} | dict.fromkeys(
+NEEDS = dict.fromkeys(
+    ["DeleteStream", "ResetStream", "ForgetRows", "AlterStream", "RenameStream"], "admin"
+) | dict.fromkeys(
     ["AddRows", "StreamRows", "MergeSummary", "OpenProducer", "CloseProducer"], "write"
 )
 
@@ -36,6 +38,12 @@ def call(stub, method, token, name):
     request = GetMessageClass(method.input_type)()
     for field in {"stream", "fleet"} & set(method.input_type.fields_by_name):
         setattr(request, field, name)
+    for field, value in {
+        "ForgetRows": {"end": 1},
+        "GetHistory": {"every": 1},
+        "GetChange": {"at": 1},
+    }.get(method.name, {}).items():
+        setattr(request, field, value)
     if method.name == "GetPosition":
         request.named = "job"
     metadata = [("authorization", f"Bearer {token}")] if token else []

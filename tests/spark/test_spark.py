@@ -72,17 +72,31 @@ def test_shuffled_rows_and_empty_partitions(df):
         SECONDS[-1],
         ("time", "load.kW"),
     )
-    with pytest.raises(ValueError, match="consecutive rows"):
-        regression.fit("robust")
-    assert regression.diagnostics().verdicts[1][1:3] == (None, "the order of the rows is not known")
+    (local := livefit.Regression()).extend(
+        np.c_[SECONDS, LOAD], np.where(MISSING, np.nan, Y), WEIGHT, SECONDS
+    )
+    assert regression.fit("robust").stderr == close(local.fit("robust").stderr, 1e-7)
+    assert regression.diagnostics().durbin_watson == close(local.diagnostics().durbin_watson, 1e-6)
+    undated = livefit.spark.fit(df.repartition(7, "id"), "load.kW", "y")
+    with pytest.raises(ValueError, match="order of the rows"):
+        undated.fit("robust")
+    assert undated.diagnostics().verdicts[1][1:3] == (None, "the order of the rows is not known")
     assert livefit.spark.fit(df.limit(0), "time", "y").fit().status == "too few points"
 
 
-def test_partitions_in_order_of_time_keep_what_needs_it(df):
-    ordered, local = livefit.spark.fit(df, "time", "y"), livefit.Regression()
+def test_partitions_in_order_of_time_need_no_history(df):
+    ordered, local = livefit.spark.fit(df, "time", "y", history=False), livefit.Regression()
     local.extend(SECONDS[~MISSING], Y[~MISSING])
     assert ordered.diagnostics().durbin_watson == close(local.diagnostics().durbin_watson, 1e-6)
     assert ordered.fit("robust").stderr == close(local.fit("robust").stderr, 0.5)
+
+
+def test_robust_inference_for_each_key(df):
+    rows = livefit.spark.fit(df.repartition(3), "time", "y", by="id", robust=True).collect()
+    own, local = ~MISSING & (KEYS == 1), livefit.Regression()
+    local.extend(SECONDS[own], Y[own], at=SECONDS[own])
+    [fit] = (livefit.Regression.from_bytes(row.state).fit("robust") for row in rows if row.id == 1)
+    assert fit.stderr == close(local.fit("robust").stderr, 1e-7)
 
 
 def test_a_window_in_time(df):
@@ -115,7 +129,7 @@ def test_timestamps_a_microsecond_apart_are_two_keys(spark, by):
         ({"window": 10}, "no order"),
         ({"half_life": 10}, "no order"),
         ({"restart_after": 3}, "no order"),
-        ({"by": "id", "robust": True}, "no order"),
+        ({"by": "id", "robust": True, "x": "w"}, "no order"),
         ({"window": "1h", "x": "w"}, "at is needed"),
         ({"x": "site"}, "numbers or timestamps"),
         ({"degree": 2}, "x_offset"),

@@ -53,7 +53,7 @@ def refit(design: Floats, errors: Floats, before: Floats) -> tuple[Floats, float
     residuals anticorrelated by so much.
     """
     scales = abs(design).max(axis=0, initial=1e-300)
-    targets = np.column_stack([errors, np.nan_to_num(before) / scales])
+    targets = np.column_stack([errors, np.where(np.isfinite(before), before, 0) / scales])
     solved = np.linalg.lstsq(design / scales, targets)[0]
     return solved[:, 0] / scales, float(np.trace(solved[:, 1:]))
 
