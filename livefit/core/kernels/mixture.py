@@ -19,7 +19,10 @@ ESTIMATES = 12
 _TRIM = 0.04
 # A random walk often looks stationary. This holds its false trends under 10% at a nominal 5%.
 _TREND_WIDENING = 1.2
-_HALVED_AT = 2.0  # The t ratio at which a forecast follows half of the slope.
+# The t ratios at which a forecast follows half of a slope, and half of a jump.
+_SLOPE_DOUBT, _JUMP_DOUBT = 2.0, 3.0
+_JUMP_LASTS = 0.5  # The chance that it does. Otherwise it dies away, as this entry of the state:
+_JUMP_FADES = 3
 
 
 @inner
@@ -132,8 +135,38 @@ def _shrink_slope(row: Floats) -> None:
     that far intervals still hold a weak trend.
     """
     slope, variance = row[p.STATE + 1], row[_at(1, 1)]
-    ratio = slope * slope / (variance * _HALVED_AT * _HALVED_AT)
-    move = -slope / (1 + ratio * ratio * ratio)
+    move = _believed(slope, variance, _SLOPE_DOUBT) - slope
     for i in range(p.STATES):
         row[p.STATE + i] += move * (row[_at(max(i, 1), min(i, 1))] / variance)
     row[_at(1, 1)] += move * move
+
+
+@inner
+def add_jump(row: Floats, shift: float, noise: float) -> None:
+    """Follow the newest rows if they are far from the level.
+
+    Every candidate is Gaussian, so it takes a jump that is only a few rows old for noise.
+    """
+    jump = _believed(shift, noise, _JUMP_DOUBT)
+    row[p.STATE] += _JUMP_LASTS * jump
+    row[p.STATE + _JUMP_FADES] += (1 - _JUMP_LASTS) * jump
+    variance = _JUMP_LASTS * (1 - _JUMP_LASTS) * jump * jump
+    row[_at(0, 0)] += variance
+    row[_at(_JUMP_FADES, 0)] -= variance
+    row[_at(_JUMP_FADES, _JUMP_FADES)] += variance
+
+
+@inner
+def _believed(value: float, variance: float, doubt: float) -> float:
+    """Nearly all of a value whose t ratio is well above `doubt`, and nearly none of one below."""
+    ratio = value * value / (variance * doubt * doubt)
+    return value - value / (1 + ratio * ratio * ratio)
+
+
+@inner
+def level(row: Floats) -> float:
+    """At the newest x, without cycles."""
+    total = row[p.STATE]
+    for i in range(2, p.STATES):
+        total += row[p.STATE + i]
+    return float(total)

@@ -12,7 +12,7 @@ import numpy as np
 from livefit.core.kernels import kriging as g
 from livefit.core.kernels import mixture
 from livefit.core.kernels.cycles import cycle_at, remove_cycles
-from livefit.core.kernels.jit import entry, inner, pasted
+from livefit.core.kernels.jit import entry, inner
 from livefit.core.numerics import posterior as p
 from livefit.core.numerics.arrays import Counts, Floats, Ints, Matrix, Vector
 from livefit.core.threads import in_threads
@@ -66,7 +66,8 @@ def fill_posteriors(
         if len(row) == p.SIZE:
             cycle_variance, explained = remove_cycles(fine, residuals, row)
             # Wide stretches may be older than the cycles, so they never explain everything.
-            within = max(within - explained, within / 10)
+            least = min(within / 10, (count - len(fine)) / len(fine) * _steps(fine, residuals) / 2)
+            within = max(within - explained, least)
         k, scatter, inside = _merge(fine, residuals, count, weight, row, merged)
         within += inside
         if k < _FEWEST or (
@@ -85,9 +86,9 @@ def fill_posteriors(
         row[p.NOISE] = (within + 2 * white) / (count - k + 2)
         # The cycles' error counts twice, as fitting them also made the residuals look smaller.
         row[p.COVARIANCE] += 2 * cycle_variance + _BRIEF_SHARE * row[p.NOISE] * count / weight
-        row[p.LEVEL] = row[p.STATE] + cycle_at(row, row[p.NOW])
-        for i in range(2, p.STATES):
-            row[p.LEVEL] += row[p.STATE + i]
+        shift = _newest_shift(fine, residuals, mixture.level(row) - row[p.LINE_LEVEL])
+        mixture.add_jump(row, shift, row[p.NOISE] * count / weight)
+        row[p.LEVEL] = mixture.level(row) + cycle_at(row, row[p.NOW])
         if not (math.isfinite(row[p.LEVEL] + row[p.COVARIANCE]) and row[p.TREND_STDERR] > 0):
             _give_way(row)
 
@@ -165,6 +166,26 @@ def _merge(
 
 
 @inner
+def _newest_shift(fine: Floats, residuals: Floats, expected: float) -> float:
+    """How far the three newest rows all lie to one side of what is expected. A spike gives 0."""
+    low, high, count, i = math.inf, -math.inf, 0.0, len(fine) - 1
+    while count < 3 and i >= 0:
+        low, high = min(low, residuals[i] - expected), max(high, residuals[i] - expected)
+        count, i = count + fine[i, p.COUNT], i - 1
+    return max(low, 0.0) + min(high, 0.0)
+
+
+@inner
+def _steps(fine: Floats, residuals: Floats) -> float:
+    """The sum of the squared steps from each standardised residual to the next."""
+    total = before = 0.0
+    for i in range(len(fine)):
+        value = math.sqrt(fine[i, p.WEIGHT]) * residuals[i]
+        total, before = total + (i > 0) * (value - before) * (value - before), value
+    return total
+
+
+@inner
 def _is_white(
     fine: Floats, residuals: Floats, k: int, count: float, between: float, within: float
 ) -> bool:
@@ -174,12 +195,11 @@ def _is_white(
     rejects about 3.5% of clean lines.
     """
     m = len(fine)
-    squares = steps = before = largest = 0.0
+    squares = largest = 0.0
     for i in range(m):
-        value = math.sqrt(fine[i, p.WEIGHT]) * residuals[i]
-        squares, steps = squares + value * value, steps + (i > 0) * (value - before) ** 2
-        before, largest = value, max(largest, value * value)
-    serial = (1 - steps / squares / 2 + 1 / (m - 2)) * math.sqrt(m + 1)
+        square = fine[i, p.WEIGHT] * residuals[i] * residuals[i]
+        squares, largest = squares + square, max(largest, square)
+    serial = (1 - _steps(fine, residuals) / squares / 2 + 1 / (m - 2)) * math.sqrt(m + 1)
     if count <= k:
         return serial < 1.8
     # Paulson's normal approximation to F.
@@ -187,6 +207,6 @@ def _is_white(
     root = min(between / (k - 2) / (within / (count - k)), 1e30) ** (1 / 3)
     spread = ((1 - b) * root - (1 - a)) / math.sqrt(a + b * root * root)
     if m == k:
-        return bool(spread < 1.85 and serial < 2.7)
+        return bool(-2.7 < spread < 1.87 and serial < 2.7)
     spike = largest / squares * m > 2 * math.log(m) + 8
     return bool(spread < 2.2 and -3 < serial < 2.2 and not spike)

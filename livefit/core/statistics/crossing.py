@@ -21,7 +21,7 @@ class Arrival(NamedTuple):
     value: Floats
     lower: Floats
     upper: Floats
-    clear: Any  # Whether the value can be believed: its interval ends, or the trend heads for y.
+    clear: Any  # Whether y is reached, or the interval has an end, or the trend heads for y.
 
 
 class _Curve(NamedTuple):
@@ -70,7 +70,8 @@ def time_to(
     found[1], found[2] = found[:2].min(axis=0), found[::2].max(axis=0)
     value, lower, upper = rows[:, p.NOW] + found * rows[:, p.SPAN]
     heading = sign[:, 0] * rows[:, p.TREND] > margin[:, 0] * rows[:, p.TREND_STDERR]
-    return Arrival(value, lower, upper, np.isfinite(upper) | (heading & np.isfinite(value)))
+    clear = (found[0] == 0) | np.isfinite(upper) | (heading & np.isfinite(value))
+    return Arrival(value, lower, upper, clear)
 
 
 def _first(curve: _Curve, gaps: Floats) -> Floats:
@@ -102,9 +103,11 @@ def _with_cycles(curve: _Curve, gaps: Floats, period: int) -> Floats:
     # A level that starts high and falls back is for the first scan alone.
     ruled_out = np.append(_HORIZONS[1:], np.inf) <= one_period[:, None]
     gaps = np.where(ruled_out, np.minimum(gaps + peak, -1e-300), gaps + peak)
-    earliest = np.maximum(_first(curve._replace(y=curve.y - curve.sign * peak), gaps), one_period)
-    soon, later = _scan(curve, np.zeros(len(peak)), period), _scan(curve, earliest, period)
-    return np.minimum(soon, later)
+    earliest = _first(curve._replace(y=curve.y - curve.sign * peak), gaps)
+    later = _scan(curve, np.maximum(earliest, one_period), period)
+    # Far ahead, `earliest` may be out by more than a period, and then the hour hardly matters.
+    later = np.where(np.isinf(later) & (earliest > 2 * one_period), earliest, later)
+    return np.asarray(np.minimum(_scan(curve, np.zeros(len(peak)), period), later))
 
 
 def _scan(curve: _Curve, start: Floats, period: int) -> Floats:
