@@ -1,4 +1,4 @@
-"""Daily and weekly cycles, found in the stretches' residuals and then taken out of them.
+"""Daily and weekly cycles, found in the stretches' means and then taken out of them.
 
 This is the classical decomposition: a moving average of one period removes the wander, and what is
 left is averaged by the hour of the period. Each harmonic of that profile is then weighed against
@@ -9,11 +9,13 @@ import math
 
 import numpy as np
 
-from livefit.core.kernels.jit import allocating, inner, pasted
+from livefit.core.kernels.jit import allocating, entry, inner, pasted
+from livefit.core.kernels.scatter import FEWEST, WritableStack, fit_line, squared_steps
 from livefit.core.numerics import posterior as p
-from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.arrays import Counts, Floats, Ints, Matrix, Vector
 
 _MOST_HOURS = 5 * p.WEEK_HOURS  # Older habits say little about the next weeks.
+_FEWEST_PERIODS = 1.9  # Two whole periods of readings span a little less than two.
 _SHORTEST_WAVE = 3  # In hours.
 _LEAST_RATIO = 1.2  # A harmonic with a smaller F ratio is dropped.
 _LEAST_EVIDENCE = 6.5  # As -log p. About 2% of random walks are given a cycle.
@@ -31,22 +33,33 @@ def cycle_at(row: Floats, x: float) -> float:
     return float(before + (hours - whole) * (after - before))
 
 
-@pasted
-def remove_cycles(stretches: Floats, residuals: Floats, row: Floats) -> tuple[float, float]:
-    """Put any cycles in `row`, and subtract them from `residuals`.
+def may_have_cycles(stretches: Floats, used: Ints) -> bool:
+    fits = np.flatnonzero(used >= FEWEST)
+    spans = stretches[fits, used[fits] - 1, p.X_HIGH, None] - stretches[fits, :1, p.X_LOW]
+    return bool((spans >= _FEWEST_PERIODS * p.DAY_HOURS * p.HOUR).any())
 
-    Returns their estimate's variance, and the sum of squares that they explain within stretches.
-    """
-    variance = explained = 0.0
-    for period in (p.DAY_HOURS, p.WEEK_HOURS):
-        if row[p.SPAN] >= 1.9 * period * p.HOUR:
-            variance += _add_cycle(stretches, residuals, period, row)
-    if row[p.PERIOD] > 0:
-        for i in range(len(stretches)):
-            mean, spread = _over_stretch(stretches[i], row)
-            residuals[i] -= mean
-            explained += stretches[i, p.WEIGHT] * spread
-    return variance, explained
+
+@entry
+def remove_cycles(stretches: WritableStack, used: Counts, sse: Vector, out: Matrix) -> None:
+    """Move any cycles from `stretches` and `sse` to `out`. SCATTER gets their error's variance."""
+    residuals = np.empty(stretches.shape[1])
+    for fit in range(len(out)):
+        fine, row = stretches[fit, : used[fit]], out[fit]
+        between = fit_line(fine, residuals, row)[2] if len(fine) >= FEWEST else 0.0
+        for period in (p.DAY_HOURS, p.WEEK_HOURS):
+            if between > 0 and row[p.SPAN] >= _FEWEST_PERIODS * period * p.HOUR:
+                row[p.SCATTER] += _add_cycle(fine, residuals, period, row)
+        if row[p.PERIOD] == 0:
+            continue
+        within, explained = max(sse[fit] - between, 0.0), 0.0
+        for i in range(len(fine)):
+            mean, spread = _over_stretch(fine[i], row)
+            fine[i, p.MEAN_Y] -= mean
+            explained += fine[i, p.WEIGHT] * spread
+        count, _, between = fit_line(fine, residuals, row)
+        # Wide stretches may be older than the cycles, so these never explain all that is within.
+        least = min(within / 10, (count / len(fine) - 1) * squared_steps(fine, residuals) / 2)
+        sse[fit] = between + max(within - explained, least)
 
 
 @inner
