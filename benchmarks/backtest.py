@@ -16,12 +16,9 @@ import numpy as np
 from scipy import signal
 
 import livefit
-from benchmarks import forecasters, sensors, stretches
+from benchmarks import forecasters, sensors
 from benchmarks.sensors import CEILING, DAY, HOUR, Series
-from livefit.core.kernels.wander import posteriors
-from livefit.core.numerics import posterior
 from livefit.core.numerics.arrays import Floats
-from livefit.core.statistics import crossing, wander
 
 RUNS = 1000
 
@@ -29,62 +26,46 @@ RUNS = 1000
 class Line:
     """The textbook's answers. Intervals come as value, lower and upper."""
 
-    textbook = True
+    wander = False
 
-    def __init__(self, t: Floats, y: Floats) -> None:
-        regression = livefit.Regression()
-        regression.extend(t, y)
-        self.fit = regression.fit()
+    def __init__(self, t: Floats, y: Floats, member: bool = False) -> None:
+        self.regression = fleet_of(t, y, 1)[0] if member else livefit.Regression()
+        if not member:
+            self.regression.extend(t, y, at=t)
+        self.fit = self.regression.fit()
 
     def trend(self) -> Floats:
         return np.array([self.fit.slope, *self.fit.confint()[1]])
 
-    def forecast(self, t: Floats, interval: str) -> Floats:
-        return np.array(self.fit.predict(t, interval=interval)[:3])
+    def forecast(self, t: Floats, interval: Any) -> Floats:
+        return np.array(self.fit.predict(t, interval)[:3])
 
-    def time_to(self, y: float, interval: str = "confidence") -> tuple[Floats, bool]:
+    def time_to(self, y: float, interval: Any = "confidence") -> tuple[Floats, bool]:
         """The times, and whether an alert would go by them."""
-        found = self.fit.time_to(y, direction="up", interval=interval)
+        found = self.fit.time_to(y, "up", interval=interval, wander=self.wander)
         clear = found.status in ("reached", "approaching")
         return np.array([found.value, found.lower, found.upper]), clear
 
 
 class Livefit(Line):
-    """The answers that allow for wander, for a stream or for a fleet's member."""
+    """The default answers, for a stream or for a fleet's member."""
 
-    def __init__(self, t: Floats, y: Floats, member: bool = False) -> None:
-        super().__init__(t, y)
-        cut = (stretches.of_member if member else stretches.of_stream)(t, y)
-        self.inputs = cut[None], np.array([len(cut)]), np.array([self.fit.sse]), not member
-        self.rows = posteriors(*self.inputs)
-        self.textbook = bool(self.rows[0, posterior.TEXTBOOK])
+    wander = True
 
     def trend(self) -> Floats:
-        return super().trend() if self.textbook else np.ravel(wander.trend(self.rows)[:3])
+        return np.array(self.fit.trend()[:3])
 
-    def forecast(self, t: Floats, interval: str) -> Floats:
-        if self.textbook:
-            return super().forecast(t, interval)
-        return np.vstack(wander.forecast(self.rows, t, interval)[:3])
-
-    def time_to(self, y: float, interval: str = "confidence") -> tuple[Floats, bool]:
-        if self.textbook:
-            return super().time_to(y, interval)
-        found = crossing.time_to(self.rows, y, True, interval)
-        return np.ravel(found[:3]), bool(found.clear[0])
+    def forecast(self, t: Floats, interval: Any) -> Floats:
+        return np.array(self.fit.forecast(t, interval)[:3])
 
     def forecast_afresh(self, t: Floats) -> None:
-        wander.forecast(posteriors(*self.inputs), t)
+        self.regression.fit().forecast(t)
 
-    def ask_copies(self, copies: int) -> Callable[[], Any]:
-        """The work of a table with trends and times, for a fleet of such members."""
-        inputs = [np.repeat(part, copies, axis=0) for part in self.inputs[:3]]
 
-        def ask() -> Any:
-            rows = posteriors(*inputs, cycles=False)
-            return wander.trend(rows), crossing.time_to(rows, CEILING, True)
-
-        return ask
+def fleet_of(t: Floats, y: Floats, copies: int) -> livefit.Fleet:
+    fleet, times = livefit.Fleet(), np.tile(t, copies)
+    fleet.extend(np.arange(copies).repeat(len(t)), times, np.tile(y, copies), at=times)
+    return fleet
 
 
 Method = Callable[[Floats, Floats], Line]
@@ -194,7 +175,7 @@ def simulated(n: int) -> None:
         fits[name] = [[method(*run) for run in runs] for method in METHODS.values()]
         false = ([not holds(fit.trend(), 0) for fit in some] for some in fits[name])
         show(name, *(f"{np.mean(some):.1%}" for some in false))
-    exact = ([fit.textbook for fit in some] for some in fits["Independent"])
+    exact = ([not each.fit.wanders for each in some] for some in fits["Independent"])
     show("Clean lines with the textbook's answer", *(f"{np.mean(some):.1%}" for some in exact))
     # The oracle knows the correlation and the variance, and uses generalised least squares.
     x = steps - steps.mean()
@@ -216,8 +197,10 @@ def speed(series: list[Series]) -> None:
         theirs = [seconds(forecasters.auto_ets, *past) for past in pasts]
         show("The same by AutoETS", f"{np.median(theirs) * 1e3:.0f} ms")
     t, y, _ = next(sensors.fills(*series[0]))
-    fleet = Livefit(t, y, member=True).ask_copies(100_000)
-    show("Trends and times of 100,000 members", f"{seconds(fleet):.2f} s")
+    fleet = fleet_of(t[::8], y[::8], 100_000)
+    show(
+        "Trends and times of 100,000 members", f"{seconds(fleet.table, 'classical', CEILING):.2f} s"
+    )
 
 
 if __name__ == "__main__":

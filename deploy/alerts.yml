@@ -1,4 +1,5 @@
-# Prometheus alerting rules. The first three need streams that `livefit serve --metrics` selects.
+# Prometheus alerting rules. The first three need streams that have a ceiling or a floor, or that
+# `livefit serve --metrics` selects.
 groups:
   - name: livefit
     rules:
@@ -22,6 +23,14 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.stream }} has left its line"
+      # The second half finds the server under any job's name, for a day after its last answer.
+      - alert: LivefitDown
+        expr: up{job="livefit"} == 0 or (up == 0 and on (job, instance) last_over_time(livefit_streams[1d]))
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "livefit at {{ $labels.instance }} does not answer, so its other alerts are silent"
       - alert: LivefitCannotWrite
         expr: livefit_disk_failing == 1
         for: 1m

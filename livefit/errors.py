@@ -23,8 +23,8 @@ class OptionsConflictError(ValueError):
     """The name is taken by something of another kind, or with other options."""
 
 
-class PredictorsConflictError(ValueError):
-    """Rows have other predictors than those that came before."""
+class RowsConflictError(ValueError):
+    """Rows have other predictors than those that came before, or lack times that are needed."""
 
 
 class AccessError(ServerError, PermissionError):

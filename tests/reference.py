@@ -21,6 +21,11 @@ def require(present, what):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
+def outside(name):
+    require(OUTSIDE, "LIVEFIT_TEST_DATA")
+    return OUTSIDE / name
+
+
 def require_program(program):
     require(shutil.which(program), f"{program} on the PATH")
 

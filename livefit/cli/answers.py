@@ -10,6 +10,7 @@ from livefit.cli.arguments import Questions
 from livefit.cli.moments import require_time
 from livefit.core.display import changes, sentences, text
 from livefit.core.display.json_text import as_json
+from livefit.core.display.verdicts import RowNamer, by_position
 from livefit.core.fit import Fit
 from livefit.core.model import Model
 from livefit.core.statistics.figures import values_of
@@ -18,7 +19,7 @@ from livefit.files.cells import folded
 from livefit.files.problems import LeftOut
 
 _OF_A_FORECAST = ("status", "value", "lower", "upper", "remaining", "fitted", "direction")
-_CAUTIONS = ("extrapolated", "curvature")
+_CAUTIONS = ("extrapolated", "curvature", "cycles")
 
 
 def require_time_axis(model: Model, asked: Questions) -> None:
@@ -39,6 +40,8 @@ def describe_fit(fit: Fit, asked: Questions) -> tuple[list[str], dict[str, Any]]
     asked.require_use(fleet=False)
     require_time_axis(fit._model, asked)
     facts: dict[str, Any] = values_of(fit) | {"confint": fit.confint(asked.level)}
+    if fit._model.slope_term is not None:
+        facts["trend"] = fit.trend(asked.level)._asdict()
     lines = []
     for x in asked.predict or ():
         kind, found = asked.interval or "confidence", _predict(fit, x, asked)
@@ -56,15 +59,22 @@ def describe_fit(fit: Fit, asked: Questions) -> tuple[list[str], dict[str, Any]]
     return paragraphs, facts
 
 
-def print_fit(regression: Any, asked: Questions, left_out: LeftOut | None = None) -> None:
+def print_fit(
+    regression: Any,
+    asked: Questions,
+    left_out: LeftOut | None = None,
+    name_row: RowNamer = by_position,
+) -> None:
     """Of a `Regression` or a stream."""
     fit = regression.fit(asked.inference, **asked.span)
     answers, facts = describe_fit(fit, asked)
     checks = regression._checks(**asked.span)
+    if checks:
+        checks._name_row = name_row
     if asked.every:
         periods = regression.history(asked.every, asked.inference, **asked.span)
         facts["history"] = tables.as_records(periods)
-        answers.append(tables.as_text(periods, False))
+        answers.append(tables.as_text(periods, fit._model.labels.time_column is not None))
     if asked.change is not None:
         change = regression.change(asked.change, asked.level, **asked.span)
         facts["change"] = change._asdict() | {
@@ -81,9 +91,9 @@ def print_fit(regression: Any, asked: Questions, left_out: LeftOut | None = None
 
 
 def print_fleet(fleet: Any, asked: Questions, left_out: LeftOut | None = None) -> None:
-    asked.require_use(fleet=True)
     keys = fleet.keys()
     first = fleet[keys[0]].fit() if keys else None
+    asked.require_use(True, bool(first and first._model.options.limits))
     if first:
         require_time_axis(first._model, asked)
     dated = bool(first and first._model.labels.time_column is not None)
@@ -154,7 +164,7 @@ def _printable(left_out: LeftOut | None) -> str:
 
 
 def _predict(fit: Fit, x: Any, asked: Questions) -> Any:
-    return sentences.predict_one(fit, x, asked.interval or "confidence", asked.level)
+    return sentences.predict_one(fit, x, asked.interval or "confidence", asked.level, asked.wander)
 
 
 def _solve(fit: Fit, y: Any, asked: Questions) -> Any:
@@ -162,7 +172,7 @@ def _solve(fit: Fit, y: Any, asked: Questions) -> Any:
 
 
 def _goal(fit: Fit, asked: Questions) -> dict[str, Any]:
-    how = {"level": asked.level, "interval": asked.interval or "confidence"}
+    how = {"wander": asked.wander, "level": asked.level, "interval": asked.interval or "confidence"}
     return {"direction": asked.direction, "given": _given(fit, asked), **how}
 
 

@@ -15,7 +15,7 @@ from click import option
 from livefit.cli.moments import from_text
 from livefit.core.inputs import durations
 from livefit.core.inputs.arguments import INFERENCES, Inference, check_level
-from livefit.core.inputs.span import Span, SpanArguments, parse_length
+from livefit.core.inputs.span import Span, SpanArguments, parse_length, parse_moment
 from livefit.core.numerics import transforms
 from livefit.core.options import Options
 from livefit.files.hints import Hints
@@ -80,6 +80,11 @@ def _length(text: str) -> float | str:
 def _span(text: str) -> float:
     length = _length(text)
     return length if isinstance(length, float) else durations.parse(length, "it").total_seconds()
+
+
+def _moment(text: str) -> float:
+    parse_moment(text, "it")
+    return from_text(text)
 
 
 def _seconds(text: str) -> float:
@@ -212,6 +217,8 @@ options = group(
         "--alarm-level", type=float, help="Count the rows outside this interval, such as 0.999."
     ),
     option("--restart-after", type=int, help="Start afresh after so many alarms in a row."),
+    option("--ceiling", type=float, metavar="Y", help="A value that y should stay below."),
+    option("--floor", type=float, metavar="Y", help="A value that y should stay above."),
     option("--sample", type=int, help="Rows to keep for the checks and the plot."),
     option("--robust/--no-robust", default=None, help="Keep what robust inference needs."),
     parsed(
@@ -251,6 +258,7 @@ class Questions(NamedTuple):
     level: float = 0.95
     inference: Inference = "classical"
     as_json: bool = False
+    wander: bool = True
     start: float | None = None
     end: float | None = None
     last: float | None = None
@@ -266,14 +274,14 @@ class Questions(NamedTuple):
     def needs_history(self) -> bool:
         return any(each is not None for each in (*self.span.values(), self.every, self.change))
 
-    def require_use(self, fleet: bool) -> None:
+    def require_use(self, fleet: bool, has_limits: bool = False) -> None:
         """Refuse a flag that qualifies a question which was not asked."""
         forecast = self.time_to is not None
         inverse = forecast or bool(self.solve)
         any_question = inverse or self.predict
         for flag, value, applies, needed in (
             ("--direction", self.direction, forecast, "--time-to"),
-            ("--within", self.within, forecast, "--time-to"),
+            ("--within", self.within, forecast or has_limits, "--time-to"),
             ("--within", self.within, fleet, "a fleet"),
             ("--compare", self.compare or None, fleet, "a fleet"),
             ("--given", self.given, inverse, "--solve or --time-to"),
@@ -295,8 +303,8 @@ interval = one_of(
 )
 level = option("--level", default=0.95, callback=checked(check_level), show_default=True)
 inference = one_of("--inference", INFERENCES, default="classical")
-start = parsed("--from", "TIME", from_text, "Only the rows from this time on.", "start")
-end = parsed("--to", "TIME", from_text, "Only the rows before this time.", "end")
+start = parsed("--from", "TIME", _moment, "Only the rows from this time on.", "start")
+end = parsed("--to", "TIME", _moment, "Only the rows before this time.", "end")
 _OF_THE_PAST = ("start", "end", "last", "every", "change", "compare")
 past = group(
     "past",
@@ -305,7 +313,7 @@ past = group(
     end,
     parsed("--last", "TIME", _seconds, "Only the rows of so long up to the newest, such as 7d."),
     parsed("--every", "TIME", _seconds, "Give the figures of each such period, such as 1d."),
-    parsed("--change", "TIME", from_text, "Say how level and slope changed at this time."),
+    parsed("--change", "TIME", _moment, "Say how level and slope changed at this time."),
     option("--compare", is_flag=True, help="Say whether members' slopes differ, and whose."),
 )
 questions = group(
@@ -313,7 +321,12 @@ questions = group(
     [name for name in Questions._fields if name not in _OF_THE_PAST],
     _repeated("--predict", "X", _point, "Give y at this x. Commas separate several predictors."),
     _repeated("--solve", "Y", float, "Give the x behind this reading.", type=float),
-    option("--time-to", type=float, metavar="Y", help="Say when the line will reach this."),
+    option("--time-to", type=float, metavar="Y", help="Say when the level will reach this."),
+    option(
+        "--wander/--no-wander",
+        default=True,
+        help="Without, --time-to and --predict extend the plain line.",
+    ),
     one_of("--direction", ["up", "down"], "Whether that is a ceiling or a floor."),
     parsed(
         "--within",

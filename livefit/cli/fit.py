@@ -15,6 +15,7 @@ import numpy as np
 import livefit
 from livefit.cli import arguments, moments, waiting
 from livefit.cli.arguments import Questions
+from livefit.cli.lines import Lines
 from livefit.core.inputs import epoch
 from livefit.core.inputs.span import Span
 from livefit.core.numerics.screening import REASONS, SKIP_REASONS
@@ -72,7 +73,7 @@ def fit(
         Questions(**moments.in_zone(asked | past, hints["timezone"])),
         bool(choice["by"]),
     )
-    questions.require_use(is_fleet)
+    questions.require_use(is_fleet, (options["ceiling"], options["floor"]) != (None, None))
     if is_fleet and (plot or trace):
         raise click.UsageError("--plot and --trace are for one regression: leave out --by")
     if is_fleet and questions.inference == "robust" and options["robust"] is None:
@@ -92,6 +93,7 @@ def fit(
     first = next(batches)
     options = for_rows(options, first[0])
     fitted: Any = (livefit.Fleet if is_fleet else livefit.Regression)(**options)
+    located = Lines(bool(options.get("window") or options.get("restart_after")))
     with replacing(trace, "w") as traced:
         learn = _learner(fitted, traced, questions.level)
         skips, is_any_learned = _Skips(fitted._stream, left_out), False
@@ -101,6 +103,8 @@ def fit(
                 rows, lines = _within(questions, rows, lines)
             is_any_learned |= len(lines) > 0
             learn(rows, lines)
+            if not is_fleet:
+                located.note(rows, lines)
             skips.locate(rows, lines)
         skips.finish()
         answers.require_time_axis(fitted._stream.model, questions)
@@ -110,7 +114,10 @@ def fit(
     with replacing(save, "wb") as saved:
         if saved:
             saved.write(fitted.to_bytes())
-    (answers.print_fleet if is_fleet else answers.print_fit)(fitted, questions, left_out)
+    if is_fleet:
+        answers.print_fleet(fitted, questions, left_out)
+    else:
+        answers.print_fit(fitted, questions, left_out, located.name)
     if plot:
         fitted.plot(level=questions.level, inference=questions.inference, **questions.span).savefig(
             plot, dpi=150

@@ -22,7 +22,7 @@ from livefit.core.numerics.arrays import Floats
 from livefit.core.options import OptionArguments, parse_each
 from livefit.core.statistics.results import Change, Columns, Comparison
 from livefit.core.statistics.trace import TraceColumn, trace_without_learning
-from livefit.errors import PredictorsConflictError, ServerError, UnreachableError
+from livefit.errors import RowsConflictError, ServerError, UnreachableError
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.calls import DEFAULT_WATCH_INTERVAL, check_seconds, new_key
 from livefit.wire.estimate import estimate_from
@@ -157,8 +157,8 @@ class Remote:
             await self._connection.make_room(self._writer.name, left)
         try:
             write(*arguments)
-        except PredictorsConflictError:
-            # Another writer may have changed the predictors since this client last heard.
+        except RowsConflictError:
+            # Another writer may have changed the predictors or the options since this client last heard.
             with contextlib.suppress(ServerError):
                 await self._connection.flush("")
                 request = pb.GetModelRequest(stream=self.name)

@@ -14,7 +14,7 @@ from livefit.core.model import Model
 from livefit.core.options import OptionArguments, documents_options
 from livefit.core.statistics.results import Change, Columns, Comparison
 from livefit.core.statistics.trace import TraceColumn
-from livefit.errors import PredictorsConflictError, StorageError, UnreachableError
+from livefit.errors import RowsConflictError, StorageError, UnreachableError
 from livefit.wire.calls import DEFAULT_ADDRESS, DEFAULT_WATCH_INTERVAL
 
 if TYPE_CHECKING:
@@ -204,7 +204,7 @@ class Stream(_Remote[remote.Stream]):
         if not (outbox.full or outbox.failures):
             try:  # A coroutine would cost more than the point.
                 return self._add(x, y, weight, at)
-            except PredictorsConflictError:
+            except RowsConflictError:
                 pass
         return _run(self._remote.add(x, y, weight, at))
 

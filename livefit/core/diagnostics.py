@@ -25,6 +25,7 @@ class Diagnostics(Residuals):
     """
 
     fit: Fit
+    _name_row: verdicts.RowNamer = staticmethod(verdicts.by_position)
 
     def __init__(self, fit: Fit, sample: Floats) -> None:
         super().__init__(Fit(fit._model, fit._estimate, fit._skipped, lambda: self), sample)
@@ -32,7 +33,7 @@ class Diagnostics(Residuals):
     @cached_property
     def verdicts(self) -> list[verdicts.Verdict]:
         """What the checks say of linearity, independence, variance, normality and influence."""
-        return verdicts.judge(self)
+        return verdicts.judge(self, self._name_row)
 
     @property
     def warnings(self) -> list[str]:

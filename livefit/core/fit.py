@@ -9,19 +9,19 @@ from typing import Any, Literal
 import numpy as np
 
 from livefit.core.display import report, text
-from livefit.core.display.verdicts import Verdict, linearity
+from livefit.core.display.verdicts import Verdict, equal_variance, linearity
 from livefit.core.forecast import Forecast, forecast
 from livefit.core.inputs import values
-from livefit.core.inputs.arguments import check_choice
+from livefit.core.inputs.arguments import check_choice, check_level
 from livefit.core.inputs.goal import Direction, Goal, Interval
 from livefit.core.inputs.rows import parse_column, require_same_index
 from livefit.core.model import Model
 from livefit.core.numerics.estimate import Estimate
-from livefit.core.statistics import calibration, inference, predict, student
+from livefit.core.statistics import calibration, forecasts, inference, predict, student
 from livefit.core.statistics.figures import Figures
 from livefit.core.statistics.predict import IntervalOrBand
 from livefit.core.statistics.residuals import Residuals
-from livefit.core.statistics.results import AnovaRow, Prediction, Solution, TTest
+from livefit.core.statistics.results import AnovaRow, Prediction, Solution, Trend, TTest
 from livefit.core.terms import RESPONSE
 
 
@@ -71,6 +71,27 @@ class Fit(Figures):
         model, estimate = self._model, self._estimate
         return predict.predict(model, estimate, x, interval, level, weight, original_scale)
 
+    def trend(self, level: float = 0.95) -> Trend:
+        """The slope per unit of x, or of time. If the readings wander, its interval allows for that."""
+        many = forecasts.trend(self._model, self._estimate.as_one_of_many(), check_level(level))
+        return Trend._make(part.item() for part in many)
+
+    def forecast(
+        self,
+        x: Any,
+        interval: Interval = "prediction",
+        level: float = 0.95,
+        weight: Any = 1,
+        original_scale: bool = False,
+    ) -> Prediction:
+        """As `predict`, but from where the readings are now, and allowing for wander and cycles.
+
+        A "prediction" interval holds a reading at that x, and a "confidence" interval the level.
+        """
+        return forecasts.forecast(
+            self._model, self._estimate, x, interval, level, weight, original_scale
+        )
+
     def solve(
         self,
         y: Any,
@@ -88,18 +109,21 @@ class Fit(Figures):
 
     def time_to(
         self,
-        y: Any,
+        y: Any = None,
         direction: Direction | None = None,
         level: float = 0.95,
         interval: Interval = "confidence",
         given: Any = None,
+        wander: bool = True,
     ) -> Forecast:
-        """When the line will reach y, looking only forward from its newest x.
+        """When the level will reach y, by default the ceiling or the floor, from the newest x on.
 
         `direction` is "up" if y is a ceiling and "down" if it is a floor. Without it, y is
-        "reached" only if the line has crossed it within the data.
+        "reached" only if it was crossed within the data. `wander=False` extends the plain line.
         """
-        return forecast(self, Goal.of(y, direction, level, interval, given), self._linearity)
+        return forecast(
+            self, Goal.of(y, direction, level, interval, given, wander), self._linearity
+        )
 
     def residuals(self, x: Any, y: Any) -> Any:
         """The transformed y less its fitted value, unweighted, for one row or many."""
@@ -153,16 +177,23 @@ class Fit(Figures):
         return Anova(rows)
 
     def __str__(self) -> str:
-        return report.as_text(self)
+        return report.as_text(self, self._cautions())
 
     def _repr_html_(self) -> str:
-        return report.as_html(self)
+        return report.as_html(self, self._cautions())
 
     def __repr__(self) -> str:
         return report.as_line(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Fit, (self._model, self._estimate, self._skipped)
+
+    def _cautions(self) -> list[str]:
+        """What the sampled rows say against the promise of anytime inference."""
+        checks = self._checks() if self._checks and self.inference == "anytime" else None
+        if checks and equal_variance(checks).holds is False:
+            return ["Here the noise changes with x, so they do not hold: give weights."]
+        return []
 
     def _linearity(self) -> Verdict | None:
         checks = self._checks() if self._checks else None

@@ -1,4 +1,4 @@
-"""When a line will reach a value, as `Fit.time_to` answers it."""
+"""When a fit will reach a value, as `Fit.time_to` answers it."""
 
 import dataclasses
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from livefit.core.display import sentences, times
 from livefit.core.display.verdicts import Verdict
 from livefit.core.inputs.goal import DIRECTIONS, Direction, Goal
 from livefit.core.statistics.figures import Figures
-from livefit.core.statistics.outlook import REACHED, Outlook, outlook
+from livefit.core.statistics.outlook import REACHED, Outlook, outlook_of_one
 from livefit.core.statistics.results import FORECASTS
 
 
@@ -19,7 +19,7 @@ class Forecast:
 
     `value`, `lower` and `upper` are datetimes if x is a timestamp, with None for no such time.
     `remaining` runs from the newest row to `value`, in the units of x: seconds for timestamps.
-    `fitted` is the line's value at the newest row.
+    `fitted` is the level at the newest row, and `cycles` names any that the forecast follows.
     """
 
     status: str
@@ -30,6 +30,7 @@ class Forecast:
     fitted: float
     direction: Direction | None
     extrapolated: bool
+    cycles: tuple[str, ...]
     _fit: Figures
     _goal: Goal
     _outlook: Outlook
@@ -52,11 +53,10 @@ class Forecast:
 
 
 def forecast(fit: Figures, goal: Goal, linearity: Callable[[], Verdict | None]) -> Forecast:
-    many = outlook(fit._model, fit._estimate.as_one_of_many(), goal)
-    one: Any = Outlook._make(part.item() for part in many)
+    one = outlook_of_one(fit._model, fit._estimate, goal)
     dated = fit._model.labels.time_column is not None
     value, lower, upper = (times.as_datetime(end) if dated else end for end in one[1:4])
     return Forecast(
         FORECASTS[one.status], value, lower, upper, one.value - one.now, one.fitted,
-        (None, *DIRECTIONS)[one.direction], one.status != REACHED, fit, goal, one, linearity,
+        (None, *DIRECTIONS)[one.direction], one.status != REACHED, fit.cycles * goal.wander, fit, goal._replace(y=one.y), one, linearity,
     )  # fmt: skip

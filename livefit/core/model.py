@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core.inputs import epoch, retention
+from livefit.core.inputs import epoch
 from livefit.core.inputs.rows import UNLABELLED, ColumnNames, Labels, Rows
 from livefit.core.numerics import estimate
 from livefit.core.numerics.arrays import LARGEST, Floats
 from livefit.core.numerics.screening import KEPT_COLUMNS, Batch
 from livefit.core.options import MAX_PREDICTORS, Options, check_labels, most_window_rows
 from livefit.core.terms import Terms, terms_of
-from livefit.errors import PredictorsConflictError
+from livefit.errors import RowsConflictError
 
 _FREE_IN_A_MERGE = (
     "x_names",
@@ -25,6 +25,8 @@ _FREE_IN_A_MERGE = (
     "sample",
     "robust",
     "history",
+    "ceiling",
+    "floor",
 )
 _ABSENT = np.empty(0)
 
@@ -46,6 +48,8 @@ class Model:
     y_name: str = _derived()
     terms: Terms = _derived()
     offsets: tuple[int, ...] = _derived()  # Of the parts of an estimate.
+    slope_term: int | None = _derived()  # That of "the slope": the only one, or else time.
+    axis: int | None = _derived()  # The same, if a level can wander along it.
 
     def __post_init__(self) -> None:
         options, labels, p = self.options, self.labels, self.predictors or 1
@@ -53,7 +57,10 @@ class Model:
         x_names = options.x_names or labels.x_names or numbered
         y_name = options.y_name or labels.y_name or "y"
         terms = terms_of(options, tuple(x_names), y_name)
-        derived = p, terms.k, tuple(x_names), y_name, terms, estimate.offsets(p, terms.k)
+        slope = 0 if terms.k == 1 else labels.time_column if terms.k == p else None
+        is_straight = slope is not None and options.intercept and not terms[slope].transform
+        offsets, axis = estimate.offsets(p, terms.k), slope if is_straight else None
+        derived = p, terms.k, tuple(x_names), y_name, terms, offsets, slope, axis
         for field, value in zip(dataclasses.fields(self)[3:], derived, strict=True):
             object.__setattr__(self, field.name, value)
 
@@ -66,7 +73,7 @@ class Model:
         if p == self.predictors and labels in (self.labels, UNLABELLED):
             return self, None
         if self.predictors and p != self.predictors:
-            raise PredictorsConflictError(f"x must have {_count(self.p)} in a row, got {p}")
+            raise RowsConflictError(f"x must have {_count(self.p)} in a row, got {p}")
         if not 1 <= p <= MAX_PREDICTORS:
             raise ValueError(f"x must have 1 to {MAX_PREDICTORS} predictors in a row, got {p}")
         names, y_name, time_column = labels
@@ -95,7 +102,7 @@ class Model:
         # Names from the options may be mere labels, unless one of them turns up elsewhere.
         if learned or any(name in given and given[j] != name for j, name in enumerate(names)):
             known = learned or given
-            raise PredictorsConflictError(
+            raise RowsConflictError(
                 f"x must have the columns {reprlib.repr(known)}, got {reprlib.repr(names)}"
             )
         return None
@@ -105,7 +112,7 @@ class Model:
         model, order = self.admit(rows.x.shape[1], rows.labels)
         undated = len(rows.y) and rows.at is None and rows.labels.time_column is None
         if undated and self.options.by_time:
-            raise ValueError("at is needed: the window or half-life is a time, and x is not")
+            raise RowsConflictError("at is needed: the window or half-life is a time, and x is not")
         if self.options.by_time and not rows.received:
             rows = rows._replace(received=time.time())
         if order:
@@ -222,16 +229,14 @@ class Model:
         return dataclasses.replace(self, options=options)
 
     @property
-    def slope_term(self) -> int | None:
-        """The term whose coefficient is "the slope": the only one, or else time."""
-        return 0 if self.k == 1 else self.labels.time_column if self.k == self.p else None
-
-    @property
     def has_outline(self) -> bool:
         """A window has its rows instead, and only a line's outline is small."""
-        options = self.options
-        is_brief = options.history == retention.BRIEF and not options.has_history
-        return is_brief and self.k == 1 and not options.window
+        return (
+            bool(self.options.history)
+            and self.k == 1
+            and self.axis == 0
+            and not self.options.window
+        )
 
 
 def _count(predictors: int) -> str:

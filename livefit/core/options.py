@@ -91,6 +91,12 @@ def _offset(value: Any, name: str) -> float:
     return offset
 
 
+def _limit(value: Any, name: str) -> float:
+    if not _is_number(value) or not abs(value) <= LARGEST:
+        raise ValueError(f"{name} must be a finite number, got {reprlib.repr(value)}")
+    return float(value)
+
+
 def _sentinels(value: Any, name: str) -> tuple[float, ...]:
     numbers = {values.number(each, name) for each in values.as_list(value)}
     if len(numbers) > MAX_SENTINELS:
@@ -184,6 +190,8 @@ class OptionArguments(TypedDict, total=False):
     sample: int | None
     robust: bool | None
     history: bool | str | None
+    ceiling: Number | None
+    floor: Number | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -227,6 +235,10 @@ class Options:
         "Keep what robust inference needs. Default True, and in a fleet False.")
     history: bool | str = _option(True, retention.parse,
         'Summaries by time: True, False, or such as "1m:3h,1h:90d". In a fleet by default "brief".')
+    ceiling: float | None = _option(None, _limit,
+        "A value that y should stay below, such as 95. Summaries, tables and metrics watch it.")
+    floor: float | None = _option(None, _limit,
+        "As ceiling, for a value that y should stay above.")
     # fmt: on
 
     @classmethod
@@ -240,6 +252,12 @@ class Options:
             raise ValueError("window and half_life are two ways to forget: choose one")
         if options.max_lead != cls.max_lead and not options.by_time:
             raise ValueError("max_lead needs a window or half_life that is a time")
+        if (
+            options.floor is not None
+            and options.ceiling is not None
+            and options.floor >= options.ceiling
+        ):
+            raise ValueError("floor must be below ceiling")
         options._check_predictors()
         return options
 
@@ -279,6 +297,11 @@ class Options:
     def has_parts(self) -> bool:
         """Whether there are blocks or a sample to keep beside the summary."""
         return bool(self.sample or (self.robust and not self.half_life)) and not self.window
+
+    @cached_property
+    def limits(self) -> dict[str, float]:
+        """The ceiling and the floor that it has, by the direction in which each is reached."""
+        return {way: y for way, y in (("up", self.ceiling), ("down", self.floor)) if y is not None}
 
     @cached_property
     def has_history(self) -> bool:

@@ -43,6 +43,7 @@ class Manifest:
     fleet: bool
     figures: MainFigures = _NO_FIGURES
     size: int = 0  # Its bytes in memory.
+    has_limits: bool = False  # It has a ceiling or a floor.
     head: int = 0
     parts: list[int] = dataclasses.field(default_factory=list)
     length: int = 0  # The bytes of its snapshot.
@@ -163,6 +164,7 @@ class Journal:
             manifest.log.extend(record.id for record in log)
             manifest.replay_cost += cost
         manifest.figures, manifest.size = figures, size
+        manifest.has_limits = bool(state and state.model.options.limits)
 
     async def move(self, old: Manifest, new: Manifest, state: AnyState, others: Changes) -> None:
         """Commit the state under the new name, together with the end of the old."""
@@ -170,6 +172,7 @@ class Journal:
             await self._snapshot(new, state, old.figures, (others[0], [*others[1], old.head]))
             self.discard([*old.parts, *old.log])
         new.figures, new.size, old.size = old.figures, old.size, 0
+        new.has_limits = old.has_limits
 
     async def compact(self, manifest: Manifest, state: AnyState) -> None:
         if manifest.log:
@@ -229,6 +232,7 @@ class Journal:
                 "needs": warmup.KernelSet.of(state.model.options, manifest.fleet),
                 "brief": figures,  # Format 1 fixes this name and "needs".
                 "size": size,
+                "has_limits": bool(state.model.options.limits),
                 "parts": parts,
                 "length": len(data),
             }

@@ -13,9 +13,9 @@ import numpy as np
 
 from livefit.core.inputs.arguments import check_choice
 from livefit.core.numerics.arrays import Floats
-from livefit.core.numerics.estimate import Estimate
-from livefit.core.states.fleet import FleetState
-from livefit.core.statistics.figures import Figures
+from livefit.core.states.fleet import FleetState, stacked
+from livefit.core.states.state import State
+from livefit.core.statistics.figures import Figures, Snapshot
 from livefit.engine.catalogue import Entry
 from livefit.engine.main_figures import MainFigures, main_figures
 from livefit.engine.streams import Streams
@@ -23,6 +23,7 @@ from livefit.errors import DamagedError, StreamNotFoundError
 
 Item = TypeVar("Item")
 Row = tuple[str, MainFigures]
+_QUICK_BYTES = 2**20
 
 
 class Group(NamedTuple):
@@ -31,6 +32,11 @@ class Group(NamedTuple):
     names: list[str]
     fits: Figures
     seen: Any  # As in `MainFigures`.
+
+
+def _with_course(state: State) -> list[Snapshot]:
+    state.work_out_course((snapshot := state.snapshot())[1])
+    return [snapshot]
 
 
 class Listing:
@@ -113,29 +119,32 @@ class Listing:
                 rows += await self._read(name, partial(timed, of_fleet, f"{name}/"))
         return first(rows), total, seconds
 
-    async def estimates(self, prefix: str, wanted: Callable[[str], bool]) -> list[Group]:
-        """Solve the streams and members that have this prefix and are wanted."""
+    async def estimates(
+        self, prefix: str, wanted: Callable[[str], bool], with_limits: bool = False
+    ) -> list[Group]:
+        """Solve the wanted streams and members that have this prefix, or only those `with_limits`."""
 
         def of_fleet(head: str, fleet: FleetState) -> list[Group]:
             keys = [key for key in self._keys(head, fleet, prefix) if wanted(head + key)]
-            fits = Figures(fleet.model, *fleet.estimates(keys))
+            fits = Figures(fleet.model, *fleet.estimates(keys, with_course=True))
             return [Group([head + key for key in keys], fits, fits.last_at)]
 
         groups, alike = [], defaultdict(list)
         for count, entry in enumerate(self._scan(prefix), 1):
             name = entry.manifest.name
-            if entry.manifest.fleet:
+            if with_limits and not entry.manifest.has_limits:
+                pass
+            elif entry.manifest.fleet:
                 groups += await self._read(name, partial(of_fleet, f"{name}/"))
             elif wanted(name):
-                for model, estimate, _ in await self._read(name, lambda s: [s.snapshot()], False):
-                    alike[model].append((name, estimate, entry.manifest.figures.seen))
+                for snapshot in await self._read(name, _with_course, entry.size > _QUICK_BYTES):
+                    alike[snapshot[0]].append((name, snapshot, entry.manifest.figures.seen))
+                    await asyncio.sleep(0)
             if count % 100 == 0:
                 await asyncio.sleep(0)
         for model, members in alike.items():
-            names, estimates, seen = zip(*members, strict=True)
-            alarms = np.array([e.alarms for e in estimates]) if model.options.alarm_level else None
-            values = np.array([e.values for e in estimates])
-            fits = Figures(model, Estimate(values, model.offsets, alarms=alarms))
+            names, snapshots, seen = zip(*members, strict=True)
+            fits = Figures(model, *stacked(model, snapshots, "classical", True))
             groups.append(Group(list(names), fits, np.array(seen)))
         return groups
 

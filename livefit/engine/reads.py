@@ -23,7 +23,7 @@ class Answer(NamedTuple):
         known = estimate.values[: estimate.offsets[1]].tobytes()
         parts = known[: 8 * STATUS], known[8 * STATUS + 8 : 8 * F], known[8 * F + 8 :]
         alarms = b"" if estimate.alarms is None else estimate.alarms.tobytes()
-        return hash((*parts, alarms, *skipped)) % 2**64 or 1
+        return hash((*parts, alarms, estimate.latest.tobytes(), *skipped)) % 2**64 or 1
 
 
 class Query(NamedTuple):
@@ -47,6 +47,7 @@ class Query(NamedTuple):
             if self.without
             else state.snapshot(self.inference, self.span)
         )
+        state.work_out_course(snapshot[1])
         return Answer(snapshot, state.sampled(snapshot[1].span) if self.sample else None)
 
 

@@ -2,18 +2,19 @@
 
 from typing import NamedTuple
 
-from livefit.core.inputs import retention
 from livefit.core.kernels import (
     blocks,
     bulk,
+    cycles,
     groups,
     history,
     jit,
     members,
-    outline,
     parts,
+    recent,
     stretches,
     summary,
+    wander,
     window,
 )
 from livefit.core.kernels.trace import record_tracer
@@ -31,20 +32,21 @@ class KernelSet(NamedTuple):
 
     @classmethod
     def of(cls, options: Options, fleet: bool) -> "KernelSet":
-        as_fleet = fleet or options.history == retention.BRIEF
-        return cls(as_fleet, *map(bool, (options.window, options.half_life, options.alarm_level)))
+        return cls(fleet, *map(bool, (options.window, options.half_life, options.alarm_level)))
 
 
 def load(kernels: KernelSet) -> None:
     """For a line and for more terms, since only the first rows may show which it is."""
     jit.load(parts.learn, summary.solve_into, summary.merge_in_place, members.solve_members)
-    jit.load(history.learn_history, history.settle, history.join_runs, history.is_sorted)
-    jit.load(stretches.cut_into)
+    jit.load(history.learn_history, history.settle, history.join_runs, history.are_sorted)
+    jit.load(stretches.cut_into, recent.merge_recent, wander.fill_posteriors, cycles.remove_cycles)
     if kernels.fleet:
-        jit.load(groups.group, bulk.learn_groups, outline.learn_outlines, outline.merge_outlines)
+        jit.load(groups.group, bulk.learn_groups, recent.follow_groups)
     if kernels.window:
         jit.load(window.append, window.settle, window.summarise)
-        jit.load(bulk.learn_groups, blocks.merge_tiles)  # To sample a large one.
+        jit.load(
+            bulk.learn_groups, blocks.merge_tiles, recent.follow_groups
+        )  # To sample a large one.
     elif kernels.fades or kernels.fleet:
         jit.load(members.merge_members)
     for line in (True, False):

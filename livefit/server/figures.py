@@ -12,7 +12,7 @@ from livefit.core.numerics import transforms
 from livefit.core.numerics.arrays import Floats
 from livefit.core.statistics.figures import FIGURES, Snapshot
 from livefit.core.statistics.predict import INTERVALS
-from livefit.core.statistics.results import SOLUTIONS
+from livefit.core.statistics.results import SOLUTIONS, Trend
 from livefit.engine.reads import Answer, Inspection
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.model import choice_from, existing, level_of, optional
@@ -20,10 +20,14 @@ from livefit.wire.rows import as_table
 
 _MOST_ROWS = 10_000
 # The figures that the message has as one number each, under the same name.
-_NUMBERS = [field.name for field in pb.Fit.DESCRIPTOR.fields if field.has_presence]
+_NUMBERS = [
+    field.name
+    for field in pb.Fit.DESCRIPTOR.fields
+    if field.has_presence and not field.message_type
+]
 _CHECKS = ("reset", "breusch_pagan", "shapiro", "jarque_bera")
 _OF_A_POINT = ("row", "x", "y", "at", "fitted", "residual", "leverage", "cooks")
-_OF_A_FORECAST = ("remaining", "fitted", "extrapolated", "curvature")
+_OF_A_FORECAST = ("remaining", "fitted", "extrapolated", "curvature", "cycles")
 _OF_A_COEFFICIENT = ("term", "estimate", "stderr", "t", "p", "lower", "upper")
 
 
@@ -40,6 +44,8 @@ def fit_message(snapshot: Snapshot, level: float) -> pb.Fit:
     return pb.Fit(
         status=pb.Status.ValueType(pb.STATUS_OK + int(estimate.status)),
         status_text=fit.status,
+        cycles=fit.cycles,
+        trend=None if fit._model.slope_term is None else existing(Trend._fields, fit.trend(level)),
         n=fit.n,
         skipped=fit.skipped,
         coefficients=_records(_OF_A_COEFFICIENT, [fit.terms, *table]),
@@ -75,9 +81,13 @@ def diagnostics_message(answer: Answer, with_points: bool) -> pb.Diagnostics:
 
 def predictions(fit: Fit, request: pb.PredictRequest) -> pb.PredictResponse:
     x = _at_most(as_table(np.asarray(request.x, np.float64), len(fit.x_names)), "x")
-    interval = choice_from(request.interval, "interval", INTERVALS, "confidence")
+    interval = choice_from(
+        request.interval, "interval", INTERVALS, "prediction" if request.forecast else "confidence"
+    )
     weight = optional(request, "weight", 1)
-    many = fit.predict(x, interval, level_of(request), weight, request.original_scale)
+    many = (fit.forecast if request.forecast else fit.predict)(
+        x, interval, level_of(request), weight, request.original_scale
+    )
     return pb.PredictResponse(predictions=_records(many._fields, (c.tolist() for c in many)))
 
 

@@ -212,8 +212,8 @@ class Service:
     async def time_to(self, request: pb.TimeToRequest, grant: Grant) -> Message:
         query = _query(request)
         found, _ = await self.engine.inspect(grant, request.stream, query.inference, query.span)
-        if found.refusal or not request.HasField("goal"):
-            raise ValueError(found.refusal or "goal is needed")
+        if found.refusal:
+            raise ValueError(found.refusal)
         return await asyncio.to_thread(figures.forecast_message, found, goal_from(request.goal))
 
     async def watch_fit(self, request: pb.WatchFitRequest, grant: Grant) -> AsyncIterator[Message]:
@@ -240,6 +240,8 @@ class Service:
         response.version = answer.version
         if answer.sample is not None:
             response.sample.extend(answer.sample.ravel().tolist())
+            if (course := answer.snapshot[1].course) and course.stretches is not None:
+                response.stretches.extend(course.stretches.ravel().tolist())
         return response
 
     def _add(

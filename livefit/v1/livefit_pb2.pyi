@@ -227,7 +227,9 @@ class _ForecastStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Foreca
     DESCRIPTOR: _descriptor.EnumDescriptor
     FORECAST_STATUS_UNSPECIFIED: _ForecastStatus.ValueType  # 0
     FORECAST_STATUS_REACHED: _ForecastStatus.ValueType  # 1
-    """The line is at or past the value, or is flat and cannot be told from it. All times are now."""
+    """The level or the two newest readings are at or past the value, or the line is flat and cannot be
+    told from it. All times are now.
+    """
     FORECAST_STATUS_APPROACHING: _ForecastStatus.ValueType  # 2
     FORECAST_STATUS_MOVING_AWAY: _ForecastStatus.ValueType  # 3
     """There are no times."""
@@ -239,7 +241,9 @@ class ForecastStatus(_ForecastStatus, metaclass=_ForecastStatusEnumTypeWrapper):
 
 FORECAST_STATUS_UNSPECIFIED: ForecastStatus.ValueType  # 0
 FORECAST_STATUS_REACHED: ForecastStatus.ValueType  # 1
-"""The line is at or past the value, or is flat and cannot be told from it. All times are now."""
+"""The level or the two newest readings are at or past the value, or the line is flat and cannot be
+told from it. All times are now.
+"""
 FORECAST_STATUS_APPROACHING: ForecastStatus.ValueType  # 2
 FORECAST_STATUS_MOVING_AWAY: ForecastStatus.ValueType  # 3
 """There are no times."""
@@ -271,6 +275,8 @@ class Options(_message.Message):
     ALARM_LEVEL_FIELD_NUMBER: _builtins.int
     RESTART_AFTER_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
+    CEILING_FIELD_NUMBER: _builtins.int
+    FLOOR_FIELD_NUMBER: _builtins.int
     intercept: _builtins.bool
     """False fits through the origin, with R-squared and F measured about zero. Default true."""
     y_name: _builtins.str
@@ -301,6 +307,9 @@ class Options(_message.Message):
     """Summaries by time: "true", "false", "brief", or widths with how long to keep each, such as
     "1m:3h,1h:90d". Default "true"; in a fleet "brief".
     """
+    ceiling: _builtins.float
+    """Values that y should stay below and above. Tables and metrics say when they will be reached."""
+    floor: _builtins.float
     @_builtins.property
     def x_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """A label for each predictor."""
@@ -350,15 +359,21 @@ class Options(_message.Message):
         alarm_level: _builtins.float | None = ...,
         restart_after: _builtins.int | None = ...,
         history: _builtins.str | None = ...,
+        ceiling: _builtins.float | None = ...,
+        floor: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level", "_degree", b"_degree", "_history", b"_history", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_restart_after", b"_restart_after", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "alarm_level", b"alarm_level", "degree", b"degree", "half_life", b"half_life", "history", b"history", "intercept", b"intercept", "max_lead", b"max_lead", "restart_after", b"restart_after", "robust", b"robust", "sample", b"sample", "window", b"window", "y_name", b"y_name", "y_range", b"y_range"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level", "_ceiling", b"_ceiling", "_degree", b"_degree", "_floor", b"_floor", "_history", b"_history", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_restart_after", b"_restart_after", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "alarm_level", b"alarm_level", "ceiling", b"ceiling", "degree", b"degree", "floor", b"floor", "half_life", b"half_life", "history", b"history", "intercept", b"intercept", "max_lead", b"max_lead", "restart_after", b"restart_after", "robust", b"robust", "sample", b"sample", "window", b"window", "y_name", b"y_name", "y_range", b"y_range"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level", "_degree", b"_degree", "_history", b"_history", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_restart_after", b"_restart_after", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "alarm_level", b"alarm_level", "degree", b"degree", "half_life", b"half_life", "history", b"history", "intercept", b"intercept", "max_lead", b"max_lead", "missing", b"missing", "restart_after", b"restart_after", "robust", b"robust", "sample", b"sample", "window", b"window", "x_names", b"x_names", "x_offset", b"x_offset", "x_range", b"x_range", "x_transform", b"x_transform", "y_name", b"y_name", "y_range", b"y_range", "y_transform", b"y_transform"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level", "_ceiling", b"_ceiling", "_degree", b"_degree", "_floor", b"_floor", "_history", b"_history", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_restart_after", b"_restart_after", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "alarm_level", b"alarm_level", "ceiling", b"ceiling", "degree", b"degree", "floor", b"floor", "half_life", b"half_life", "history", b"history", "intercept", b"intercept", "max_lead", b"max_lead", "missing", b"missing", "restart_after", b"restart_after", "robust", b"robust", "sample", b"sample", "window", b"window", "x_names", b"x_names", "x_offset", b"x_offset", "x_range", b"x_range", "x_transform", b"x_transform", "y_name", b"y_name", "y_range", b"y_range", "y_transform", b"y_transform"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__alarm_level: _TypeAlias = _typing.Literal["alarm_level"]  # noqa: Y015
     _WhichOneofArgType__alarm_level: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level"]  # noqa: Y015
+    _WhichOneofReturnType__ceiling: _TypeAlias = _typing.Literal["ceiling"]  # noqa: Y015
+    _WhichOneofArgType__ceiling: _TypeAlias = _typing.Literal["_ceiling", b"_ceiling"]  # noqa: Y015
     _WhichOneofReturnType__degree: _TypeAlias = _typing.Literal["degree"]  # noqa: Y015
     _WhichOneofArgType__degree: _TypeAlias = _typing.Literal["_degree", b"_degree"]  # noqa: Y015
+    _WhichOneofReturnType__floor: _TypeAlias = _typing.Literal["floor"]  # noqa: Y015
+    _WhichOneofArgType__floor: _TypeAlias = _typing.Literal["_floor", b"_floor"]  # noqa: Y015
     _WhichOneofReturnType__history: _TypeAlias = _typing.Literal["history"]  # noqa: Y015
     _WhichOneofArgType__history: _TypeAlias = _typing.Literal["_history", b"_history"]  # noqa: Y015
     _WhichOneofReturnType__intercept: _TypeAlias = _typing.Literal["intercept"]  # noqa: Y015
@@ -376,7 +391,11 @@ class Options(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__alarm_level) -> _WhichOneofReturnType__alarm_level | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__ceiling) -> _WhichOneofReturnType__ceiling | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__degree) -> _WhichOneofReturnType__degree | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__floor) -> _WhichOneofReturnType__floor | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__history) -> _WhichOneofReturnType__history | None: ...
     @_typing.overload
@@ -933,6 +952,10 @@ class Fit(_message.Message):
     RESTARTED_AT_FIELD_NUMBER: _builtins.int
     START_FIELD_NUMBER: _builtins.int
     END_FIELD_NUMBER: _builtins.int
+    LAST_Y_FIELD_NUMBER: _builtins.int
+    WANDERS_FIELD_NUMBER: _builtins.int
+    CYCLES_FIELD_NUMBER: _builtins.int
+    TREND_FIELD_NUMBER: _builtins.int
     status: Global___Status.ValueType
     status_text: _builtins.str
     """The status in words, naming the terms at fault."""
@@ -985,6 +1008,10 @@ class Fit(_message.Message):
     start: _builtins.float
     """The fit of a range has the rows in [start, end)."""
     end: _builtins.float
+    last_y: _builtins.float
+    """The newest usable reading."""
+    wanders: _builtins.bool
+    """Whether trends and forecasts allow for wander or cycles, and so are not the textbook's."""
     @_builtins.property
     def skipped(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """Rows left out since the last reset, by reason: "missing", "infinite", "absurd", "out_of_range",
@@ -1004,6 +1031,14 @@ class Fit(_message.Message):
     @_builtins.property
     def anova(self) -> _containers.RepeatedCompositeFieldContainer[Global___AnovaRow]:
         """What each term adds to those before it, then "Residuals" and "Total"."""
+
+    @_builtins.property
+    def cycles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """"daily", "weekly" or both, if forecasts follow them."""
+
+    @_builtins.property
+    def trend(self) -> Global___Trend:
+        """Absent unless there is one term, or one of several is time."""
 
     def __init__(
         self,
@@ -1045,10 +1080,14 @@ class Fit(_message.Message):
         restarted_at: _builtins.float | None = ...,
         start: _builtins.float | None = ...,
         end: _builtins.float | None = ...,
+        last_y: _builtins.float | None = ...,
+        wanders: _builtins.bool | None = ...,
+        cycles: _abc.Iterable[_builtins.str] | None = ...,
+        trend: Global___Trend | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_alarm_run", b"_alarm_run", "_alarms", b"_alarms", "_bic", b"_bic", "_df", b"_df", "_df_resid", b"_df_resid", "_end", b"_end", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_last_score", b"_last_score", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_restarted_at", b"_restarted_at", "_restarts", b"_restarts", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_start", b"_start", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "alarm_run", b"alarm_run", "alarms", b"alarms", "bic", b"bic", "df", b"df", "df_resid", b"df_resid", "end", b"end", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "last_score", b"last_score", "loglik", b"loglik", "mean_y", b"mean_y", "mse", b"mse", "r", b"r", "r2", b"r2", "restarted_at", b"restarted_at", "restarts", b"restarts", "sd_y", b"sd_y", "sigma", b"sigma", "slope", b"slope", "sse", b"sse", "start", b"start", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_alarm_run", b"_alarm_run", "_alarms", b"_alarms", "_bic", b"_bic", "_df", b"_df", "_df_resid", b"_df_resid", "_end", b"_end", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_last_score", b"_last_score", "_last_y", b"_last_y", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_restarted_at", b"_restarted_at", "_restarts", b"_restarts", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_start", b"_start", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "_wanders", b"_wanders", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "alarm_run", b"alarm_run", "alarms", b"alarms", "bic", b"bic", "df", b"df", "df_resid", b"df_resid", "end", b"end", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "last_score", b"last_score", "last_y", b"last_y", "loglik", b"loglik", "mean_y", b"mean_y", "mse", b"mse", "r", b"r", "r2", b"r2", "restarted_at", b"restarted_at", "restarts", b"restarts", "sd_y", b"sd_y", "sigma", b"sigma", "slope", b"slope", "sse", b"sse", "start", b"start", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy", "trend", b"trend", "wanders", b"wanders"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_alarm_run", b"_alarm_run", "_alarms", b"_alarms", "_bic", b"_bic", "_df", b"_df", "_df_resid", b"_df_resid", "_end", b"_end", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_last_score", b"_last_score", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_restarted_at", b"_restarted_at", "_restarts", b"_restarts", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_start", b"_start", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "alarm_run", b"alarm_run", "alarms", b"alarms", "anova", b"anova", "bic", b"bic", "coefficients", b"coefficients", "df", b"df", "df_resid", b"df_resid", "end", b"end", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "last_score", b"last_score", "loglik", b"loglik", "mean_x", b"mean_x", "mean_y", b"mean_y", "mse", b"mse", "n", b"n", "r", b"r", "r2", b"r2", "restarted_at", b"restarted_at", "restarts", b"restarts", "sd_x", b"sd_x", "sd_y", b"sd_y", "sigma", b"sigma", "skipped", b"skipped", "slope", b"slope", "sse", b"sse", "start", b"start", "status", b"status", "status_text", b"status_text", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2", "_age", b"_age", "_aic", b"_aic", "_alarm_run", b"_alarm_run", "_alarms", b"_alarms", "_bic", b"_bic", "_df", b"_df", "_df_resid", b"_df_resid", "_end", b"_end", "_f", b"_f", "_f_p", b"_f_p", "_intercept", b"_intercept", "_last_at", b"_last_at", "_last_score", b"_last_score", "_last_y", b"_last_y", "_loglik", b"_loglik", "_mean_y", b"_mean_y", "_mse", b"_mse", "_r", b"_r", "_r2", b"_r2", "_restarted_at", b"_restarted_at", "_restarts", b"_restarts", "_sd_y", b"_sd_y", "_sigma", b"_sigma", "_slope", b"_slope", "_sse", b"_sse", "_start", b"_start", "_sxx", b"_sxx", "_sxy", b"_sxy", "_syy", b"_syy", "_wanders", b"_wanders", "adj_r2", b"adj_r2", "age", b"age", "aic", b"aic", "alarm_run", b"alarm_run", "alarms", b"alarms", "anova", b"anova", "bic", b"bic", "coefficients", b"coefficients", "cycles", b"cycles", "df", b"df", "df_resid", b"df_resid", "end", b"end", "f", b"f", "f_p", b"f_p", "intercept", b"intercept", "last_at", b"last_at", "last_score", b"last_score", "last_y", b"last_y", "loglik", b"loglik", "mean_x", b"mean_x", "mean_y", b"mean_y", "mse", b"mse", "n", b"n", "r", b"r", "r2", b"r2", "restarted_at", b"restarted_at", "restarts", b"restarts", "sd_x", b"sd_x", "sd_y", b"sd_y", "sigma", b"sigma", "skipped", b"skipped", "slope", b"slope", "sse", b"sse", "start", b"start", "status", b"status", "status_text", b"status_text", "sxx", b"sxx", "sxy", b"sxy", "syy", b"syy", "trend", b"trend", "wanders", b"wanders"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__adj_r2: _TypeAlias = _typing.Literal["adj_r2"]  # noqa: Y015
     _WhichOneofArgType__adj_r2: _TypeAlias = _typing.Literal["_adj_r2", b"_adj_r2"]  # noqa: Y015
@@ -1078,6 +1117,8 @@ class Fit(_message.Message):
     _WhichOneofArgType__last_at: _TypeAlias = _typing.Literal["_last_at", b"_last_at"]  # noqa: Y015
     _WhichOneofReturnType__last_score: _TypeAlias = _typing.Literal["last_score"]  # noqa: Y015
     _WhichOneofArgType__last_score: _TypeAlias = _typing.Literal["_last_score", b"_last_score"]  # noqa: Y015
+    _WhichOneofReturnType__last_y: _TypeAlias = _typing.Literal["last_y"]  # noqa: Y015
+    _WhichOneofArgType__last_y: _TypeAlias = _typing.Literal["_last_y", b"_last_y"]  # noqa: Y015
     _WhichOneofReturnType__loglik: _TypeAlias = _typing.Literal["loglik"]  # noqa: Y015
     _WhichOneofArgType__loglik: _TypeAlias = _typing.Literal["_loglik", b"_loglik"]  # noqa: Y015
     _WhichOneofReturnType__mean_y: _TypeAlias = _typing.Literal["mean_y"]  # noqa: Y015
@@ -1108,6 +1149,8 @@ class Fit(_message.Message):
     _WhichOneofArgType__sxy: _TypeAlias = _typing.Literal["_sxy", b"_sxy"]  # noqa: Y015
     _WhichOneofReturnType__syy: _TypeAlias = _typing.Literal["syy"]  # noqa: Y015
     _WhichOneofArgType__syy: _TypeAlias = _typing.Literal["_syy", b"_syy"]  # noqa: Y015
+    _WhichOneofReturnType__wanders: _TypeAlias = _typing.Literal["wanders"]  # noqa: Y015
+    _WhichOneofArgType__wanders: _TypeAlias = _typing.Literal["_wanders", b"_wanders"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__adj_r2) -> _WhichOneofReturnType__adj_r2 | None: ...
     @_typing.overload
@@ -1136,6 +1179,8 @@ class Fit(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__last_at) -> _WhichOneofReturnType__last_at | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__last_score) -> _WhichOneofReturnType__last_score | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last_y) -> _WhichOneofReturnType__last_y | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__loglik) -> _WhichOneofReturnType__loglik | None: ...
     @_typing.overload
@@ -1166,8 +1211,55 @@ class Fit(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__sxy) -> _WhichOneofReturnType__sxy | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__syy) -> _WhichOneofReturnType__syy | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__wanders) -> _WhichOneofReturnType__wanders | None: ...
 
 Global___Fit: _TypeAlias = Fit  # noqa: Y015
+
+@_typing.final
+class Trend(_message.Message):
+    """The slope per unit of x, with an interval at the level asked for that allows for wander."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VALUE_FIELD_NUMBER: _builtins.int
+    LOWER_FIELD_NUMBER: _builtins.int
+    UPPER_FIELD_NUMBER: _builtins.int
+    P_FIELD_NUMBER: _builtins.int
+    value: _builtins.float
+    lower: _builtins.float
+    upper: _builtins.float
+    p: _builtins.float
+    def __init__(
+        self,
+        *,
+        value: _builtins.float | None = ...,
+        lower: _builtins.float | None = ...,
+        upper: _builtins.float | None = ...,
+        p: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_lower", b"_lower", "_p", b"_p", "_upper", b"_upper", "_value", b"_value", "lower", b"lower", "p", b"p", "upper", b"upper", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_lower", b"_lower", "_p", b"_p", "_upper", b"_upper", "_value", b"_value", "lower", b"lower", "p", b"p", "upper", b"upper", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__lower: _TypeAlias = _typing.Literal["lower"]  # noqa: Y015
+    _WhichOneofArgType__lower: _TypeAlias = _typing.Literal["_lower", b"_lower"]  # noqa: Y015
+    _WhichOneofReturnType__p: _TypeAlias = _typing.Literal["p"]  # noqa: Y015
+    _WhichOneofArgType__p: _TypeAlias = _typing.Literal["_p", b"_p"]  # noqa: Y015
+    _WhichOneofReturnType__upper: _TypeAlias = _typing.Literal["upper"]  # noqa: Y015
+    _WhichOneofArgType__upper: _TypeAlias = _typing.Literal["_upper", b"_upper"]  # noqa: Y015
+    _WhichOneofReturnType__value: _TypeAlias = _typing.Literal["value"]  # noqa: Y015
+    _WhichOneofArgType__value: _TypeAlias = _typing.Literal["_value", b"_value"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lower) -> _WhichOneofReturnType__lower | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__p) -> _WhichOneofReturnType__p | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__upper) -> _WhichOneofReturnType__upper | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__value) -> _WhichOneofReturnType__value | None: ...
+
+Global___Trend: _TypeAlias = Trend  # noqa: Y015
 
 @_typing.final
 class Diagnostics(_message.Message):
@@ -2417,9 +2509,10 @@ class GetFleetTableResponse(_message.Message):
     @_builtins.property
     def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
         """n; intercept, intercept_stderr and intercept_p, if there is one; slope, stderr and p, or for
-        several terms coef_<term>, stderr_<term> and p_<term>; r2, sigma, last_at, age and skipped.
+        several terms coef_<term>, stderr_<term> and p_<term>; trend, trend_lower,
+        trend_upper and trend_p; r2, sigma, last_at, last_y, age and skipped.
         For a range, start and end come first. With alarms, their figures as in Fit.
-        With `time_to`: fitted, reaches_at, reaches_lower,
+        With `time_to`, a ceiling or a floor: fitted, reaches_at, reaches_lower,
         reaches_upper and remaining, as in TimeToResponse.
         """
 
@@ -2866,6 +2959,7 @@ class PredictRequest(_message.Message):
     START_FIELD_NUMBER: _builtins.int
     END_FIELD_NUMBER: _builtins.int
     LAST_FIELD_NUMBER: _builtins.int
+    FORECAST_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     interval: Global___Interval.ValueType
     level: _builtins.float
@@ -2879,6 +2973,10 @@ class PredictRequest(_message.Message):
     """A range of the history, as in GetFitRequest."""
     end: _builtins.float
     last: _builtins.float
+    forecast: _builtins.bool
+    """Start from where the readings are now, and allow for wander and cycles. The default is then
+    INTERVAL_PREDICTION, and there is no band.
+    """
     @_builtins.property
     def x(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Raw values, laid out as in Rows, for at most 10,000 rows."""
@@ -2896,10 +2994,11 @@ class PredictRequest(_message.Message):
         start: _builtins.float | None = ...,
         end: _builtins.float | None = ...,
         last: _builtins.float | None = ...,
+        forecast: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_weight", b"_weight", "end", b"end", "last", b"last", "level", b"level", "start", b"start", "weight", b"weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_weight", b"_weight", "end", b"end", "inference", b"inference", "interval", b"interval", "last", b"last", "level", b"level", "original_scale", b"original_scale", "start", b"start", "stream", b"stream", "weight", b"weight", "x", b"x"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_weight", b"_weight", "end", b"end", "forecast", b"forecast", "inference", b"inference", "interval", b"interval", "last", b"last", "level", b"level", "original_scale", b"original_scale", "start", b"start", "stream", b"stream", "weight", b"weight", "x", b"x"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
     _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
@@ -3175,12 +3274,18 @@ class Goal(_message.Message):
     LEVEL_FIELD_NUMBER: _builtins.int
     INTERVAL_FIELD_NUMBER: _builtins.int
     GIVEN_FIELD_NUMBER: _builtins.int
+    WANDER_FIELD_NUMBER: _builtins.int
     y: _builtins.float
+    """By default the ceiling or the floor."""
     direction: Global___Direction.ValueType
     level: _builtins.float
     """Between 0 and 1. Default 0.95."""
     interval: Global___Interval.ValueType
     """INTERVAL_CONFIDENCE for when the line gets there, INTERVAL_PREDICTION for when a reading may."""
+    wander: _builtins.bool
+    """False extends the plain line. By default the forecast starts from the present level, and allows
+    for wander and cycles.
+    """
     @_builtins.property
     def given(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """The values of the predictors other than time, by name. The one other needs none: use ""."""
@@ -3188,19 +3293,29 @@ class Goal(_message.Message):
     def __init__(
         self,
         *,
-        y: _builtins.float = ...,
+        y: _builtins.float | None = ...,
         direction: Global___Direction.ValueType = ...,
         level: _builtins.float | None = ...,
         interval: Global___Interval.ValueType = ...,
         given: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        wander: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "level", b"level"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "_wander", b"_wander", "_y", b"_y", "level", b"level", "wander", b"wander", "y", b"y"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "direction", b"direction", "given", b"given", "interval", b"interval", "level", b"level", "y", b"y"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "_wander", b"_wander", "_y", b"_y", "direction", b"direction", "given", b"given", "interval", b"interval", "level", b"level", "wander", b"wander", "y", b"y"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__level: _TypeAlias = _typing.Literal["level"]  # noqa: Y015
     _WhichOneofArgType__level: _TypeAlias = _typing.Literal["_level", b"_level"]  # noqa: Y015
+    _WhichOneofReturnType__wander: _TypeAlias = _typing.Literal["wander"]  # noqa: Y015
+    _WhichOneofArgType__wander: _TypeAlias = _typing.Literal["_wander", b"_wander"]  # noqa: Y015
+    _WhichOneofReturnType__y: _TypeAlias = _typing.Literal["y"]  # noqa: Y015
+    _WhichOneofArgType__y: _TypeAlias = _typing.Literal["_y", b"_y"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__level) -> _WhichOneofReturnType__level | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__wander) -> _WhichOneofReturnType__wander | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__y) -> _WhichOneofReturnType__y | None: ...
 
 Global___Goal: _TypeAlias = Goal  # noqa: Y015
 
@@ -3267,6 +3382,7 @@ class TimeToResponse(_message.Message):
     EXTRAPOLATED_FIELD_NUMBER: _builtins.int
     CURVATURE_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    CYCLES_FIELD_NUMBER: _builtins.int
     status: Global___ForecastStatus.ValueType
     reaches_at: _builtins.float
     reaches_lower: _builtins.float
@@ -3274,7 +3390,7 @@ class TimeToResponse(_message.Message):
     remaining: _builtins.float
     """From now to `reaches_at`."""
     fitted: _builtins.float
-    """The line's value now."""
+    """The level now."""
     direction: Global___Direction.ValueType
     extrapolated: _builtins.bool
     curvature: _builtins.str
@@ -3283,6 +3399,10 @@ class TimeToResponse(_message.Message):
     """
     text: _builtins.str
     """All of this in words."""
+    @_builtins.property
+    def cycles(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in Fit."""
+
     def __init__(
         self,
         *,
@@ -3296,10 +3416,11 @@ class TimeToResponse(_message.Message):
         extrapolated: _builtins.bool = ...,
         curvature: _builtins.str | None = ...,
         text: _builtins.str = ...,
+        cycles: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_curvature", b"_curvature", "_fitted", b"_fitted", "_reaches_at", b"_reaches_at", "_reaches_lower", b"_reaches_lower", "_reaches_upper", b"_reaches_upper", "_remaining", b"_remaining", "curvature", b"curvature", "fitted", b"fitted", "reaches_at", b"reaches_at", "reaches_lower", b"reaches_lower", "reaches_upper", b"reaches_upper", "remaining", b"remaining"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_curvature", b"_curvature", "_fitted", b"_fitted", "_reaches_at", b"_reaches_at", "_reaches_lower", b"_reaches_lower", "_reaches_upper", b"_reaches_upper", "_remaining", b"_remaining", "curvature", b"curvature", "direction", b"direction", "extrapolated", b"extrapolated", "fitted", b"fitted", "reaches_at", b"reaches_at", "reaches_lower", b"reaches_lower", "reaches_upper", b"reaches_upper", "remaining", b"remaining", "status", b"status", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_curvature", b"_curvature", "_fitted", b"_fitted", "_reaches_at", b"_reaches_at", "_reaches_lower", b"_reaches_lower", "_reaches_upper", b"_reaches_upper", "_remaining", b"_remaining", "curvature", b"curvature", "cycles", b"cycles", "direction", b"direction", "extrapolated", b"extrapolated", "fitted", b"fitted", "reaches_at", b"reaches_at", "reaches_lower", b"reaches_lower", "reaches_upper", b"reaches_upper", "remaining", b"remaining", "status", b"status", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__curvature: _TypeAlias = _typing.Literal["curvature"]  # noqa: Y015
     _WhichOneofArgType__curvature: _TypeAlias = _typing.Literal["_curvature", b"_curvature"]  # noqa: Y015
@@ -3477,6 +3598,9 @@ class GetEstimateResponse(_message.Message):
     ALARMS_FIELD_NUMBER: _builtins.int
     LAYOUT_FIELD_NUMBER: _builtins.int
     SPAN_FIELD_NUMBER: _builtins.int
+    LATEST_FIELD_NUMBER: _builtins.int
+    POSTERIOR_FIELD_NUMBER: _builtins.int
+    STRETCHES_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """Differs whenever the estimate, `skipped` or `alarms` does. Never 0."""
     blocks: _builtins.int
@@ -3521,6 +3645,18 @@ class GetEstimateResponse(_message.Message):
     def span(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """For a range, its start and its end as in Fit."""
 
+    @_builtins.property
+    def latest(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The two newest readings, newest first, each as its time (-inf if none) and its y (NaN if absent)."""
+
+    @_builtins.property
+    def posterior(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For a fit over time, what livefit's own clients make trends and forecasts from, and with `sample`
+        its stretches. Their layout may change: other clients call Predict and TimeTo.
+        """
+
+    @_builtins.property
+    def stretches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     def __init__(
         self,
         *,
@@ -3533,10 +3669,13 @@ class GetEstimateResponse(_message.Message):
         alarms: _abc.Iterable[_builtins.float] | None = ...,
         layout: _builtins.str = ...,
         span: _abc.Iterable[_builtins.float] | None = ...,
+        latest: _abc.Iterable[_builtins.float] | None = ...,
+        posterior: _abc.Iterable[_builtins.float] | None = ...,
+        stretches: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alarms", b"alarms", "blocks", b"blocks", "estimate", b"estimate", "layout", b"layout", "model", b"model", "sample", b"sample", "skipped", b"skipped", "span", b"span", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alarms", b"alarms", "blocks", b"blocks", "estimate", b"estimate", "latest", b"latest", "layout", b"layout", "model", b"model", "posterior", b"posterior", "sample", b"sample", "skipped", b"skipped", "span", b"span", "stretches", b"stretches", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,6 +27,7 @@ _ROUTES = [
     ("GET", "/v1/streams", "ListStreams", None),
     ("GET", f"{_STREAM}/fit", "GetFit", None),
     ("GET", f"{_STREAM}/predict", "Predict", None),
+    ("GET", f"{_STREAM}/forecast", "Predict", None),
     ("GET", f"{_STREAM}/solve", "Solve", None),
     ("GET", f"{_STREAM}/time-to", "TimeTo", None),
     ("GET", f"{_STREAM}/diagnostics", "GetDiagnostics", None),
@@ -126,6 +127,8 @@ class _Call:
             messages.fill(message, {self._body: fields} if self._body else fields)
             if self._method.name == "AlterStream" and self._body:  # null asks for the default.
                 message.defaults.extend(unsent(map(messages.option_name, given), message.options))
+        if self._method.name == "Predict" and request.path.endswith("/forecast"):
+            message.forecast = True
         if key := request.headers.get("Idempotency-Key"):
             target = getattr(message, "origin", message)
             if hasattr(target, "key"):

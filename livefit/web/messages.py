@@ -51,19 +51,21 @@ def option_name(name: str) -> str:
 def _read_times(message: Any, fields: dict[str, Any]) -> None:
     """Times and lengths of time may be written as people do, and `history` as true or false."""
     for name, parse in _TIMES.items():
-        if isinstance(text := fields.get(name), str) and hasattr(message, name):
-            try:
-                fields[name] = float(text)
-            except ValueError:  # A query string reads the + of a zone as a space.
-                fields[name] = parse(
-                    re.sub(r"(?<=\d) (?=\d\d:?\d\d$)", "+", text) if "T" in text else text, name
+        if isinstance(value := fields.get(name), str | bool) and hasattr(message, name):
+            if isinstance(value, str):  # A query string reads the + of a zone as a space.
+                value = re.sub(r"(T[\d:.]+) ", r"\1+", value)
+                value = (
+                    float(value)
+                    if parse is parse_length and re.fullmatch(r"[\d.]+", value)
+                    else value
                 )
+            fields[name] = parse(value, name)
     options = fields.get("options")
     for name, value in options.items() if isinstance(options, dict) else ():
         if name == "history" and isinstance(value, bool):
             options[name] = json.dumps(value)  # type: ignore[index]
         elif name in _EXTENTS and isinstance(value, str | int | float):
-            is_time = isinstance(value, str)
+            is_time = isinstance(value, str | bool)
             options[name] = {"seconds": parse_length(value, name)} if is_time else {"points": value}  # type: ignore[index]
 
 

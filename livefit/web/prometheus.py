@@ -13,7 +13,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from livefit.core.inputs.goal import Goal
-from livefit.core.statistics import outlook
+from livefit.core.statistics import forecasts, outlook
 from livefit.core.statistics.figures import FIGURES, Figures
 from livefit.engine.listing import Group, Listing
 from livefit.engine.logs import log_throttled
@@ -22,14 +22,17 @@ from livefit.web.api import grant_of
 from livefit.web.selection import Selection
 
 _MOST_STREAMS = 10_000
+_ANY = Selection("*")  # A stream with a ceiling or a floor needs no selection.
 _HELP = {
     **{figure.metric: figure.help for figure in FIGURES.values() if figure.metric},
     "last_seen_timestamp_seconds": "The time of the newest row, or else of the latest write.",
-    "slope_lower": "The lower end of the slope's 95% confidence interval.",
-    "slope_upper": "The upper end of the slope's 95% confidence interval.",
-    "fitted": "The line's value at the newest x.",
-    "threshold": "The value set with --metrics.",
+    "slope": "The trend per unit of x: per second on a time axis.",
+    "slope_lower": "The lower end of the trend's 95% interval, which allows for wander.",
+    "slope_upper": "The upper end of the trend's 95% interval, which allows for wander.",
+    "fitted": "The level at the newest x.",
+    "threshold": "The value set with --metrics, or else the ceiling or the floor.",
     "time_to_threshold_seconds": "From the newest row: 0 once reached, +Inf unless approaching.",
+    "time_to_threshold_lower_seconds": "The earliest time that is plausible at 95%, or +Inf.",
 }
 
 
@@ -38,6 +41,7 @@ def route(service: Service, selected: list[Selection]) -> web.RouteDef:
         grant, taken = grant_of(request, service), set[str]()
         listing = service.engine.listing(grant)
         groups = [(s, group) for s in selected for group in await _groups(listing, s, taken)]
+        groups += [(_ANY, group) for group in await _groups(listing, _ANY, taken)]
         body = service.engine.own_metrics(grant)
         body += await asyncio.to_thread(generate_latest, _Streams(groups))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
@@ -53,13 +57,15 @@ async def _groups(listing: Listing, selection: Selection, taken: set[str]) -> li
         if name in taken or not matches(name):
             return False
         if len(taken) >= _MOST_STREAMS:
-            text = f"--metrics selects over {_MOST_STREAMS} streams: the rest are left out"
+            text = f"/metrics has over {_MOST_STREAMS} streams: the rest are left out"
             log_throttled("metrics", text)
             return False
         taken.add(name)
         return True
 
-    return await listing.estimates(re.split(r"[*?\[]", selection.pattern)[0], take)
+    return await listing.estimates(
+        re.split(r"[*?\[]", selection.pattern)[0], take, selection is _ANY
+    )
 
 
 class _Streams:
@@ -85,24 +91,24 @@ def _figures(fits: Figures, seen: Any, selection: Selection) -> dict[str, Any]:
     for name, figure in FIGURES.items():
         if figure.metric and figure.need.is_met(model):
             found[figure.metric] = getattr(fits, name)
-    if model.k == 1:
-        found["slope_lower"], found["slope_upper"] = fits.confint()[:, -1].T
+    if model.slope_term is not None:
+        found["slope"], found["slope_lower"], found["slope_upper"], _ = forecasts.trend(
+            model, fits._estimate, 0.95
+        )
     if model.p == 1 and outlook.keeps_order(model, 0):  # Otherwise there is no one "now".
+        if selection.threshold is not None or model.options.limits:
+            return found | _forecast(fits, Goal.of(selection.threshold, selection.direction))
         found["fitted"] = outlook.fitted_now(model, fits._estimate)
-        if selection.threshold is not None:
-            found["threshold"] = np.full(len(seen), selection.threshold)
-            found["time_to_threshold_seconds"] = _time_left(fits, selection, found["fitted"])
     return found
 
 
-def _time_left(fits: Figures, selection: Selection, fitted: Any) -> Any:
+def _forecast(fits: Figures, goal: Goal) -> dict[str, Any]:
     model, e = fits._model, fits._estimate
-    goal, now = Goal.of(selection.threshold, selection.direction), e.high[:, 0]
-    if outlook.can_take(model, goal.y):
-        left = np.nan_to_num(outlook.outlook(model, e, goal).value - now, nan=math.inf)
-    else:  # Such as 0 for a logarithm: the line stays on its side for ever.
-        reached = fitted >= goal.y if goal.direction == "up" else fitted <= goal.y
-        left = np.where(reached, 0, math.inf)
+    ahead = outlook.outlook(model, e, goal, strict=False)
     # A plain x counts as a time if it looks like today's seconds since 1970.
-    is_time = (model.labels.time_column is not None) | ((now > 1e9) & (now < 4e9))
-    return np.where(is_time, left, math.nan)
+    is_time = (model.labels.time_column is not None) | ((ahead.now > 1e9) & (ahead.now < 4e9))
+    left, least = np.where(
+        is_time, np.nan_to_num(ahead[1:3] - ahead.now, nan=math.inf, posinf=math.inf), math.nan
+    )
+    times = {"time_to_threshold_seconds": left, "time_to_threshold_lower_seconds": least}
+    return {"fitted": ahead.fitted, "threshold": ahead.y, **times}

@@ -27,7 +27,7 @@ def view(found: Inspection, query: Any) -> dict[str, Any]:
         "n": fit.n,
         "status": fit.status,
         "coefficients": report.coefficients(fit, level),
-        "remarks": report.remarks_on(fit),
+        "remarks": report.remarks_on(fit, fit._cautions()),
         "alarms": fit.alarms,
         "alarm_run": fit.alarm_run,
         "restarts": fit.restarts,

@@ -9,7 +9,8 @@ import numpy as np
 from livefit.core.model import Model
 from livefit.core.numerics import estimate
 from livefit.core.numerics.arrays import Floats
-from livefit.core.numerics.estimate import Estimate
+from livefit.core.numerics.estimate import Course, Estimate
+from livefit.core.numerics.posterior import PERIOD, PROFILE, STRETCH_SIZE
 from livefit.core.numerics.scoring import HEARD_AT, PENDING
 from livefit.core.numerics.screening import SKIP_REASONS
 from livefit.errors import ServerError
@@ -45,6 +46,9 @@ def estimate_to(model: Model, estimate: Estimate, skipped: Sequence[int]) -> pb.
         response.alarms.extend(estimate.alarms.tolist())
     if estimate.span is not None:
         response.span.extend(estimate.span.tolist())
+    response.latest.extend(estimate.latest.tolist())
+    if estimate.course:
+        response.posterior.extend(estimate.course.posterior.tolist())
     if any(skipped):
         response.skipped.update({why: n for why, n in zip(SKIP_REASONS, skipped, strict=True) if n})
     return response
@@ -66,4 +70,17 @@ def estimate_from(
             raise ServerError(_MISMATCH)
         alarms = np.array([*response.alarms, *[math.nan] * PENDING][:PENDING])
     span = np.array(response.span[:]) if response.span else None
-    return model, Estimate(values, model.offsets, inference, response.blocks, alarms, span), skipped
+    latest = np.array(response.latest[:]) if response.latest else estimate.NO_READINGS
+    course = functools.partial(_course_from, response) if response.posterior else None
+    return (
+        model,
+        Estimate(values, model.offsets, inference, response.blocks, alarms, span, latest, course),
+        skipped,
+    )
+
+
+def _course_from(response: pb.GetEstimateResponse) -> Course:
+    row, stretches = np.array(response.posterior[:]), np.array(response.stretches[:])
+    if len(row) < PROFILE or len(row) != PROFILE + row[PERIOD]:
+        raise ServerError(_MISMATCH)
+    return Course(row, stretches.reshape(-1, STRETCH_SIZE) if len(stretches) else None)

@@ -123,14 +123,28 @@ def goal_to(goal: Goal) -> pb.Goal:
     direction: Any = (None, *DIRECTIONS).index(goal.direction)
     interval: Any = INTERVALS.index(goal.interval) + 1
     given = {"": goal.given} if isinstance(goal.given, float) else goal.given
-    return pb.Goal(y=goal.y, direction=direction, level=goal.level, interval=interval, given=given)
+    return pb.Goal(
+        y=goal.y,
+        direction=direction,
+        level=goal.level,
+        interval=interval,
+        given=given,
+        wander=goal.wander,
+    )
 
 
 def goal_from(message: pb.Goal) -> Goal:
     direction = choice_from(message.direction, "direction", DIRECTIONS, None)
     interval = choice_from(message.interval, "interval", INTERVALS, INTERVALS[0])
     given = message.given[""] if list(message.given) == [""] else dict(message.given) or None
-    return Goal.of(message.y, direction, level_of(message), interval, given)
+    return Goal.of(
+        optional(message, "y"),
+        direction,
+        level_of(message),
+        interval,
+        given,
+        optional(message, "wander", True),
+    )
 
 
 def labels_to(labels: Labels) -> pb.Labels:

@@ -86,6 +86,8 @@ def test_edges_move_out_or_the_range_is_refused(make):
         ({"start": 1, "last": "1h"}, "leave out start"),
         ({"start": math.nan}, "start must be a time"),
         ({"end": "Tuesday"}, "end: expected"),
+        ({"start": "20231210"}, "start must be a time"),
+        ({"start": True}, "start must be a time"),
         ({"last": 0}, "last must be"),
         ({"last": "1h", "inference": "anytime"}, "only grows"),
     ],
@@ -296,6 +298,21 @@ def test_correlated_noise_is_seldom_a_change(n):
     assert np.mean([c.slope.p < 0.05 for c in changes]) <= 0.1
 
 
+def test_soon_after_the_moment_too():
+    random = np.random.default_rng(10)
+    changes = [
+        fed(Regression, T[:2000], ar1(random, 2000, 0.9)).change(T[1980]) for _ in range(300)
+    ]
+    assert np.mean([c.level.p < 0.05 for c in changes]) <= 0.1
+
+
+@pytest.mark.parametrize("options", [{"half_life": "1d"}, {"window": "3d"}], ids=str)
+def test_rows_that_a_brief_history_lacks_are_not_taken_for_none(options):
+    (fleet := Fleet(**options)).extend(np.zeros(len(T), int), as_dates(T), Y)
+    with pytest.raises(ValueError, match="in no history; history=True"):
+        fleet.table(last="5d")
+
+
 def test_a_fleet_with_a_history(make_fleet):
     fleet, keys = make_fleet(history=True), np.arange(len(T)) % 3
     fleet.extend(keys, as_dates(T), Y)
@@ -312,13 +329,15 @@ def test_a_fleet_with_a_history(make_fleet):
 def test_a_default_fleet_keeps_little_and_says_so():
     fleet, keys = Fleet(), np.arange(len(T)) % 50
     fleet.extend(keys, as_dates(T), Y)
-    assert max(len(fleet.to_bytes()), fleet._stream._state._arrays.outlines.nbytes) <= 50 * 1200
+    assert (
+        max(len(fleet.to_bytes()), fleet._stream._state._arrays.recent.outlines.nbytes) <= 50 * 1200
+    )
     assert fleet.table(start=START).n.sum() == len(T)
     with pytest.raises(ValueError, match=r"member '0'.*history=True"):
         fleet.table(last="1d")
 
 
-@pytest.mark.parametrize("options", [{}, {"half_life": "1d"}, {"sample": 5}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"half_life": "9d"}, {"sample": 5}], ids=str)
 def test_an_outline_has_the_means_of_its_stretches_in_any_order(options):
     t, y, keys = T[:40_000], Y[:40_000], np.arange(40_000) % 4
     order, outlines = np.random.default_rng(9).permutation(len(t)), []
@@ -329,8 +348,8 @@ def test_an_outline_has_the_means_of_its_stretches_in_any_order(options):
             (shard := Fleet(**options)).extend(keys[part], as_dates(t[part]), y[part])
             merged.merge(shard)
         for each in (fleet, merged, pickle.loads(pickle.dumps(fleet))):
-            outlines.append(each._stream._state.member("2").memory.outline()[1])
-    for count, _, mean_x, last, mean_y, first in outlines[0]:
+            outlines.append(each._stream._state.member("2").memory.recent().stretches)
+    for count, _, first, last, mean_x, mean_y in outlines[0]:
         rows = (keys == 2) & (t >= first) & (t <= last)
         assert (count, mean_x, mean_y) == close((rows.sum(), t[rows].mean(), y[rows].mean()))
     assert (len(outlines[0]) >= 12, outlines[0][:, 0].sum()) == (True, 10_000)

@@ -34,6 +34,8 @@ CHOICES = [
     {"sample": 0},
     {"robust": True},
     {"robust": False},
+    {"ceiling": 400},
+    {"floor": 0},
     {"history": False},
     {"history": "brief"},
     {"history": "10s:1m,1m:1h"},
@@ -43,7 +45,18 @@ PAIRS = [
     for a, b in itertools.combinations(CHOICES, 2)
     if not (a.keys() & b.keys() or {"window", "half_life"} <= (a | b).keys())
 ]
-FIGURES = ["n", "df_resid", "sse", "r2", "f", "last_at", "alarms", "alarm_run", "restarts"]
+FIGURES = [
+    "n",
+    "df_resid",
+    "sse",
+    "r2",
+    "f",
+    "last_at",
+    "last_y",
+    "alarms",
+    "alarm_run",
+    "restarts",
+]
 TRACED = ["predicted", "lower", "upper", "z"]
 
 

@@ -121,6 +121,48 @@ def test_forgetting_since_a_restart(options):
     assert (regression.fit().restarts, regression.fit().alarm_run) == (1, 0)
 
 
+@pytest.mark.parametrize("options", MEMORIES[6:], ids=str)
+@pytest.mark.parametrize("stop", [600, 612, 620])
+def test_a_restart_that_garbage_caused_is_undone(options, stop):
+    stays = (np.arange(620) < 588) | (np.arange(620) >= 600)
+    t, y, stays = T[:stop], np.where(stays, Y[:620], 65535)[:stop], stays[:stop]
+    regression, twin = (
+        fed(Regression, t, y, **options),
+        fed(Regression, t[stays], y[stays], **options),
+    )
+    assert regression.forget(T[588], T[600]) == 12
+    assert (regression.fit().n, regression.fit().restarts) == (twin.fit().n, 0)
+    assert regression.fit().slope == close(twin.fit().slope, 0.02)
+
+
+def test_a_few_undated_rows_stay_robust():
+    regression, twin = Regression(), Regression()
+    for each in (regression, twin):
+        each.extend(T[:100], Y[:100])
+    regression.add(T[100], 1e30)
+    regression.forget(start=0)
+    assert regression.fit("robust").stderr == close(twin.fit("robust").stderr)
+
+
+@pytest.mark.parametrize("window", ["1d", 288])
+def test_a_default_fleet_keeps_its_past_until_its_new_window_has_filled(window):
+    (fleet := Fleet()).extend([0] * 5000, as_dates(T[:5000]), Y[:5000])
+    assert "all past rows" in fleet.alter(window=window)[0]
+    fleet.extend([0] * 100, as_dates(T[5000:5100]), Y[5000:5100])
+    (back := pickle.loads(pickle.dumps(fleet))).alter(window=None)
+    for each in (fleet, back):
+        assert_ols(each[0].fit(), T[:5100], Y[:5100])
+    fleet.extend([0] * 188, as_dates(T[5100:5288]), Y[5100:5288])
+    assert_ols(fleet[0].fit(), T[5000:5288], Y[5000:5288])
+
+
+def test_another_writer_learns_that_times_are_no_longer_needed(connect, address, name):
+    ours, theirs = (connect(address).stream(name, window="1h") for _ in range(2))
+    ours.alter(window=None)
+    theirs.extend([1, 2], [1, 2])
+    assert theirs.fit().n == 2
+
+
 def test_a_fleet_forgets_in_every_member_or_in_none(make_fleet):
     fleet, keys = make_fleet(history=True), np.arange(6000) % 2
     fleet.extend(keys, as_dates(T), np.where(IS_BAD, 1e30, Y))
@@ -212,7 +254,7 @@ def test_names_ranges_and_alarms_change_for_later_rows(make):
 
 def test_a_range_applies_to_the_rows_in_a_window():
     regression = fed(Regression, T, np.where(IS_BAD, 65535, Y), window=1000)
-    assert "those in the window" in regression.alter(y_range=(0, 200))[0]
+    assert "while it had a window" in regression.alter(y_range=(0, 200))[0]
     assert_ols(regression.fit(), T[5000:][~IS_BAD[5000:]], Y[5000:][~IS_BAD[5000:]])
 
 

@@ -5,9 +5,9 @@ import pytest
 from scipy import integrate, signal
 
 from livefit.core.kernels import kriging, mixture
-from livefit.core.kernels.wander import posteriors
 from livefit.core.numerics import posterior as p
-from livefit.core.statistics import crossing, wander
+from livefit.core.states.course import posteriors
+from livefit.core.statistics import arrival, wander
 
 DAY = 86400.0
 T = 1.7e9 + 300.0 * np.arange(2016)
@@ -101,7 +101,7 @@ def test_an_exact_line_gets_the_textbook_answer_and_no_figures(y):
     assert rows[0, p.TEXTBOOK] == 1
     assert np.isnan(wander.trend(rows)).all()
     assert np.isnan(wander.forecast(rows, T[-2:])).all()
-    assert np.isnan(crossing.time_to(rows, 95, True)[:3]).all()
+    assert np.isnan(arrival.time_to(rows, 95, True)[:3]).all()
 
 
 @pytest.mark.parametrize("used", [0, 1, 4])
@@ -122,8 +122,8 @@ def test_after_a_step_it_starts_from_the_new_level(rows_ago):
     rows = posterior(np.where(T[-rows_ago] <= T, 98, 40) + noise())
     assert rows[0, p.LEVEL] == pytest.approx(98, abs=1)
     assert wander.trend(rows).p[0] > 0.05
-    assert crossing.time_to(rows, 95, True).value[0] == T[-1]
-    assert not crossing.time_to(rows, 150, True).clear[0]
+    assert arrival.time_to(rows, 95, True).value[0] == T[-1]
+    assert not arrival.time_to(rows, 150, True).clear[0]
 
 
 def test_rounded_readings_give_an_interval():
@@ -140,7 +140,7 @@ def test_a_daily_cycle_reaches_the_limit_at_its_peak(sign):
     assert (rows[0, p.DAILY], rows[0, p.WEEKLY]) == (1, 0)
     assert wander.forecast(rows, T[0] + days * DAY).value[0] == pytest.approx(level(days), abs=0.8)
     first = T[0] + DAY * days[np.argmax(sign * level(days) >= 72.7)]
-    found = crossing.time_to(rows, sign * 72.7, sign > 0)
+    found = arrival.time_to(rows, sign * 72.7, sign > 0)
     assert found.value[0] == pytest.approx(first, abs=3600)
     assert found.lower[0] <= first <= found.upper[0]
 
@@ -156,7 +156,7 @@ def test_daily_readings_show_a_weekly_cycle():
 @pytest.mark.parametrize("interval", ["confidence", "prediction"])
 def test_time_to_inverts_the_forecast(interval):
     rows = posterior(30 * DAYS + noise(20).cumsum(axis=1) / 3, cycles=False)
-    found = crossing.time_to(rows, 300, True, interval)
+    found = arrival.time_to(rows, 300, True, interval)
     for times, end in ((found.value, "value"), (found.lower, "upper"), (found.upper, "lower")):
         some = np.isfinite(times)
         band = wander.forecast(rows[some], times[some, None], interval)

@@ -3,7 +3,7 @@
 from livefit.core.options import Options
 
 _FOR_LATER_ROWS = "applies to later rows. Past rows stay in the fit until forget removes them"
-_IN_A_WINDOW = "applies to later rows and to those in the window. The history keeps past rows"
+_IN_A_WINDOW = "applies to later rows and to those that came while it had a window. Earlier ones, and all in the history, stay until forget removes them"
 _NOT_SCORED_AGAIN = "applies to later rows. Past rows are not scored again"
 _SCREENING = ("missing", "x_range", "y_range")
 
@@ -38,7 +38,12 @@ def _of_memory(name: str, new: Options, is_exact: bool) -> str:
         return "applies to past rows too, as far as they were kept"
     if name == "half_life":
         return "applies to past rows by their stretches: the rows of each fade together"
+    start = (
+        "the past stretches that lie wholly inside it"
+        if new.has_history
+        else "all past rows, which are kept only as one summary"
+    )
     return (
-        "starts with the past stretches that lie wholly inside it, if any do, and is exact once later rows "
-        "have filled it. Alarms, traces and model checks see only those rows"
+        f"starts with {start}, and is exact once later rows have filled it. Alarms, traces and "
+        "model checks see only those rows"
     )

@@ -8,8 +8,11 @@ from scipy import special
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.screening import KEPT_Y
 from livefit.core.statistics.figures import Figures
+from livefit.core.statistics.forecasts import forecast
 from livefit.core.statistics.predict import predict
 from livefit.core.statistics.results import Prediction
+
+_AHEAD = 0.25  # As a share of the rows' span.
 
 
 class Curve(NamedTuple):
@@ -25,16 +28,23 @@ class Curve(NamedTuple):
 
 
 def of_fit(fit: Figures, sample: Floats | None, level: float, steps: int) -> Curve:
-    """With several predictors, y is drawn against its fitted value."""
+    """With several predictors, y is drawn against its fitted value.
+
+    If the readings wander, the bands allow for that, and go on past them as a forecast.
+    """
     model, e = fit._model, fit._estimate
     sample = np.empty((0, model.sample_width)) if sample is None else sample
     x, y = sample[:, : model.p], sample[:, model.p + KEPT_Y]
     if model.p == 1:
         across, grid = x[:, 0], np.linspace(e.low, e.high, steps)
+        if fit.wanders:
+            detail = steps * (5 if fit.cycles else 1)
+            grid = np.linspace(e.low, e.high + _AHEAD * (e.high - e.low), detail)
     else:
         across = predict(model, e, x, "confidence", level).value
         grid = x[across.argsort()[np.linspace(0, len(x) - 1, min(len(x), steps)).astype(int)]]
-    mean, new = (predict(model, e, grid, kind, level) for kind in ("confidence", "prediction"))
+    line = forecast if model.p == 1 and fit.wanders else predict
+    mean, new = (line(model, e, grid, kind, level) for kind in ("confidence", "prediction"))
     if model.p > 1:
         return Curve(across, y, mean.value, mean, new, f"fitted {fit.y_name}", False)
     dated = model.labels.time_column is not None and fit.n > 0

@@ -2,28 +2,29 @@
 
 import math
 
-from livefit.core.display import text, times
+from livefit.core.display import sentences, text, times
 from livefit.core.display.text import figure
+from livefit.core.inputs.goal import Goal
 from livefit.core.model import Model
 from livefit.core.numerics.estimate import Estimate
-from livefit.core.statistics import inference
+from livefit.core.statistics import forecasts, inference
 from livefit.core.statistics.figures import Figures
-from livefit.core.statistics.predict import predict
+from livefit.core.statistics.outlook import is_watched, outlook_of_one
 from livefit.core.statistics.results import AnovaRow
 from livefit.core.terms import RESPONSE
 
 _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
 
-def as_text(fit: Figures) -> str:
+def as_text(fit: Figures, cautions: list[str]) -> str:
     heading = text.printable(formula(fit._model))
-    remarks = map(text.printable, remarks_on(fit))
+    remarks = map(text.printable, remarks_on(fit, cautions))
     table = text.as_text(coefficients(fit))
     return "\n".join([heading, "", "Coefficients:", table, "---", _LEGEND, "", *remarks])
 
 
-def as_html(fit: Figures) -> str:
-    remarks = "<br>".join(map(text.escape, remarks_on(fit)))
+def as_html(fit: Figures, cautions: list[str]) -> str:
+    remarks = "<br>".join(map(text.escape, remarks_on(fit, cautions)))
     table = text.as_html(coefficients(fit))
     return f"<div><p><b>{text.escape(formula(fit._model))}</b></p>{table}<p>{remarks}</p></div>"
 
@@ -68,8 +69,8 @@ def anova(rows: tuple[AnovaRow, ...]) -> list[list[str]]:
     return cells
 
 
-def remarks_on(fit: Figures) -> list[str]:
-    """The lines below the table of coefficients."""
+def remarks_on(fit: Figures, cautions: list[str]) -> list[str]:
+    """The lines below the table of coefficients. `cautions` follow the mode of inference."""
     model, e = fit._model, fit._estimate
     df, joint = (
         f"{round(float(v), 1):.12g}" for v in (fit.df_resid, inference.joint_df(e, model.k))
@@ -86,11 +87,17 @@ def remarks_on(fit: Figures) -> list[str]:
     if e.inference == "robust":
         lines.append(f"Inference: robust, from leaving out each of {e.blocks} blocks in turn")
     if e.inference == "anytime":
+        lines += [
+            "Inference: anytime; p-values and confidence intervals hold however often read,",
+            "  if errors are independent and of one size in every group and at every x",
+        ]
+    lines += cautions
+    if not math.isnan(fit.intercept) and (model.labels.time_column is not None or fit.wanders):
+        lines += _over_time(fit, model, e)
+    if is_watched(model) and fit.n:
         lines.append(
-            "Inference: anytime; p-values and confidence intervals hold however often read"
+            f"Limit: {sentences.finding(fit, Goal.of(None), outlook_of_one(model, e, Goal.of(None)))[0]}"
         )
-    if model.labels.time_column is not None and not math.isnan(fit.intercept):
-        lines += _time_axis(fit, model, e, model.labels.time_column)
     if fit.alarms is not None:
         lines.append(_alarms(fit, model))
     if not math.isnan(fit.last_at):
@@ -126,18 +133,31 @@ def _skipped(fit: Figures) -> str:
     return f", and {sum(fit.skipped.values()):,} skipped ({reasons})" if reasons else ""
 
 
-def _time_axis(fit: Figures, model: Model, e: Estimate, column: int) -> list[str]:
-    lines = []
+def _over_time(fit: Figures, model: Model, e: Estimate) -> list[str]:
+    lines, column, dated = [], model.labels.time_column or 0, model.labels.time_column is not None
     newest = float(e.high[column])
-    if model.options.degree == 1 and not model.terms[column].transform:
-        unit, position = times.unit(newest - float(e.low[column])), column + model.options.intercept
-        lower, upper = fit.confint()[position] * times.UNITS[unit]
-        rate = with_interval(fit.coef[position] * times.UNITS[unit], lower, upper, f" per {unit}")
-        lines.append(f"Trend of {model.terms[RESPONSE].name}: {rate}")
+    if model.slope_term is not None and not model.terms[column].transform:
+        unit = times.unit(newest - float(e.low[column])) if dated else f"unit of {model.x_names[0]}"
+        value, lower, upper, _ = (
+            v.item() * (times.UNITS[unit] if dated else 1)
+            for v in forecasts.trend(model, e.as_one_of_many(), 0.95)
+        )
+        lines.append(
+            f"Trend of {model.terms[RESPONSE].name}: {with_interval(value, lower, upper, f' per {unit}')}"
+        )
     if model.p == 1:
-        now = predict(model, e, newest, "confidence", 0.95)
-        value = with_interval(now.value, now.lower, now.upper)
-        lines.append(f"Fitted {model.y_name} at {times.moment(newest)}: {value}")
+        now, moment = (
+            forecasts.forecast(model, e, newest, "confidence", 0.95),
+            times.moment(newest) if dated else figure(newest, 7),
+        )
+        lines.append(
+            f"Fitted {model.y_name} at {moment}: {with_interval(now.value, now.lower, now.upper)}"
+        )
+    if fit.wanders:
+        lines += [
+            f"The readings do not scatter evenly about the line. These allow for {sentences.what_wanders(fit)};",
+            "  the table above does not, and so it differs from them.",
+        ]
     return lines
 
 

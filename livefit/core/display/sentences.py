@@ -5,19 +5,25 @@ from typing import Any
 
 from livefit.core.display import text, times
 from livefit.core.inputs.goal import Goal
+from livefit.core.statistics import forecasts
 from livefit.core.statistics.figures import Figures
 from livefit.core.statistics.outlook import APPROACHING, DOWN, MOVING_AWAY, REACHED, Outlook
 from livefit.core.statistics.predict import predict
 from livefit.core.statistics.results import FORECASTS, Prediction, Solution
 
 
-def predict_one(fit: Figures, x: list[float], interval: str, level: float) -> Prediction:
-    """On the scale of y itself."""
+def predict_one(
+    fit: Figures, x: list[float], interval: str, level: float, wander: bool = True
+) -> Prediction:
+    """On the scale of y itself. On a time axis it is a forecast."""
     if len(x) != len(fit.x_names):
         raise ValueError(
             f"x needs a value for each of {', '.join(fit.x_names)}, with commas between"
         )
-    return predict(fit._model, fit._estimate, x if len(x) > 1 else x[0], interval, level)
+    is_forecast = wander and fit._model.labels.time_column is not None and interval != "band"
+    return (forecasts.forecast if is_forecast else predict)(
+        fit._model, fit._estimate, x if len(x) > 1 else x[0], interval, level
+    )
 
 
 def prediction(fit: Figures, x: list[float], found: Prediction, interval: str, level: float) -> str:
@@ -52,32 +58,44 @@ def _interval(ends: list[str], interval: str, level: float, found: Prediction | 
 
 def forecast(fit: Figures, goal: Goal, outlook: Outlook, curvature: str | None) -> str:
     one: Any = outlook  # Of one fit, so it holds numbers.
-    lines = _finding(fit, goal, one)
+    lines = finding(fit, goal, one)
     if not (one.direction or one.status == REACHED or math.isnan(one.fitted)):
         lines.append("To count a line that is past it as there, set direction to 'up' or 'down'.")
+    if goal.wander and fit.wanders:
+        lines.append(f"It starts from the present level, and allows for {what_wanders(fit)}.")
     if fit.restarts is not None and fit.alarm_run:
         lines.append(f"The last {fit.alarm_run} of the rows are alarms, and not in the fit.")
     if curvature:
         lines.append(f"Distrust it: {curvature}")
-    elif curvature is None and one.status == APPROACHING:
+    elif curvature is None and one.status == APPROACHING and not (goal.wander and fit.wanders):
         lines.append("The rows were not checked for curvature.")
     return "\n".join(map(text.printable, [f"{FORECASTS[one.status]}: {lines[0]}", *lines[1:]]))
 
 
-def _finding(fit: Figures, goal: Goal, one: Any) -> list[str]:
-    name, y, dated = fit.y_name, text.figure(goal.y, 10), fit._model.labels.time_column is not None
+def what_wanders(fit: Figures) -> str:
+    return " and ".join(["wander", *(f"a {name} cycle" for name in fit.cycles)])
+
+
+def finding(fit: Figures, goal: Goal, one: Any) -> list[str]:
+    name, y, dated = fit.y_name, text.figure(one.y, 10), fit._model.labels.time_column is not None
     length = times.length if dated else text.figure
 
     def when(x: float) -> str:
         digits = text.digits(x, (one.upper - one.lower) / 2)
+        if x == math.inf:
+            return "never"
         return times.moment(x) if dated else text.figure(x, digits)
 
     if math.isnan(one.fitted):
         return [f"{name} has no fit ({fit.status})"]
     stands = f"{name} is {text.figure(one.fitted, 6)} at {when(one.now)}"
     if one.status == REACHED:
-        past = one.fitted <= goal.y if one.direction == DOWN else one.fitted >= goal.y
+        past, newest = (
+            v <= one.y if one.direction == DOWN else v >= one.y for v in (one.fitted, fit.last_y)
+        )
         side = "at or below" if one.direction == DOWN else "at or above"
+        if newest and not past:
+            return [f"{name} reads {text.figure(fit.last_y, 6)} at {when(one.now)}, {side} {y}"]
         return [f"{stands}, {side if past else 'which cannot be told from'} {y}"]
     if one.status == APPROACHING:
         return [

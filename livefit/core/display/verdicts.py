@@ -1,18 +1,24 @@
 """What the model checks say, in plain words."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import special
 
-from livefit.core.display import text
+from livefit.core.display import text, times
 from livefit.core.display.text import figure
 from livefit.core.options import MAX_DEGREE
 from livefit.core.statistics.residuals import Residuals
+from livefit.core.statistics.shape import ALARMING, Shape, shape_of
 
-# For each of five checks, so that clean data seldom gets any warning.
-_ALARMING = 0.01
+_FEWEST_DF = 6  # With fewer, a check that finds nothing has shown nothing.
+_DECISIVE = 4  # A Cook's distance that few points do not reach by chance.
+_CANNOT_TELL = "these rows cannot tell"
+
+# It names a sampled row, given its place in the sample, such as "row 12".
+RowNamer: TypeAlias = Callable[[Residuals, int], str]
 
 
 class Verdict(NamedTuple):
@@ -24,19 +30,35 @@ class Verdict(NamedTuple):
     evidence: str = ""
 
 
-def judge(d: Residuals) -> list[Verdict]:
-    return [linearity(d), _independence(d), _variance(d), _normality(d), _influence(d)]
+def by_position(d: Residuals, i: int) -> str:
+    return f"row {d.rows[i]}"
+
+
+def judge(d: Residuals, name_row: RowNamer = by_position) -> list[Verdict]:
+    shape = shape_of(d := d.unfaded)
+    found = _linearity(d, shape), _independence(d, shape), equal_variance(d), _normality(d)
+    return [_if_enough(d, verdict) for verdict in (*found, _influence(d, shape, name_row))]
+
+
+def linearity(d: Residuals) -> Verdict:
+    return _if_enough(d.unfaded, _linearity(d.unfaded, shape_of(d.unfaded)))
+
+
+def _if_enough(d: Residuals, verdict: Verdict) -> Verdict:
+    if verdict.holds and d.n - len(d.fit.terms) < _FEWEST_DF:
+        return verdict._replace(holds=None, text="too few rows to tell")
+    return verdict
 
 
 def _verdict(assumption: str, p: float, evidence: str, fine: str, fault: str) -> Verdict:
     if math.isnan(p):
-        return Verdict(assumption, None, "these rows cannot tell")
-    return Verdict(assumption, p >= _ALARMING, fine if p >= _ALARMING else fault, evidence)
+        return Verdict(assumption, None, _CANNOT_TELL)
+    return Verdict(assumption, p >= ALARMING, fine if p >= ALARMING else fault, evidence)
 
 
 def _or_transform(d: Residuals, p: float) -> str:
     """Advice, if a check failed and the rows call for another scale than the one in use."""
-    if not p < _ALARMING:
+    if not p < ALARMING:
         return ""
     box, used = d.boxcox, d.fit._model.options.y_transform
     differs = box.transform != used and (used or not box.lower <= 1 <= box.upper)
@@ -44,28 +66,47 @@ def _or_transform(d: Residuals, p: float) -> str:
     return f", or try y_transform={box.transform!r}" if differs and near else ""
 
 
-def linearity(d: Residuals) -> Verdict:
-    model, name, p, more = d.fit._model, "RESET", d.reset.p, 1
-    if p >= _ALARMING > 5 * d._cubic.p:  # An S-shape, which squares do not show.
-        name, p, more = "cubic RESET", d._cubic.p, 2
-    degree = model.options.degree + more
-    remedy = (
-        f"try degree={degree}" if model.p == 1 and degree <= MAX_DEGREE else "transform a predictor"
+def _x_of(d: Residuals, i: int) -> str:
+    j = d.fit._model.labels.time_column
+    return ", ".join(
+        times.moment(x) if k == j else f"{x:.12g}" for k, x in enumerate(np.atleast_1d(d.x[i]))
     )
-    fault = f"the relation is curved: {remedy}{_or_transform(d, p)}"
-    return _verdict("linearity", p, f"{name} {text.p_is(p)}", "no clear sign of curvature", fault)
 
 
-def _independence(d: Residuals) -> Verdict:
+def _linearity(d: Residuals, shape: Shape) -> Verdict:
+    model, evidence = d.fit._model, f"{shape.test} {text.p_is(shape.p)}"
+    if shape.kind == "wandering":
+        return Verdict(
+            "linearity", None, "the errors wander, which could hide a bend or mimic one", evidence
+        )
+    if shape.kind == "jump":
+        fault = f"the level jumps near x = {_x_of(d, shape.row)}: fit from there on, or set restart_after"
+        return Verdict("linearity", False, fault, evidence)
+    degree = model.options.degree + shape.powers
+    can_rise = model.p == 1 and degree <= MAX_DEGREE
+    fault = (
+        f"the relation is curved: {f'try degree={degree}' if can_rise else 'transform a predictor'}"
+    )
+    if shape.kind == "curved":
+        return Verdict("linearity", False, fault + _or_transform(d, shape.p), evidence)
+    return _verdict("linearity", shape.p, evidence, "no clear sign of curvature", fault)
+
+
+def _independence(d: Residuals, shape: Shape) -> Verdict:
     if d._span is not None and not d._pairs:
         return Verdict("independence", None, "the order of the rows is not known")
     p = float(2 * special.ndtr(-abs(d.lag1 - d._expected_lag1) * math.sqrt(min(d.n, d._pairs + 1))))
     evidence = f"lag-1 correlation {d.lag1:.2f}, Durbin-Watson {d.durbin_watson:.2f}"
+    if p < ALARMING and (shape.explains_correlation or _is_mostly_outliers(d, shape)):
+        cause = {"jump": "the jump", "curved": "the curve"}.get(shape.kind, "the outliers")
+        return Verdict("independence", None, f"cannot tell beside {cause}", evidence)
     fault = f"errors are correlated: {_use_robust(d)}"
+    if d.fit.wanders:
+        fault = f"errors are correlated: trend and forecast allow for it; for the rest, {_use_robust(d)}"
     return _verdict("independence", p, evidence, "no clear sign of correlated errors", fault)
 
 
-def _variance(d: Residuals) -> Verdict:
+def equal_variance(d: Residuals) -> Verdict:
     p = d.breusch_pagan.p
     fault = f"the noise changes with x: give weights{_or_transform(d, p)}; "
     fault += f"for all but prediction intervals, you can also {_use_robust(d)}"
@@ -93,32 +134,53 @@ def _normality(d: Residuals) -> Verdict:
     )
 
 
+def _is_mostly_outliers(d: Residuals, shape: Shape) -> bool:
+    """Whether a few wild rows hold most of the error, and are no part of a curve."""
+    is_aside = len(shape.outliers) and shape.kind != "curved"
+    return bool(is_aside and np.square(d._errors[shape.outliers]).sum() > d._errors @ d._errors / 2)
+
+
 @np.errstate(all="ignore")
-def _influence(d: Residuals) -> Verdict:
+def _influence(d: Residuals, shape: Shape, name_row: RowNamer) -> Verdict:
+    def described(i: int) -> str:
+        return f"{name_row(d, i)} (x = {_x_of(d, i)}, y = {d.y[i]:.12g})"
+
+    cure = "set y_range or missing, and forget past ones"
     if d._outliers_unseen:
-        fault = (
-            "most of the error lies in rows outside the sample: look for spikes, and set y_range"
+        return Verdict(
+            "influence",
+            False,
+            f"most of the error lies in rows outside the sample: look for spikes, {cure}",
         )
-        return Verdict("influence", False, fault)
     if math.isnan(d.jarque_bera.p) or not (strongest := d.influential(1)):
-        return _verdict("influence", math.nan, "", "", "")
+        return Verdict("influence", None, _CANNOT_TELL)
     [point] = strongest
-    # Among few points a large Cook's distance is common, so it must also be an outlier.
-    df = d.fit.n - len(d.fit.terms) - 1
-    square = np.square(d.standardised[d.rows == point.row][0])
-    outlying = d.n * special.fdtrc(1, df, square * df / np.maximum(df + 1 - square, 0))
-    p = 0.0 if point.leverage > 0.99 and df > 3 else outlying if point.cooks > 0.5 else 1.0
+    i, df = int(d.rows.searchsorted(point.row)), d.fit.n - len(d.fit.terms) - 1
     evidence = f"Cook's distance {figure(point.cooks, 2)}, leverage {figure(point.leverage, 2)}"
-    x = ", ".join(f"{value:.12g}" for value in np.atleast_1d(point.x))
-    fault = f"row {point.row} (x = {x}, y = {point.y:.12g}) decides much of the fit: check it"
-    return _verdict("influence", float(p), evidence, "no single row decides the fit", fault)
+    # Among few points a large Cook's distance is common, so it must also be an outlier.
+    square = np.square(d.standardised[i])
+    is_outlier = d.n * special.fdtrc(1, df, square * df / np.maximum(df + 1 - square, 0)) < ALARMING
+    decides = (point.leverage > 0.99 or point.cooks > _DECISIVE) and df > 3
+    if len(shape.outliers) > 1 and _is_mostly_outliers(d, shape) and not decides:
+        worst = shape.outliers[abs(d._errors[shape.outliers]).argmax()]
+        fault = f"{len(shape.outliers)} outliers hold most of the error, such as {described(worst)}: {cure}"
+        return Verdict("influence", False, fault, evidence)
+    if decides or (is_outlier and point.cooks > 0.5):
+        return Verdict(
+            "influence", False, f"{described(i)} decides much of the fit: check it", evidence
+        )
+    if point.cooks > 1:
+        return Verdict(
+            "influence", None, f"{described(i)} weighs much, as may happen among few rows", evidence
+        )
+    return Verdict("influence", True, "no single row decides the fit", evidence)
 
 
 def as_text(d: Residuals, verdicts: list[Verdict]) -> str:
-    rows = f"all {d.n:,} rows"
-    if not d.exact:
+    rows, n = f"all {d.n:,} rows", d.unfaded.n
+    if n < d.fit.n:
         chosen = "the latest" if d.fit._model.options.half_life else "a sample of"
-        rows = f"{chosen} {d.n:,} of {d.fit.n:,} rows; they speak of the sampled rows alone"
+        rows = f"{chosen} {n:,} of {d.fit.n:,} rows; a rare fault may lie in the others"
     lines = [f"Model checks on {rows}"]
     for assumption, holds, finding, evidence in verdicts:
         mark = {True: "ok", False: "WARN", None: "?"}[holds]
@@ -128,8 +190,6 @@ def as_text(d: Residuals, verdicts: list[Verdict]) -> str:
     if d.fit.status != "ok":
         lines.append(text.printable(f"Status: {d.fit.status}"))
     warnings = {verdict.assumption for verdict in verdicts if verdict.holds is False}
-    if {"linearity", "independence"} <= warnings:
-        lines.append("A curve and slowly wandering errors can each pass for the other: see plot().")
-    elif "linearity" in warnings and len(warnings) > 1:
-        lines.append("Mend the curvature first: it can cause the other warnings.")
+    if "linearity" in warnings and len(warnings) > 1:
+        lines.append("Mend the linearity first: it can cause the other warnings.")
     return "\n".join(lines)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
 
+import numpy as np
+
 from livefit.core.inputs import values
 from livefit.core.inputs.arguments import check_choice, check_level
 
@@ -19,6 +21,7 @@ class GoalArguments(TypedDict, total=False):
     level: float
     interval: Interval
     given: Any
+    wander: bool
 
 
 def by_name(given: Any) -> Any:
@@ -28,11 +31,12 @@ def by_name(given: Any) -> Any:
 
 
 class Goal(NamedTuple):
-    y: float
+    y: float | None  # None for the ceiling or the floor.
     direction: str | None
     level: float
     interval: str
     given: Any
+    wander: bool = True
 
     @classmethod
     def of(
@@ -42,6 +46,7 @@ class Goal(NamedTuple):
         level: float = 0.95,
         interval: str = "confidence",
         given: Any = None,
+        wander: bool = True,
     ) -> "Goal":
         if direction is not None:
             check_choice(direction, "direction", DIRECTIONS)
@@ -50,16 +55,17 @@ class Goal(NamedTuple):
             given = {str(name): _one(given[name]) for name in names}
         elif given is not None:
             given = values.number(given, "given")
-        return cls(values.number(y, "y"), direction, check_level(level), interval, given)
+        if not isinstance(wander, bool | np.bool_):
+            raise TypeError(f"wander must be True or False, got {wander!r}")
+        y = None if y is None else values.number(y, "y")
+        return cls(y, direction, check_level(level), interval, given, bool(wander))
 
     @classmethod
     def parse(cls, time_to: Any, keywords: Mapping[str, Any]) -> "Goal | None":
         """The arguments of a fleet's table."""
         for name in keywords.keys() - cls._fields[1:]:
             raise TypeError(f"table takes no {name!r}")
-        if time_to is None and keywords:
-            raise TypeError(f"{', '.join(keywords)} needs time_to")
-        return None if time_to is None else cls.of(time_to, **keywords)
+        return cls.of(time_to, **keywords) if keywords or time_to is not None else None
 
 
 def _one(value: Any) -> float:

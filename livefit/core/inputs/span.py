@@ -1,6 +1,7 @@
 """A range of time that a caller asks about."""
 
 import math
+import re
 import reprlib
 from numbers import Real
 from typing import Any, NamedTuple, TypedDict
@@ -9,6 +10,9 @@ import numpy as np
 
 from livefit.core.inputs import durations, epoch, values
 from livefit.core.numerics.arrays import LARGEST
+
+# Text such as 2027 or 20270301 could be a date, or seconds early in 1970.
+_DATE_OR_COUNT = re.compile(r"\s*(19|20)\d\d(\d\d){0,2}\s*")
 
 
 class SpanArguments(TypedDict, total=False):
@@ -56,6 +60,12 @@ class Span(NamedTuple):
 
 def parse_moment(value: Any, argument: str) -> float:
     """A timestamp, an ISO 8601 text or a number, in seconds."""
+    if isinstance(value, bool | np.bool_) or (
+        isinstance(value, str) and _DATE_OR_COUNT.fullmatch(value)
+    ):
+        raise ValueError(
+            f"{argument} must be a time such as 2027-03-01T12:00, got {reprlib.repr(value)}"
+        )
     try:
         number = (
             values.from_text(value) if isinstance(value, str) else values.number(value, argument)

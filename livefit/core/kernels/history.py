@@ -30,6 +30,7 @@ from livefit.core.kernels.summary import (
     merge_into,
     starts,
 )
+from livefit.core.kernels.vectorised import is_sorted
 from livefit.core.numerics import screening
 from livefit.core.numerics.arrays import LARGEST, Column, Counts, Floats, Matrix, Vector
 from livefit.core.numerics.screening import KEPT_COLUMNS, REASONS, USABLE, Batch, Design
@@ -48,23 +49,14 @@ class HistoryArrays(NamedTuple):
     half_life: HalfLife
 
 
-@inner
-def _is_sorted(times: Floats) -> bool:
-    """False if one is NaN."""
-    rises = 0
-    for i in range(len(times) - 1):
-        rises += times[i] <= times[i + 1]
-    return rises >= len(times) - 1
-
-
 @entry
-def is_sorted(times: Column) -> bool:
-    return _is_sorted(np.ascontiguousarray(times))  # Only then does the loop vectorise.
+def are_sorted(times: Column) -> bool:
+    return is_sorted(np.ascontiguousarray(times))  # Only then does the loop vectorise.
 
 
 @allocating
 def _sorting_order(times: Floats) -> Counts:
-    return np.arange(len(times)) if _is_sorted(times) else np.argsort(times, kind="mergesort")
+    return np.arange(len(times)) if is_sorted(times) else np.argsort(times, kind="mergesort")
 
 
 @inner
@@ -135,7 +127,7 @@ def _append(history: HistoryArrays, design: Design, batch: Batch, chunk: Floats)
 def _learn(
     history: HistoryArrays, sample: Floats, design: Design, batch: Batch, late: bool
 ) -> None:
-    chunk, in_order = new_chunk(design, len(batch.y)), _is_sorted(batch.at)
+    chunk, in_order = new_chunk(design, len(batch.y)), is_sorted(batch.at)
     is_ready = in_order
     while not (is_ready and _append(history, design, batch, chunk)):
         batch, is_ready = _usable_in_order(design, batch, chunk), True

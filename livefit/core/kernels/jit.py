@@ -6,6 +6,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, ParamSpec, TypeVar, cast, get_args, get_type_hints
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, typeof, types
 from numba.core import cgutils
@@ -22,6 +23,9 @@ Result = TypeVar("Result")
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
+# numba compiles a function anew for each literal that is passed to it, but not for these.
+ZERO: Any = np.int64(0)
+ONE: Any = np.int64(1)
 # "contract" allows fused multiply-adds. Any wider fastmath would drop NaN checks and TwoSum.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}}
 _INNER = {**_OPTIONS, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}

@@ -11,12 +11,13 @@ import numpy as np
 
 from livefit.core.kernels import fading
 from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
-from livefit.core.kernels.fading import HalfLife, add_to_record, solve_record
+from livefit.core.kernels.fading import add_to_record, solve_record
 from livefit.core.kernels.jit import entry, inlined, prefetch
 from livefit.core.kernels.outline import add_to_outline
 from livefit.core.kernels.parts import LEARNED, RESTARTED, UNUSABLE
+from livefit.core.kernels.recent import Recent, note_reading
 from livefit.core.kernels.summary import Summary
-from livefit.core.numerics.arrays import Codes, Counts, CountTable, Floats, Matrix, Tables
+from livefit.core.numerics.arrays import Codes, Counts, CountTable, Floats, Matrix
 from livefit.core.numerics.screening import REASONS, USABLE, Batch, Design
 
 _AHEAD = 4
@@ -28,8 +29,7 @@ class Members(NamedTuple):
     records: Matrix
     skipped: CountTable
     alarms: Matrix
-    outlines: Tables  # With no rows if they are not kept.
-    half_life: HalfLife
+    recent: Recent
 
 
 class Routing(NamedTuple):
@@ -49,7 +49,7 @@ def _learn_chunk(
     members: Members, routing: Routing, design: Design, chunk: Floats, n: int, row: Floats
 ) -> int:
     """Apart from its caller, which would count references to the arrays at every row."""
-    (records, skipped, _, outlines, half_life), skips = members, 0
+    (records, skipped, _, recent), half_life, skips = members, members.recent.half_life, 0
     for i in range(n):
         if i + _AHEAD < len(routing.codes):  # A large fleet's records are not in the cache.
             coming = records[slot_of(routing, i + _AHEAD)]
@@ -60,8 +60,8 @@ def _learn_chunk(
         if reason == USABLE:
             record = Summary(records[slot], design.p, design.m)
             add_to_record(record, half_life.length > 0, half_life, chunk, i, row)
-            if outlines.shape[1]:
-                add_to_outline(outlines[slot], chunk, i)
+            note_reading(recent, slot, chunk, design.m, i)
+            add_to_outline(recent.outlines[slot], half_life, chunk, i)
         else:
             skipped[slot, int(reason)] += 1
             skips += 1
@@ -94,12 +94,12 @@ def merge_members(members: Members, slots: Counts, design: Design, others: Matri
     row = np.empty(design.m)
     for i in range(len(slots)):
         record = Summary(members.records[slots[i]], design.p, design.m)
-        fading.merge_record(record, others[i], members.half_life, row)
+        fading.merge_record(record, others[i], members.recent.half_life, row)
 
 
 @entry
 def solve_members(members: Members, slots: Counts, design: Design, out: Matrix) -> None:
-    scratch, fades = fading.new_scratch(design.p, design.m), members.half_life.length > 0
+    scratch, fades = fading.new_scratch(design.p, design.m), members.recent.half_life.length > 0
     for i in range(len(slots)):
         record = Summary(members.records[slots[i]], design.p, design.m)
         solve_record(record, design.intercept, fades, scratch, out[i])

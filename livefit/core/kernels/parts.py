@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from livefit.core.kernels.blocks import NOT_KEPT, USED, BlockArrays, clear_blocks, learn_in_blocks
 from livefit.core.kernels.bulk import cut, new_workspace
-from livefit.core.kernels.jit import entry
+from livefit.core.kernels.jit import ZERO, entry
+from livefit.core.kernels.recent import Recent, follow
 from livefit.core.kernels.sample import CAPACITY, SampleArrays, clear_sample, learn_sample
 from livefit.core.kernels.summary import Summary, starts
 from livefit.core.kernels.vectorised import extremes
@@ -20,6 +21,7 @@ LEARNED, UNUSABLE, RESTARTED = range(3)
 class PartArrays(NamedTuple):
     blocks: BlockArrays
     sample: SampleArrays
+    recent: Recent
 
 
 @entry
@@ -36,7 +38,7 @@ def learn(
     If `outcome` is not empty, a memory has learned them already. The summary and `skipped` are
     then only room to work in, and it returns 0.
     """
-    (blocks, sample), y, skips = parts, batch.y, 0
+    (blocks, sample, recent), y, skips = parts, batch.y, 0
     if len(outcome):
         first, n, skips = max(outcome[RESTARTED] - 1, 0), outcome[LEARNED], outcome[UNUSABLE]
         if outcome[RESTARTED]:
@@ -51,6 +53,8 @@ def learn(
     space.part.values[slope] = summary.values[slope]  # The first guess of `summarise_line`.
     if not len(outcome) or blocks.counters[USED] != NOT_KEPT:
         skips = learn_in_blocks(summary, blocks, skipped, design, batch, space)
+    if not len(outcome):
+        follow(recent, ZERO, design, batch, skips, space.chunk)
     if sample.counters[CAPACITY]:
         learn_sample(sample, design, batch, skips, space.chunk)
     return 0 if len(outcome) else skips

@@ -6,12 +6,12 @@ the sample depends on the rows alone, and not on how they were cut into calls.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from livefit.core.kernels.bulk import screen
-from livefit.core.kernels.jit import inner
+from livefit.core.kernels.jit import ONE, ZERO, inner
 from livefit.core.numerics import screening
 from livefit.core.numerics.arrays import Floats, Matrix, Vector
 from livefit.core.numerics.screening import REASONS, USABLE, Batch, Design
@@ -21,9 +21,6 @@ from livefit.core.numerics.screening import REASONS, USABLE, Batch, Design
 SAMPLED, CAPACITY, CHANCE, GAP, DRAWS, OFFERED, LAST_ROW = range(7)
 
 _FARTHEST = 2.0**52
-# numba compiles a function anew for each literal that is passed to it, but not for these.
-_ZERO: Any = np.int64(0)
-_ONE: Any = np.int64(1)
 
 
 class SampleArrays(NamedTuple):
@@ -54,7 +51,7 @@ def _uniform(counters: Floats) -> float:
 def _last_usable(i: int, stop: int, design: Design, batch: Batch, chunk: Floats) -> int:
     """The last usable row from i back to `stop`, or else stop - 1."""
     while i >= stop:
-        screen(design, batch, i, _ONE, chunk)
+        screen(design, batch, i, ONE, chunk)
         if chunk[design.m + REASONS, 0] == USABLE:
             break
         i -= 1
@@ -105,14 +102,14 @@ def learn_sample(
         i = int(rows[slot, -1] - offered)
         if 0 <= i < n:
             _copy_row(batch, i, rows[slot])
-            before = _last_usable(i - 1, _ZERO, design, batch, chunk) if skips else i - 1
+            before = _last_usable(i - 1, ZERO, design, batch, chunk) if skips else i - 1
             if before >= 0:
                 _copy_row(batch, before, rows[slot, width:])
             else:
                 for j in range(width):
                     rows[slot, width + j] = counters[LAST_ROW + j]
     if skips < n:
-        last = _last_usable(n - 1, _ZERO, design, batch, chunk) if skips else n - 1
+        last = _last_usable(n - 1, ZERO, design, batch, chunk) if skips else n - 1
         _copy_row(batch, last, counters[LAST_ROW:])
 
 

@@ -11,9 +11,9 @@ from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
 from livefit.core.kernels.fading import add_to_record, clear_record, new_scratch, solve_record
 from livefit.core.kernels.jit import entry, inlined, on_stack
 from livefit.core.kernels.members import Members, Routing, slot_of
-from livefit.core.kernels.outline import add_to_outline
+from livefit.core.kernels.outline import RISING, add_to_outline, clear_outline
 from livefit.core.kernels.parts import LEARNED, RESTARTED, UNUSABLE
-from livefit.core.kernels.stretches import LEVEL, USED
+from livefit.core.kernels.recent import note_reading
 from livefit.core.kernels.summary import Summary, offsets, starts_of
 from livefit.core.kernels.window import keep_row
 from livefit.core.numerics import estimate as e
@@ -50,7 +50,7 @@ def _trace_chunk(
     """Apart from its caller, which would count references to the arrays at every row."""
     (members, routing, design, rules), (fades, after), skips = target, variant, 0
     (chunk, n, row, scratch, estimate), count = room, learned.outcome[LEARNED]
-    outlines = members.outlines
+    _, outlines, half_life = members.recent
     for i in range(n + after):
         slot = slot_of(routing, i)
         record = Summary(members.records[slot], design.p, design.m)
@@ -61,17 +61,18 @@ def _trace_chunk(
             break
         reason = int(chunk[design.m + REASONS, i])
         skips += reason != USABLE
+        if reason == USABLE:
+            note_reading(members.recent, slot, chunk, design.m, i)
         scorer = Scorer(rules, members.alarms[slot], members.skipped[slot], design, chunk, n)
         restart, first, stop = score_row(scorer, estimate, i, reason, trace, row)
         if restart:
             clear_record(record)
             learned.outcome[RESTARTED] = count + 1
             if outlines.shape[1]:
-                outlines[slot, 0, USED] = outlines[slot, 0, LEVEL] = 0.0
+                clear_outline(outlines[slot], RISING)
         for j in range(first, stop):
-            add_to_record(record, fades, members.half_life, chunk, j, row)
-            if outlines.shape[1]:
-                add_to_outline(outlines[slot], chunk, j)
+            add_to_record(record, fades, half_life, chunk, j, row)
+            add_to_outline(outlines[slot], half_life, chunk, j)
             if len(learned.rows):
                 keep_row(chunk, design, j, learned.rows, count)
                 count += 1

@@ -22,6 +22,18 @@ def extremes(values: Floats) -> tuple[float, float]:
 
 
 @inner
+def is_sorted(values: Floats) -> bool:
+    """False if one of several is NaN."""
+    for start in range(0, len(values) - 1, 1024):
+        some, rises = values[start : start + 1025], 0
+        for i in range(len(some) - 1):
+            rises += some[i] <= some[i + 1]
+        if rises < len(some) - 1:
+            return False
+    return True
+
+
+@inner
 def magnitude(values: Floats) -> float:
     """The sum of absolute values: NaN or large if any of them is."""
     total = 0.0

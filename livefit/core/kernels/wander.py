@@ -10,38 +10,16 @@ import numpy as np
 
 from livefit.core.kernels import kriging as g
 from livefit.core.kernels import mixture
-from livefit.core.kernels.cycles import cycle_at, may_have_cycles, remove_cycles
+from livefit.core.kernels.cycles import cycle_at
 from livefit.core.kernels.jit import entry, inner
 from livefit.core.kernels.scatter import FEWEST, Stack, fit_line, is_white, newest_shift
 from livefit.core.numerics import posterior as p
-from livefit.core.numerics.arrays import Counts, Floats, Ints, Matrix, Vector
-from livefit.core.threads import in_threads
+from livefit.core.numerics.arrays import Counts, Floats, Matrix, Vector
 
 _PARTS, _HALVINGS = 24, 4  # Stretches are merged into equal parts, and the newest is cut finer.
 _MOST = _PARTS + _HALVINGS
-_FITS_A_THREAD = 4096
 # Wander that is briefer than a stretch looks like noise. This much of the noise counts as level.
 _BRIEF_SHARE = 1 / 16
-
-
-def posteriors(stretches: Floats, used: Ints, sse: Floats, cycles: bool) -> Floats:
-    """A row for each fit. `stretches` is (fits, room, 6). Each fit has `used` of them.
-
-    `sse` is that of the least-squares line through each fit's rows. With `cycles`, x is a time in
-    seconds, and the rows are longer.
-    """
-    out = np.zeros((len(used), p.SIZE if cycles else p.PROFILE))
-    # Cycles have a kernel of their own, so that short or undated streams never wait for it.
-    if cycles and may_have_cycles(stretches, used):
-        stretches, sse = stretches.copy(), sse.copy()
-        remove_cycles(stretches, used, sse, out)
-
-    def fill(start: int) -> None:
-        cut = slice(start, start + _FITS_A_THREAD)
-        fill_posteriors(stretches[cut], used[cut], sse[cut], g.CANDIDATES, out[cut])
-
-    in_threads(fill, range(0, max(len(used), 1), _FITS_A_THREAD))
-    return out
 
 
 @entry

@@ -1,6 +1,10 @@
 """The small result of solving a summary. A `Fit` is a function of it."""
 
-from typing import Any
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from livefit.core.numerics.arrays import Floats
 
@@ -56,6 +60,18 @@ STATUSES = (
 OK, TOO_FEW_POINTS, CONSTANT_X, COLLINEAR, CONSTANT_Y, ONE_BLOCK, OVERFLOW = range(len(STATUSES))
 
 
+# The two newest readings, each as its time and its raw y.
+NEWEST_AT, NEWEST_Y, BEFORE_AT, BEFORE_Y, LATEST_SIZE = range(5)
+NO_READINGS = np.array([-math.inf, math.nan] * 2)
+
+
+class Course(NamedTuple):
+    """How the readings of a fit over time ran. `numerics.posterior` lays out both."""
+
+    posterior: Floats  # With the leading axes of the estimate.
+    stretches: Floats | None  # Only one fit has them, and from a server only with its sample.
+
+
 def offsets(p: int, k: int) -> tuple[int, ...]:
     """Where each of VECTORS starts, and last the size of the estimate."""
     root = SLOPES + 5 * k
@@ -87,7 +103,7 @@ class Estimate:
     the fitted value is v . [level, slopes] and its variance is mse * |root v|^2.
     """
 
-    __slots__ = ("alarms", "blocks", "inference", "offsets", "span", "values")
+    __slots__ = ("_course", "alarms", "blocks", "inference", "latest", "offsets", "span", "values")
 
     n = _Scalar()
     effective_n = _Scalar()  # Less than n under forgetting.
@@ -122,11 +138,39 @@ class Estimate:
         blocks: Any = 0,
         alarms: Floats | None = None,
         span: Floats | None = None,
+        latest: Floats = NO_READINGS,
+        course: Course | Callable[[], Course | None] | None = None,
     ) -> None:
         self.values, self.offsets = values, offsets
         self.inference, self.blocks = inference, blocks  # How many, in robust inference.
         self.alarms = alarms  # Their state as `scoring` lays it out, without the pending rows.
         self.span = span  # The start and the end, if it is of a range of the history.
+        self.latest, self._course = latest, course
+
+    @property
+    def course(self) -> Course | None:
+        """None unless x is a time, or has never fallen. It is worked out at first need."""
+        if callable(course := self._course):
+            course = self._course = course()
+        return course
+
+    def with_values(self, values: Floats) -> "Estimate":
+        return Estimate(*self._fields(values, self._course))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Estimate, self._fields(self.values, self.course)
+
+    def _fields(self, values: Floats, course: Any) -> tuple[Any, ...]:
+        return (
+            values,
+            self.offsets,
+            self.inference,
+            self.blocks,
+            self.alarms,
+            self.span,
+            self.latest,
+            course,
+        )
 
     @property
     def root_matrix(self) -> Floats:
@@ -135,4 +179,8 @@ class Estimate:
 
     def as_one_of_many(self) -> "Estimate":
         """With a leading axis of length 1."""
-        return Estimate(self.values[None], self.offsets, self.inference, self.blocks)
+
+        def course() -> Course | None:
+            return self.course and Course(self.course.posterior[None], None)
+
+        return Estimate(*self._fields(self.values[None], course))

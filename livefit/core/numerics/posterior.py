@@ -10,6 +10,9 @@ others are the parts of the present level that die away.
 
 COUNT, WEIGHT, X_LOW, X_HIGH, MEAN_X, MEAN_Y = range(6)
 STRETCH_SIZE = 6
+HALF_LIVES = (
+    4  # Under a half-life, the stretches reach so far back. Older rows have 6% of the weight.
+)
 
 TIME_CONSTANTS = (1 / 256, 1 / 64, 1 / 16, 1 / 4)
 STATES = 2 + len(TIME_CONSTANTS)

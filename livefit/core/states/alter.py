@@ -18,6 +18,7 @@ from livefit.core.numerics.screening import KEPT_COLUMNS, REASONS, USABLE
 from livefit.core.states.alarms import Alarms
 from livefit.core.states.history import History
 from livefit.core.states.kinds import AnyState, new_fleet
+from livefit.core.states.members import blank_record
 from livefit.core.states.memory import Memory, batch_of_kept
 from livefit.core.states.saved import Saved
 from livefit.core.states.state import State
@@ -91,7 +92,7 @@ def _restructured(state: State, model: Model) -> tuple[State, bool]:
 
 def _refit(memory: Memory, old: Memory) -> bool:
     """Fill a memory of another kind from the old one's rows, or else from its history."""
-    model, rows = memory.model, old.all_rows()
+    model, rows, memory.own.recent.latest[0] = memory.model, old.all_rows(), old.latest()
     past = old.past(model.options.history if model.options.has_history else True)
     counts = np.maximum(past.stretches[:, COUNT], past.shares(past.stretches)[:, COUNT])
     is_complete = rows is not None and rows.shape[1] == counts.sum()
@@ -101,7 +102,7 @@ def _refit(memory: Memory, old: Memory) -> bool:
         (history := History(model)).learn_kept(batch_of_kept(rows))
         history.since, history.own_times = past.since, past.own_times
     else:
-        history = past.holding(_restated(past, memory), model)
+        history = past.holding(restated(past, memory), model)
     if isinstance(memory, Window):
         memory.fill(np.empty((model.p + KEPT_COLUMNS, 0)) if rows is None else rows, history)
         return rows is not None and not memory.carried
@@ -123,11 +124,11 @@ def _require_no_times_needed(model: Model, old: Memory, has_rows: bool) -> None:
         )
 
 
-def _restated(past: History, memory: Memory) -> Floats:
+def restated(past: History, memory: Memory) -> Floats:
     """The stretches, with the shares that they have in this memory."""
     model, stretches, alarms = memory.model, past.stretches, memory.own.alarms
     summaries, firsts = past.summaries(stretches), stretches[:, FIRST_AT]
-    shares, blank = summaries.copy(), memory.own.records[0]
+    shares, blank = summaries.copy(), blank_record(model)
     has_faded = past.shares(stretches)[:, COUNT] > summaries[:, COUNT]
     if model.options.half_life:
         shares = np.array(

@@ -1,6 +1,5 @@
 """A fleet whose members have a fixed size, and so are the rows of a few arrays."""
 
-import math
 from collections.abc import Collection, Sequence
 from itertools import repeat
 from typing import Any
@@ -11,16 +10,16 @@ from livefit.core.inputs.keys import Keys
 from livefit.core.inputs.rows import Rows
 from livefit.core.kernels.bulk import learn_groups
 from livefit.core.kernels.members import Members, Routing, solve_members
-from livefit.core.kernels.outline import learn_outlines
-from livefit.core.kernels.summary import COUNT, LAST_AT
+from livefit.core.kernels.recent import follow_groups
+from livefit.core.kernels.summary import COUNT
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Ints
 from livefit.core.numerics.estimate import Estimate
-from livefit.core.states import Step, members, outlines, run
+from livefit.core.states import Step, course, members, recent, run
 from livefit.core.states.alarms import Alarms
+from livefit.core.states.all_rows import SHARE
 from livefit.core.states.fleet import FleetState, grouped
-from livefit.core.states.memory import SHARE
-from livefit.core.states.saved import CARRIED, SINCE, Saved, no_pasts
+from livefit.core.states.saved import CARRIED, STRETCHES, Saved, no_pasts
 from livefit.core.states.state import State
 from livefit.core.states.validity import are_records, require
 from livefit.core.threads import in_threads
@@ -52,12 +51,13 @@ class ArrayFleet(FleetState):
 
     @property
     def stretches(self) -> int:
-        return min(self._arrays.outlines.shape[1], 1)
+        return min(self._arrays.recent.outlines.shape[1], 1)
 
     def expect_times(self) -> None:
         if self.model.has_outline and not self.stretches:
-            room = outlines.blank(len(self._arrays.records), True)
-            self._arrays = self._arrays._replace(outlines=room)
+            latest, _, half_life = self._arrays.recent
+            room = recent.blank(len(latest), True, half_life)._replace(latest=latest)
+            self._arrays = self._arrays._replace(recent=room)
 
     def steps(self, rows: Rows) -> list[Step] | None:
         assert rows.keys
@@ -87,27 +87,35 @@ class ArrayFleet(FleetState):
     def extent(self) -> tuple[int, float]:
         return members.extent_of(self._arrays)
 
-    def estimates(self, keys: list[str], inference: str = "classical") -> tuple[Estimate, Ints]:
+    def estimates(
+        self, keys: list[str], inference: str = "classical", with_course: bool = False
+    ) -> tuple[Estimate, Ints]:
         model, slots, arrays = self.model, self._slots_of(keys), self._arrays
         values = np.empty((len(keys), model.offsets[-1]))
         solve_members(arrays, slots, model.terms.design, values)
         alarms = Alarms(model, arrays.alarms[slots]).figures()
-        return Estimate(values, model.offsets, inference, 0, alarms), arrays.skipped[slots]
+        estimate = Estimate(
+            values, model.offsets, inference, 0, alarms, None, arrays.recent.latest[slots]
+        )
+        if with_course and self.stretches:
+            estimate._course = course.of_outlines(arrays.recent, slots, estimate.mse)
+        return estimate, arrays.skipped[slots]
 
     def save(self, keys: list[str]) -> Saved:
-        (records, skipped, alarms, room, _), slots = self._arrays, self._slots_of(keys)
-        pasts, (counters, stretches) = no_pasts(len(keys)), outlines.contents(room, slots)
-        pasts[:, :SINCE] = counters
-        return Saved(skipped[slots], alarms[slots], [records[slots]], None, pasts, [stretches])
+        (records, skipped, alarms, own), slots = self._arrays, self._slots_of(keys)
+        contents = recent.contents(own, slots)
+        return Saved(
+            skipped[slots], alarms[slots], [records[slots]], None, no_pasts(len(keys)), [], contents
+        )
 
     def load(self, keys: list[str], saved: Saved) -> None:
         records, skipped, alarms, *_ = self._arrays
         records[:], skipped[:], alarms[:] = saved.bodies[0].reshape(records.shape), *saved[:2]
         require(are_records(self.model, records, members.blank_record(self.model)), "summaries")
-        require(not saved.pasts[:, CARRIED].any(), "history")
-        if self.model.has_outline and (records[:, LAST_AT] > -math.inf).any():
+        require(not saved.pasts[:, [STRETCHES, CARRIED]].any(), "history")
+        if len(saved.recent.stretches):
             self.expect_times()
-            members.load_outlines(self.model, self._arrays, saved.pasts[:, :SINCE], saved.stretches)
+        recent.merge(self._arrays.recent, np.arange(len(keys)), saved.recent)
 
     def _slots_of(self, keys: list[str]) -> Ints:
         """-1 for a key with no member."""
@@ -146,17 +154,21 @@ class ArrayFleet(FleetState):
 
     def _learn_in_groups(self, rows: Rows, names: list[str]) -> int:
         model, share = self.model, SHARE // (self.model.k + 1)
-        is_dated = model.has_outline and len(model.batch(rows).at) > 0
-        if is_dated and len(rows.y) > (most := _SHARES_HELD * share):
+        if len(model.batch(rows).at):
+            self.expect_times()
+        if len(rows.y) > (most := _SHARES_HELD * share) and self.stretches:
             starts = range(0, len(rows.y), most)
             return sum(self._learn_in_groups(rows.cut(i, i + most), names) for i in starts)
 
         def summarise(start: int) -> tuple[Members, tuple[Any, ...]]:
-            part = members.blank_members(model, len(names), False)
+            part, slots = members.blank_members(model, len(names), False), np.arange(len(names))
             ordered, starts = grouped(model, rows.cut(start, start + share))
             groups = starts, model.terms.design, model.batch(ordered)
             learn_groups(part.records, part.skipped, *groups)
-            return part, groups if is_dated else ()
+            if self.stretches:  # An outline must get its rows in order, so they wait for it.
+                return part, (part.skipped.sum(axis=1), *groups)
+            follow_groups(part.recent, slots, part.skipped.sum(axis=1), *groups)
+            return part, ()
 
         parts, groups = zip(*in_threads(summarise, range(0, len(rows.y), share)), strict=True)
         skips = sum((part.skipped for part in parts), members.no_skips(len(names)))
@@ -165,20 +177,21 @@ class ArrayFleet(FleetState):
         slots = self._slots_of(names)
         for part in parts:
             members.merge_records(model, self._arrays, slots[used], part.records[used])
+            if not self.stretches:
+                recent.merge(self._arrays.recent, slots[used], recent.contents(part.recent, used))
         np.add.at(self._arrays.skipped, slots[used], skips[used])
-        if is_dated:
-            self._learn_outlines(slots, groups)
+        if self.stretches:
+            self._follow_in_threads(slots, groups)
         return int(skips.sum())
 
-    def _learn_outlines(self, slots: Ints, groups: Sequence[tuple[Any, ...]]) -> None:
+    def _follow_in_threads(self, slots: Ints, groups: Sequence[tuple[Any, ...]]) -> None:
         """Each thread has the slots of one remainder, since two names may be of the same slot."""
 
         def learn(remainder: int) -> None:
             own = np.where((slots >= 0) & (slots // 64 % _SHARES_HELD == remainder), slots, -1)
             for each in groups:
-                learn_outlines(self._arrays.outlines, own, *each)
+                follow_groups(self._arrays.recent, own, *each)
 
-        self.expect_times()
         in_threads(learn, range(_SHARES_HELD))
 
     def _merge(self, other: FleetState) -> None:
@@ -186,10 +199,7 @@ class ArrayFleet(FleetState):
             return super()._merge(other)
         ours, slots = self._arrays, self._slots_of(other.keys())
         their_slots = other._slots_of(other.keys())
-        if self.stretches:
-            outlines.merge(
-                ours.outlines, slots, *members.outlines_of(other.model, other._arrays, their_slots)
-            )
+        recent.merge(ours.recent, slots, recent.contents(other._arrays.recent, their_slots))
         theirs = members.take(other._arrays, their_slots)
         empty = np.flatnonzero(ours.records[slots, COUNT] == 0)
         members.merge_counts(self.model, ours, slots, empty, other.model, theirs)

@@ -13,10 +13,12 @@ import numpy as np
 
 from livefit.core.inputs.keys import Keys
 from livefit.core.inputs.rows import Labels
-from livefit.core.kernels.outline import COLUMNS
+from livefit.core.kernels.stretches import USED
 from livefit.core.kernels.summary import starts_of
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import LARGEST, Floats
+from livefit.core.numerics.estimate import LATEST_SIZE
+from livefit.core.numerics.posterior import STRETCH_SIZE
 from livefit.core.numerics.screening import SKIP_REASONS
 from livefit.core.options import FLEET_DEFAULTS, Options
 from livefit.core.states.alarms import Alarms
@@ -24,6 +26,7 @@ from livefit.core.states.fleet import FleetState, text_bytes
 from livefit.core.states.history import stretch_width
 from livefit.core.states.kinds import AnyState, new_fleet
 from livefit.core.states.members import no_skips
+from livefit.core.states.recent import HEAD_SIZE, Contents
 from livefit.core.states.saved import CARRIED, PAST_COUNTERS, STRETCHES, Saved, no_pasts
 from livefit.core.states.state import State
 from livefit.core.states.validity import LARGEST_COUNT, are_counts, require
@@ -41,7 +44,8 @@ _MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError
 def encode(state: AnyState, only: list[str] | None = None) -> bytes:
     """`only` chooses some of a fleet's members."""
     model, keys = state.model, only or state.keys()
-    skipped, alarms, bodies, sizes, pasts, stretches = state.save(keys or [])
+    skipped, alarms, bodies, sizes, pasts, stretches, (heads, outlines) = state.save(keys or [])
+    heads = heads[:, : HEAD_SIZE if heads[:, LATEST_SIZE:].any() else LATEST_SIZE]
     has_past = bool(pasts[:, [STRETCHES, CARRIED]].any())
     # Counts of zero would be two fifths of a fleet's bytes.
     occurring: Any = np.flatnonzero(skipped.any(axis=0)) if skipped.any() else []
@@ -53,11 +57,14 @@ def encode(state: AnyState, only: list[str] | None = None) -> bytes:
         **({} if sizes is None else {"sizes": sizes}),
         **({"tails": True} if model.options.restart_after else {}),
         **({"history": True} if has_past else {}),
+        "recent": heads.shape[1],
         "reasons": [SKIP_REASONS[reason] for reason in occurring],
     }
     arrays = [
         skipped[:, occurring],
         Alarms(model, alarms).save(),
+        heads,
+        outlines,
         *([pasts, *stretches] if has_past else []),
         *bodies,
     ]
@@ -117,13 +124,21 @@ def _upgraded(header: dict[str, Any], version: int) -> dict[str, Any]:
     return header
 
 
+def _recent(members: int, width: int, numbers: Floats) -> tuple[Contents, Floats]:
+    """What `numbers` start with, where each head has this width, and the rest of them."""
+    heads, start = Contents.blank(members).heads, members * width
+    heads[:, :width] = numbers[:start].reshape(members, width)
+    require(are_counts(counts := heads[:, LATEST_SIZE + USED]), "outline")
+    stop = start + int(counts.sum()) * STRETCH_SIZE
+    contents = Contents(heads, numbers[start:stop].reshape(int(counts.sum()), STRETCH_SIZE))
+    contents.require_valid()
+    return contents, numbers[stop:]
+
+
 def _pasts(model: Model, members: int, numbers: Floats) -> tuple[Floats, list[Floats], Floats]:
     """The counters and the stretches that `numbers` start with, and the rest of them."""
     pasts = numbers[: members * PAST_COUNTERS].reshape(members, PAST_COUNTERS)
-    counts, width = (
-        pasts[:, [STRETCHES, CARRIED]],
-        COLUMNS if model.has_outline else stretch_width(model),
-    )
+    counts, width = pasts[:, [STRETCHES, CARRIED]], stretch_width(model)
     require(
         model.predictors and are_counts(counts) and (pasts[:, :CARRIED] <= LARGEST).all(), "history"
     )
@@ -139,6 +154,7 @@ def _restore(header: dict[str, Any], numbers: Floats, check_size: SizeCheck | No
     skipped = no_skips(members)
     skipped[:, [SKIP_REASONS.index(reason) for reason in reasons]] = counts
     alarms, numbers = Alarms.load(model, members, numbers[counts.size :], "tails" in header)
+    recent, numbers = _recent(members, _whole(header.get("recent", 0)), numbers)
     pasts, stretches = no_pasts(members), list[Floats]()
     if "history" in header:
         pasts, stretches, numbers = _pasts(model, members, numbers)
@@ -147,7 +163,7 @@ def _restore(header: dict[str, Any], numbers: Floats, check_size: SizeCheck | No
     require(len(numbers) >= members * least, "sizes")
     require(sizes is None or sum(sizes) == len(numbers), "sizes")
 
-    saved = Saved(skipped, alarms, [numbers], sizes, pasts, stretches)
+    saved = Saved(skipped, alarms, [numbers], sizes, pasts, stretches, recent)
     if keys is None:
         (state := State(model)).load(keys, saved)
         return state
@@ -155,7 +171,11 @@ def _restore(header: dict[str, Any], numbers: Floats, check_size: SizeCheck | No
     if check_size:
         check_size(
             model,
-            fleet.size(stretches=sum(map(len, stretches)), members=members, text=text_bytes(keys)),
+            fleet.size(
+                stretches=sum(map(len, [*stretches, recent.stretches])),
+                members=members,
+                text=text_bytes(keys),
+            ),
         )
     fleet.add_members(Keys.of(keys, []).names)
     require(fleet.n == members, "keys")

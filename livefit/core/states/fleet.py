@@ -14,11 +14,11 @@ from livefit.core.inputs.rows import Rows
 from livefit.core.inputs.span import Span
 from livefit.core.kernels.groups import group
 from livefit.core.model import Model
-from livefit.core.numerics.arrays import Ints
-from livefit.core.numerics.estimate import Estimate
+from livefit.core.numerics.arrays import Floats, Ints
+from livefit.core.numerics.estimate import LATEST_SIZE, Estimate
 from livefit.core.numerics.scoring import PENDING
-from livefit.core.states import Step
-from livefit.core.states.members import no_skips
+from livefit.core.numerics.screening import SKIP_REASONS
+from livefit.core.states import Step, course
 from livefit.core.states.saved import Saved
 from livefit.core.states.state import State, bytes_of
 from livefit.core.statistics.compare import compare
@@ -161,10 +161,10 @@ class FleetState(ABC):
         if span:
             model = self.model.of_a_range
             snapshots = (in_member(key, self.member(key).snapshot, inference, span) for key in keys)
-            return Figures(model, *stacked(model, len(keys), snapshots, inference, True))
+            return Figures(model, *stacked(model, snapshots, inference, True, True))
         if refusal := self.model.options.refusal_of(inference):
             raise ValueError(refusal)
-        return Figures(self.model, *self.estimates(keys, inference))
+        return Figures(self.model, *self.estimates(keys, inference, True))
 
     @abstractmethod
     def steps(self, rows: Rows) -> list[Step] | None: ...
@@ -179,7 +179,9 @@ class FleetState(ABC):
     def extent(self) -> tuple[int, float]: ...
 
     @abstractmethod
-    def estimates(self, keys: list[str], inference: str = "classical") -> tuple[Estimate, Ints]:
+    def estimates(
+        self, keys: list[str], inference: str = "classical", with_course: bool = False
+    ) -> tuple[Estimate, Ints]:
         """These members' estimates along a leading axis, and their skipped rows."""
 
     @abstractmethod
@@ -212,22 +214,36 @@ def in_member(key: str, work: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def stacked(
-    model: Model, count: int, snapshots: Iterable[Snapshot], inference: str, of_ranges: bool = False
+    model: Model,
+    snapshots: Iterable[Snapshot],
+    inference: str,
+    with_course: bool,
+    of_ranges: bool = False,
 ) -> tuple[Estimate, Ints]:
     """Estimates along a leading axis, and their skipped rows."""
-    alarms = np.empty((count, PENDING)) if model.options.alarm_level else None
-    values, span = np.empty((count, model.offsets[-1])), np.empty((count, 2)) if of_ranges else None
-    many, skipped = (
-        Estimate(values, model.offsets, inference, np.empty(count), alarms, span),
-        no_skips(count),
+    each, skipped, courses = [], [], []
+    for _, estimate, counts in snapshots:
+        courses.append(
+            estimate.course._replace(stretches=None) if with_course and estimate.course else None
+        )
+        estimate._course = None  # All members' stretches together would be large.
+        each.append(estimate)
+        skipped.append(counts)
+
+    def rows(name: str, width: int) -> Floats:
+        return np.array([getattr(estimate, name) for estimate in each], float).reshape(-1, width)
+
+    many = Estimate(
+        rows("values", model.offsets[-1]),
+        model.offsets,
+        inference,
+        rows("blocks", 1)[:, 0],
+        rows("alarms", PENDING) if model.options.alarm_level else None,
+        rows("span", 2) if of_ranges else None,
+        rows("latest", LATEST_SIZE),
+        course.stacked(courses) if any(courses) else None,
     )
-    for i, (_, one, skipped[i]) in enumerate(snapshots):
-        values[i], many.blocks[i] = one.values, one.blocks
-        if alarms is not None:
-            alarms[i] = one.alarms
-        if span is not None:
-            span[i] = one.span
-    return many, skipped
+    return many, np.array(skipped, np.int64).reshape(-1, len(SKIP_REASONS))
 
 
 def grouped(model: Model, rows: Rows) -> tuple[Rows, Ints]:

@@ -8,14 +8,18 @@ from livefit.core.display import times
 from livefit.core.inputs.span import Span
 from livefit.core.kernels.stretches import FIRST_AT
 from livefit.core.kernels.summary import COUNT, LAST_AT
+from livefit.core.numerics.scoring import OLD_MSE, RESTARTED_AT, RESTARTS
 from livefit.core.states.alarms import Alarms
+from livefit.core.states.alter import restated
 from livefit.core.states.fleet import in_member
 from livefit.core.states.history import History
 from livefit.core.states.kinds import AnyState
 from livefit.core.states.memory import Memory
-from livefit.core.states.past import Range, history_of
+from livefit.core.states.past import Range, history_of, newest_readings
 from livefit.core.states.state import State
 from livefit.core.states.window import Window
+
+_MOST_EXTRA_ERROR = 1.05
 
 
 def forget(whole: AnyState, span: Span, dry_run: bool = False) -> int:
@@ -58,12 +62,39 @@ def _count(memory: Memory, span: Span) -> int:
     return found.n + int(span.holds(held).sum())
 
 
+def _before_its_restarts(memory: Memory, span: Span, rest: History) -> History | None:
+    """Undo the restarts that these rows caused, if there were no others: to them, and back after."""
+    alarms, dated = memory.own.alarms[0], rest.dated
+    if not (memory.model.options.restart_after and memory.history):
+        return None
+    later = dated[:, FIRST_AT] >= span.end
+    came_back = (
+        later.any() and not later.all() and alarms[RESTARTED_AT] == dated[later][0, FIRST_AT]
+    )
+    if not (
+        alarms[RESTARTS] == 2
+        if came_back
+        else span.holds(alarms[RESTARTED_AT]) and alarms[RESTARTS] == 1
+    ):
+        return None
+    if later.any():  # The level must be as it was.
+        both, *sides = (rest.whole(some) for some in (dated, dated[later], dated[~later]))
+        sse = both.pivots[-1]
+        if both.values[sse] > _MOST_EXTRA_ERROR * sum(side.values[sse] for side in sides):
+            return None
+    alarms[[RESTARTS, RESTARTED_AT, OLD_MSE]] = 0, math.nan, math.nan
+    return rest.holding(restated(rest, memory))
+
+
 def _remove(memory: Memory, span: Span) -> None:
     history, sample = _history(memory), memory.parts.sample
     newest = max(memory.newest, memory.summary.values[LAST_AT])
     rest = history.holding(history.stretches[~span.holds(history.stretches[:, FIRST_AT])])
     Alarms(memory.model, memory.own.alarms).forget(span, newest)
+    rest = _before_its_restarts(memory, span, rest) or rest
     sample.forget(span, memory.n)
+    if span.holds(memory.own.recent.latest[0, ::2]).any():
+        memory.own.recent.latest[0] = newest_readings(memory.model, rest.dated)
     if isinstance(memory, Window):
         memory.fill(memory.columns[:, ~span.holds(memory.columns[-1])], rest)
     else:

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -35,12 +35,22 @@ _AT_ONCE = 2**18  # One bad row makes the kernel copy all the others.
 _SLACK, _RARE = 32, 0.05  # See `cut_loosely` and `take_tiles`.
 
 
+Mark: TypeAlias = tuple[Floats, Floats]
+
+
 class Cut(NamedTuple):
     """The stretches that sorted times make, oldest first."""
 
     starts: Ints
     widths: Floats
     level: float  # As `History.level`.
+
+
+def cut_at_edges(times: Floats, layout: Layout, least: int = 0) -> Cut:
+    out = np.empty((2, min(len(times), most_stretches(layout))))
+    count, level = cut_into(times, layout, least, out)
+    starts, widths = out[:, :count][:, ::-1]
+    return Cut(starts.astype(np.int64), widths, layout.ladder[WIDTHS, level])
 
 
 def stretch_width(model: Model) -> int:
@@ -62,6 +72,17 @@ class History:
         self.since = -math.inf  # It lacks the rows from before this time.
         self.own_times = False  # Some rows came with a time, and were not dated by the clock.
 
+    def mark(self) -> Mark:
+        """All that `at` needs. It is cheap, since the rows in use never change."""
+        return self._arrays.counters.copy(), self._arrays.table
+
+    @classmethod
+    def at(cls, model: Model, mark: Mark) -> "History":
+        """As it was, to be read."""
+        history = cls(model)
+        history._arrays = history._arrays._replace(counters=mark[0], table=mark[1])
+        return history
+
     @staticmethod
     def size(model: Model, members: int, rows: int) -> int:
         """The doubles that so many members take, who between them have so many stretches."""
@@ -77,7 +98,11 @@ class History:
     @property
     def level(self) -> float:
         """The width in seconds that its oldest rows have come to."""
-        return float(self.layout.ladder[WIDTHS, int(self._arrays.counters[LEVEL])])
+        return float(self.layout.ladder[WIDTHS, self._step])
+
+    @property
+    def _step(self) -> int:
+        return int(self._arrays.counters[LEVEL])
 
     @property
     def stretches(self) -> Floats:
@@ -114,9 +139,9 @@ class History:
         """See `kernels.history.learn_history`."""
         room, late, parts = len(batch.y), False, [batch]
         if room >= _FEWEST_TO_PRESORT and not len(outcome):
-            late = not kernel.is_sorted(batch.at)
+            late = not kernel.are_sorted(batch.at)
             cuts = threads.shares(room, _SORTED_AT_ONCE if late else _AT_ONCE)
-            parts = [Batch(*(column[cut] for column in batch[:4]), batch.horizon) for cut in cuts]  # type: ignore[call-arg]
+            parts = [_taken(batch, cut) for cut in cuts]
             parts = (
                 threads.in_threads(lambda part: _taken(part, part.at.argsort()), parts)
                 if late
@@ -124,8 +149,8 @@ class History:
             )
             room = min(room, len(parts) * self._most)
         self._make_room(room)
-        fixed = kernel.learn_history, self._arrays, sample, self._design, outcome, late
-        return [partial(*fixed, each) for each in parts] if parts[1:] else [partial(*fixed, *parts)]
+        learn, arrays, design = kernel.learn_history, self._arrays, self._design
+        return [partial(learn, arrays, sample, design, outcome, late, each) for each in parts]
 
     def take_tiles(self, tiles: Floats, edges: Ints, cut: Cut, batch: Batch) -> bool:
         """Take the summaries of sorted rows between these edges, which `cut_loosely` gave.
@@ -157,19 +182,13 @@ class History:
         """Finer than need be, so that it still serves if some cells have no usable row."""
         ladder, cells, depth = self.layout
         ladder = ladder + np.outer([0, _SLACK], ladder[COUNTS] > 0)
-        return self._cut(times, Layout(ladder, cells + _SLACK, depth))
-
-    def _cut(self, times: Floats, layout: Layout) -> Cut:
-        out = np.empty((2, min(len(times), most_stretches(layout))))
-        count, level = cut_into(times, layout, int(self._arrays.counters[LEVEL]), out)
-        starts, widths = out[:, :count][:, ::-1]
-        return Cut(starts.astype(np.int64), widths, self.layout.ladder[WIDTHS, level])
+        return cut_at_edges(times, Layout(ladder, cells + _SLACK, depth), self._step)
 
     def edges(self) -> tuple[Floats, Floats]:
         """Where each dated stretch starts and ends: at round times, as far as its neighbours let."""
         stretches = self.stretches
         firsts, lasts = stretches[:, FIRST_AT], stretches[:, LAST_AT]
-        widths = self._cut(firsts, self.layout).widths
+        widths = cut_at_edges(firsts, self.layout, self._step).widths
         starts, ends = np.floor(firsts / widths) * widths, (np.floor(lasts / widths) + 1) * widths
         starts[1:] = np.where(starts[1:] > lasts[:-1], starts[1:], firsts[1:])
         ends[:-1] = np.minimum(ends[:-1], starts[1:])
@@ -260,6 +279,6 @@ class History:
         self._arrays = arrays._replace(counters=counters, table=settled)
 
 
-def _taken(batch: Batch, rows: Ints) -> Batch:
-    x, y, weight, at = (column.take(rows, 0) if len(column) else column for column in batch[:4])
+def _taken(batch: Batch, rows: Ints | slice) -> Batch:
+    x, y, weight, at = (column[rows] if len(column) else column for column in batch[:4])
     return Batch(x, y, weight, at, batch.horizon)

@@ -67,7 +67,8 @@ def jackknife(model: Model, whole: Summary, blocks: list[Summary], classical: Es
     if len(blocks) > 2 and 2 * blocks[-1].values[COUNT] < blocks[-2].values[COUNT]:
         blocks = [*blocks[:-2], blocks[-2].merge(blocks[-1])]  # A stub is no evidence of its own.
     count, (summary, p, m) = len(blocks), whole
-    robust = Estimate(classical.values.copy(), model.offsets, "robust", count)
+    robust = classical.with_values(classical.values.copy())
+    robust.inference, robust.blocks = "robust", count
     if math.isnan(classical.mse):
         return robust
 

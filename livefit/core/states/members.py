@@ -7,14 +7,14 @@ import numpy as np
 
 from livefit.core.kernels.fading import HalfLife
 from livefit.core.kernels.members import Members, Routing, learner, merge_members
-from livefit.core.kernels.stretches import FIRST_AT, UNKNOWN, USED
+from livefit.core.kernels.stretches import UNKNOWN
 from livefit.core.kernels.summary import COUNT, LAST_AT, Summary, starts_of
 from livefit.core.kernels.trace import Learned, record_tracer
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Floats, Ints
 from livefit.core.numerics.scoring import ALARMS, COEFFICIENTS, HEARD_AT, TRACE_N, Trace
 from livefit.core.numerics.screening import SKIP_REASONS, SPIKE, Batch
-from livefit.core.states import Step, outlines
+from livefit.core.states import Step, recent
 from livefit.core.states.alarms import Alarms, alarm_rules
 
 ONLY_MEMBER = Routing(np.zeros(1, np.int64), np.empty(0, np.int32))
@@ -34,10 +34,10 @@ def half_life_of(model: Model) -> HalfLife:
 
 
 def blank_members(model: Model, size: int, dated: bool = True) -> Members:
-    """Only `dated` ones have room for outlines."""
+    """A fleet's arrays have room for outlines only once they are `dated`."""
     records, alarms = blank_record(model)[None].repeat(size, 0), Alarms.blank(model, size)
-    room = outlines.blank(size, dated and model.has_outline)
-    return Members(records, no_skips(size), alarms, room, half_life_of(model))
+    room = recent.blank(size, dated and model.has_outline, half_life_of(model))
+    return Members(records, no_skips(size), alarms, room)
 
 
 def no_skips(*shape: int) -> Ints:
@@ -46,15 +46,19 @@ def no_skips(*shape: int) -> Ints:
 
 def take(members: Members, chosen: slice | Ints) -> Members:
     """A slice gives views, and an array of slots gives copies."""
-    records, skipped, alarms, room, half_life = members
-    return Members(records[chosen], skipped[chosen], alarms[chosen], room[chosen], half_life)
+    records, skipped, alarms, own = members
+    return Members(records[chosen], skipped[chosen], alarms[chosen], recent.take(own, chosen))
 
 
 def assign(members: Members, others: Members) -> None:
     """Make the first members copies of the others."""
     size = len(others.records)
     members.records[:size], members.skipped[:size], members.alarms[:size] = others[:3]
-    members.outlines[:size] = others.outlines if others.outlines.size else 0
+    latest, outlines, _ = others.recent
+    members.recent.latest[:size], members.recent.outlines[:size] = (
+        latest,
+        outlines if outlines.size else 0,
+    )
 
 
 def learning_step(
@@ -90,40 +94,15 @@ def merge_records(model: Model, ours: Members, slots: Ints, records: Floats) -> 
     merge_members(ours, slots, model.terms.design, records)
 
 
-def outlines_of(model: Model, members: Members, slots: Ints) -> tuple[Floats, Floats]:
-    """As `outlines.contents`. If none are kept, each dated record is one stretch."""
-    if members.outlines.size:
-        return outlines.contents(members.outlines, slots)
-    records = members.records[slots]
-    counters = np.column_stack([records[:, LAST_AT] > -math.inf, np.zeros(len(slots))])
-    return counters, outlines.of_summaries(records, oldest_times(model, records, members.outlines))
+def oldest_times(model: Model, summaries: Floats, own: Members) -> Floats:
+    """Those of a member's summaries that are no stretches: -inf if undated, else perhaps UNKNOWN.
 
-
-def load_outlines(model: Model, members: Members, counters: Floats, saved: list[Floats]) -> None:
-    """Into the first slots. If none were saved, they start from the records."""
-    slots = np.arange(len(counters))
-    if counters[:, USED].any():
-        outlines.require_valid(stretches := saved[0])
-    else:
-        counters, stretches = outlines_of(
-            model, members._replace(outlines=outlines.blank(0, False)), slots
-        )
-    outlines.merge(members.outlines, slots, counters, stretches)
-
-
-def oldest_times(model: Model, summaries: Floats, kept: Floats) -> Floats:
-    """Those of summaries that are no stretches: -inf if undated, and else perhaps UNKNOWN.
-
-    If each has an outline in `kept`, that tells. So does the range of x, if x is the time.
+    The range of x tells, if x is the time.
     """
     newest, j = summaries[:, LAST_AT], model.labels.time_column
-    firsts, ranges = np.full(len(newest), UNKNOWN), starts_of(model.p, model.k + 1)[1]
-    if j is not None:
-        is_the_time = summaries[:, ranges + model.p + j] == newest
-        firsts = np.where(is_the_time, summaries[:, ranges + j], firsts)
-    if kept.size and len(kept) == len(firsts):
-        firsts = np.where(kept[:, 0, USED] > 0, kept[:, 1, FIRST_AT], firsts)
-    return np.where(newest > -math.inf, np.minimum(firsts, newest), -math.inf)
+    lows, highs = summaries[:, starts_of(model.p, model.k + 1)[1] + (j or 0) :][:, :: model.p].T[:2]
+    is_known = (j is not None or recent.is_by_time(own.recent)) & (highs == newest)
+    return np.where(newest > -math.inf, np.where(is_known, lows, UNKNOWN), -math.inf)
 
 
 def extent_of(members: Members) -> tuple[int, float]:

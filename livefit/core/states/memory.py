@@ -1,41 +1,31 @@
-"""How a regression remembers its rows: all of them alike, or fading. `window` has the third way."""
+"""How a regression remembers its rows. `all_rows` and `window` have the ways that do not fade."""
 
 import dataclasses
 import math
+from collections.abc import Callable
 from functools import partial
-from itertools import pairwise, starmap
 
 import numpy as np
 
 from livefit.core.inputs.rows import Rows
-from livefit.core.kernels import jit
-from livefit.core.kernels.blocks import merge_tiles
-from livefit.core.kernels.bulk import learn_groups
-from livefit.core.kernels.history import is_sorted
 from livefit.core.kernels.members import Members, solve_members
-from livefit.core.kernels.outline import learn_outlines
-from livefit.core.kernels.parts import learn
-from livefit.core.kernels.stretches import FIRST_AT
-from livefit.core.kernels.summary import COUNT, LAST_AT, Summary, merge_in_place, solve_into
+from livefit.core.kernels.stretches import FIRST_AT, USED
+from livefit.core.kernels.summary import COUNT, LAST_AT, Summary
 from livefit.core.kernels.trace import Learned
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import LARGEST, Floats, Ints
+from livefit.core.numerics.estimate import BEFORE_AT, NEWEST_Y, Course
 from livefit.core.numerics.scoring import RESTARTS, Trace
 from livefit.core.numerics.screening import KEPT_COLUMNS, Batch
-from livefit.core.states import Step, members, outlines, run
-from livefit.core.states.alarms import Alarms
+from livefit.core.states import Step, course, members, recent, run
 from livefit.core.states.history import History
 from livefit.core.states.jackknife import FEWEST_BLOCKS, time_blocks
 from livefit.core.states.members import NO_TRACE, ONLY_MEMBER, learning_step, no_skips
 from livefit.core.states.parts import Parts
+from livefit.core.states.recent import Contents
 from livefit.core.states.validity import are_records, require
-from livefit.core.threads import in_threads
 
-# A large batch is cut into shares of this many values, each summarised by some thread. The cuts do
-# not depend on the number of cores, and so neither do the figures.
-SHARE = 2**21
-_TILES_IN_SHARE = 32
-_SCORED_AT_ONCE = 2**16
+SCORED_AT_ONCE = 2**16
 
 
 class Memory:
@@ -44,7 +34,7 @@ class Memory:
     carried: History | None = None  # See `Window`.
 
     def __init__(self, model: Model, own: Members) -> None:
-        self.model, self.own, self.parts = model, own, Parts(model)
+        self.model, self.own, self.parts = model, own, Parts(model, own.recent)
         self.summary = Summary(own.records[0], model.p, model.k + 1)
         self.skipped: Ints = own.skipped[0]
         self.history = History(model) if model.options.has_history else None
@@ -72,7 +62,7 @@ class Memory:
     @property
     def most_at_once(self) -> int:
         """How many rows `steps` takes."""
-        return _SCORED_AT_ONCE
+        return SCORED_AT_ONCE
 
     def expiring(self, newest: float) -> int:
         """How many kept rows a row of this time would push out."""
@@ -96,8 +86,8 @@ class Memory:
     def learn(self, rows: Rows, trace: Trace = NO_TRACE) -> int:
         """Returns how many of the rows were not usable."""
         return sum(
-            run(self.steps(rows.cut(start, start + _SCORED_AT_ONCE), trace_from(trace, start)))
-            for start in range(0, len(rows.y) or 1, _SCORED_AT_ONCE)
+            run(self.steps(rows.cut(start, start + SCORED_AT_ONCE), trace_from(trace, start)))
+            for start in range(0, len(rows.y) or 1, SCORED_AT_ONCE)
         )
 
     def merge(self, other: "Memory") -> None:
@@ -148,23 +138,49 @@ class Memory:
         """From the rows that it has, if they are dated."""
         is_dated = max(self.newest, self.summary.values[LAST_AT]) > -math.inf
         if self.history and is_dated:
-            self.history = self.past()
+            history = self.history = self.past()
+            if self.model.labels.time_column is not None and len(history.dated):
+                history.own_times = True
 
-    def outline(self) -> tuple[Floats, Floats]:
-        """What `outlines.merge` takes to have the rows of this fit."""
-        if not (self.history and self.history.used):
-            return members.outlines_of(self.model, self.own, ONLY_MEMBER.slots)
-        return _as_outline(self.history)
+    def course(self, values: Floats) -> Callable[[], Course | None] | None:
+        """What the estimate that has these values needs, to work out its course later."""
+        if (history := self.history) and history.own_times:
+            return partial(course.of_history, self.model, history.mark(), values)
+        return course.of_own_outline(self.own.recent, values)
+
+    def latest(self) -> Floats:
+        return self.own.recent.latest[0].copy()  # type: ignore[no-any-return]
+
+    def recent(self) -> Contents:
+        """With an outline from the history, if that has taken its place."""
+        contents = recent.contents(self.own.recent, ONLY_MEMBER.slots)
+        if self.history and self.history.own_times:
+            outline = self._outline_of(self.history)
+            contents.counters[:] = outline.counters
+            return contents._replace(stretches=outline.stretches)
+        return contents
+
+    def start_recent(self) -> None:
+        """From the sample and the blocks, for a state that has rows and lacks its newest readings."""
+        own, blocks = self.own.recent, self.parts.blocks.save()
+        if not self.n or not math.isnan(own.latest[0, NEWEST_Y]):
+            return
+        if recent.is_kept(own) and not own.outlines.item(USED):
+            recent.merge(own, ONLY_MEMBER.slots, Contents.of_summaries(self.model, blocks))
+        y, _, at = self.parts.sample.counters[-KEPT_COLUMNS:]
+        if at == self.summary.values[LAST_AT]:
+            own.latest[0, :BEFORE_AT] = at, y
 
     def merge_past(self, other: "Memory") -> None:
         """Before the memories themselves merge."""
-        if self.own.outlines.size:
-            outlines.merge(self.own.outlines, ONLY_MEMBER.slots, *other.outline())
-        elif self.history:
+        if self.history:
             theirs = other.past(self.model.options.history)
             if self.history.used or len(theirs.dated) or theirs.since > -math.inf:
                 self.history = self.past()
                 self.history.merge(theirs)
+        recent.merge(self.own.recent, ONLY_MEMBER.slots, other.recent())
+        if self.history and self.history.own_times:
+            recent.void(self.own.recent)
 
     def rebuild(self, history: History) -> None:
         """Have just the rows of this history, which is laid out for our model."""
@@ -173,13 +189,25 @@ class Memory:
         self.summary.values[:] = (
             members.blank_record(self.model) if whole is None else history.shares(whole)[0]
         )
-        if len(history.undated):
+        if len(history.undated):  # Only a whole sample still knows the order of those.
             blocks.forget_order()
+            if (
+                (rows := self.all_rows()) is not None
+                and self.model.options.has_parts
+                and not self.model.options.memory
+            ):
+                ordered, batch = (
+                    Parts(self.model, recent.blank(1, False, self.own.recent.half_life)),
+                    batch_of_kept(rows),
+                )
+                ordered.step(self.summary.copy(), no_skips(), batch._replace(at=batch.at[:0]))()
+                blocks.hold(ordered.blocks.summaries or [])
         elif not self.model.options.half_life:
             blocks.hold(time_blocks(history, history.of_the_fit()))
-        if self.own.outlines.size:
-            self.own.outlines[:] = 0
-            outlines.merge(self.own.outlines, ONLY_MEMBER.slots, *_as_outline(history))
+        self.own.recent.outlines[:] = 0
+        recent.merge(self.own.recent, ONLY_MEMBER.slots, self._outline_of(history))
+        if self.history and history.own_times:
+            recent.void(self.own.recent)
         self.history = self.history and history
 
     def take_over(self, old: "Memory") -> None:
@@ -209,9 +237,16 @@ class Memory:
     def _as_stretches(self, history: History) -> Floats:
         blocks = self.parts.blocks.save()
         summaries = blocks if len(blocks) else self.own.records
-        return history.made_of(
-            summaries, members.oldest_times(self.model, summaries, self.own.outlines)
+        return history.made_of(summaries, members.oldest_times(self.model, summaries, self.own))
+
+    def _outline_of(self, history: History) -> Contents:
+        stretches = history.stretches
+        in_fit = (
+            history.summaries(stretches)
+            if self.model.options.half_life
+            else history.shares(stretches)
         )
+        return Contents.of_summaries(self.model, in_fit[history.shares(stretches)[:, COUNT] > 0])
 
     def _room_for_learned(self, batch: Batch) -> tuple[Learned, Batch]:
         """With restarts, only the kernel knows which rows it learns. Also returns those."""
@@ -231,6 +266,7 @@ class Memory:
             history = self.history = self.past()
         if not (history.own_times or rows.stamped) and len(batch.at):
             history.own_times = True
+            recent.void(self.own.recent)  # The history is finer.
         return history
 
     def _history_steps(
@@ -268,111 +304,6 @@ class Fading(Memory):
         """What has faded is part of no range, and so stands with the undated rows."""
         empty = Summary.empty(self.summary.p, self.summary.m).values[None]
         return history.made_of(empty, np.array([-math.inf]), self.own.records)
-
-
-class AllRows(Memory):
-    """Every row counts alike, so rows that are not scored can be learned in bulk."""
-
-    @property
-    def most_at_once(self) -> int:
-        is_scored = self.model.options.alarm_level
-        return _SCORED_AT_ONCE if is_scored else 2 * SHARE // self.summary.m - 1
-
-    def steps(self, rows: Rows, trace: Trace = NO_TRACE) -> list[Step]:
-        if self.model.options.alarm_level or trace is not NO_TRACE:
-            return super().steps(rows, trace)
-        batch = self.model.batch(rows)
-        return [self.parts.step(self.summary, self.skipped, batch), *self._past_steps(rows, batch)]
-
-    def learn(self, rows: Rows, trace: Trace = NO_TRACE) -> int:
-        options, is_large = self.model.options, len(rows.y) > self.most_at_once
-        if trace is NO_TRACE and not options.alarm_level:
-            return self._learn_in_threads(rows) if is_large else run(self.steps(rows))
-        if len(rows.y) > _SCORED_AT_ONCE and not options.restart_after:
-            return self._score_in_threads(rows, trace)
-        return super().learn(rows, trace)
-
-    def merge(self, other: Memory) -> None:
-        merge_in_place(self.summary, other.summary)
-
-    def solve(self, out: Floats) -> None:
-        solve_into(self.summary, self.model.options.intercept, out)
-
-    def _past_steps(self, rows: Rows, batch: Batch) -> list[Step]:
-        """For rows that are learned in bulk. The other kernels keep an outline themselves."""
-        if self.own.outlines.size and len(batch.at):
-            edges, design = np.array([0, len(batch.y)]), self.model.terms.design
-            jit.load(learn_outlines)
-            return [
-                partial(learn_outlines, self.own.outlines, ONLY_MEMBER.slots, edges, design, batch)
-            ]
-        return self._history_steps(rows, batch)
-
-    def _learn_in_threads(self, rows: Rows) -> int:
-        """Summarise tiles side by side, then merge them in order."""
-        model, batch, n = self.model, self.model.batch(rows), len(rows.y)
-        edges = np.append(np.arange(0, n, SHARE // self.summary.m // _TILES_IN_SHARE), n)
-        firsts = edges[:-1:_TILES_IN_SHARE]
-        if (history := self._history_for(rows, batch)) and len(batch.at):
-            cut = history.cut_loosely(batch.at)  # If the rows are sorted, it takes the tiles too.
-            edges = np.union1d(edges, cut.starts)
-        tiles, skipped, *_ = members.blank_members(model, len(edges) - 1, False)
-
-        def summarise(share: slice) -> bool:
-            learn_groups(
-                tiles[share], skipped[share], edges[share.start :], model.terms.design, batch
-            )
-            return not history or is_sorted(batch.at[edges[share.start] : edges[share.stop] + 1])
-
-        shares = starmap(slice, pairwise([*edges.searchsorted(firsts), len(tiles)]))
-        are_sorted = all(in_threads(summarise, list(shares))) and len(batch.at)
-        # The blocks and the sample learn apart here, so each is paired with one that keeps nothing.
-        (blocks, sample), absent = self.parts.arrays(n), Parts(model.without_parts).arrays(0)
-        design, i = model.terms.design, 0
-        while (i := i + merge_tiles(self.summary, blocks, tiles[i:])) < len(tiles):
-            straddling = model.batch(rows.cut(edges[i], edges[i + 1]))
-            only_blocks = absent._replace(blocks=blocks)
-            learn(self.summary, no_skips(), only_blocks, design, straddling, no_skips()[:0])
-            i += 1
-        self.skipped += skipped.sum(axis=0)
-        outcome = np.array([n, skipped.sum(), 0], np.int64)
-        learn(self.summary, no_skips(), absent._replace(sample=sample), design, batch, outcome)
-        if history is None:
-            run(self._past_steps(rows, batch) if self.own.outlines.size else [])
-        elif not (are_sorted and history.take_tiles(tiles, edges, cut, batch)):
-            for start in range(0, n, SHARE):
-                run(history.steps(model.batch(rows.cut(start, start + SHARE)), sample.rows))
-        return int(skipped.sum())
-
-    def _score_in_threads(self, rows: Rows, trace: Trace) -> int:
-        """Learning in bulk costs a fiftieth of scoring, and gives each share its first fit."""
-        starts = range(0, len(rows.y), _SCORED_AT_ONCE)
-        shares = [rows.cut(start, start + _SCORED_AT_ONCE) for start in starts]
-        scratch = [members.blank_members(self.model, 1, False) for _ in shares]
-        for share, own in zip(shares, scratch, strict=True):
-            own.records[:] = self.own.records
-            batch = self.model.batch(share)
-            run(
-                [
-                    self.parts.step(self.summary, self.skipped, batch),
-                    *self._past_steps(share, batch),
-                ]
-            )
-
-        def score(i: int) -> int:
-            batch, part = self.model.batch(shares[i]), trace_from(trace, starts[i])
-            return learning_step(self.model, scratch[i], ONLY_MEMBER, batch, part)()
-
-        skips, alarms = in_threads(score, range(len(shares))), Alarms(self.model, self.own.alarms)
-        for share, own, unusable in zip(shares, scratch, skips, strict=True):
-            alarms.follow_with(own.alarms[0], len(share.y) - unusable)
-        return sum(skips)
-
-
-def _as_outline(history: History) -> tuple[Floats, Floats]:
-    shares, firsts = history.shares(history.stretches), history.stretches[:, FIRST_AT]
-    stretches = outlines.of_summaries(shares, firsts)
-    return np.array([[len(stretches), 0.0]]), stretches
 
 
 def batch_of_kept(columns: Floats) -> Batch:

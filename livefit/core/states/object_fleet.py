@@ -62,9 +62,11 @@ class ObjectFleet(FleetState):
         counts, newest = zip((0, -math.inf), *map(State.extent, self._states.values()), strict=True)
         return max(counts), max(newest)
 
-    def estimates(self, keys: list[str], inference: str = "classical") -> tuple[Estimate, Ints]:
+    def estimates(
+        self, keys: list[str], inference: str = "classical", with_course: bool = False
+    ) -> tuple[Estimate, Ints]:
         snapshots = (self._member(key).snapshot(inference) for key in keys)
-        return stacked(self.model, len(keys), snapshots, inference)
+        return stacked(self.model, snapshots, inference, with_course)
 
     def save(self, keys: list[str]) -> Saved:
         return Saved.of_each(self.model, (self.member(key).save() for key in keys))

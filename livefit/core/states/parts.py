@@ -6,6 +6,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from livefit.core.kernels.parts import PartArrays, learn
+from livefit.core.kernels.recent import Recent
 from livefit.core.kernels.summary import Summary
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Floats, Ints
@@ -43,7 +44,8 @@ class Part(Protocol):
 class Parts:
     KINDS: tuple[type[Part], ...] = Blocks, Sample
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, recent: Recent) -> None:
+        self.recent = recent  # Only rows that are learned in bulk reach it from here.
         self.blocks, self.sample, self._design = Blocks(model), Sample(model), model.terms.design
         self.kept: tuple[Part, ...] = (self.blocks, self.sample) if model.options.has_parts else ()
 
@@ -58,7 +60,7 @@ class Parts:
         """With room to learn so many rows."""
         if self.sample.may_grow:
             self.sample.make_room(rows)
-        return tuple.__new__(PartArrays, (self.blocks.arrays, self.sample.arrays))
+        return tuple.__new__(PartArrays, (self.blocks.arrays, self.sample.arrays, self.recent))
 
     def merge(self, other: "Parts", n: int, other_n: int) -> None:
         self.blocks.merge(other.blocks, n, other_n)

@@ -2,6 +2,8 @@
 
 import functools
 import math
+from functools import partial
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +13,12 @@ from livefit.core.inputs import retention
 from livefit.core.inputs.span import Span
 from livefit.core.kernels.members import solve_members
 from livefit.core.kernels.stretches import FIRST_AT, UNKNOWN
-from livefit.core.kernels.summary import COUNT, LAST_AT
+from livefit.core.kernels.summary import COUNT, LAST_AT, MEANS
 from livefit.core.model import Model
+from livefit.core.numerics import transforms
 from livefit.core.numerics.arrays import Floats
-from livefit.core.numerics.estimate import Estimate
-from livefit.core.states import members
+from livefit.core.numerics.estimate import BEFORE_AT, MSE, NEWEST_AT, NO_READINGS, Estimate
+from livefit.core.states import course, members
 from livefit.core.states.history import History
 from livefit.core.states.jackknife import fewer_blocks, jackknife, time_blocks
 from livefit.core.states.memory import Memory
@@ -23,6 +26,7 @@ from livefit.core.statistics import change, inference
 from livefit.core.statistics.figures import Figures, Snapshot
 from livefit.core.statistics.results import Change, Columns
 from livefit.core.statistics.table import table
+from livefit.core.terms import RESPONSE
 
 _WEEK, _FIRST_MONDAY = 7 * 86_400, 4 * 86_400
 # In `change`, a block must be so many times as long as the errors' memory, if that leaves three.
@@ -53,7 +57,16 @@ class Range(NamedTuple):
     @classmethod
     def to_fit(cls, memory: Memory, span: Span) -> "Range":
         history = history_of(memory)
+        is_brief, asked = history.model.options.history == retention.BRIEF, span
         span = _closed(history, span)
+        lacks_start = (
+            is_brief and (asked.last or asked.start > -math.inf) and span.start < history.since
+        )
+        if history.since > -math.inf and (
+            lacks_start or span.end <= history.since or not len(history.dated)
+        ):
+            more = "; history=True keeps later ones" * is_brief
+            raise ValueError(f"the rows before {times.edge(history.since)} are in no history{more}")
         found = cls.around(history, span)
         if found.end - found.start > 2 * (span.end - span.start):
             raise ValueError(
@@ -78,8 +91,25 @@ class Range(NamedTuple):
         estimate = Estimate(whole.solve(model.options.intercept), model.offsets, mode)
         if mode == "robust":
             estimate = jackknife(model, whole, time_blocks(self.history, self.stretches), estimate)
-        estimate.span = np.array([self.start, self.end])
+        estimate.span, estimate.latest = (
+            np.array([self.start, self.end]),
+            newest_readings(model, self.stretches),
+        )
+        estimate._course = partial(
+            course.of_stretches, model, self.history, self.stretches, estimate.values
+        )
         return estimate
+
+
+def newest_readings(model: Model, stretches: Floats) -> Floats:
+    """As far as they stand alone in the newest stretches."""
+    latest, code = NO_READINGS.copy(), model.terms[RESPONSE].transform
+    for place, stretch in zip((NEWEST_AT, BEFORE_AT), stretches[::-1], strict=False):
+        if stretch[COUNT] != 1:
+            break
+        y = stretch[MEANS + model.k, None]
+        latest[place : place + 2] = stretch[LAST_AT], transforms.undo(code, y, y, y)[0].item()
+    return latest
 
 
 def history_of(memory: Memory) -> History:
@@ -111,7 +141,10 @@ def _model_for(memory: Memory, span: Span, mode: str) -> Model:
 def snapshot(memory: Memory, span: Span, mode: str) -> Snapshot:
     """Skipped rows have no stretch, so a range counts none."""
     model = _model_for(memory, span, mode)
-    return model, Range.to_fit(memory, span).estimate(model, mode), members.no_skips().tolist()
+    estimate, latest = Range.to_fit(memory, span).estimate(model, mode), memory.latest()
+    if latest[NEWEST_AT] == estimate.last_at:
+        estimate.latest = latest
+    return model, estimate, members.no_skips().tolist()
 
 
 def periods(memory: Memory, every: float, span: Span, mode: str) -> Columns:
@@ -144,6 +177,10 @@ def periods(memory: Memory, every: float, span: Span, mode: str) -> Columns:
     for i in range(len(joined) if mode == "robust" else 0):
         one = Range(history, stretches[cuts[i] : cuts[i + 1]], *edges[i]).estimate(model, mode)
         values[i], estimates.blocks[i] = one.values, one.blocks
+    runs = (stretches[first:stop] for first, stop in pairwise(cuts.tolist()))
+    estimates._course = course.stacked(
+        [course.of_stretches(model, history, *each) for each in zip(runs, values, strict=True)]
+    )
     return table(None, Figures(model, estimates, each.skipped), None)
 
 
@@ -161,20 +198,38 @@ def change_at(memory: Memory, at: float, span: Span, level: float) -> Change:
         raise ValueError(
             f"there are no rows {'after' if len(sides[0]) else 'before'} {times.moment(at)}"
         )
-    before, after = (_with_long_blocks(model, history, side) for side in sides)
+    (before, after), least = _sides(model, history, sides)
     gap = sides[0][-1, LAST_AT], sides[1][0, FIRST_AT]
-    effects = change.effects(model, before, after, (at - gap[0]) / (gap[1] - gap[0]), level)
+    effects = change.effects(model, before, after, (at - gap[0]) / (gap[1] - gap[0]), level, least)
     return Change(*effects, at, start, end, int(before.n), int(after.n))
 
 
-def _with_long_blocks(model: Model, history: History, stretches: Floats) -> Estimate:
-    """The robust estimate, from fewer blocks if the errors are slow for so few rows."""
-    whole, blocks = history.whole(stretches), time_blocks(history, stretches)
-    classical = Estimate(whole.solve(model.options.intercept), model.offsets)
-    robust = jackknife(model, whole, blocks, classical)
-    with np.errstate(all="ignore"):  # Variances grow by about the rows that an error lasts.
-        memory = np.max(inference.variances(robust, True) / inference.variances(classical, True))
-    if not memory * _MEMORIES_IN_BLOCK * len(blocks) > classical.n:
-        return robust
-    count = max(int(classical.n / (memory * _MEMORIES_IN_BLOCK)), _FEWEST_BLOCKS)
-    return jackknife(model, whole, fewer_blocks(blocks, count), classical)
+@np.errstate(all="ignore")
+def _sides(
+    model: Model, history: History, sides: tuple[Floats, ...]
+) -> tuple[list[Estimate], list[Estimate]]:
+    """The robust estimates, from fewer blocks if the errors are slow; and ones with their least variances.
+
+    A short side cannot show how slow or how large its errors are, so the longer one tells.
+    """
+    wholes, blocks = (
+        [history.whole(side) for side in sides],
+        [time_blocks(history, side) for side in sides],
+    )
+    plain = [Estimate(whole.solve(model.options.intercept), model.offsets) for whole in wholes]
+    i = int(plain[1].n > plain[0].n)
+    finest = jackknife(model, wholes[i], blocks[i], plain[i])
+    # Variances grow by about the number of rows that an error lasts.
+    memory = np.fmax(
+        np.max(inference.variances(finest, True) / inference.variances(plain[i], True)), 1
+    )
+    robust, least = [], []
+    for whole, own, classical in zip(wholes, blocks, plain, strict=True):
+        count = int(classical.n / (memory * _MEMORIES_IN_BLOCK))
+        own = fewer_blocks(own, max(count, _FEWEST_BLOCKS)) if count < len(own) else own
+        robust.append(jackknife(model, whole, own, classical))
+        least.append(classical.with_values(classical.values.copy()))
+        least[-1].values[MSE] = (
+            plain[i].mse * min(memory, classical.n / 4) * (count < _FEWEST_BLOCKS)
+        )
+    return robust, least

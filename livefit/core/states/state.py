@@ -7,19 +7,20 @@ from livefit.core.inputs.span import Span
 from livefit.core.kernels.members import Members
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Floats, Ints
-from livefit.core.numerics.estimate import Estimate
+from livefit.core.numerics.estimate import LATEST_SIZE, Course, Estimate
 from livefit.core.numerics.scoring import Trace
 from livefit.core.numerics.screening import KEPT_AT, SKIP_REASONS
-from livefit.core.states import Step, members, outlines, past, run
+from livefit.core.states import Step, members, past, recent, run
 from livefit.core.states.alarms import Alarms
+from livefit.core.states.all_rows import AllRows
 from livefit.core.states.history import History
 from livefit.core.states.influence import remove_row
 from livefit.core.states.jackknife import jackknife
 from livefit.core.states.members import NO_TRACE, ONLY_MEMBER, blank_members, blank_record
-from livefit.core.states.memory import AllRows, Fading, Memory
+from livefit.core.states.memory import Fading, Memory
 from livefit.core.states.parts import Parts
 from livefit.core.states.sample import linked_by_time
-from livefit.core.states.saved import CARRIED, SINCE, Saved, no_pasts
+from livefit.core.states.saved import CARRIED, Saved, no_pasts
 from livefit.core.states.validity import require
 from livefit.core.states.window import Window
 from livefit.core.statistics.figures import Snapshot
@@ -33,11 +34,15 @@ def memory_for(model: Model) -> type[Memory]:
 
 def bytes_of(model: Model, members: int, rows: int, stretches: int, as_objects: bool = True) -> int:
     """About the memory of so many regressions, which between them have so many rows and stretches."""
-    doubles = members * (len(blank_record(model)) + len(SKIP_REASONS) + Alarms.size(model))
+    doubles = members * (
+        len(blank_record(model)) + len(SKIP_REASONS) + Alarms.size(model) + LATEST_SIZE
+    )
     doubles += memory_for(model).size(model, members, rows)
     doubles += sum(kind.size(model, members, rows) for kind in Parts.KINDS)
     doubles += History.size(model, members, stretches)
-    doubles += members * outlines.DOUBLES * (model.has_outline and (as_objects or stretches > 0))
+    doubles += (
+        members * recent.OUTLINE_DOUBLES * (model.has_outline and (as_objects or stretches > 0))
+    )
     return 8 * doubles + members * _OBJECT_BYTES * as_objects
 
 
@@ -45,6 +50,7 @@ class State:
     """One memory, with its parts and its alarms. A fleet passes in the row of one member."""
 
     is_fleet = False
+    _course: tuple[bytes, Course | None] = b"", None
 
     def __init__(self, model: Model, own: Members | None = None) -> None:
         self.model = model
@@ -141,9 +147,9 @@ class State:
             and self.memory.blocks() is None
         ):
             return (
-                "robust inference needs the order of the rows, and a merge brought in some that "
-                "have no times or kept no history: give every row a time, or send all in order to "
-                "one regression"
+                "robust inference needs the order of the rows, which a merge or a repair loses for "
+                "those that have no times or kept no history: give every row a time, or send all in "
+                "order to one regression"
             )
         return refusal
 
@@ -152,7 +158,9 @@ class State:
         if span:
             return past.snapshot(memory, span, inference)
         memory.solve(values := np.empty(model.offsets[-1]))
-        estimate = Estimate(values, model.offsets, inference)
+        estimate = Estimate(
+            values, model.offsets, inference, 0, None, None, memory.latest(), memory.course(values)
+        )
         if inference != "classical" and (refusal := self.refusal_of(inference)):
             raise ValueError(refusal)
         if inference == "robust":
@@ -161,6 +169,13 @@ class State:
         if model.options.alarm_level:
             estimate.alarms = Alarms(model, memory.own.alarms).figures()[0]  # type: ignore[index]
         return model, estimate, memory.skipped.tolist()
+
+    def work_out_course(self, estimate: Estimate) -> None:
+        """Now and not at first need, as a server must. It is kept while the rows stay the same."""
+        rows = estimate.values[: estimate.offsets[1]].tobytes()
+        if rows == self._course[0]:
+            estimate._course = self._course[1]
+        self._course = rows, estimate.course
 
     def sample_rows(self, span: Floats | None = None) -> Floats | None:
         """The rows of the sample in the order that they came, or None if it has none.
@@ -199,23 +214,28 @@ class State:
         if one.memory.learn(self.model.conform(rows)[1]):
             raise ValueError("that point is not in the fit: it would be skipped")
         rest = remove_row(self.memory.summary, one.memory.summary, float(estimate.syy))
-        estimate.values = rest.solve(model.options.intercept)
-        return model, estimate, skipped
+        values = rest.solve(model.options.intercept)
+        return model, Estimate(values, model.offsets, alarms=estimate.alarms), skipped
 
     def save(self, keys: list[str] | None = None) -> Saved:
         body = [self.memory.save(), *self.memory.parts.save()]
         memory, size = self.memory, sum(each.size for each in body)
         pasts, stretches = no_pasts(1), []
-        if memory.own.outlines.size:
-            pasts[:, :SINCE], outline = memory.outline()
-            stretches.append(outline)
         if history := memory.history:
             stretches.append(history.stretches)
             pasts[0, :CARRIED] = history.used, history.level, history.since, history.own_times
         if carried := memory.carried:
             stretches.append(carried.stretches)
             pasts[0, CARRIED] = carried.used
-        return Saved(memory.own.skipped, memory.own.alarms, body, [size], pasts, stretches)
+        return Saved(
+            memory.own.skipped,
+            memory.own.alarms,
+            body,
+            [size],
+            pasts,
+            stretches,
+            recent.contents(memory.own.recent, ONLY_MEMBER.slots),
+        )
 
     def load(self, keys: list[str] | None, saved: Saved) -> None:
         """Take what `save` gave, once joined. Raises ValueError if it cannot be that."""
@@ -223,10 +243,7 @@ class State:
         numbers = memory.load(saved.bodies[0])
         memory.parts.load(numbers, memory.n)
         memory.own.skipped[:], memory.own.alarms[:] = saved.skipped, saved.alarms
-        if memory.own.outlines.size:
-            return members.load_outlines(
-                self.model, memory.own, saved.pasts[:, :SINCE], saved.stretches
-            )
+        recent.merge(memory.own.recent, ONLY_MEMBER.slots, saved.recent)
         count, level, since, own_times, carried = saved.pasts[0].tolist()
         require(
             (memory.history or not count) and (isinstance(memory, Window) or not carried), "history"
@@ -238,4 +255,6 @@ class State:
             memory.history.since, memory.history.own_times = since, bool(own_times)
         if carried and isinstance(memory, Window):
             memory.carry(saved.stretches[0][int(count) :])
-        return memory.start_history()
+        memory.start_recent()
+        if not count:
+            memory.start_history()

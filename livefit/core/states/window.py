@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,22 +11,23 @@ import numpy as np
 from livefit.core.inputs.rows import Rows
 from livefit.core.kernels.members import Members
 from livefit.core.kernels.slide import FIGURES, slide
-from livefit.core.kernels.stretches import FIRST_AT
+from livefit.core.kernels.stretches import FIRST_AT, UNKNOWN
 from livefit.core.kernels.summary import COUNT, LAST_AT, Summary, solve_into, starts_of
 from livefit.core.kernels.window import HEAD, PANE, TAIL, WindowArrays, append, settle, summarise
 from livefit.core.kernels.window_trace import window_tracer
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import LARGEST, Floats, Ints
-from livefit.core.numerics.estimate import SLOPES
+from livefit.core.numerics.estimate import LATEST_SIZE, SLOPES, Course
 from livefit.core.numerics.scoring import RESTARTED_AT, RESTARTS, Trace
 from livefit.core.numerics.screening import KEPT_AT, KEPT_COLUMNS, WINDOW_FULL, window_cutoff
 from livefit.core.options import most_window_rows
-from livefit.core.states import Step, run
-from livefit.core.states.alarms import alarm_rules
+from livefit.core.states import Step, course, run
+from livefit.core.states.alarms import Alarms, alarm_rules
+from livefit.core.states.all_rows import AllRows
 from livefit.core.states.history import History
 from livefit.core.states.jackknife import time_blocks
 from livefit.core.states.members import NO_TRACE, blank_members, no_skips
-from livefit.core.states.memory import AllRows, Memory, batch_of_kept, trace_from
+from livefit.core.states.memory import Memory, batch_of_kept, trace_from
 from livefit.core.states.validity import require
 
 _AT_ONCE = 2**17  # Values, so that a large batch needs little more room than the window.
@@ -124,6 +126,20 @@ class Window(Memory):
         if other.carried:
             self.carry(other.carried.stretches)
 
+    def course(self, values: Floats) -> Callable[[], Course | None] | None:
+        if self.model.axis is None:
+            return None
+        carried = self.carried.stretches if self.carried else self.own.records[:0]
+        return partial(course.of_window, self.model, self.columns, carried, values)
+
+    def latest(self) -> Floats:
+        columns, pending = self.columns[:, -2:], self.model.options.restart_after
+        if pending:
+            columns = np.hstack([columns, Alarms(self.model, self.own.alarms).pending()])[:, -2:]
+        *_, ys, _, times = columns.tolist()
+        readings = [number for pair in zip(times[::-1], ys[::-1], strict=True) for number in pair]
+        return np.array([*readings, *self.own.recent.latest[0]][:LATEST_SIZE])
+
     def all_rows(self) -> Floats:
         return self.columns
 
@@ -135,7 +151,12 @@ class Window(Memory):
     def fill(self, columns: Floats, history: History) -> None:
         """Have these rows, and before them the stretches that the window reaches."""
         self.hold(columns)
-        older = self._inside(history.dated, 0)
+        older = history.dated.copy()
+        if not self.history and not self.n and len(older) > len(inside := self._inside(older, 0)):
+            older[-len(inside) - 1, FIRST_AT] = (
+                UNKNOWN  # No history would keep the rows of that one.
+            )
+        older = self._inside(older, 0)
         older = older[older[:, FIRST_AT] < self.columns[-1].min(initial=math.inf)]
         self._carried, self.history = None, self.history and history
         if len(older):
@@ -196,15 +217,25 @@ class Window(Memory):
         return numbers[:0]
 
     def _inside(self, stretches: Floats, later_rows: int) -> Floats:
-        """Those that lie wholly in the window, when so many rows follow them."""
+        """Those that lie wholly in the window, when so many rows follow them.
+
+        One whose oldest time is unknown stays until its newest row leaves.
+        """
         options, firsts = self.model.options, stretches[:, FIRST_AT]
+        is_whole = firsts == UNKNOWN
         if options.by_time:
             newest = stretches[:, LAST_AT].max(initial=self.columns[-1, -1] if self.n else -LARGEST)
-            is_inside = firsts > window_cutoff(newest, options.memory)
+            is_inside = np.where(is_whole, stretches[:, LAST_AT], firsts) > window_cutoff(
+                newest, options.memory
+            )
         else:
-            is_inside = later_rows + stretches[::-1, COUNT].cumsum()[::-1] <= options.memory
+            counts = np.where(is_whole, 1, stretches[:, COUNT])
+            is_inside = later_rows + counts[::-1].cumsum()[::-1] <= options.memory
         if options.restart_after and self.own.alarms[0, RESTARTS]:
-            is_inside &= firsts >= self.own.alarms[0, RESTARTED_AT]
+            is_inside &= (
+                np.where(is_whole, stretches[:, LAST_AT], firsts)
+                >= self.own.alarms[0, RESTARTED_AT]
+            )
         return stretches[is_inside]
 
     def _appending(self, rows: Rows, skipped: Ints) -> list[Step]:

@@ -15,11 +15,20 @@ from livefit.core.terms import RESPONSE
 
 @np.errstate(all="ignore")
 def effects(
-    model: Model, before: Estimate, after: Estimate, share: float, level: float
+    model: Model,
+    before: Estimate,
+    after: Estimate,
+    share: float,
+    level: float,
+    least: list[Estimate],
 ) -> tuple[Effect, Effect, dict[str, Effect]]:
-    """Of the level, the slope and each term. The moment is this `share` of the way between them."""
+    """Of the level, the slope and each term. The moment is this `share` of the way between them.
+
+    The variances on each side are no less than those of its estimate in `least`.
+    """
     terms = _terms_between(model, before, after, share)
     values, variances = np.stack([_figures(model, e, terms) for e in (before, after)], axis=1)
+    variances = np.maximum(variances, np.nan_to_num([_figures(model, e, terms)[1] for e in least]))
     dfs = np.array([[inference.df(before)], [inference.df(after)]])
     total, difference = variances.sum(axis=0), values[1] - values[0]
     # Welch's degrees of freedom. With no noise at all, any will do.

@@ -63,14 +63,16 @@ def is_far_below(sse: float, df: int, mse: float) -> bool:
     return bool(sse / df < mse / 2 and scipy.special.chdtr(df, sse / mse) < 1e-6)
 
 
-def reset(span: Floats, errors: Floats, powers: Floats) -> Check:
+def reset(span: Floats, errors: Floats, powers: Floats, least_variance: float = 0.0) -> Check:
     """Ramsey's F-test of adding a power of the fitted values to the model."""
     errors, bend = unexplained(span, errors), unexplained(span, powers)
     df = len(errors) - span.shape[1] - 1
     if df < 1 or not np.linalg.norm(bend) > 1e-10 * np.linalg.norm(powers):
         return Check()
     bend /= np.linalg.norm(bend)
-    f = (bend @ errors) ** 2 / (np.square(errors - (bend @ errors) * bend).sum() / df)
+    f = (bend @ errors) ** 2 / max(
+        np.square(errors - (bend @ errors) * bend).sum() / df, least_variance
+    )
     return Check(float(f), float(scipy.special.fdtrc(1, df, f)))
 
 

@@ -14,9 +14,9 @@ from livefit.core.inputs.arguments import check_level
 from livefit.core.model import Model
 from livefit.core.numerics import scoring
 from livefit.core.numerics.arrays import Floats
-from livefit.core.numerics.estimate import STATUSES, Estimate
+from livefit.core.numerics.estimate import NEWEST_Y, STATUSES, Estimate
 from livefit.core.numerics.screening import SKIP_REASONS
-from livefit.core.statistics import inference, student
+from livefit.core.statistics import forecasts, inference, student, wander
 from livefit.core.statistics.figure import ONE_TERM, Figure, Need, figure
 
 # What a fit is made of: its model, its estimate and its skipped rows by reason.
@@ -133,7 +133,7 @@ class Figures:
         """The fitted value where every term is zero: 0 for a fit through the origin."""
         return self._estimate.intercept
 
-    @figure(float, ONE_TERM, metric="slope")
+    @figure(float, ONE_TERM)
     def slope(self) -> Any:
         """The change in y per unit of x: per second on a time axis."""
         return self._estimate.slopes[..., 0]
@@ -249,6 +249,21 @@ class Figures:
             return self._estimate.last_at
         heard = self._alarm(scoring.HEARD_AT)  # A row that is held out shows a live sensor too.
         return np.fmax(self._estimate.last_at, np.where(heard > -math.inf, heard, math.nan))
+
+    @figure(float, in_tables=True, metric="last_y")
+    def last_y(self) -> Any:
+        """The newest usable reading, as it came."""
+        return self._estimate.latest[..., NEWEST_Y] + 0 * self._estimate.n
+
+    @figure(bool)
+    def wanders(self) -> Any:
+        """Whether trends and forecasts allow for wander or cycles, and so are not the textbook's."""
+        return wander.is_found(self._estimate)
+
+    @figure(_names)
+    def cycles(self) -> Any:
+        """Those that forecasts follow: "daily", "weekly" or both."""
+        return forecasts.cycles(self._estimate)
 
     @figure(float)
     def start(self) -> Any:

@@ -75,7 +75,7 @@ class Crossing:
     ) -> None:
         check_choice(interval, "interval", INTERVALS)
         given, j = others
-        self._model, self._e, self._j = model, e, j
+        self._model, self.estimate, self._j = model, e, j
         self.y = y
         self.code, self._offset = model.terms[j].transform, model.terms[j].offset
         self.low, self.high = e.low[:, j], e.high[:, j]
@@ -96,7 +96,7 @@ class Crossing:
 
     def roots(self) -> Floats:
         """Where the fit equals y, in order, and then NaN."""
-        centre = self._e.mean_x[:, self._j]
+        centre = self.estimate.mean_x[:, self._j]
         return self._placed(polynomials.roots(self.about(centre)[0]), centre)
 
     def stretches(self, origin: Floats) -> tuple[Floats, Floats, Any]:
@@ -118,7 +118,7 @@ class Crossing:
 
     def about(self, origin: Floats) -> tuple[Floats, Floats]:
         """The fit less y, and the fit's variance over mse, in spreads of x from `origin`."""
-        e, options = self._e, self._model.options
+        e, options = self.estimate, self._model.options
         v = np.zeros((len(self.y), self._model.k + 1, options.degree + 1))
         v[:, 0, 0], v[:, 1:, 0] = 1, self._terms
         v[:, 1 + self._j, 0], v[:, 1 + self._j, 1] = origin, self._unit

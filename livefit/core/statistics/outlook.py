@@ -1,4 +1,4 @@
-"""When a line will reach a value, looking only forward from its newest row."""
+"""When a fit will reach a value, looking only forward from its newest row."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,12 +7,15 @@ import numpy as np
 
 from livefit.core.inputs.goal import Goal
 from livefit.core.model import Model
-from livefit.core.numerics import transforms
+from livefit.core.numerics import posterior, transforms
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.estimate import Estimate
 from livefit.core.numerics.scoring import SETTLED_DF
+from livefit.core.statistics import wander
+from livefit.core.statistics.arrival import time_to
 from livefit.core.statistics.inverse import Crossing, parse_given
 from livefit.core.statistics.results import FORECASTS
+from livefit.core.statistics.rounding import with_rounding
 from livefit.core.terms import RESPONSE
 
 REACHED, APPROACHING, MOVING_AWAY, NO_CLEAR_TREND = range(len(FORECASTS))
@@ -31,12 +34,108 @@ class Outlook(NamedTuple):
     span: Floats
     fitted: Floats
     direction: Any  # 0 if it is not known, else counted from 1 in DIRECTIONS.
+    y: Floats
+
+
+def outlook(model: Model, e: Estimate, goal: Goal, strict: bool = True) -> Outlook:
+    """`e` has a leading axis. Of a ceiling and a floor, each fit gets the one that is sooner.
+
+    If `strict`, a y that was asked for must be one that the fit could take.
+    """
+    limits = model.options.limits
+    if goal.y is not None:
+        if strict and not can_take(model, goal.y):
+            raise ValueError(f"y must be a value that the fit could take, got {goal.y}")
+        direction = next((way for way, y in limits.items() if y == goal.y), None)
+        return _toward(model, e, goal._replace(direction=goal.direction or direction))
+    goals = [
+        goal._replace(y=y, direction=way)
+        for way, y in limits.items()
+        if goal.direction in (None, way)
+    ]
+    if not goals:
+        raise ValueError("this needs time_to's y, or the option ceiling or floor")
+    first, *others = (_toward(model, e, each) for each in goals)
+    for other in others:
+        (a, a_lower), (b, b_lower) = (
+            np.nan_to_num(each[1:3], nan=math.inf) for each in (first, other)
+        )
+        first = _either((b < a) | ((b == a) & (b_lower < a_lower)), other, first)
+    return first
+
+
+def outlook_of_one(model: Model, e: Estimate, goal: Goal) -> Any:
+    """With numbers in place of arrays."""
+    return Outlook._make(part.item() for part in outlook(model, e.as_one_of_many(), goal))
+
+
+def is_watched(model: Model) -> bool:
+    """Whether it has a ceiling or a floor that can be forecast with nothing more given."""
+    return bool(model.options.limits) and model.p == 1 and keeps_order(model, 0)
+
+
+def _either(condition: Any, chosen: Outlook, otherwise: Outlook) -> Outlook:
+    return Outlook._make(np.where(condition, *pair) for pair in zip(chosen, otherwise, strict=True))
 
 
 @np.errstate(all="ignore")
-def outlook(model: Model, e: Estimate, goal: Goal) -> Outlook:
-    """`e` has a leading axis."""
-    crossing = _crossing(model, e, goal)
+def _toward(model: Model, e: Estimate, goal: Goal) -> Outlook:
+    if not can_take(model, y := goal.y or 0.0):  # Such as 0 for a logarithm: it stays on its side.
+        found = _toward(model, e, goal._replace(y=_ANY_Y))
+        is_past = found.fitted >= y if goal.direction == "up" else found.fitted <= y
+        when, status = (
+            np.where(is_past, found.now, math.nan),
+            np.where(is_past, REACHED, MOVING_AWAY),
+        )
+        return Outlook(status, when, when, when, *found[4:-1], np.full(len(when), y))
+    crossing = _crossing(model, with_rounding(model, e) if goal.wander else e, goal)
+    found = _of_the_line(model, crossing, goal)
+    if not goal.wander:
+        return found
+    if (wanders := wander.is_found(e)).any():
+        found = _either(wanders, _of_the_level(model, crossing, goal, found), found)
+    if goal.direction is None:
+        return found
+    # One reading may be a spike. If the two newest are past y, no line can say that it lies ahead.
+    readings = e.latest[..., 1::2] * (1 if goal.direction == "up" else -1)
+    is_past = (readings >= y * (1 if goal.direction == "up" else -1)).all(axis=-1)
+    there = found._replace(status=REACHED, value=found.now, lower=found.now, upper=found.now)
+    return _either(is_past & (e.n > 0), there, found)
+
+
+def _of_the_level(model: Model, crossing: Crossing, goal: Goal, line: Outlook) -> Outlook:
+    """For the fits that wander."""
+    e, j = crossing.estimate, model.axis or 0
+    assert e.course
+    rows, flip = e.course.posterior, -1 if model.options.y_transform == "reciprocal" else 1
+    y = e.level - crossing.about(e.mean_x[:, j])[0][:, 0] if model.k > 1 else crossing.y
+    gap = rows[:, posterior.LEVEL] - y
+    if goal.direction is None:
+        start = np.sign(rows[:, posterior.LINE_LEVEL] - rows[:, posterior.LINE_SLOPE] - y)
+        rising: Any = np.where(start * np.sign(gap) <= 0, gap >= 0, gap < 0)
+    else:
+        rising = np.full(len(gap), (goal.direction == "up") == (flip > 0))
+    value, lower, upper, is_clear = time_to(rows, y, rising, goal.interval, goal.level)
+    _, least, most, _ = wander.trend(rows, goal.level)
+    is_leaving = np.where(rising, most < 0, least > 0) & (lower - line.now > line.span)
+    reached, never = np.where(rising, gap >= 0, gap <= 0), np.isinf(lower) | is_leaving
+    status = np.select(
+        [reached, is_clear, never], [REACHED, APPROACHING, MOVING_AWAY], NO_CLEAR_TREND
+    )
+    value, lower, upper = (
+        np.choose(status, [line.now, end, math.nan, unclear])
+        for end, unclear in ((value, math.nan), (lower, lower), (upper, math.inf))
+    )
+    direction = np.where(rising == (flip > 0), UP, DOWN) * (
+        bool(goal.direction) | (status <= APPROACHING)
+    )
+    level = gap + crossing.y
+    fitted = transforms.undo(model.terms[RESPONSE].transform, level, level, level)[0]
+    return Outlook(status, value, lower, upper, line.now, line.span, fitted, direction, line.y)
+
+
+def _of_the_line(model: Model, crossing: Crossing, goal: Goal) -> Outlook:
+    e = crossing.estimate
     now = crossing.scaled(crossing.high)
     gap, variance = (part[:, 0] for part in crossing.about(now))
     only_now = (crossing.low == crossing.high) & np.isnan(gap)  # No line, but a reading.
@@ -65,12 +164,22 @@ def outlook(model: Model, e: Estimate, goal: Goal) -> Outlook:
     )
     code, scaled = model.terms[RESPONSE].transform, gap + crossing.y
     fitted, span = transforms.undo(code, scaled, scaled, scaled)[0], crossing.high - crossing.low
-    return Outlook(status, value, lower, upper, crossing.high, span, fitted, direction)
+    return Outlook(
+        status,
+        value,
+        lower,
+        upper,
+        crossing.high,
+        span,
+        fitted,
+        direction,
+        np.full(len(gap), goal.y),
+    )
 
 
 @np.errstate(all="ignore")
 def fitted_now(model: Model, e: Estimate) -> Floats:
-    """The line's value at the newest x, for many fits of one predictor."""
+    """The level at the newest x, for many fits of one predictor."""
     return outlook(model, e, Goal.of(_ANY_Y, "up")).fitted
 
 
@@ -98,8 +207,6 @@ def keeps_order(model: Model, column: int) -> bool:
 
 
 def _crossing(model: Model, e: Estimate, goal: Goal) -> Crossing:
-    if not can_take(model, goal.y):
-        raise ValueError(f"y must be a value that the fit could take, got {goal.y}")
     y = model.terms.scaled(np.full(len(e.n), goal.y), RESPONSE, is_reading=False)
     clock = model.labels.time_column
     given = goal.given if model.predictors else None

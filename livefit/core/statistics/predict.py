@@ -89,12 +89,24 @@ def predict(
         multiplier = _multiplier(model, e, interval, level, variance)
         value, stderr = e.level + rise, np.sqrt(e.mse * (variance + noise / weights))
         ends = value, value - multiplier * stderr, value + multiplier * stderr
+    return finished(model, e, table, single, (*ends, stderr), original)
+
+
+def finished(
+    model: Model,
+    e: Estimate,
+    table: Floats,
+    single: bool,
+    found: tuple[Floats, ...],
+    original: bool,
+) -> Prediction:
+    """From the value, its ends and its standard error at each row of the table."""
+    *ends, stderr = found
     if original and model.options.y_transform:
-        ends = transforms.undo(model.terms[RESPONSE].transform, *ends)
+        ends = [*transforms.undo(model.terms[RESPONSE].transform, *ends)]
         stderr = np.full_like(stderr, math.nan)
-    outside = ~((e.low <= table) & (table <= e.high)).all(axis=1)
-    columns = (*ends, stderr, outside)
-    return Prediction(*(column.item() for column in columns)) if single else Prediction(*columns)
+    columns = (*ends, stderr, ~((e.low <= table) & (table <= e.high)).all(axis=1))
+    return Prediction._make(column.item() if single else column for column in columns)
 
 
 def _on_line(model: Model, e: Estimate, x: float, level: float, noise: float) -> Prediction:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livefit.core.numerics.arrays import Floats
-from livefit.core.statistics import checks, predict
+from livefit.core.numerics.posterior import HALF_LIVES
+from livefit.core.statistics import checks, predict, rounding
 from livefit.core.statistics.checks import FULL_LEVERAGE, BoxCox, Check
 from livefit.core.statistics.figures import Figures
 from livefit.core.terms import RESPONSE
@@ -15,6 +16,7 @@ from livefit.core.terms import RESPONSE
 # Residuals smaller than this share of y are its rounding.
 _ROUNDING = 5e-16
 _TINY = 1e-300
+_ENOUGH_READINGS = 50  # To show their last decimal place.
 
 
 class Point(NamedTuple):
@@ -60,7 +62,7 @@ class Residuals:
 
     @np.errstate(all="ignore")
     def __init__(self, fit: Figures, sample: Floats) -> None:
-        self.fit = fit
+        self.fit, self._sample = fit, sample
         self.n, self.exact = len(sample), len(sample) == fit.n
         now, before = (_Measured.of(fit, held) for held in np.split(sample[:, :-1], 2, axis=1))
         self.rows = sample[:, -1].astype(int)
@@ -97,21 +99,49 @@ class Residuals:
         self.cooks = self.standardised**2 * self.leverage / (free * size)
         self._errors, self._previous = errors / np.sqrt(mse), previous / np.sqrt(mse)
 
+        self._sigma, self._terms = np.sqrt(mse), now.terms
+        self._rise = now.rise / abs(now.rise).max(initial=_TINY)
         self._pairs = int(np.isfinite(previous).sum())
-        self.reset = self._cubic = self.breusch_pagan = self.shapiro = self.jarque_bera = Check()
+        self.reset = self.breusch_pagan = self.shapiro = self.jarque_bera = Check()
         self.durbin_watson = self.lag1 = math.nan
         if self._span is not None:
-            rise = now.rise / abs(now.rise).max(initial=_TINY)
-            self.reset, self._cubic = (
-                checks.reset(self._span, self._errors, np.sqrt(now.weight) * rise**power)
-                for power in (2, 3)
-            )
+            self.reset = checks.reset(self._span, self._errors, np.sqrt(now.weight) * self._rise**2)
             self.breusch_pagan = checks.breusch_pagan(now.terms, self._errors)
             self.shapiro = checks.shapiro(self._errors)
             self.jarque_bera = checks.jarque_bera(self._errors)
             self.durbin_watson, self.lag1 = checks.serial(
                 self._errors, self._previous, self.exact and self._pairs >= self.n - 1
             )
+
+    @cached_property
+    def unfaded(self) -> "Residuals":
+        """Under a half-life, those of the rows that still count. Else the same."""
+        options = self.fit._model.options
+        ages = (
+            np.nanmax(self.at, initial=-math.inf) - self.at
+            if options.by_time
+            else np.arange(self.n)[::-1]
+        )
+        counts = ages <= HALF_LIVES * options.memory
+        return (
+            self
+            if not options.half_life or counts.all()
+            else Residuals(self.fit, self._sample[counts])
+        )
+
+    @cached_property
+    def _runs_over_time(self) -> bool:
+        """Whether the one predictor is a time, or never falls."""
+        model, order = self.fit._model, np.lexsort([self.rows, np.nan_to_num(self.at)])
+        is_time = model.labels.time_column is not None
+        return model.p == 1 and (is_time or bool((np.diff(self.x[order]) >= 0).all()))
+
+    @cached_property
+    def _least_variance(self) -> float:
+        """That of the readings' rounding, as a share of the errors' variance."""
+        step = rounding.resolution(self.y[:_ENOUGH_READINGS]).min()
+        variances = rounding.variance_of_rounding(self.fit._model, self.y, step) * self.weight
+        return float(np.nan_to_num(np.median(variances) / self._sigma**2))
 
     @cached_property
     def power_profile(self) -> checks.PowerProfile | None:

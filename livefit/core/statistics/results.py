@@ -22,6 +22,15 @@ class Prediction(NamedTuple):
     extrapolated: Any
 
 
+class Trend(NamedTuple):
+    """The change in y per unit of x, with its interval and the p-value of there being none."""
+
+    value: Any
+    lower: Any
+    upper: Any
+    p: Any
+
+
 class Solution(NamedTuple):
     """Numbers for one reading, arrays for many. x is raw: transforms are undone.
 

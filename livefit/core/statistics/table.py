@@ -6,8 +6,9 @@ import numpy as np
 
 from livefit.core.inputs.goal import DIRECTIONS, Goal
 from livefit.core.numerics.estimate import STATUSES
+from livefit.core.statistics import forecasts
 from livefit.core.statistics.figures import COUNTS, FIGURES, Figures
-from livefit.core.statistics.outlook import outlook
+from livefit.core.statistics.outlook import is_watched, outlook
 from livefit.core.statistics.results import FORECASTS, Columns, named, text_column
 
 
@@ -24,11 +25,20 @@ def table(keys: list[str] | None, fits: Figures, goal: Goal | None) -> Columns:
     columns["n"] = None  # It stands before the coefficients.
     for three, *each in zip(names, fits.coef.T, fits.stderr.T, fits.p.T, strict=True):
         columns.update(zip(three, map(np.ascontiguousarray, each), strict=True))
+    if model.slope_term is not None:
+        trend = forecasts.trend(model, e, goal.level if goal else 0.95)
+        columns |= dict(
+            zip(
+                ("trend", "trend_lower", "trend_upper", "trend_p"),
+                map(np.array, trend),
+                strict=True,
+            )
+        )
     for name, figure in FIGURES.items():
         if figure.in_tables and figure.need.is_met(model):
             columns[name] = np.array(getattr(fits, name), np.int64 if name in COUNTS else float)
-    if goal:
-        ahead = outlook(model, e, goal)
+    if goal or (keys is not None and is_watched(model)):
+        ahead = outlook(model, e, goal or Goal.of(None))
         columns |= {
             "fitted": ahead.fitted,
             "reaches_at": ahead.value,

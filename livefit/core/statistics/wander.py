@@ -3,13 +3,15 @@
 Where a row says that the textbook's answer stands, every figure here is NaN.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from livefit.core.numerics import posterior as p
 from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.estimate import Estimate
 from livefit.core.statistics import student
+from livefit.core.statistics.results import Trend
 
 _RATES = -1 / np.array(p.TIME_CONSTANTS)
 _ROW, _COLUMN = np.tril_indices(p.STATES)
@@ -17,18 +19,16 @@ _REPEATS = np.where(_ROW == _COLUMN, 1.0, 2.0)
 _HANDOVER = 1 / 64  # How far back, in spans, the present level gives way to the line.
 
 
-class Trend(NamedTuple):
-    value: Floats
-    lower: Floats
-    upper: Floats
-    p: Floats
-
-
 class Band(NamedTuple):
     value: Floats
     lower: Floats
     upper: Floats
     stderr: Floats
+
+
+def is_found(e: Estimate) -> Any:
+    """For each fit, whether its readings wander about the line or follow a cycle."""
+    return e.course.posterior[..., p.TEXTBOOK] == 0 if e.course else np.zeros(e.n.shape, bool)
 
 
 def multiplier(rows: Floats, level: float) -> Floats:

@@ -1,0 +1,44 @@
+"""Which line of a file a sampled row came from."""
+
+from collections import deque
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from livefit.core.inputs.rows import Rows
+
+_RECENT_ROWS = 10**6
+
+
+class Lines:
+    """A sampled row's position tells, unless a window or a restart has numbered the rows afresh.
+
+    It is then sought by its values among the last million.
+    """
+
+    def __init__(self, renumbers: bool) -> None:
+        self._renumbers, self._count = renumbers, 0
+        self._recent = deque[tuple[Any, Any, Any]]()
+        self._runs: list[Any] = []  # Each run of consecutive lines, as its first position and line.
+
+    def note(self, rows: "Rows", lines: Any) -> None:
+        if self._renumbers:
+            self._recent.append((rows.x[:, 0], rows.y, lines))
+            self._count += len(lines)
+            while self._count - len(self._recent[0][2]) > _RECENT_ROWS:
+                self._count -= len(self._recent.popleft()[2])
+        else:
+            starts = np.flatnonzero(np.diff(lines, prepend=-2) != 1)
+            self._runs.append([self._count + starts, lines[starts]])
+            self._count += len(lines)
+
+    def name(self, d: Any, i: int) -> str:
+        if self._runs:
+            positions, lines = np.hstack(self._runs)
+            run = positions.searchsorted(d.rows[i], "right") - 1
+            return f"line {lines[run] + d.rows[i] - positions[run]}"
+        for x, y, lines in reversed(self._recent):
+            if len(found := lines[(x == np.ravel(d.x[i])[0]) & (y == d.y[i])]):
+                return f"line {found[-1]}"
+        return "a row"

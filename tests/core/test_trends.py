@@ -1,0 +1,230 @@
+"""Trends and forecasts allow for wander by default, in every memory and through every front."""
+
+import math
+import pickle
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+
+from livefit import Fleet, Regression
+from tests import reference
+from tests.exact import close
+from tests.series import DAY, HOUR, MINUTE, START, ar1, as_dates, readings
+
+T = START + 5 * MINUTE * np.arange(2000)
+AXES = {"dates": as_dates(T), "numbers": np.arange(2000.0)}
+MEMORIES = [{}, {"window": 1000}, {"half_life": 300}, {"restart_after": 3}]
+WALK = ar1(np.random.default_rng(1), 2000, 0).cumsum()
+
+
+def fit_of(x, y, make=Regression, **options):
+    regression = make(**options)
+    regression.extend(x, y)
+    return regression.fit()
+
+
+def sensor(name):
+    table = pd.read_csv(reference.outside(f"sensors/{name}.csv.gz"), parse_dates=["timestamp"])
+    return table.timestamp.to_numpy(), table.value.to_numpy()
+
+
+@pytest.mark.parametrize("axis", AXES)
+@pytest.mark.parametrize("options", MEMORIES, ids=str)
+def test_wander_is_seldom_a_trend(axis, options):
+    random = np.random.default_rng(2)
+    fits = [fit_of(AXES[axis], ar1(random, 2000, 0.9), **options) for _ in range(100)]
+    assert sum(fit.trend().p < 0.05 for fit in fits) <= 7
+    assert sum(fit.p[1] < 0.05 for fit in fits) > 40
+
+
+@pytest.mark.parametrize("axis", AXES)
+@pytest.mark.parametrize("options", MEMORIES, ids=str)
+def test_clean_lines_get_the_textbooks_answer(axis, options):
+    fits = [
+        fit_of(AXES[axis], readings(2000, 5 * MINUTE, seed=i)[1], **options) for i in range(100)
+    ]
+    assert sum(fit.wanders for fit in fits) <= 8
+    fit, x = next(fit for fit in fits if not fit.wanders), AXES[axis][-5:]
+    assert fit.trend() == close((fit.slope, *fit.confint()[1], fit.p[1]))
+    assert np.array(fit.forecast(x)) == close(np.array(fit.predict(x, "prediction")))
+    assert fit.time_to(99).remaining == fit.time_to(99, wander=False).remaining
+
+
+def test_a_random_walk_is_forecast_from_where_it_is(make):
+    fit, local = fit_of(as_dates(T), WALK, make), fit_of(as_dates(T), WALK)
+    steps = np.array([10, 100, 400])
+    ahead = fit.forecast(T[-1] + 5 * MINUTE * steps)
+    assert abs(ahead.value[0] - WALK[-1]) < 2
+    assert ahead.upper - ahead.value == close(1.96 * np.sqrt(steps), 0.45)
+    assert fit.coef[1] == close(sm.OLS(WALK, sm.add_constant(T - START)).fit().params[1])
+    for twin in (local, pickle.loads(pickle.dumps(fit))):
+        assert (twin.trend(), twin.last_y) == (close(fit.trend()), WALK[-1])
+    assert "These allow for wander" in str(fit)
+
+
+@pytest.mark.parametrize("options", [*MEMORIES, {"window": "2d"}, {"half_life": "1d"}], ids=str)
+@pytest.mark.parametrize("axis", AXES)
+def test_a_fit_keeps_its_forecast_as_rows_go_on(options, axis):
+    regression, x = Regression(**options), AXES[axis]
+    at = T if regression._stream.model.options.by_time else [None] * 2000
+    for i in range(1000):
+        regression.add(x[i], WALK[i], at=at[i])
+    early, twin = regression.fit(), pickle.loads(pickle.dumps(regression)).fit()
+    expected = twin.trend()
+    for i in range(1000, 2000):
+        regression.add(x[i], WALK[i], at=at[i])
+    assert (early.trend(), early.last_y, early.wanders) == (close(expected, 1e-6), WALK[999], True)
+
+
+@pytest.mark.parametrize("axis", AXES)
+def test_chunks_do_not_change_a_forecast(axis):
+    regression = Regression()
+    for part in np.split(np.arange(2000), [1, 3, 40, 41, 900]):
+        regression.extend(AXES[axis][part], WALK[part])
+    assert regression.fit().trend() == close(fit_of(AXES[axis], WALK).trend(), 1e-7)
+
+
+def test_a_batch_for_several_threads_has_the_same_forecast():
+    x, y, parts = (
+        np.arange(2.2e6),
+        ar1(np.random.default_rng(3), 2_200_000, 0).cumsum(),
+        Regression(),
+    )
+    y[-1] = math.nan
+    for part in np.array_split(np.arange(len(x)), 3):
+        parts.extend(x[part], y[part])
+    whole = fit_of(x, y)
+    assert (whole.trend(), whole.last_y) == (close(parts.fit().trend(), 1e-6), y[-2])
+
+
+def test_an_x_that_falls_is_no_time():
+    x = np.random.default_rng(4).permutation(2000)
+    assert not fit_of(x, WALK).wanders
+    assert fit_of(as_dates(T[x]), WALK[x]).trend() == close(fit_of(as_dates(T), WALK).trend(), 1e-7)
+
+
+@pytest.mark.parametrize("options", [{}, {"window": 1500}], ids=str)
+def test_other_predictors_are_allowed_for(options):
+    load = np.random.default_rng(5).normal(size=2000)
+    fit = fit_of({"load": load, "time": as_dates(T)}, WALK + 100 * load, **options)
+    alone = fit_of(as_dates(T), WALK, **options)
+    ahead, expected = fit.forecast([2, T[-1] + HOUR]), alone.forecast(T[-1] + HOUR)
+    assert abs(ahead.value - 200 - expected.value) < 3
+    assert fit.trend().p > 0.05
+    assert fit.time_to(WALK[-1] + 190, given={"load": 2}, direction="up").status == "reached"
+
+
+@pytest.mark.parametrize("transform", ["log", "reciprocal"])
+def test_a_transform_is_undone(transform):
+    y = np.exp(3 + np.arange(2000) / 1000 + WALK / 300)
+    fit = fit_of(as_dates(T), y, y_transform=transform)
+    assert fit.forecast(T[-1], original_scale=True).value == close(y[-1], 0.1)
+    assert (fit.time_to(1.2 * y[-1]).status, fit.time_to(1.2 * y[-1]).direction) == (
+        "approaching",
+        "up",
+    )
+    assert fit.time_to(0.7 * y[-1], direction="up").status == "reached"
+
+
+def test_a_daily_cycle_is_named_and_its_peak_comes_first(make):
+    days = (T - START) / DAY
+    y = 60 + days + 10 * np.sin(2 * np.pi * days) + ar1(np.random.default_rng(6), 2000, 0)
+    fit = fit_of(as_dates(T), y, make)
+    forecast = fit.time_to(80)
+    assert (fit.cycles, forecast.cycles, "a daily cycle" in str(forecast)) == (
+        ("daily",),
+        ("daily",),
+        True,
+    )
+    assert abs(forecast.value.timestamp() - START - 10.2 * DAY) < 1.1 * DAY
+    assert fit.forecast(START + 8.25 * DAY).value == close(78.25, 0.02)
+
+
+def test_the_real_hosts():
+    saturated, stepped = sensor("ec2_cpu_utilization_ac20cd"), sensor("rds_cpu_utilization_cc0c53")
+    fleet = Fleet(ceiling=95)
+    for key, (t, y) in {"saturated": saturated, "stepped": stepped}.items():
+        fleet.extend([key] * len(y), t, y)
+    assert fleet.table().forecast.tolist() == ["reached", "no clear trend"]
+    assert [fit_of(*each).time_to(95, "up").status for each in (saturated, stepped)] == [
+        "reached",
+        "no clear trend",
+    ]
+    assert fit_of(*saturated).time_to(95, wander=False).remaining > 10 * DAY
+
+
+def test_growing_taxi_rides_reach_the_limit_at_a_peak():
+    t, y = sensor("nyc_taxi")
+    days = (t - np.datetime64("2014-09-08")) / np.timedelta64(1, "D")
+    past = (days >= 0) & (days < 28)
+    y = 30 + 45 * (y - y[past].min()) / np.ptp(y[past]) + days / 2
+    first = pd.Timestamp(t[(days >= 0) & (y >= 95)][0], tz="UTC")
+    forecast = fit_of(t[past], y[past]).time_to(95, interval="prediction")
+    assert forecast.cycles == ("daily", "weekly")
+    assert forecast.lower < first < forecast.upper
+    assert forecast.value - first < timedelta(days=15)
+
+
+@pytest.mark.parametrize("options", [*MEMORIES, {"sample": 9}, {"history": True}], ids=str)
+def test_a_fleets_table_has_each_members_trend(make_fleet, options):
+    fleet, rising = make_fleet(ceiling=1000, **options), WALK + np.arange(2000) / 3
+    fleet.extend(np.repeat(["walk", "rising"], 2000), np.tile(as_dates(T), 2), np.r_[WALK, rising])
+    table = fleet.table()
+    for i, fit in enumerate(fleet[key].fit() for key in table.key):
+        found = table.trend[i], table.trend_lower[i], table.trend_upper[i], table.trend_p[i]
+        assert (fit.wanders, found, table.forecast[i]) == (
+            True,
+            close(fit.trend(), 1e-6),
+            fit.time_to().status,
+        )
+    assert (table.forecast[0], table.last_y.tolist()) == ("approaching", [rising[-1], WALK[-1]])
+
+
+@pytest.mark.parametrize("options", [*MEMORIES, {"alarm_level": 0.99}], ids=str)
+def test_two_readings_past_the_limit_have_reached_it(make, options):
+    stream = make(ceiling=95, floor=5, **options)
+    stream.extend(as_dates(T), 50 + WALK / 1000 + ar1(np.random.default_rng(7), 2000, 0))
+    for i, (y, status) in enumerate([(97, False), (None, False), (96, True), (50, False)], 1):
+        stream.add(as_dates(T[-1] + i)[()], y)
+        assert (stream.fit().time_to().status == "reached") == status
+        assert stream.fit().last_y == (y or 97)
+    stream.extend(as_dates(T[-1] + np.arange(5, 7)), [4, 3])
+    assert (stream.fit().time_to().direction, "Limit: y" in str(stream.fit())) == ("down", True)
+
+
+def test_the_newest_reading_goes_by_time_and_is_merged_and_forgotten():
+    early, late = Regression(), Regression()
+    early.extend(as_dates(T[:9][::-1]), WALK[:9][::-1])
+    late.extend(as_dates(T[9:20]), WALK[9:20])
+    late.merge(early)
+    assert (early.fit().last_y, late.fit().last_y, math.isnan(Regression().fit().last_y)) == (
+        WALK[8],
+        WALK[19],
+        True,
+    )
+    late.forget(T[15])
+    assert (late.fit().last_y, late.fit(end=T[3]).last_y) == (WALK[14], WALK[2])
+
+
+def test_limits_are_checked():
+    for options in ({"ceiling": math.nan}, {"floor": "low"}, {"floor": 5, "ceiling": 5}):
+        with pytest.raises(ValueError, match="must be"):
+            Regression(**options)
+    with pytest.raises(ValueError, match="ceiling or floor"):
+        Regression().fit().time_to()
+
+
+@pytest.mark.parametrize(
+    "y", [[70, 70, 70], [70.1, 70.2, 70.3, 70.4], [0] * 500, [70] * 30 + [71] * 2]
+)
+@pytest.mark.parametrize("inference", ["classical", "robust"])
+def test_rounded_readings_give_no_interval_of_zero_width(y, inference):
+    (regression := Regression()).extend(as_dates(T[: len(y)]), y)
+    fit = regression.fit(inference)
+    trend, ahead, arrival = fit.trend(), fit.forecast(T[len(y)], "confidence"), fit.time_to(95)
+    assert (trend.upper - trend.lower) * (T[len(y)] - START) > 0.05
+    assert ahead.upper - ahead.lower > 0.05
+    assert arrival.lower != arrival.upper
