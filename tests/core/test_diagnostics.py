@@ -118,7 +118,9 @@ def test_each_fault_gets_its_own_advice():
     assert "equal variance" in checks_of(x, x + x * noise).warnings
     assert checks_of(x, x + random.standard_t(3, len(x))).warnings == ["normality"]
     assert "try degree=3" in str(checks_of(x, (x - 2) ** 3 + noise / 5, sample=len(x)))
-    assert "pass for the other" in str(checks_of(np.sort(x), np.sort(x) ** 2 + noise / 50))
+    assert "cannot tell beside the curve" in str(
+        checks_of(np.sort(x), np.sort(x) ** 2 + noise / 50)
+    )
     assert "y_transform='log'" in str(checks_of(x, np.exp(x + noise / 5)))
 
 

@@ -224,15 +224,20 @@ def test_an_empty_fleet_has_the_columns(make_fleet):
 )
 def test_mistakes_name_the_argument(mistake):
     with pytest.raises(ValueError, match=f"^{next(iter(mistake))}"):
-        fitted(HOURS, NOISE).time_to(**{"y": 1} | mistake)
+        fitted(HOURS, NOISE).time_to(**{"y": 1} | mistake, wander=False)
 
 
 def test_few_or_noisy_rows_short_of_the_value_have_not_reached_it():
-    assert fitted([0, 1, 2, 3], [10, 60, 20, 50]).time_to(85, "up").status == "no clear trend"
-    noisy = fitted(HOURS, 90 + 10 * NOISE).time_to(95, "up", interval="prediction")
+    assert (
+        fitted([0, 1, 2, 3], [10, 60, 20, 50]).time_to(85, "up", wander=False).status
+        == "no clear trend"
+    )
+    noisy = fitted(HOURS, 90 + 10 * NOISE).time_to(95, "up", interval="prediction", wander=False)
     assert noisy.status == "no clear trend"
-    assert "cannot be told from 90" in str(fitted(HOURS, 89.9 + NOISE).time_to(90, "up"))
-    broken = fitted(np.c_[HOURS, 0 * HOURS], HOURS).time_to(9, given=0)
+    assert "cannot be told from 90" in str(
+        fitted(HOURS, 89.9 + NOISE).time_to(90, "up", wander=False)
+    )
+    broken = fitted(np.c_[HOURS, 0 * HOURS], HOURS).time_to(9, given=0, wander=False)
     assert (broken.status, math.isnan(broken.fitted)) == ("no clear trend", True)
 
 
@@ -242,20 +247,22 @@ def test_checks_of_other_rows_are_not_passed_off_as_the_fits(make):
     fit = reg.fit()
     reg.reset()
     reg.extend(HOURS, HOURS + NOISE)
-    assert fit.time_to(1e5).curvature is None
+    assert fit.time_to(1e5, wander=False).curvature is None
 
 
 def test_a_printed_forecast_shows_curvature(make):
     fit = fitted(HOURS, HOURS**2 / 50 + NOISE, make)
-    assert "Distrust it: the relation is curved: try degree=2" in str(fit.time_to(200))
+    assert "Distrust it: the relation is curved: try degree=2" in str(
+        fit.time_to(200, wander=False)
+    )
     for unchecked in (pickle.loads(pickle.dumps(fit)), fitted(HOURS, HOURS, make, sample=0)):
-        assert "not checked for curvature" in str(unchecked.time_to(200))
+        assert "not checked for curvature" in str(unchecked.time_to(200, wander=False))
 
 
 @pytest.mark.parametrize("path", reference.cases("messy/mauna_loa.json"))
 def test_carbon_dioxide(make, path):
     _, year, ppm, _ = reference.load(path)
-    line, parabola = (fitted(year, ppm, make, degree=d).time_to(450) for d in (1, 2))
+    line, parabola = (fitted(year, ppm, make, degree=d).time_to(450, wander=False) for d in (1, 2))
     assert line.value == close(2046.7, 0, 0.05)
     assert (line.value, line.lower, line.upper) == close(fieller(year, ppm, 450, 0))
     assert parabola.value == close(2034.5, 0, 0.05)

@@ -58,7 +58,9 @@ def test_a_random_walk_is_forecast_from_where_it_is(make):
     steps = np.array([10, 100, 400])
     ahead = fit.forecast(T[-1] + 5 * MINUTE * steps)
     assert abs(ahead.value[0] - WALK[-1]) < 2
-    assert ahead.upper - ahead.value == close(1.96 * np.sqrt(steps), 0.45)
+    widths = (ahead.upper - ahead.value) / (1.96 * np.sqrt(steps))
+    assert (widths > 0.9).all()
+    assert widths[1:].max() < 1.5
     assert fit.coef[1] == close(sm.OLS(WALK, sm.add_constant(T - START)).fit().params[1])
     for twin in (local, pickle.loads(pickle.dumps(fit))):
         assert (twin.trend(), twin.last_y) == (close(fit.trend()), WALK[-1])

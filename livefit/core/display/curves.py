@@ -27,23 +27,27 @@ class Curve(NamedTuple):
     dated: bool
 
 
+def is_forecast(fit: Figures) -> bool:
+    return fit._model.p == 1 and fit._model.labels.time_column is not None and fit.wanders
+
+
 def of_fit(fit: Figures, sample: Floats | None, level: float, steps: int) -> Curve:
     """With several predictors, y is drawn against its fitted value.
 
-    If the readings wander, the bands allow for that, and go on past them as a forecast.
+    If the readings wander on a time axis, the bands allow for that, and go on past them as a forecast.
     """
     model, e = fit._model, fit._estimate
     sample = np.empty((0, model.sample_width)) if sample is None else sample
     x, y = sample[:, : model.p], sample[:, model.p + KEPT_Y]
     if model.p == 1:
         across, grid = x[:, 0], np.linspace(e.low, e.high, steps)
-        if fit.wanders:
+        if is_forecast(fit):
             detail = steps * (5 if fit.cycles else 1)
             grid = np.linspace(e.low, e.high + _AHEAD * (e.high - e.low), detail)
     else:
         across = predict(model, e, x, "confidence", level).value
         grid = x[across.argsort()[np.linspace(0, len(x) - 1, min(len(x), steps)).astype(int)]]
-    line = forecast if model.p == 1 and fit.wanders else predict
+    line = forecast if is_forecast(fit) else predict
     mean, new = (line(model, e, grid, kind, level) for kind in ("confidence", "prediction"))
     if model.p > 1:
         return Curve(across, y, mean.value, mean, new, f"fitted {fit.y_name}", False)

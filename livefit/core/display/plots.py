@@ -54,9 +54,7 @@ def draw_fit(fit: Figures, sample: Floats, ax: Any, level: float) -> "Figure":
         ax.fill_between(along, band.lower, band.upper, label=f"{100 * level:g}% {kind}", **style)
     notes = [f"R² = {text.figure(fit.r2, 3)}" if fit.status == "ok" else fit.status]
     notes += [f"{fit.inference} inference"] * (fit.inference != "classical")
-    notes += (
-        [f"allowing for {sentences.what_wanders(fit)}"] if fit.wanders and fit._model.p == 1 else []
-    )
+    notes += [f"allowing for {sentences.what_wanders(fit)}"] if curves.is_forecast(fit) else []
     if not math.isnan(fit.last_at):
         notes.append(f"last row {report.last_row(fit)}")
     _label(ax, "", _text(x_name), _text(fit.y_name))

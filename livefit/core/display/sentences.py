@@ -67,7 +67,7 @@ def forecast(fit: Figures, goal: Goal, outlook: Outlook, curvature: str | None) 
         lines.append(f"The last {fit.alarm_run} of the rows are alarms, and not in the fit.")
     if curvature:
         lines.append(f"Distrust it: {curvature}")
-    elif curvature is None and one.status == APPROACHING and not (goal.wander and fit.wanders):
+    elif curvature is None and one.status == APPROACHING:
         lines.append("The rows were not checked for curvature.")
     return "\n".join(map(text.printable, [f"{FORECASTS[one.status]}: {lines[0]}", *lines[1:]]))
 
@@ -94,7 +94,7 @@ def finding(fit: Figures, goal: Goal, one: Any) -> list[str]:
             v <= one.y if one.direction == DOWN else v >= one.y for v in (one.fitted, fit.last_y)
         )
         side = "at or below" if one.direction == DOWN else "at or above"
-        if newest and not past:
+        if newest and not past and goal.wander:
             return [f"{name} reads {text.figure(fit.last_y, 6)} at {when(one.now)}, {side} {y}"]
         return [f"{stands}, {side if past else 'which cannot be told from'} {y}"]
     if one.status == APPROACHING:

@@ -177,7 +177,7 @@ def _jump(rows: _Points, least_variance: float) -> Shape | None:
     p = min(n * float(scipy.special.fdtrc(1, n - 3, gains[first] / noise)), 1)
     is_white = _is_white(rows, noise, step) > ALARMING and rest[1:] @ rest[
         :-1
-    ] < 3 * noise * math.sqrt(n)
+    ] < 1.5 * noise * math.sqrt(n)
     if p < ALARMING / 10 and (is_white or size > _PLAIN_JUMP * math.sqrt(noise)):
         return Shape("jump", "step", p, row=first, explains_correlation=bool(is_white))
     return None
