@@ -10,7 +10,24 @@ tests:
       - { series: 'livefit_stream_alarm_run{stream="failing"}', values: 0x5 4x64 }
       - { series: 'livefit_stream_restarts_total{stream="jumped"}', values: 2x5 3x64 }
       - { series: livefit_disk_failing, values: 0x5 1x64 }
+      - { series: 'livefit_stream_time_to_threshold_seconds{stream="saturated"}', values: _x19 0x50 }
+      - { series: 'up{job="trends", instance="a:7412"}', values: 1x5 0x64 }
+      - { series: 'livefit_streams{job="trends", instance="a:7412"}', values: 3x5 }
+      - { series: 'up{job="node", instance="b:9100"}', values: 0x70 }
     alert_rule_test:
+      - { eval_time: 5m, alertname: LivefitDown }
+      - eval_time: 30m
+        alertname: LivefitDown
+        exp_alerts:
+          - exp_labels: { job: trends, instance: "a:7412", severity: critical }
+            exp_annotations: { summary: "livefit at a:7412 does not answer, so its other alerts are silent" }
+      - eval_time: 30m
+        alertname: LivefitFullWithinADay
+        exp_alerts:
+          - exp_labels: { stream: soon, severity: warning }
+            exp_annotations: { summary: soon reaches its threshold in 2h 0m 0s }
+          - exp_labels: { stream: saturated, severity: warning }
+            exp_annotations: { summary: saturated reaches its threshold in 0s }
       - { eval_time: 2m, alertname: LivefitFullWithinADay }
       - eval_time: 10m
         alertname: LivefitFullWithinADay

@@ -76,6 +76,19 @@ def test_the_past_of_a_fleet(file):
     assert run("fit", *file, "--compare").exit_code == 2
 
 
+def test_forecasts_start_after_the_step_and_tables_are_per_day(file):
+    ahead = "--predict", "2023-12-14T00:00"
+    wandering, plain = (as_json("fit", *file, *ahead, *flag) for flag in ([], ["--no-wander"]))
+    assert abs(wandering["predict"][0]["value"] - 64) < 0.5 < abs(plain["predict"][0]["value"] - 64)
+    assert wandering["trend"]["lower"] < 2 / DAY < wandering["trend"]["upper"]
+    printed = run("fit", *file, "--by", "host", "--ceiling", "95", "--within", "1y").stdout
+    assert ("trend/day" in printed, printed.count("approaching"), "e-0" in printed) == (
+        True,
+        2,
+        False,
+    )
+
+
 def test_forget_shows_and_asks_then_alter_and_rename(pushed, address):
     name, *server = pushed
     forget = ["forget", *pushed, "--from", "2023-12-10", "--to", "2023-12-10T02:00"]

@@ -20,6 +20,7 @@ from livefit.cli.demo import running_server
 from tests import reference
 from tests.certificates import write_certificates
 from tests.commands import livefit_command
+from tests.core.test_trends import sensor
 from tests.exact import close, exact_fit
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -198,6 +199,29 @@ def test_an_open_http_address_needs_tls_and_tokens_too():
     with running_server() as running:  # Its port is taken, so that nothing can open.
         done = livefit_command("serve", "--memory", f"--http=0.0.0.0:{running.url.split(':')[2]}")
     assert (done.returncode, "--insecure" in done.stderr) == (2, True)
+
+
+def test_a_limit_needs_no_selection_and_forecasts_allow_for_wander(shared, name):
+    t, y = sensor("ec2_cpu_utilization_ac20cd")
+    with livefit.connect(shared.address) as client:
+        (stream := client.stream(name, ceiling=95)).extend(t, y)
+        client.stream(f"{name}-half", ceiling=95).extend(t[:2000], y[:2000])
+        fit = stream.fit()
+    with fetch(f"{shared.url}/metrics") as response:
+        found, url = samples(response.read().decode()), f"{shared.url}/v1/streams/{name}"
+    figures = (
+        "last_y",
+        "threshold",
+        "time_to_threshold_seconds",
+        "time_to_threshold_lower_seconds",
+    )
+    assert [found[f"livefit_stream_{each}", name] for each in figures] == [y[-1], 95, 0, 0]
+    assert found["livefit_stream_slope_lower", name] == close(fit.trend().lower)
+    assert found["livefit_stream_time_to_threshold_seconds", f"{name}-half"] == math.inf
+    assert call(f"{url}/fit")["fit"]["trend"] == close(fit.trend()._asdict())
+    assert call(f"{url}/time-to")["status"] == "FORECAST_STATUS_REACHED"
+    assert call(f"{url}/time-to?goal.wander=false")["remaining"] > 10 * 86_400
+    assert call(f"{url}/forecast?x={fit.last_at}")["predictions"][0]["value"] == close(y[-1], 0.03)
 
 
 def test_metrics():
