@@ -158,7 +158,7 @@ class Remote:
         try:
             write(*arguments)
         except RowsConflictError:
-            # Another writer may have changed the predictors or the options since this client last heard.
+            # Another writer may have changed the predictors or the options meanwhile.
             with contextlib.suppress(ServerError):
                 await self._connection.flush("")
                 request = pb.GetModelRequest(stream=self.name)

@@ -72,7 +72,7 @@ class Fit(Figures):
         return predict.predict(model, estimate, x, interval, level, weight, original_scale)
 
     def trend(self, level: float = 0.95) -> Trend:
-        """The slope per unit of x, or of time. If the readings wander, its interval allows for that."""
+        """The slope per unit of x, or of time. Its interval allows for any wander."""
         many = forecasts.trend(self._model, self._estimate.as_one_of_many(), check_level(level))
         return Trend._make(part.item() for part in many)
 

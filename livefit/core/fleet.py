@@ -70,9 +70,9 @@ class Fleet:
         term: str | None = None,
         **span: Unpack[SpanArguments],
     ) -> Comparison:
-        """The slope that the members with this prefix share, whether they differ, and which stand out.
+        """The shared slope of the members with this prefix, whether they differ, and which most.
 
-        Each has its own intercept. Of several terms, `term` names the one to compare, by default time.
+        Each has its own intercept. Of several terms, `term` names the one, by default time.
         """
         asked = parse_key(prefix), term, check_level(level), Span.parse(**span)
         return self._stream.read(None, lambda fleet: fleet.compare(*asked))  # type: ignore[no-any-return]

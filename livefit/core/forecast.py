@@ -58,5 +58,6 @@ def forecast(fit: Figures, goal: Goal, linearity: Callable[[], Verdict | None]) 
     value, lower, upper = (times.as_datetime(end) if dated else end for end in one[1:4])
     return Forecast(
         FORECASTS[one.status], value, lower, upper, one.value - one.now, one.fitted,
-        (None, *DIRECTIONS)[one.direction], one.status != REACHED, fit.cycles * goal.wander, fit, goal._replace(y=one.y), one, linearity,
+        (None, *DIRECTIONS)[one.direction], one.status != REACHED, fit.cycles * goal.wander,
+        fit, goal._replace(y=one.y), one, linearity,
     )  # fmt: skip

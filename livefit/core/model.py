@@ -180,7 +180,8 @@ class Model:
             return blank
         if blank.predictors not in (0, self.predictors):
             raise ValueError(
-                f"these options are for {_count(blank.p)}, and there {'is' if self.p == 1 else 'are'} {self.p}"
+                f"these options are for {_count(blank.p)}, "
+                f"and there {'is' if self.p == 1 else 'are'} {self.p}"
             )
         names = self.labels.x_names or (self.options.x_names if self.p > 1 else None) or None
         if any(

@@ -72,7 +72,7 @@ class Regression:
         """A snapshot of the fit to every point so far, or to a range of the history.
 
         "robust" inference survives correlated and unequal errors, and "anytime" repeated reading.
-        A range is [`start`, `end`), or the time `last`, such as "7d", up to the newest row. Its edges
+        A range is [`start`, `end`), or the time `last`, like "7d", up to the newest row. Its edges
         move out to those of the history's stretches: see the fit's own `start` and `end`.
         """
         stream, key = self._stream, self._key
@@ -100,7 +100,7 @@ class Regression:
         )
 
     def change(self, at: Any, level: float = 0.95, **span: Unpack[SpanArguments]) -> Change:
-        """How the level and the slope changed at this time. The intervals survive correlated errors.
+        """How the level and the slope changed at this time. Intervals allow for correlation.
 
         `start`, `end` and `last` limit the rows that are compared, as in `fit`.
         """

@@ -122,7 +122,7 @@ class Listing:
     async def estimates(
         self, prefix: str, wanted: Callable[[str], bool], with_limits: bool = False
     ) -> list[Group]:
-        """Solve the wanted streams and members that have this prefix, or only those `with_limits`."""
+        """Solve the wanted streams and members with this prefix, or only those `with_limits`."""
 
         def of_fleet(head: str, fleet: FleetState) -> list[Group]:
             keys = [key for key in self._keys(head, fleet, prefix) if wanted(head + key)]

@@ -264,7 +264,7 @@ class Streams:
 
 
 def _length_of_transaction(queue: list[_Job]) -> int:
-    """A deletion ends one, as what follows may be for something else. A renaming is one by itself."""
+    """A deletion ends one, as what follows may be for something else. A renaming stands alone."""
     for i, job in enumerate(queue):
         if job.write.action == Action.DELETE:
             return i + 1

@@ -55,7 +55,7 @@ def test_periods_and_a_change_of_a_file_and_a_stream(file, pushed):
     for command in (("fit", *file), ("show", *pushed)):
         found = as_json(*command, "--every", "1d", "--change", DEPLOY)
         assert [day["slope"] for day in found["history"]] == [
-            slope(T // DAY == START // DAY + i) for i in range(5)
+            slope(START // DAY + i == T // DAY) for i in range(5)
         ]
         assert found["change"]["level"]["lower"] < 4 < found["change"]["level"]["upper"]
         printed = run(*command, "--every", "1d", "--change", DEPLOY).stdout

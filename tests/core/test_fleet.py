@@ -51,7 +51,9 @@ def assert_matches_singles(fleet, options, keys, *columns):
         assert [*member.coef, *member.stderr] == close([*single.coef, *single.stderr])
         each = np.column_stack([single.coef, single.stderr, single.p]).ravel()
         expected = [single.n, *each, single.r2, single.sigma, single.last_at]
-        assert list(row[:-3]) == close(expected, 1e-7)
+        others = [name for name in row.index if name.startswith("trend")] + ["last_y"]
+        assert list(row.drop(others)[:-3]) == close(expected, 1e-7)
+        assert row.last_y == single.last_y
         assert row.age == pytest.approx(time.time() - single.last_at, abs=60)
         assert (row.skipped, row.status) == (sum(single.skipped.values()), "ok")
 

@@ -194,7 +194,7 @@ def test_two_readings_past_the_limit_have_reached_it(make, options):
         assert (stream.fit().time_to().status == "reached") == status
         assert stream.fit().last_y == (y or 97)
     stream.extend(as_dates(T[-1] + np.arange(5, 7)), [4, 3])
-    assert (stream.fit().time_to().direction, "Limit: y" in str(stream.fit())) == ("down", True)
+    assert (stream.fit().time_to().direction, "Limit of " in str(stream.fit())) == ("down", True)
 
 
 def test_the_newest_reading_goes_by_time_and_is_merged_and_forgotten():
@@ -230,3 +230,31 @@ def test_rounded_readings_give_no_interval_of_zero_width(y, inference):
     assert (trend.upper - trend.lower) * (T[len(y)] - START) > 0.05
     assert ahead.upper - ahead.lower > 0.05
     assert arrival.lower != arrival.upper
+
+
+@pytest.mark.parametrize("back", [4, 10, 50])
+@pytest.mark.parametrize("options", MEMORIES, ids=str)
+def test_a_spike_that_is_over_does_not_fill_the_disk(back, options):
+    y = 50 + 0.3 * np.random.default_rng(0).normal(size=2000)
+    y[-back] = 65535
+    forecast = fit_of(AXES["dates"], y, ceiling=95, **options).time_to()
+    assert (forecast.status in ("no clear trend", "moving away"), forecast.fitted < 95) == (
+        True,
+        True,
+    )
+
+
+def test_two_weeks_of_a_daily_cycle_have_no_weekly_one():
+    days, random = np.arange(4032) / 288, np.random.default_rng(0)
+    curve = 60 + 20 * np.sin(2 * np.pi * days) + days / 2
+    fits = [
+        fit_of(as_dates(START + DAY * days), curve + random.normal(size=4032)) for _ in range(20)
+    ]
+    assert sum(fit.cycles == ("daily",) for fit in fits) >= 18
+
+
+def test_a_forecast_says_which_way_it_goes_and_what_the_limit_is():
+    noise = np.random.default_rng(0).normal(0, 0.01, 2000)
+    falling = str(fit_of(AXES["dates"], np.linspace(100, 99.5, 2000) + noise).time_to(95))
+    assert ("y falls from 99" in falling, "set direction" in falling) == (True, True)
+    assert "Limit of 95, no clear trend: y is" in str(fit_of(AXES["dates"], WALK, ceiling=95))

@@ -159,7 +159,7 @@ def fingerprints(folder):
 
 def flip_a_bit(path):
     data = bytearray(path.read_bytes())
-    data[data.index(b"LVFT\x01") + 200] ^= 1
+    data[data.index(b"LVFT\x02") + 200] ^= 1
     path.write_bytes(data)
 
 
@@ -182,7 +182,7 @@ def stored(tmp_path_factory):
         (lambda path: path.write_bytes(path.read_bytes()[:20_000]), "is damaged"),
         (lambda path: path.write_bytes(b""), "is damaged"),
         (lambda path: path.write_bytes(b"a letter" * 999), "is damaged"),
-        (raise_the_version, "has format 99, and this livefit reads up to 1"),
+        (raise_the_version, "has format 99, and this livefit reads up to 2"),
     ],
 )
 def test_a_bad_store_is_refused_and_left_alone(stored, tmp_path, harm, message):

@@ -227,7 +227,7 @@ def test_a_limit_needs_no_selection_and_forecasts_allow_for_wander(shared, name)
 def test_metrics():
     reference.require_program("promtool")
     odd, hours = 'odd"\\name', np.arange(48)
-    times, noise = time.time() + 3600 * (hours - 47), np.resize([0.1, -0.2, 0.1], 48)
+    times, noise = time.time() + 3600 * (hours - 47), np.random.default_rng(0).normal(0, 0.1, 48)
     with running_server("--metrics=disks/*=95", "--metrics=odd*", "--metrics=*a") as running:
         with livefit.connect(running.address) as client:
             disks = client.fleet("disks", restart_after=3)

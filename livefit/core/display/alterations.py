@@ -3,13 +3,16 @@
 from livefit.core.options import Options
 
 _FOR_LATER_ROWS = "applies to later rows. Past rows stay in the fit until forget removes them"
-_IN_A_WINDOW = "applies to later rows and to those that came while it had a window. Earlier ones, and all in the history, stay until forget removes them"
+_IN_A_WINDOW = (
+    "applies to later rows and to those that came while it had a window. Earlier ones, and all in "
+    "the history, stay until forget removes them"
+)
 _NOT_SCORED_AGAIN = "applies to later rows. Past rows are not scored again"
 _SCREENING = ("missing", "x_range", "y_range")
 
 
 def notes(old: Options, new: Options, is_exact: bool) -> list[str]:
-    """A sentence for each option. `is_exact` says that a new fit was made from the rows themselves."""
+    """A sentence for each option. `is_exact` says that the rows themselves were refitted."""
     return [f"{name} {_effect(name, old, new, is_exact)}." for name in old.differing(new)]
 
 

@@ -34,7 +34,7 @@ def is_forecast(fit: Figures) -> bool:
 def of_fit(fit: Figures, sample: Floats | None, level: float, steps: int) -> Curve:
     """With several predictors, y is drawn against its fitted value.
 
-    If the readings wander on a time axis, the bands allow for that, and go on past them as a forecast.
+    If the readings wander on a time axis, the bands allow for that, and go on as a forecast.
     """
     model, e = fit._model, fit._estimate
     sample = np.empty((0, model.sample_width)) if sample is None else sample

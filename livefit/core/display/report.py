@@ -10,7 +10,7 @@ from livefit.core.numerics.estimate import Estimate
 from livefit.core.statistics import forecasts, inference
 from livefit.core.statistics.figures import Figures
 from livefit.core.statistics.outlook import is_watched, outlook_of_one
-from livefit.core.statistics.results import AnovaRow
+from livefit.core.statistics.results import FORECASTS, AnovaRow
 from livefit.core.terms import RESPONSE
 
 _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
@@ -95,9 +95,10 @@ def remarks_on(fit: Figures, cautions: list[str]) -> list[str]:
     if not math.isnan(fit.intercept) and (model.labels.time_column is not None or fit.wanders):
         lines += _over_time(fit, model, e)
     if is_watched(model) and fit.n:
-        lines.append(
-            f"Limit: {sentences.finding(fit, Goal.of(None), outlook_of_one(model, e, Goal.of(None)))[0]}"
-        )
+        one = outlook_of_one(model, e, goal := Goal.of(None))
+        first, *more = sentences.finding(fit, goal, one)
+        lines.append(f"Limit of {figure(one.y, 10)}, {FORECASTS[one.status]}: {first}")
+        lines += [f"  {line}" for line in more]
     if fit.alarms is not None:
         lines.append(_alarms(fit, model))
     if not math.isnan(fit.last_at):
@@ -142,9 +143,8 @@ def _over_time(fit: Figures, model: Model, e: Estimate) -> list[str]:
             v.item() * (times.UNITS[unit] if dated else 1)
             for v in forecasts.trend(model, e.as_one_of_many(), 0.95)
         )
-        lines.append(
-            f"Trend of {model.terms[RESPONSE].name}: {with_interval(value, lower, upper, f' per {unit}')}"
-        )
+        trend = with_interval(value, lower, upper, f" per {unit}")
+        lines.append(f"Trend of {model.terms[RESPONSE].name}: {trend}")
     if model.p == 1:
         now, moment = (
             forecasts.forecast(model, e, newest, "confidence", 0.95),
@@ -154,8 +154,9 @@ def _over_time(fit: Figures, model: Model, e: Estimate) -> list[str]:
             f"Fitted {model.y_name} at {moment}: {with_interval(now.value, now.lower, now.upper)}"
         )
     if fit.wanders:
+        allowed = sentences.what_wanders(fit)
         lines += [
-            f"The readings do not scatter evenly about the line. These allow for {sentences.what_wanders(fit)};",
+            f"The readings do not scatter evenly about the line. These allow for {allowed};",
             "  the table above does not, and so it differs from them.",
         ]
     return lines

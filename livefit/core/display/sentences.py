@@ -59,7 +59,9 @@ def _interval(ends: list[str], interval: str, level: float, found: Prediction | 
 def forecast(fit: Figures, goal: Goal, outlook: Outlook, curvature: str | None) -> str:
     one: Any = outlook  # Of one fit, so it holds numbers.
     lines = finding(fit, goal, one)
-    if not (one.direction or one.status == REACHED or math.isnan(one.fitted)):
+    is_unsaid = not (goal.direction or one.y in fit._model.options.limits.values())
+    may_be_past = not one.direction or (is_unsaid and one.direction == DOWN)
+    if may_be_past and not (one.status == REACHED or math.isnan(one.fitted)):
         lines.append("To count a line that is past it as there, set direction to 'up' or 'down'.")
     if goal.wander and fit.wanders:
         lines.append(f"It starts from the present level, and allows for {what_wanders(fit)}.")
@@ -73,6 +75,8 @@ def forecast(fit: Figures, goal: Goal, outlook: Outlook, curvature: str | None) 
 
 
 def what_wanders(fit: Figures) -> str:
+    if len(fit.cycles) > 1:
+        return f"wander and for {' and '.join(fit.cycles)} cycles"
     return " and ".join(["wander", *(f"a {name} cycle" for name in fit.cycles)])
 
 
@@ -98,8 +102,10 @@ def finding(fit: Figures, goal: Goal, one: Any) -> list[str]:
             return [f"{name} reads {text.figure(fit.last_y, 6)} at {when(one.now)}, {side} {y}"]
         return [f"{stands}, {side if past else 'which cannot be told from'} {y}"]
     if one.status == APPROACHING:
+        falls = f"falls from {text.figure(one.fitted, 6)} to"
+        verb = falls if one.direction == DOWN else "reaches"
         return [
-            f"{name} reaches {y} at {when(one.value)} ({100 * goal.level:g}% "
+            f"{name} {verb} {y} at {when(one.value)} ({100 * goal.level:g}% "
             f"interval {when(one.lower)} to {when(one.upper)})",
             f"This extrapolates {length(one.value - one.now)} past the newest row, "
             f"from rows that span {length(one.span)}.",

@@ -80,7 +80,8 @@ def _linearity(d: Residuals, shape: Shape) -> Verdict:
             "linearity", None, "the errors wander, which could hide a bend or mimic one", evidence
         )
     if shape.kind == "jump":
-        fault = f"the level jumps near x = {_x_of(d, shape.row)}: fit from there on, or set restart_after"
+        where = _x_of(d, shape.row)
+        fault = f"the level jumps near x = {where}: fit from there on, or set restart_after"
         return Verdict("linearity", False, fault, evidence)
     degree = model.options.degree + shape.powers
     can_rise = model.p == 1 and degree <= MAX_DEGREE
@@ -102,7 +103,8 @@ def _independence(d: Residuals, shape: Shape) -> Verdict:
         return Verdict("independence", None, f"cannot tell beside {cause}", evidence)
     fault = f"errors are correlated: {_use_robust(d)}"
     if d.fit.wanders:
-        fault = f"errors are correlated: trend and forecast allow for it; for the rest, {_use_robust(d)}"
+        cure = f"trend and forecast allow for it; for the rest, {_use_robust(d)}"
+        fault = f"errors are correlated: {cure}"
     return _verdict("independence", p, evidence, "no clear sign of correlated errors", fault)
 
 
@@ -163,7 +165,8 @@ def _influence(d: Residuals, shape: Shape, name_row: RowNamer) -> Verdict:
     decides = (point.leverage > 0.99 or point.cooks > _DECISIVE) and df > 3
     if len(shape.outliers) > 1 and _is_mostly_outliers(d, shape) and not decides:
         worst = shape.outliers[abs(d._errors[shape.outliers]).argmax()]
-        fault = f"{len(shape.outliers)} outliers hold most of the error, such as {described(worst)}: {cure}"
+        count = len(shape.outliers)
+        fault = f"{count} outliers hold most of the error, such as {described(worst)}: {cure}"
         return Verdict("influence", False, fault, evidence)
     if decides or (is_outlier and point.cooks > 0.5):
         return Verdict(

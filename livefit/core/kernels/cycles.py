@@ -87,6 +87,8 @@ def _add_cycle(stretches: Floats, residuals: Floats, period: int, row: Floats) -
     values, weights, left = room[0, :hours], room[1, :hours], room[2, :hours]
     profile, counts, found = room[3, :period], room[4, :period], room[5, :period]
     phase = _by_hour(stretches, residuals, row, first, period, values, weights)
+    if row[p.PERIOD]:
+        _level_out(values, weights, period)
     cells, occupied = _average(values, weights, first, left, profile, counts)
     if occupied < 4 or cells < 1.8 * occupied:
         return 0.0
@@ -140,6 +142,21 @@ def _by_hour(
         if weights[hour] > 0:
             values[hour], weights[hour] = values[hour] / weights[hour], 1.0
     return offset / total
+
+
+@pasted
+def _level_out(values: Floats, present: Floats, period: int) -> None:
+    """Take out the slope from the first period to the last, which no cycle of that period has.
+
+    A daily cycle tilts the line. Over two weeks, that tilt would pass for a weekly cycle.
+    """
+    lag, rise, pairs = period * ((len(values) - 1) // period), 0.0, 0.0
+    lag -= period * (lag > period and len(values) - lag < period / 2)
+    for hour in range(len(values) - lag):
+        both = present[hour] * present[hour + lag]
+        rise, pairs = rise + both * (values[hour + lag] - values[hour]), pairs + both
+    for hour in range(len(values)):
+        values[hour] -= present[hour] * hour * rise / (max(pairs, 1.0) * lag)
 
 
 @pasted

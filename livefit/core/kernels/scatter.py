@@ -12,6 +12,7 @@ WritableStack: TypeAlias = Annotated[Floats, "float64", 3, "C", False]
 
 FEWEST = 5  # Fewer stretches cannot tell one error from another.
 _ROUNDING = 2.0**-50
+_NEWEST_STEPS = 7  # One spike makes two steps, which cannot move the median of these.
 
 
 @inner
@@ -51,6 +52,25 @@ def newest_shift(fine: Floats, residuals: Floats, expected: float) -> float:
         low, high = min(low, residuals[i] - expected), max(high, residuals[i] - expected)
         count, i = count + fine[i, p.COUNT], i - 1
     return max(low, 0.0) + min(high, 0.0)
+
+
+@inner
+def usual_step(fine: Floats, residuals: Floats) -> float:
+    """The median of the newest squared steps between residuals, as if their rows weighed 1."""
+    first, median = max(len(fine) - _NEWEST_STEPS, 1), math.inf
+    for i in range(first, len(fine)):
+        step, smaller = _step(fine, residuals, i), 0
+        for j in range(first, len(fine)):
+            smaller += _step(fine, residuals, j) <= step
+        if 2 * smaller > len(fine) - first:
+            median = min(median, step)
+    return median
+
+
+@inner
+def _step(fine: Floats, residuals: Floats, i: int) -> float:
+    step = residuals[i] - residuals[i - 1]
+    return float(step * step * min(fine[i, p.WEIGHT], fine[i - 1, p.WEIGHT]))
 
 
 @inner

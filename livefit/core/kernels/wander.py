@@ -12,7 +12,7 @@ from livefit.core.kernels import kriging as g
 from livefit.core.kernels import mixture
 from livefit.core.kernels.cycles import cycle_at
 from livefit.core.kernels.jit import entry, inner
-from livefit.core.kernels.scatter import FEWEST, Stack, fit_line, is_white, newest_shift
+from livefit.core.kernels.scatter import FEWEST, Stack, fit_line, is_white, newest_shift, usual_step
 from livefit.core.numerics import posterior as p
 from livefit.core.numerics.arrays import Counts, Floats, Matrix, Vector
 
@@ -20,6 +20,8 @@ _PARTS, _HALVINGS = 24, 4  # Stretches are merged into equal parts, and the newe
 _MOST = _PARTS + _HALVINGS
 # Wander that is briefer than a stretch looks like noise. This much of the noise counts as level.
 _BRIEF_SHARE = 1 / 16
+# A spike can make the noise look any size. A jump is judged by at most this many usual steps.
+_MOST_STEPS = 100
 
 
 @entry
@@ -59,7 +61,8 @@ def fill_posteriors(
         # The cycles' error counts twice, as fitting them also made the residuals look smaller.
         row[p.COVARIANCE] += 2 * cycle_variance + _BRIEF_SHARE * row[p.NOISE] * count / weight
         shift = newest_shift(fine, residuals, mixture.level(row) - row[p.LINE_LEVEL])
-        mixture.add_jump(row, shift, row[p.NOISE] * count / weight)
+        noise = min(row[p.NOISE], _MOST_STEPS * usual_step(fine, residuals) + 1e-9 * row[p.NOISE])
+        mixture.add_jump(row, shift, noise * count / weight)
         row[p.LEVEL] = mixture.level(row) + cycle_at(row, row[p.NOW])
         if not (math.isfinite(row[p.LEVEL] + row[p.COVARIANCE]) and row[p.TREND_STDERR] > 0):
             _give_way(row)

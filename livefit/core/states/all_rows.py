@@ -92,7 +92,7 @@ class AllRows(Memory):
         return int(skipped.sum())
 
     def _merge_tiles(self, rows: Rows, tiles: Floats, edges: Ints, skipped: Ints) -> None:
-        """The blocks and the sample learn apart here, so each is paired with parts that keep nothing."""
+        """The blocks and the sample learn apart here, each beside parts that keep nothing."""
         model, (blocks, sample, _) = self.model, self.parts.arrays(len(rows.y))
         absent = Parts(
             model.without_parts, recent.blank(1, False, self.own.recent.half_life)

@@ -70,7 +70,7 @@ def _loaded(model: Model, keys: list[str] | None, saved: Saved | None) -> AnySta
 
 
 def _restructured(state: State, model: Model) -> tuple[State, bool]:
-    """Also returns whether every row of the fit has just the weight that it would always have had."""
+    """Also returns whether every row of the fit has the weight that it would always have had."""
     (old, before), after = (state.memory, state.model.options), model.options
     new, alarms = State(model), Alarms(state.model, old.own.alarms)
     memory, is_exact = new.memory, True

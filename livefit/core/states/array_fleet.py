@@ -113,7 +113,7 @@ class ArrayFleet(FleetState):
         records[:], skipped[:], alarms[:] = saved.bodies[0].reshape(records.shape), *saved[:2]
         require(are_records(self.model, records, members.blank_record(self.model)), "summaries")
         require(not saved.pasts[:, [STRETCHES, CARRIED]].any(), "history")
-        if len(saved.recent.stretches):
+        if saved.recent.counters.any():
             self.expect_times()
         recent.merge(self._arrays.recent, np.arange(len(keys)), saved.recent)
 

@@ -63,7 +63,7 @@ def _count(memory: Memory, span: Span) -> int:
 
 
 def _before_its_restarts(memory: Memory, span: Span, rest: History) -> History | None:
-    """Undo the restarts that these rows caused, if there were no others: to them, and back after."""
+    """Undo the restarts that these rows caused, to them and back, if there were no others."""
     alarms, dated = memory.own.alarms[0], rest.dated
     if not (memory.model.options.restart_after and memory.history):
         return None

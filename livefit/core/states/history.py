@@ -185,7 +185,7 @@ class History:
         return cut_at_edges(times, Layout(ladder, cells + _SLACK, depth), self._step)
 
     def edges(self) -> tuple[Floats, Floats]:
-        """Where each dated stretch starts and ends: at round times, as far as its neighbours let."""
+        """Where each dated stretch starts and ends: at round times, if its neighbours allow."""
         stretches = self.stretches
         firsts, lasts = stretches[:, FIRST_AT], stretches[:, LAST_AT]
         widths = cut_at_edges(firsts, self.layout, self._step).widths

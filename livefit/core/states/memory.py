@@ -78,7 +78,7 @@ class Memory:
         return steps + self._history_steps(rows, batch, learned)
 
     def tidy(self) -> int:
-        """A last step, which frees room that is no longer needed. An interrupt here loses nothing."""
+        """A last step, which frees spare room. An interrupt here loses nothing."""
         if self.history:
             self.history.tidy()
         return 0
@@ -161,7 +161,7 @@ class Memory:
         return contents
 
     def start_recent(self) -> None:
-        """From the sample and the blocks, for a state that has rows and lacks its newest readings."""
+        """From the sample and the blocks, for a state with rows but no newest readings."""
         own, blocks = self.own.recent, self.parts.blocks.save()
         if not self.n or not math.isnan(own.latest[0, NEWEST_Y]):
             return

@@ -208,7 +208,7 @@ def change_at(memory: Memory, at: float, span: Span, level: float) -> Change:
 def _sides(
     model: Model, history: History, sides: tuple[Floats, ...]
 ) -> tuple[list[Estimate], list[Estimate]]:
-    """The robust estimates, from fewer blocks if the errors are slow; and ones with their least variances.
+    """The robust estimates, from fewer blocks if errors are slow; and ones of least variance.
 
     A short side cannot show how slow or how large its errors are, so the longer one tells.
     """

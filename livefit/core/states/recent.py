@@ -23,7 +23,7 @@ HEAD_SIZE = LATEST_SIZE + COUNTERS
 class Contents(NamedTuple):
     """What some members have, as it is saved and merged."""
 
-    heads: Floats  # Each has the latest readings, then the outline's counters with its level as a width.
+    heads: Floats  # The latest readings, then the outline's counters with its level as a width.
     stretches: Floats  # Those of all the outlines, one after another.
 
     @classmethod
@@ -32,7 +32,7 @@ class Contents(NamedTuple):
 
     @classmethod
     def of_summaries(cls, model: Model, summaries: Floats) -> "Contents":
-        """One member's outline, from its consecutive summaries. It is void if their x ever falls."""
+        """One member's outline, from its consecutive summaries. It is void if their x falls."""
         contents, summaries = cls.blank(1), summaries[summaries[:, COUNT] > 0]
         if not (model.has_outline and len(summaries)):
             return contents

@@ -45,7 +45,7 @@ class Saved(NamedTuple):
         )
 
     def joined(self) -> "Saved":
-        """With the bodies as one flat array and the stretches as one table, as `load` takes them."""
+        """With the bodies as one flat array and the stretches as one table, for `load`."""
         stretches = [np.vstack(self.stretches)] if self.stretches else []
         return self._replace(
             bodies=[np.concatenate([[], *self.bodies], axis=None)], stretches=stretches

@@ -33,7 +33,7 @@ def memory_for(model: Model) -> type[Memory]:
 
 
 def bytes_of(model: Model, members: int, rows: int, stretches: int, as_objects: bool = True) -> int:
-    """About the memory of so many regressions, which between them have so many rows and stretches."""
+    """About the memory of so many regressions, with so many rows and stretches in all."""
     doubles = members * (
         len(blank_record(model)) + len(SKIP_REASONS) + Alarms.size(model) + LATEST_SIZE
     )
@@ -79,7 +79,7 @@ class State:
         members: int = 0,
         text: int = 0,
     ) -> int:
-        """Its bytes, or what they would be with more rows and stretches. The rest is for a fleet."""
+        """Its bytes, as they would be with more rows and stretches. The rest is for a fleet."""
         return bytes_of(model or self.model, 1, self.kept + rows, self.stretches + stretches)
 
     def keys(self) -> None:
@@ -148,8 +148,8 @@ class State:
         ):
             return (
                 "robust inference needs the order of the rows, which a merge or a repair loses for "
-                "those that have no times or kept no history: give every row a time, or send all in "
-                "order to one regression"
+                "those that have no times or kept no history: give every row a time, or send all "
+                "in order to one regression"
             )
         return refusal
 

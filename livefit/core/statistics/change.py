@@ -46,7 +46,7 @@ def effects(
 
 
 def _terms_between(model: Model, before: Estimate, after: Estimate, share: float) -> Floats:
-    """A predictor that rises through the moment, as time does, is taken there. Others are averaged."""
+    """A predictor that rises through the moment, like time, is taken there, others at the mean."""
     rises = before.high <= after.low
     at_the_moment = model.terms.of((before.high + share * (after.low - before.high))[None])[:, 0]
     means = np.average([before.mean_x, after.mean_x], 0, [before.weight, after.weight])

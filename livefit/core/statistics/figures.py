@@ -257,7 +257,7 @@ class Figures:
 
     @figure(bool)
     def wanders(self) -> Any:
-        """Whether trends and forecasts allow for wander or cycles, and so are not the textbook's."""
+        """Whether trends and forecasts allow for wander or cycles, unlike the textbook's."""
         return wander.is_found(self._estimate)
 
     @figure(_names)

@@ -82,7 +82,7 @@ NO_EFFECT = Effect._make([np.nan] * len(Effect._fields))
 
 
 class Change(NamedTuple):
-    """How the fit of the rows from `at` to `end` differs from that of the rows from `start` to `at`.
+    """How the fit of the rows from `at` to `end` differs from that from `start` to `at`.
 
     `level` is the jump of the fitted value at that moment. `slope` is that of the only term, or of
     time, and else NaN; `terms` has the change of each by its name. Times are in seconds.

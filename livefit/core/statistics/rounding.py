@@ -1,4 +1,4 @@
-"""Rounded readings often lie on a line by chance. They are still no more exact than their digits."""
+"""Rounded readings often lie on a line by chance. They are no more exact than their digits."""
 
 import numpy as np
 

@@ -17,7 +17,7 @@ from livefit.core.statistics.residuals import Residuals
 ALARMING = 0.01  # For each of five checks, so that clean data seldom gets any warning.
 _GROUPS, _FEWEST_IN_GROUP, _FEWEST_GROUPS = 16, 3, 6
 _GROSS, _MOST_OUTLIERS = 7, 0.25  # In standard deviations, by the median error; and as a share.
-_PLAIN_JUMP = 5  # In standard deviations of what a jump leaves.
+_PLAIN_JUMP = 7  # In standard deviations of what a jump leaves.
 
 
 class Shape(NamedTuple):
