@@ -133,7 +133,7 @@ def test_removing_and_resetting(make_fleet, options):
         [0] * 3,
     )
     fleet.reset()
-    assert pl.DataFrame(fleet.table()).shape == (0, 14)
+    assert pl.DataFrame(fleet.table()).shape == (0, 19)
     assert pl.DataFrame(fleet.table())["key"].dtype == pl.String
     fleet.add("a", [1, 2], 3)
     assert list(fleet.table())[5:8] == ["coef_x1", "stderr_x1", "p_x1"]

@@ -98,9 +98,9 @@ def _toward(model: Model, e: Estimate, goal: Goal) -> Outlook:
         return found
     # One reading may be a spike. If the two newest are past y, no line can say that it lies ahead.
     readings = e.latest[..., 1::2] * (1 if goal.direction == "up" else -1)
-    is_past = (readings >= y * (1 if goal.direction == "up" else -1)).all(axis=-1)
+    are_past = (readings >= y * (1 if goal.direction == "up" else -1)).all(axis=-1)
     there = found._replace(status=REACHED, value=found.now, lower=found.now, upper=found.now)
-    return _either(is_past & (e.n > 0), there, found)
+    return _either(are_past & (e.n > 0), there, found)
 
 
 def _of_the_level(model: Model, crossing: Crossing, goal: Goal, line: Outlook) -> Outlook:
