@@ -3,7 +3,6 @@
 import functools
 import math
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +11,13 @@ from livefit.core.display import times
 from livefit.core.inputs import retention
 from livefit.core.inputs.span import Span
 from livefit.core.kernels.members import solve_members
+from livefit.core.kernels.scatter import FEWEST
 from livefit.core.kernels.stretches import FIRST_AT, UNKNOWN
 from livefit.core.kernels.summary import COUNT, LAST_AT, MEANS
 from livefit.core.model import Model
 from livefit.core.numerics import transforms
 from livefit.core.numerics.arrays import Floats
-from livefit.core.numerics.estimate import BEFORE_AT, MSE, NEWEST_AT, NO_READINGS, Estimate
+from livefit.core.numerics.estimate import BEFORE_AT, MSE, NEWEST_AT, NO_READINGS, Course, Estimate
 from livefit.core.states import course, members
 from livefit.core.states.history import History
 from livefit.core.states.jackknife import fewer_blocks, jackknife, time_blocks
@@ -177,10 +177,11 @@ def periods(memory: Memory, every: float, span: Span, mode: str) -> Columns:
     for i in range(len(joined) if mode == "robust" else 0):
         one = Range(history, stretches[cuts[i] : cuts[i + 1]], *edges[i]).estimate(model, mode)
         values[i], estimates.blocks[i] = one.values, one.blocks
-    runs = (stretches[first:stop] for first, stop in pairwise(cuts.tolist()))
-    estimates._course = course.stacked(
-        [course.of_stretches(model, history, *each) for each in zip(runs, values, strict=True)]
-    )
+    courses: list[Course | None] = [None] * len(joined)
+    for i in np.flatnonzero(np.diff(cuts) >= FEWEST):  # Most periods are too coarse to show wander.
+        own = stretches[cuts[i] : cuts[i + 1]]
+        courses[i] = course.of_stretches(model, history, own, values[i])
+    estimates._course = course.stacked(courses)
     return table(None, Figures(model, estimates, each.skipped), None)
 
 
