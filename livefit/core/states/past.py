@@ -178,7 +178,8 @@ def periods(memory: Memory, every: float, span: Span, mode: str) -> Columns:
         one = Range(history, stretches[cuts[i] : cuts[i + 1]], *edges[i]).estimate(model, mode)
         values[i], estimates.blocks[i] = one.values, one.blocks
     courses: list[Course | None] = [None] * len(joined)
-    for i in np.flatnonzero(np.diff(cuts) >= FEWEST):  # Most periods are too coarse to show wander.
+    # Most periods are too coarse to show wander.
+    for i in np.flatnonzero(np.diff(cuts) >= FEWEST).tolist():
         own = stretches[cuts[i] : cuts[i + 1]]
         courses[i] = course.of_stretches(model, history, own, values[i])
     estimates._course = course.stacked(courses)
