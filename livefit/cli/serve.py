@@ -1,6 +1,5 @@
 """livefit serve"""
 
-import asyncio
 import dataclasses
 import logging
 import os
@@ -120,12 +119,14 @@ def serve(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("livefit").setLevel(log_level.upper())
 
+    import uvloop
+
     from livefit.cli.serving import Settings, run
 
     given = Limits(**{name: most for name, most in limits.items() if most is not None})
     settings = Settings(listen, folder, tls, tokens, given, producer_expiry, web, selected)
     try:
-        asyncio.run(run(settings, click.echo))
+        uvloop.run(run(settings, click.echo))
     except ServerError as error:
         raise click.ClickException(str(error)) from None
 

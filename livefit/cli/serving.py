@@ -6,6 +6,7 @@ import gc
 import logging
 import resource
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -46,6 +47,8 @@ async def run(settings: Settings, say: Callable[[str], None]) -> None:
     store = Store(settings.data) if settings.data else None
     service = Service(store, settings.limits, settings.tokens, settings.producer_expiry)
     gc.freeze()  # Else each full collection walks all that numba made, while calls wait.
+    gc.set_threshold(20_000)  # Calls in progress are no garbage, and there are thousands.
+    sys.setswitchinterval(0.0005)  # Each system call of the event loop waits so long for a thread.
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)

@@ -37,7 +37,7 @@ class Terms:
         self.coefficient_names = ("(Intercept)", *self.names)[not options.intercept :]
         # A float32 column holds -9.99 as another number than the one that the caller wrote.
         narrow = (np.float32(v) for v in options.missing if 1e-37 < abs(v) < 3.4028236e38)
-        sentinels = {*options.missing, *map(float, narrow)}
+        sentinels = self.sentinels = {*options.missing, *map(float, narrow)}
         rules = np.array([[*term[1:], *sentinels] for term in table], float)
         is_plain = table[1:] == [Term(table[RESPONSE].name, RESPONSE)] and not sentinels
         is_plain &= table[0] == Term(table[0].name, 0)
@@ -45,6 +45,16 @@ class Terms:
 
     def __getitem__(self, j: int) -> Term:
         return self.table[j]
+
+    def safe_range(self, column: int) -> tuple[float, float]:
+        """Raw values in it are never skipped, unless they are `sentinels`. Others may be."""
+        term = self[column]
+        degree = 1 + sum(each.left >= 0 for each in self.table)
+        reach = (LARGEST / 10) ** (0.5 / degree)  # Even the highest power of a square is sane.
+        low = term.offset - reach
+        if term.transform != transforms.IDENTITY:
+            low = math.nextafter(term.offset + 1 / reach, math.inf)
+        return max(low, term.low), min(term.offset + reach, term.high)
 
     @np.errstate(all="ignore")
     def scaled(self, raw: Floats, column: int, is_reading: bool = True) -> Floats:

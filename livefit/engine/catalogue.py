@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from livefit.core.states.kinds import AnyState
+from livefit.engine.backlog import Intake
 from livefit.engine.journal import Manifest
 from livefit.errors import OptionsConflictError, StreamNotFoundError
 
@@ -24,6 +25,14 @@ class Entry:
     queue: list[Any] = dataclasses.field(default_factory=list)
     writer: asyncio.Task[None] | None = None
     next_change: asyncio.Event | None = None  # The first watcher makes it.
+    intake: Intake | None = None
+    gathering: int = 0  # So many of its readings wait for a shared commit.
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether its state and its main figures lack some readings of its backlog."""
+        backlog = self.manifest.backlog
+        return backlog is not None and backlog.learned < backlog.count
 
     def wake_watchers(self) -> None:
         if self.next_change:

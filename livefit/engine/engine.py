@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from livefit.core.inputs.arguments import check_inference
 from livefit.core.inputs.goal import Goal
 from livefit.core.inputs.keys import parse_key
+from livefit.core.inputs.reading import Reading
 from livefit.core.inputs.span import Span
 from livefit.core.model import Model
 from livefit.core.options import Options, parse_each
@@ -25,12 +26,13 @@ from livefit.engine import metrics, writes
 from livefit.engine.catalogue import Target
 from livefit.engine.exports import Exports
 from livefit.engine.grants import ADMIN, READ, SCOPES, WRITE, Grant
+from livefit.engine.jobs import Receipt
 from livefit.engine.limits import MIB, Limits
 from livefit.engine.listing import Listing
 from livefit.engine.producers import Origin, Progress
 from livefit.engine.reads import Answer, Inspection, Query
 from livefit.engine.store import Store
-from livefit.engine.streams import Receipt, Streams
+from livefit.engine.streams import Streams
 from livefit.engine.writes import Action, Batch, RowsCodec, Write
 from livefit.errors import AccessError, OptionsConflictError, StreamNotFoundError, UnreachableError
 from livefit.names import check_fleet_name, check_name
@@ -137,13 +139,17 @@ class Engine:
         self, grant: Grant, name: str, batch: Batch, origin: Origin, create: bool = False
     ) -> "asyncio.Future[Receipt]":
         """Queue the rows at once. With `create`, a stream or a fleet that is absent is made."""
-        keys = batch.rows.keys
+        rows, encoded, x_is_clock = batch
+        if isinstance(rows, Reading):
+            reading, many, keys = rows, None, None if rows.key is None else [rows.key]
+        else:
+            reading, many, keys = None, rows, (rows.keys.names or [""]) if rows.keys else None
         fleet = bool(create and keys)
         # A token for some members may neither create their fleet nor move its named producers.
-        members = (keys.names or [""]) if keys and not (fleet or origin.named) else ()
+        members = keys if keys and not (fleet or origin.named) else ()
         target = self.authorize(grant, WRITE, name, fleet or None, members)
         blank = self._blank_model(name, fleet, {}) if create else None
-        write = Write(Action.ADD, target.key, batch.encoded, batch.rows, batch.x_is_clock, blank)
+        write = Write(Action.ADD, target.key, encoded, many, x_is_clock, blank, reading)
         return self._streams.write(target, write, origin, fleet)
 
     async def merge(

@@ -14,9 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
+from livefit.core.inputs.reading import Form, Reading
 from livefit.core.states import codec
 from livefit.core.states.kinds import AnyState
 from livefit.engine import machine, metrics, warmup, writes
+from livefit.engine.backlog import Backlog
 from livefit.engine.logs import log_throttled
 from livefit.engine.main_figures import MainFigures
 from livefit.engine.store import Kind, Record, Store
@@ -33,6 +37,8 @@ _QUICK_ROWS = 100_000  # A larger window is solved in a thread.
 _NO_FIGURES = MainFigures()
 
 Changes = tuple[list[Record], list[int]]  # The records to put, and the ids of those to drop.
+# The clock at the latest reading, their forms, and for each its stream, key, form and numbers.
+_Readings = tuple[float, list[Form], list[tuple[str, str | None, int, list[float]]]]
 
 
 @dataclasses.dataclass(slots=True)
@@ -49,6 +55,7 @@ class Manifest:
     length: int = 0  # The bytes of its snapshot.
     log: "array[int]" = dataclasses.field(default_factory=lambda: array("q"))
     replay_cost: int = 0  # The bytes of the log, with at least _LEAST_COST for each entry.
+    backlog: Backlog | None = None
 
 
 def unloadable(folder: Path, rows_codec: RowsCodec) -> list[DamagedError]:
@@ -71,6 +78,7 @@ class Journal:
         self._store, self.durable = store, store is not None
         self._ids = itertools.count(1)
         self.kernel_sets = {warmup.KernelSet()}  # Recovery adds those of the stored streams.
+        self.shared_records: list[tuple[int, int]] = []  # Those recovered, and their readings.
         self._thread = ThreadPoolExecutor(1)
         self._group: list[tuple[list[Record], list[int], asyncio.Future[None]]] = []
         self._committer: asyncio.Task[None] | None = None
@@ -97,9 +105,12 @@ class Journal:
                 manifest.size, *figures = _AFTERWARDS.unpack_from(data)
                 manifest.figures = MainFigures(*figures)
                 manifest.log.append(last)
+                manifest.backlog = None  # Every transaction starts with that.
                 manifest.replay_cost += max(len(data), _LEAST_COST)
             elif kind == Kind.LOG:
                 self._garbage.append(last)
+            elif kind == Kind.READINGS:
+                self.shared_records.append((last, _fill_backlogs(found, last, data)))
             elif kind == Kind.PART:
                 parts.add(last)
             elif kind == Kind.HEAD:
@@ -144,27 +155,36 @@ class Journal:
         self, manifest: Manifest, state: AnyState | None, done: list[Write], others: Changes
     ) -> None:
         """Commit what these writes made of the state, together with other changes."""
-        (puts, drops), name = others, manifest.name
         size, figures = state.size() if state else 0, _NO_FIGURES
         if state and state.kept > _QUICK_ROWS:
             figures = await asyncio.to_thread(MainFigures.of, state, manifest.fleet)
         elif state:
             figures = MainFigures.of(state, manifest.fleet)
-        cost = sum(max(len(write.payload), _LEAST_COST) for write in done)
         if state is None:
-            await self._replace(manifest, puts, drops)
-        elif self._store and self._needs_snapshot(manifest, size, done, cost):
+            await self._replace(manifest, *others)
+        elif self._store and self._needs_snapshot(manifest, size, done):
             await self._snapshot(manifest, state, figures, others)
             if len(manifest.parts) > 1:
                 await asyncio.to_thread(machine.release_freed_memory)
         elif self._store:
-            prefix = _AFTERWARDS.pack(size, *figures)
-            log = [Record(self.new_id(), Kind.LOG, name, prefix + w.encode()) for w in done]
-            await self.commit(log + puts, drops)
-            manifest.log.extend(record.id for record in log)
-            manifest.replay_cost += cost
+            await self.log(manifest, done, size, figures, others)
         manifest.figures, manifest.size = figures, size
         manifest.has_limits = bool(state and state.model.options.limits)
+
+    async def log(
+        self,
+        manifest: Manifest,
+        done: list[Write],
+        size: int,
+        figures: MainFigures,
+        others: Changes,
+    ) -> None:
+        """`size` and `figures` are those after the writes."""
+        (puts, drops), prefix = others, _AFTERWARDS.pack(size, *figures)
+        log = [Record(self.new_id(), Kind.LOG, manifest.name, prefix + w.encode()) for w in done]
+        await self.commit(log + puts, drops)
+        manifest.log.extend(record.id for record in log)
+        manifest.replay_cost += _replay_cost(done)
 
     async def move(self, old: Manifest, new: Manifest, state: AnyState, others: Changes) -> None:
         """Commit the state under the new name, together with the end of the old."""
@@ -174,8 +194,20 @@ class Journal:
         new.figures, new.size, old.size = old.figures, old.size, 0
         new.has_limits = old.has_limits
 
+    async def commit_readings(
+        self, readings: list[tuple[str, str | None, Reading]], others: list[Record]
+    ) -> int:
+        """Each has its stream and its key. Returns the id of the record that they share."""
+        number, forms = self.new_id(), dict[Form, int]()
+        if self._store:
+            each = [(s, k, forms.setdefault(r.form, len(forms)), r.values) for s, k, r in readings]
+            data = msgspec.msgpack.encode((max(r.received for *_, r in readings), [*forms], each))
+            await self.commit([Record(number, Kind.READINGS, "", data), *others], [])
+        return number
+
     async def compact(self, manifest: Manifest, state: AnyState) -> None:
-        if manifest.log:
+        """The state must have learned any backlog."""
+        if self._store and (manifest.log or manifest.backlog):
             await self._snapshot(manifest, state, manifest.figures, ([], []))
 
     async def commit(self, puts: list[Record], drops: list[int]) -> None:
@@ -202,12 +234,13 @@ class Journal:
             await self._in_thread(self._store.close)
         self._thread.shutdown()
 
-    def _needs_snapshot(self, manifest: Manifest, size: int, done: list[Write], cost: int) -> bool:
+    def _needs_snapshot(self, manifest: Manifest, size: int, done: list[Write]) -> bool:
         # Sensors that report in step must not all be snapshotted in the same second.
         share = 0.5 + zlib.crc32(manifest.name.encode()) / 2**33
+        cost = manifest.replay_cost + _replay_cost(done)
         return (
             not manifest.head
-            or manifest.replay_cost + cost > share * max(min(manifest.length, size), _LEAST_LOG)
+            or cost > share * max(min(manifest.length, size), _LEAST_LOG)
             or len(manifest.log) >= _MOST_ENTRIES
             or any(w.key is None and w.action == Action.RESET for w in done)
             or any(w.action in writes.REPAIRS for w in done)
@@ -292,3 +325,17 @@ class Journal:
 
     async def _in_thread(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return await asyncio.get_running_loop().run_in_executor(self._thread, function, *arguments)
+
+
+def _replay_cost(done: list[Write]) -> int:
+    return sum(max(len(write.payload), _LEAST_COST) for write in done)
+
+
+def _fill_backlogs(found: dict[str, Manifest], record: int, data: bytes) -> int:
+    """A stream with no head so far has a later one with its readings, or else has gone."""
+    received, forms, readings = msgspec.msgpack.decode(data, type=_Readings)
+    for stream, key, form, values in readings:
+        if manifest := found.get(stream):
+            manifest.backlog = manifest.backlog or Backlog(forms[form], record)
+            manifest.backlog.append(key, values, received)
+    return len(readings)

@@ -58,6 +58,7 @@ class Listing:
             if entry.manifest.fleet:
                 found += await self._read(name, partial(of_fleet, f"{name}/"))
             elif entry.exists:
+                await self._bring_up_to_date(entry)
                 found.append((name, int(entry.manifest.figures.n)))
             if len(found) == most:
                 break
@@ -113,6 +114,10 @@ class Listing:
             chosen = range(len(keys)) if sort == "name" else best(figures)
             return [(head + keys[i], MainFigures(*figures[:, i].tolist())) for i in chosen]
 
+        start = time.thread_time()
+        for entry in self._streams.behind:
+            await self._bring_up_to_date(entry)
+        seconds += time.thread_time() - start
         rows = await asyncio.to_thread(timed, of_streams, list(self._catalogue.entries.values()))
         for name in list(self._catalogue.fleets):
             if self._overlaps(f"{name}/"):
@@ -147,6 +152,11 @@ class Listing:
             fits = Figures(model, *stacked(model, snapshots, "classical", True))
             groups.append(Group(list(names), fits, np.array(seen)))
         return groups
+
+    async def _bring_up_to_date(self, entry: Entry) -> None:
+        if entry.is_behind and entry.manifest.name.startswith(self._visible):
+            await self._read(entry.manifest.name, lambda _: [], False)
+            await asyncio.sleep(0)
 
     def _overlaps(self, prefix: str) -> bool:
         return prefix.startswith(self._visible) or self._visible.startswith(prefix)

@@ -20,10 +20,10 @@ class MainFigures(NamedTuple):
     alarms: float = math.nan
 
     @classmethod
-    def of(cls, state: Any, is_fleet: bool) -> "MainFigures":
+    def of(cls, state: Any, is_fleet: bool, written: float | None = None) -> "MainFigures":
         main = cls(state.n) if is_fleet else cls(*main_figures(Figures(*state.snapshot())).tolist())
         undated = not is_fleet and main.n and math.isnan(main.seen)
-        return main._replace(seen=time.time()) if undated else main
+        return main._replace(seen=written or time.time()) if undated else main
 
 
 def main_figures(fit: Figures) -> Floats:

@@ -52,6 +52,9 @@ class Origin(NamedTuple):
         return ""
 
 
+NO_ORIGIN = Origin()
+
+
 class Progress(NamedTuple):
     """How far one source has got in one stream."""
 
@@ -144,8 +147,10 @@ class Producers:
         if not earlier.record or earlier.checksum == zlib.crc32(write.payload, write.action):
             return bool(earlier.record)
         # A store may hold the checksum of the same rows in their canonical encoding.
-        canonical = write.rows and self._codec.canonical(bytes(write.payload))
-        if canonical is None or earlier.checksum != zlib.crc32(canonical, write.action):
+        canonical = (
+            self._codec.canonical(bytes(write.payload)) if write.action == Action.ADD else b""
+        )
+        if earlier.checksum != zlib.crc32(canonical, write.action):
             raise ValueError("this idempotency key was already used for another write")
         return True
 
@@ -208,6 +213,10 @@ class PendingProgress:
 
     def earlier_answer(self, source: str, write: Write) -> int | None:
         return self._progress(source).position if write.action == Action.FORGET else None
+
+    def records(self) -> list[Record]:
+        """What to commit after writes that only add rows, and have no row ids."""
+        return [_record(self._stream, source, p) for source, p in self._advanced.items()]
 
     def changes(self, last: Write) -> Changes:
         """Return what to commit. Named producers end with a deletion, and follow a renaming."""

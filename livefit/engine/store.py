@@ -42,6 +42,7 @@ class Kind(enum.IntEnum):
     PRODUCER = 4
     PROGRESS = 5
     ROW_IDS = 6
+    READINGS = 7
 
 
 class Record(NamedTuple):
@@ -89,7 +90,8 @@ class Store:
     def commit(self, puts: list[Record], drops: list[int]) -> None:
         """Make all of these changes or none. They are on the disk when it returns."""
         with self._writing() as writer:
-            writer.execute("BEGIN IMMEDIATE")
+            if drops or self._is_older or len(puts) > _AT_ONCE:  # One statement needs none.
+                writer.execute("BEGIN IMMEDIATE")
             if self._is_older:  # An earlier release must not take new snapshots for damage.
                 writer.execute(f"PRAGMA user_version = {VERSION}")
             # Statements are few and long, as this thread waits for the GIL after each.
@@ -101,7 +103,7 @@ class Store:
                 rows = [(*r[:3], r.checksum(), r.data) for r in puts[start : start + _AT_ONCE]]
                 places = ",".join(["(?,?,?,?,?)"] * len(rows))
                 writer.execute(f"REPLACE INTO records VALUES {places}", list(chain(*rows)))
-            writer.execute("COMMIT")
+            writer.commit()
             self._is_older = False
 
     def shrink(self) -> bool:

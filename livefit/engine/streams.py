@@ -2,61 +2,36 @@
 
 A stream's waiting writes are applied in one transaction, under its lock and in a task that no
 cancelled call can interrupt. The lock is held until they are committed, or else undone by a reload.
+Lone readings mostly need no transaction: see `gathering`.
 """
 
 import asyncio
 import contextlib
-import dataclasses
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from itertools import takewhile
+from typing import Any, TypeVar
 
 from livefit.core.model import Model
 from livefit.engine import metrics, warmup, writes
+from livefit.engine.backlog import Intake
 from livefit.engine.catalogue import Catalogue, Entry, Target
+from livefit.engine.gathering import Gatherer
+from livefit.engine.jobs import REFUSALS, Job, Receipt
 from livefit.engine.journal import Changes, Journal
 from livefit.engine.limits import MIB, Limits
-from livefit.engine.producers import Origin, PendingProgress, Producers
+from livefit.engine.main_figures import MainFigures
+from livefit.engine.producers import NO_ORIGIN, Origin, PendingProgress, Producers
 from livefit.engine.store import Store
 from livefit.engine.writes import Action, RowsCodec, Write
-from livefit.errors import DamagedError, ServerError, StorageError, UnreachableError
+from livefit.errors import DamagedError, StorageError, UnreachableError
 
 Result = TypeVar("Result")
 
-_REFUSALS = ServerError, ValueError  # A write that raises one of these has changed nothing.
-_NO_ORIGIN = Origin()
 _VACUUM_SECONDS = 1.0
 _EXPIRE_SECONDS = 600.0
 _COMPACT_SECONDS = 5.0  # What shutdown cannot compact in this time stays in the log.
-
-
-class Receipt(NamedTuple):
-    """What became of a write's rows. A write of another kind counts as one row."""
-
-    used: int = 0
-    skipped: int = 0
-    duplicates: int = 0
-    model: Model | None = None  # It is None if there is no stream afterwards.
-    answer: Any = None  # That of a repair.
-
-
-@dataclasses.dataclass(slots=True)
-class _Job:
-    target: Target
-    write: Write
-    origin: Origin
-    fleet: bool  # What the write creates is a fleet.
-    answer: "asyncio.Future[Receipt]"
-    source: str = ""
-
-    def finish(self, result: Receipt | Exception) -> None:
-        if self.answer.done():  # The call was cancelled.
-            return
-        if isinstance(result, Receipt):
-            self.answer.set_result(result)
-        else:
-            self.answer.set_exception(result)
-            self.answer.exception()  # Otherwise asyncio would log it if the caller has gone.
 
 
 class Streams:
@@ -66,6 +41,9 @@ class Streams:
         self._journal, self._limits, self._codec = Journal(store), limits, codec
         self.producers = Producers(self._journal, limits, expiry, codec)
         self.catalogue = Catalogue(self._journal.recover(self.producers.load))
+        self._gatherer = Gatherer(
+            self._journal, self.catalogue, self.producers, limits, self._flush
+        )
         for kernels in self._journal.kernel_sets:
             warmup.load(kernels)
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -80,6 +58,7 @@ class Streams:
             self._closing.set()
             while self._tasks:
                 await asyncio.wait(self._tasks)
+            await self._gatherer.close()
             await self._compact_longest_logs()
             await self._journal.vacuum(_COMPACT_SECONDS)
             await self._journal.close()
@@ -90,7 +69,7 @@ class Streams:
         """Call `look` with the target's committed state. If it is `slow`, it runs in a thread."""
         if (entry := target.entry) is None:
             raise target.not_found()
-        if entry.state and not (slow or entry.lock.locked()):
+        if entry.state and not (slow or entry.lock.locked()) and self._catch_up_if_quick(entry):
             return look(target.state())
 
         async def under_lock() -> Result:
@@ -102,17 +81,27 @@ class Streams:
 
         return await asyncio.shield(self._spawn(under_lock()))
 
+    @property
+    def behind(self) -> list[Entry]:
+        """Those whose main figures are out of date until they are next read."""
+        return [e for e in self._gatherer.with_backlog if e.is_behind and not e.manifest.fleet]
+
     def write(
-        self, target: Target, write: Write, origin: Origin = _NO_ORIGIN, fleet: bool = False
+        self, target: Target, write: Write, origin: Origin = NO_ORIGIN, fleet: bool = False
     ) -> "asyncio.Future[Receipt]":
         """Queue the write at once, so that writes keep their order."""
         if self._closing.is_set():
             raise UnreachableError("the server is stopping")
         answer = asyncio.get_running_loop().create_future()
-        self._enqueue(_Job(target, write, origin, fleet, answer))
+        self._enqueue(Job(target, write, origin, fleet, answer))
         return answer
 
-    def _enqueue(self, job: _Job) -> None:
+    def _flush(self, entry: Entry) -> None:
+        """Start a transaction that commits nothing but the stream's backlog."""
+        if not (entry.writer or self._closing.is_set()):
+            self.write(self.catalogue.resolve(entry.manifest.name), Write(Action.CREATE))
+
+    def _enqueue(self, job: Job) -> None:
         name, entry, key, _ = job.target
         try:
             job.source = job.origin.source(name, key)
@@ -123,16 +112,19 @@ class Streams:
                     raise job.target.not_found()
                 self._limits.check("max_streams", len(self.catalogue.entries) + 1)
                 entry = self.catalogue.reserve(name, job.fleet)
-        except _REFUSALS as error:
+        except REFUSALS as error:
             return job.finish(error)
         if key != job.write.key:
             job.write = job.write._replace(key=key)
+        if not entry.writer and self._gatherer.takes(entry, job):
+            return self._gatherer.add(entry, job)
         entry.queue.append(job)
         entry.writer = entry.writer or self._spawn(self._drain_queue(entry))
         return None
 
     async def _drain_queue(self, entry: Entry) -> None:
         while entry.queue:
+            await self._gatherer.wait_for(entry)
             async with entry.lock:
                 await self._transact(entry)
             if not entry.exists:
@@ -141,21 +133,37 @@ class Streams:
                     job.target = self.catalogue.resolve(job.target.name)
                     self._enqueue(job)
                 break
+            # Readings that came meanwhile would keep a busy fleet in transactions for ever.
+            leading = list(takewhile(partial(self._gatherer.takes, entry), entry.queue))
+            del entry.queue[: len(leading)]
+            for job in leading:
+                self._gatherer.add(entry, job)
         entry.writer = None
 
     async def _transact(self, entry: Entry) -> None:
         count = _length_of_transaction(entry.queue) if entry.exists else 1
+        while count > 1 and self._gatherer.takes(entry, entry.queue[count - 1]):
+            count -= 1
         jobs, entry.queue = entry.queue[:count], entry.queue[count:]
         pending, done = PendingProgress(self.producers, entry.manifest.name), list[Write]()
         results: list[Receipt | Exception]
+        for job in jobs:
+            job.write = job.write.with_rows(self._codec)
         try:
             if jobs[-1].write.action != Action.DELETE:
                 self._journal.require_writable()
             try:
                 await self._load(entry)
             except DamagedError as error:
+                manifest = entry.manifest
+                if logged := self._backlog_to_log(entry):  # It must not hold up the shared records.
+                    await self._journal.log(
+                        manifest, logged, manifest.size, manifest.figures, ([], [])
+                    )
+                    self._gatherer.release(entry)
                 results = _delete_damaged(jobs, pending, done, error)
             else:
+                done += self._backlog_to_log(entry)
                 results = [await self._apply(entry, job, pending, done) for job in jobs]
             if done:
                 changes = pending.changes(done[-1])
@@ -164,6 +172,7 @@ class Streams:
                 else:
                     await self._journal.save(entry.manifest, entry.state, done, changes)
                 self.producers.publish(entry.manifest.name, changes)
+                self._gatherer.release(entry)
                 entry.exists = entry.state is not None
                 entry.wake_watchers()
         except Exception as error:
@@ -175,6 +184,10 @@ class Streams:
             job.finish(result)
             if job.write.rows and isinstance(result, Receipt):
                 metrics.count_rows(result.used, result.skipped, result.duplicates)
+
+    def _backlog_to_log(self, entry: Entry) -> list[Write]:
+        rows = entry.manifest.backlog and entry.manifest.backlog.rows()
+        return [Write(Action.ADD, None, self._codec.encode(rows), rows)] if rows else []
 
     async def _move(self, entry: Entry, name: str, changes: Changes) -> None:
         """The new name is held until the commit, and calls for it wait."""
@@ -190,7 +203,7 @@ class Streams:
                 self.catalogue.remove(heir)
 
     async def _apply(
-        self, entry: Entry, job: _Job, pending: PendingProgress, done: list[Write]
+        self, entry: Entry, job: Job, pending: PendingProgress, done: list[Write]
     ) -> Receipt | Exception:
         """Apply one write, and add it to `done` if it changed anything."""
 
@@ -222,19 +235,39 @@ class Streams:
             else:
                 state, outcome = await asyncio.to_thread(writes.apply, state, write, check_size)
         except Exception as error:
-            if self._journal.durable and not isinstance(error, _REFUSALS):
+            if self._journal.durable and not isinstance(error, REFUSALS):
                 raise  # It may be half applied, and only a reload can tell.
             return error
         entry.state = state
         self.catalogue.resize(entry, state.size() if state else 0)
         pending.advance(job.source, job.origin, write, ids, outcome)
         done.append(write)
+        if write.reading and state:
+            entry.intake = Intake.after(state.model, write.reading)
         skipped, answer = (outcome, None) if write.rows else (0, outcome)
         return Receipt(new - skipped, skipped, sent - new, state.model if state else None, answer)
 
     async def _load(self, entry: Entry) -> None:
+        """Have all that is committed in its state. The caller holds the lock."""
         if entry.exists and entry.state is None:
+            if backlog := entry.manifest.backlog:
+                backlog.learned = 0
             entry.state = await asyncio.to_thread(self._journal.load, entry.manifest, self._codec)
+        if write := _unlearned(entry):
+            if write.is_quick(entry.state):
+                _learn_backlog(entry, write)
+            else:
+                await asyncio.to_thread(_learn_backlog, entry, write)
+            self.catalogue.resize(entry, entry.manifest.size)
+
+    def _catch_up_if_quick(self, entry: Entry) -> bool:
+        """Have the state learn its backlog, or return False if the event loop cannot afford it."""
+        if write := _unlearned(entry):
+            if not write.is_quick(entry.state):
+                return False
+            _learn_backlog(entry, write)
+            self.catalogue.resize(entry, entry.manifest.size)
+        return True
 
     async def _maintain(self) -> None:
         # After a long stop, producers get some time to come back before any expires.
@@ -249,12 +282,18 @@ class Streams:
                 await asyncio.wait_for(self._closing.wait(), min(period, _VACUUM_SECONDS))
 
     async def _compact_longest_logs(self) -> None:
-        loaded = [(e.manifest, e.state) for e in self.catalogue.entries.values() if e.state]
-        loaded.sort(key=lambda pair: pair[0].replay_cost)
+        loaded = [entry for entry in self.catalogue.entries.values() if entry.state]
+        waiting = sorted(filter(_replay_cost, loaded), key=_replay_cost)
         deadline = time.monotonic() + _COMPACT_SECONDS
-        while loaded and loaded[-1][0].replay_cost and time.monotonic() < deadline:
-            some, loaded = loaded[-100:], loaded[:-100]
-            await asyncio.gather(*(self._journal.compact(*p) for p in some), return_exceptions=True)
+        while waiting and time.monotonic() < deadline:
+            some, waiting = waiting[-100:], waiting[:-100]
+            await asyncio.gather(*map(self._compact, some), return_exceptions=True)
+
+    async def _compact(self, entry: Entry) -> None:
+        await self._load(entry)
+        assert entry.state
+        await self._journal.compact(entry.manifest, entry.state)
+        self._gatherer.release(entry)
 
     def _spawn(self, work: Coroutine[Any, Any, Result]) -> "asyncio.Task[Result]":
         task = asyncio.create_task(work)
@@ -263,7 +302,32 @@ class Streams:
         return task
 
 
-def _length_of_transaction(queue: list[_Job]) -> int:
+def _unlearned(entry: Entry) -> Write | None:
+    if not (entry.is_behind and (backlog := entry.manifest.backlog)):
+        return None
+    return Write(Action.ADD, rows=backlog.rows(backlog.learned), is_replayed=True)
+
+
+def _learn_backlog(entry: Entry, write: Write) -> None:
+    manifest, state = entry.manifest, entry.state
+    assert state
+    assert manifest.backlog
+    try:
+        writes.apply(state, write, lambda *_: None)
+    except Exception:
+        entry.state = None  # It may be half applied.
+        raise
+    manifest.backlog.learned += write.length
+    manifest.figures = MainFigures.of(state, manifest.fleet, manifest.backlog.received)
+    manifest.size = state.size()
+
+
+def _replay_cost(entry: Entry) -> int:
+    backlog = entry.manifest.backlog
+    return entry.manifest.replay_cost + (8 * len(backlog.values) if backlog else 0)
+
+
+def _length_of_transaction(queue: list[Job]) -> int:
     """A deletion ends one, as what follows may be for something else. A renaming stands alone."""
     for i, job in enumerate(queue):
         if job.write.action == Action.DELETE:
@@ -274,7 +338,7 @@ def _length_of_transaction(queue: list[_Job]) -> int:
 
 
 def _delete_damaged(
-    jobs: list[_Job], pending: PendingProgress, done: list[Write], error: DamagedError
+    jobs: list[Job], pending: PendingProgress, done: list[Write], error: DamagedError
 ) -> list[Receipt | Exception]:
     """Refuse every write to a stream that cannot be loaded, except its deletion."""
     *others, last = jobs

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from livefit.core.inputs.keys import parse_key
+from livefit.core.inputs.reading import Reading
 from livefit.core.inputs.rows import Rows
 from livefit.core.model import Model
 from livefit.core.states import codec
@@ -51,8 +52,10 @@ class RowsCodec(NamedTuple):
 
 
 class Batch(NamedTuple):
-    rows: Rows
-    encoded: bytes  # The log keeps these, so `RowsCodec.decode` must give `rows` from them.
+    rows: Rows | Reading
+    # The log keeps these, so `RowsCodec.decode` must give `rows` from them. A reading needs them
+    # only beside an idempotency key.
+    encoded: bytes
     x_is_clock: bool = False  # The rows came with no x, and got their time as x.
 
 
@@ -63,6 +66,7 @@ class Write(NamedTuple):
     rows: Rows | None = None
     x_is_clock: bool = False
     blank: Model | None = None  # With it, a stream, a fleet or a member that is absent is made.
+    reading: Reading | None = None  # It stands for `rows`, until those are needed.
     duplicates: int = 0  # So many of the first rows were counted before.
     received: float = 0.0  # The clock, for a merge. With 0, the merge is not checked against it.
     is_replayed: bool = False  # It was acknowledged once, so no newer rule may refuse it.
@@ -77,6 +81,12 @@ class Write(NamedTuple):
     def length(self) -> int:
         """The number of a producer's positions that the write takes."""
         return 1 if self.rows is None else len(self.rows.y)
+
+    def with_rows(self, rows_codec: RowsCodec) -> "Write":
+        if self.reading is None:
+            return self
+        rows = self.reading.rows()
+        return self._replace(rows=rows, payload=self.payload or rows_codec.encode(rows))
 
     def encode(self) -> bytes:
         key, received = (self.key or "").encode(), (self.rows or self).received
@@ -101,10 +111,12 @@ class Write(NamedTuple):
             return self.key is not None or not state.is_fleet
         options, width = state.model.options, max(state.model.k, self.rows.x.shape[1]) + 1
         steps = len(self.rows.y) * width**2
-        if options.alarm_level:  # A late row may move all of a time window.
-            steps *= 16 * width + (state.kept if options.window and options.by_time else 0)
+        if options.alarm_level:
+            steps *= 16 * width
         elif options.memory or state.is_fleet:
             steps *= 16
+        if options.window:  # A late row, or one that finds no room, moves all the others.
+            steps += state.kept * width**2
         if self.rows.keys:
             steps_a_member = 2**14 if options.has_objects else 2**6
             steps += len(self.rows.keys.names) * steps_a_member

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 
-from livefit.engine.streams import Receipt
+from livefit.engine.jobs import Receipt
 from livefit.server.refusals import as_message, refusal
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.rows import RowsRequest

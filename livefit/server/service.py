@@ -15,11 +15,11 @@ from livefit.core.inputs.span import Span, parse_length, parse_moment
 from livefit.engine import metrics
 from livefit.engine.engine import Engine
 from livefit.engine.grants import WRITE, Grant
+from livefit.engine.jobs import Receipt
 from livefit.engine.limits import MIB, Limits
 from livefit.engine.producers import Origin
 from livefit.engine.reads import Query
 from livefit.engine.store import Store
-from livefit.engine.streams import Receipt
 from livefit.engine.writes import Action, Batch, RowsCodec
 from livefit.server import figures
 from livefit.server.access import Tokens
@@ -36,6 +36,7 @@ from livefit.wire.model import (
     options_from,
     span_from,
 )
+from livefit.wire.readings import reading_from
 from livefit.wire.results import change_to, comparison_to
 from livefit.wire.rows import RowsRequest, rows_from, rows_to
 from livefit.wire.table import fill_table
@@ -248,7 +249,8 @@ class Service:
         self, request: RowsRequest, grant: Grant, create: bool = False
     ) -> "asyncio.Future[Receipt]":
         self.engine.limits.check("max_message", len(request.encoded) / MIB)
-        batch = Batch(rows_from(request.rows, time.time()), request.encoded, not request.rows.x)
+        rows = reading_from(request.rows, now := time.time()) or rows_from(request.rows, now)
+        batch = Batch(rows, request.encoded, not request.rows.x)
         return self.engine.add(grant, request.stream, batch, _origin(request.origin), create)
 
 

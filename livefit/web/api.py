@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import contextlib
+import zlib
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -82,17 +83,17 @@ def failure(error: Exception, service: Service) -> web.Response:
         error = LimitError(text, limit="max_message")
     if isinstance(error, web.HTTPException):  # The router or the content type refused it.
         code = grpc.StatusCode["NOT_FOUND" if error.status == 404 else "INVALID_ARGUMENT"]
-        return _json(as_message(code, error.text or ""), error.status)
+        return as_json(as_message(code, error.text or ""), error.status)
     if isinstance(error, web.RequestPayloadError | ConnectionResetError):
         error = ValueError("the body was cut short or damaged")
     code, message = refusal(error)
-    response = _json(as_message(code, message), _HTTP_CODES.get(code.name, 500))
+    response = as_json(as_message(code, message), _HTTP_CODES.get(code.name, 500))
     if code == grpc.StatusCode.UNAUTHENTICATED:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response
 
 
-def _json(message: Any, status: int = 200) -> web.Response:
+def as_json(message: Any, status: int = 200) -> web.Response:
     return web.json_response(text=messages.to_json(message) + "\n", status=status)
 
 
@@ -110,18 +111,18 @@ class _Call:
             async with self._service.engine.reserve_export(grant, message.stream):
                 return await _export(request, await self._act(message, grant))
         if self._method.name == "AddRows":
-            return _json(await self._add(message, grant))
+            return as_json(await self._add(message, grant))
         if self._method.client_streaming:
             message = _once(message)
         answer = await self._act(message, grant)
         slow = answer.ByteSize() > 2**14
-        return await asyncio.to_thread(_json, answer) if slow else _json(answer)
+        return await asyncio.to_thread(as_json, answer) if slow else as_json(answer)
 
     async def _message(self, request: web.Request) -> Any:
         message: Any = GetMessageClass(self._method.input_type)()
         query = messages.from_query(message, request.query.items())
         messages.fill(message, query | request.match_info)
-        if self._body is not None and (body := await request.read()):
+        if self._body is not None and (body := await self._body_of(request)):
             fields = messages.parse_json(body)
             given = list(fields)
             messages.fill(message, {self._body: fields} if self._body else fields)
@@ -135,6 +136,12 @@ class _Call:
                 target.key = key
         return message
 
+    async def _body_of(self, request: web.Request) -> bytes:
+        body, encoding = await request.read(), request.headers.get("Content-Encoding", "identity")
+        if encoding.lower() == "identity":
+            return body
+        return await asyncio.to_thread(_unpacked, body, request.client_max_size)
+
     async def _add(self, message: pb.AddRowsRequest, grant: Grant) -> Any:
         """On the route for sensors, rows get the time and create their stream if they need to."""
         rows, origin, from_sensor = message.rows, message.origin, self._body == "rows"
@@ -147,6 +154,19 @@ class _Call:
             if not from_sensor or origin.WhichOneof("source") in ("producer", "named"):
                 raise
         return await self._service.add_rows(request, grant, create=True)
+
+
+def _unpacked(body: bytes, most: int) -> bytes:
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)  # It takes both gzip and deflate.
+    try:
+        data = unpacker.decompress(body, most + 1)
+    except zlib.error:
+        raise ValueError("the body is damaged, or its encoding is not gzip or deflate") from None
+    if len(data) > most:
+        raise web.HTTPRequestEntityTooLarge(most, len(data))
+    if not unpacker.eof or unpacker.unused_data:
+        raise ValueError("the body was cut short or damaged")
+    return data
 
 
 async def _once(message: Any) -> AsyncIterator[Any]:

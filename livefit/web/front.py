@@ -1,64 +1,42 @@
-"""Serve a `Service` over HTTP, and keep other sites' pages away from it."""
+"""Serve a `Service` over HTTP."""
 
+import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator
-from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from livefit.engine.limits import MIB
-from livefit.errors import AccessError
 from livefit.server.access import Tls
 from livefit.server.service import Service
-from livefit.web import api, page, prometheus
+from livefit.web import api, guard, page, prometheus
+from livefit.web.express import Express
 from livefit.web.selection import Selection
 from livefit.wire import calls
 
 _GRACE_SECONDS = 1.0
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
 # aiohttp's log would quote malformed requests, and so perhaps a token.
 _SILENT = logging.Logger("livefit.http", logging.CRITICAL)
 
 
-def _check_sender(request: web.Request, only_loopback: bool) -> None:
-    """A browser sends any site's requests to loopback, and lets a site give that its own name."""
-    host, headers = request.headers.get("Host", ""), request.headers
-    if only_loopback and host and not calls.is_loopback(urlsplit(f"//{host}").hostname or ""):
-        raise AccessError("a server without tokens answers only to localhost or its address")
-    # A proxy may rewrite Host, and the page asks for its scripts with an Origin. They hold no data.
-    public = request.path.startswith("/static/")
-    foreign = not public and "Origin" in headers and urlsplit(headers["Origin"]).netloc != host
-    # Following a link to the page is harmless.
-    fetched = headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
-    if foreign or (fetched and request.path != "/"):
-        raise AccessError("pages of other origins may not call this server")
-    if request.method in ("POST", "PUT", "PATCH") and request.content_type != "application/json":
-        raise web.HTTPUnsupportedMediaType(
-            text="send 'Content-Type: application/json', as curl --json does"
-        )
-
-
-def application(service: Service, selected: list[Selection], loopback: bool) -> web.Application:
+def application(
+    service: Service, selected: list[Selection], only_loopback: bool
+) -> web.Application:
     @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            _check_sender(request, loopback and not service.tokens)
+            guard.check_sender(request, only_loopback)
             return await handler(request)
         except Exception as error:
             return api.failure(error, service)
 
     async def secure(request: web.Request, response: web.StreamResponse) -> None:
-        response.headers.update(_HEADERS)
+        response.headers.update(guard.HEADERS)
 
     most = service.engine.limits.max_message * MIB
-    app = web.Application(middlewares=[guard], client_max_size=most)
+    app = web.Application(middlewares=[guarded], client_max_size=most)
     app.on_response_prepare.append(secure)
     app.add_routes([*api.routes(service), *page.routes(service)])
     app.add_routes([prometheus.route(service, selected)])
@@ -70,19 +48,26 @@ async def serving(
     service: Service, host: str, port: int, tls: Tls | None, selected: list[Selection]
 ) -> AsyncIterator[int]:
     """Serve until the block ends, and yield the port. Raises OSError if it cannot listen."""
-    app = application(service, selected, calls.is_loopback(host))
+    only_loopback = calls.is_loopback(host) and not service.tokens
     runner = web.AppRunner(
-        app,
+        application(service, selected, only_loopback),
         logger=_SILENT,
         access_log=None,
+        auto_decompress=False,  # It would unpack the body of a caller who has no token.
         handler_cancellation=True,
         shutdown_timeout=_GRACE_SECONDS,
     )
     await runner.setup()
-    try:
+    assert runner.server
+    express, loop = Express(service, only_loopback, runner.server), asyncio.get_running_loop()
+    async with contextlib.AsyncExitStack() as running:
+        running.push_async_callback(runner.cleanup)
+        running.callback(service.engine.end_watches)
+        running.callback(express.close)
+        running.callback(asyncio.create_task(express.close_idle()).cancel)
         context = tls.context() if tls else None
-        await web.TCPSite(runner, host.strip("[]"), port, ssl_context=context, backlog=1024).start()
-        yield runner.addresses[0][1]
-    finally:
-        service.engine.end_watches()
-        await runner.cleanup()
+        listener = await loop.create_server(
+            express, host.strip("[]"), port, ssl=context, backlog=1024
+        )
+        running.callback(listener.close)
+        yield listener.sockets[0].getsockname()[1]

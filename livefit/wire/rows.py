@@ -8,16 +8,18 @@ one with the rows of both, which is how the client gathers small batches.
 import functools
 from array import array
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from livefit.core.inputs.keys import Keys
-from livefit.core.inputs.rows import Rows, parse_rows
+from livefit.core.inputs.rows import Labels, Rows, parse_rows
 from livefit.core.numerics.arrays import Floats
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.model import labels_from, labels_to
+
+Column = TypeVar("Column", Floats, list[float])
 
 CALL_BYTES = 2**20  # All that nginx lets through in one call, by default.
 BATCH_BYTES = CALL_BYTES * 7 // 8  # The rest is for a message's names and its origin.
@@ -129,11 +131,8 @@ def rows_from(message: pb.Rows, received: float = 0.0) -> Rows:
     columns = message.x, message.y, message.weight, message.at
     x, y, weight, at = (np.asarray(column, np.float64) for column in columns)
     labels, stamped = labels_from(message.labels), message.stamped
-    if message.stamp and labels.time_column is None:
-        if not len(at):
-            at, stamped = np.full(len(y), received), len(x) > 0
-        if not len(x):
-            x, labels = at, labels._replace(x_names=labels.x_names or ("time",), time_column=0)
+    if message.stamp:
+        x, at, labels, stamped = stamp_with(np.full(len(y), received), x, at, labels, stamped)
     table = as_table(x, message.predictors or 1)
     if not message.predictors and len(x) > len(y):
         raise ValueError(f"x and y have {len(x)} and {len(y)} values, and predictors is not set")
@@ -141,6 +140,18 @@ def rows_from(message: pb.Rows, received: float = 0.0) -> Rows:
     return rows._replace(
         labels=labels, keys=_keys_from(message), received=received, stamped=stamped
     )
+
+
+def stamp_with(
+    clock: Column, x: Column, at: Column, labels: Labels, stamped: bool
+) -> tuple[Column, Column, Labels, bool]:
+    """Rows with no time get the clock's, and rows with no x get their time as x."""
+    if labels.time_column is None:
+        if not len(at):
+            at, stamped = clock, len(x) > 0
+        if not len(x):
+            x, labels = at, Labels(labels.x_names or ("time",), labels.y_name, 0)
+    return x, at, labels, stamped
 
 
 def _keys_from(message: pb.Rows) -> Keys | None:

@@ -14,6 +14,7 @@ from livefit.core.numerics.arrays import Floats
 from livefit.core.threads import in_threads, shares
 
 _YEAR_1, _YEAR_10000, _YEAR_2100 = -62_135_596_800.0, 253_402_300_800.0, 4_102_444_800.0
+SECONDS = _YEAR_1, _YEAR_10000 - 1  # Times from the one to the other stay as they are.
 _SHARE = 2**20  # Fewer are not worth a thread.
 _FINER_UNITS = (1e3, 1e6, 1e9)
 

@@ -1,0 +1,168 @@
+"""Commit the lone readings of all streams together, in one shared record.
+
+A reading is gathered only if its stream is sure to use it. So it can be acknowledged as soon as it
+is on disk, and wait in the stream's backlog until somebody reads. The stream's next transaction
+moves the backlog to its own log, which frees the shared records in time.
+"""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from livefit.engine import metrics
+from livefit.engine.backlog import Backlog
+from livefit.engine.catalogue import Catalogue, Entry
+from livefit.engine.jobs import REFUSALS, Job, Receipt
+from livefit.engine.journal import Journal
+from livefit.engine.limits import MIB, Limits
+from livefit.engine.producers import PendingProgress, Producers
+from livefit.engine.store import Record
+
+# Past so many readings, a backlog moves to its stream's log.
+_MOST_FOR_STREAM, _MOST_FOR_FLEET = 2**11, 2**13
+# The shared records hold about so many, or so many for each stream that has any.
+_MOST_SHARED, _SHARED_FOR_EACH = 2**18, 64
+_HEADROOM = 8  # Near the limit on memory, each reading is judged by itself.
+_USED, _DUPLICATE = Receipt(used=1), Receipt(duplicates=1)
+
+
+class Gatherer:
+    def __init__(
+        self,
+        journal: Journal,
+        catalogue: Catalogue,
+        producers: Producers,
+        limits: Limits,
+        flush: Callable[[Entry], None],
+    ) -> None:
+        """`flush` starts a transaction on a stream."""
+        self._journal, self._catalogue, self._producers = journal, catalogue, producers
+        self._most_bytes, self._flush = limits.max_memory * MIB, flush
+        self._waiting: list[Job] = []
+        self._committer: asyncio.Task[None] | None = None
+        self._committed = asyncio.Event()
+        self._records = deque(journal.shared_records)  # The id of each, and its readings.
+        self._shared, self._reserved = sum(count for _, count in self._records), 0
+        backlogs = [(e, b) for e in catalogue.entries.values() if (b := e.manifest.backlog)]
+        self._backlogs = dict(sorted(backlogs, key=lambda pair: pair[1].first_record))
+        self._drop_unneeded_records()
+
+    @property
+    def with_backlog(self) -> list[Entry]:
+        return list(self._backlogs)
+
+    def takes(self, entry: Entry, job: Job) -> bool:
+        reading, intake = job.write.reading, entry.intake
+        state: Any = entry.state
+        if not (reading and intake and state and state.model is intake.model):
+            return False
+        if (job.write.key is None) == (reading.key is None):
+            is_for_one = reading.key is None and not state.is_fleet
+        else:
+            is_for_one = state.is_fleet and _key_of(job) in state.members
+        return (
+            is_for_one
+            and job.origin.named is None
+            and job.origin.row_ids is None
+            and self._catalogue.size + _HEADROOM * self._reserved < self._most_bytes
+            and intake.takes(reading)
+        )
+
+    def add(self, entry: Entry, job: Job) -> None:
+        entry.gathering += 1
+        self._waiting.append(job)
+        self._committer = self._committer or asyncio.create_task(self._commit_all())
+
+    async def wait_for(self, entry: Entry) -> None:
+        """Until none of its readings waits for a commit."""
+        while entry.gathering:
+            await self._committed.wait()
+
+    def release(self, entry: Entry) -> None:
+        """Take note that a transaction has committed the stream's backlog."""
+        if backlog := self._backlogs.pop(entry, None):
+            self._reserved -= backlog.reserved
+            entry.manifest.backlog = None
+            self._drop_unneeded_records()
+
+    async def close(self) -> None:
+        if self._committer:
+            await self._committer
+
+    async def _commit_all(self) -> None:
+        while jobs := self._waiting:
+            self._waiting = []
+            results: list[Receipt | Exception]
+            try:
+                results = await self._commit(jobs)
+            except Exception as error:
+                results = [error] * len(jobs)
+            for job, result in zip(jobs, results, strict=True):
+                job.target.entry.gathering -= 1  # type: ignore[union-attr]
+                job.finish(result)
+            self._committed.set()
+            self._committed.clear()
+            self._flush_oldest(1 + 2 * len(jobs) // _SHARED_FOR_EACH)
+        self._committer = None
+
+    async def _commit(self, jobs: list[Job]) -> list[Receipt | Exception]:
+        self._journal.require_writable()
+        pending: dict[str, PendingProgress] = {}
+        results = [self._count_once(job, pending) if job.source else _USED for job in jobs]
+        new: list[Any] = [job for job, result in zip(jobs, results, strict=True) if result is _USED]
+        readings = [(j.target.entry.manifest.name, _key_of(j), j.write.reading) for j in new]
+        progress: list[Record] = [record for each in pending.values() for record in each.records()]
+        if readings:
+            number = await self._journal.commit_readings(readings, progress)
+            self._records.append((number, len(readings)))
+            self._shared += len(readings)
+            for record in progress:
+                self._producers.load(record)
+            for job, (_, key, reading) in zip(new, readings, strict=True):
+                self._append(job.target.entry, key, reading, number)
+        metrics.count_rows(len(new), 0, results.count(_DUPLICATE))
+        return results
+
+    def _count_once(self, job: Job, pending: dict[str, PendingProgress]) -> Receipt | Exception:
+        name = job.target.entry.manifest.name  # type: ignore[union-attr]
+        if (progress := pending.get(name)) is None:
+            progress = pending[name] = PendingProgress(self._producers, name)
+        try:
+            write, ids = progress.deduplicate(job.target.name, job.source, job.origin, job.write)
+        except REFUSALS as error:
+            return error
+        if write.duplicates:
+            return _DUPLICATE
+        progress.advance(job.source, job.origin, write, ids)
+        return _USED
+
+    def _append(self, entry: Entry, key: str | None, reading: Any, record: int) -> None:
+        if (backlog := entry.manifest.backlog) is None:
+            backlog = self._backlogs[entry] = entry.manifest.backlog = Backlog(reading.form, record)
+        backlog.append(key, reading.values, reading.received)
+        assert entry.intake
+        backlog.reserved += entry.intake.reading_bytes
+        self._reserved += entry.intake.reading_bytes
+        entry.wake_watchers()
+        if backlog.count > (_MOST_FOR_STREAM if key is None else _MOST_FOR_FLEET):
+            self._flush(entry)
+
+    def _flush_oldest(self, most: int) -> None:
+        """A few at each commit, so that no sensor waits for them all."""
+        if self._shared > max(_MOST_SHARED, _SHARED_FOR_EACH * len(self._backlogs)):
+            idle = (entry for entry in self._backlogs if not entry.writer)
+            for entry in list(islice(idle, most)):
+                self._flush(entry)
+
+    def _drop_unneeded_records(self) -> None:
+        oldest = next(iter(self._backlogs.values()), None)
+        while self._records and not (oldest and oldest.first_record <= self._records[0][0]):
+            number, count = self._records.popleft()
+            self._shared -= count
+            self._journal.discard([number])
+
+
+def _key_of(job: Job) -> str | None:
+    return job.write.reading.key if job.write.key is None else job.write.key  # type: ignore[union-attr]
