@@ -8,6 +8,7 @@ from benchmarks import report
 
 # Seconds per item, by work and then by contender.
 RESULTS = defaultdict(dict)
+NOTES = []  # Lines to print under the table.
 SLOW = ("command", "mqtt", "pages", "spark")  # Each round takes seconds.
 MONTH = 19_700 * 86_400.0, 19_730 * 86_400.0
 
@@ -69,6 +70,8 @@ def pytest_terminal_summary(terminalreporter, config):
     terminalreporter.write_line(report.table(RESULTS))
     for bytes_each in RESULTS["memory"].values():
         terminalreporter.write_line(f"\nA fleet of a million: {bytes_each:.0f} bytes a member")
+    for note in NOTES:
+        terminalreporter.write_line(note)
     if "cost" in RESULTS:
         path = Path(config.getoption("chart"))
         report.draw(RESULTS["cost"], path)

@@ -1,8 +1,7 @@
 """A gRPC server that does nothing, not even parse: the floor under any service."""
 
-import asyncio
-
 import grpc
+import uvloop
 
 
 async def empty(request, context):
@@ -27,4 +26,4 @@ async def main():
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    uvloop.run(main())

@@ -9,6 +9,10 @@ class Target(NamedTuple):
 
 
 TARGETS = {
+    "reading_streams": Target("one reading a request over HTTP, 1,000 streams", 0.8),
+    "reading_postgresql": Target("the same", None),
+    "reading_members": Target("the same, 1,000 members of a fleet", 0.8),
+    "reading_grpc": Target("one reading a message on 100 gRPC streams", 0.6),
     "extend": Target("`extend`, 10 million points", 2),
     "extend_wide": Target("`extend`, 8 predictors", 4),
     "dated": Target("`extend`, 10 million rows in order of time, with hourly figures", 2),

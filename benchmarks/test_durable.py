@@ -1,22 +1,17 @@
 """With every write on disk, beside a PostgreSQL that this starts with its default settings."""
 
 import asyncio
-import glob
 import itertools
-import os
-import shutil
-import subprocess
-import tempfile
 
 import numpy as np
 import psycopg
 import pytest
 
 import livefit
+from benchmarks import peers
 from benchmarks.conftest import MONTH
 from livefit.cli.demo import running_server
 from tests import load
-from tests.reference import require
 
 ROWS = 10**6
 FIGURES = ", ".join(f"regr_{name}(y, x)" for name in ("slope", "intercept", "r2", "count", "sxx"))
@@ -25,25 +20,11 @@ WRITERS, POINTS_EACH = 100, 30
 
 @pytest.fixture(scope="module")
 def postgres():
-    path = os.pathsep.join([os.environ["PATH"], *glob.glob("/usr/lib/postgresql/*/bin")])
-    require(control := shutil.which("pg_ctl", path=path), "PostgreSQL's pg_ctl")
-    user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.chown(folder, user or os.geteuid())
-
-        def run(*arguments):
-            command = [control, "-s", "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, check=True, user=user, cwd=folder)
-
-        run("init", "-o", "-U bench -A trust")
-        run("start", "-l", f"{folder}/log", "-o", f"-h '' -k {folder}")
-        try:
-            with psycopg.connect(
-                host=folder, user="bench", dbname="postgres", autocommit=True
-            ) as c:
-                yield c
-        finally:
-            run("stop", "-m", "immediate")
+    with (
+        peers.postgresql() as folder,
+        psycopg.connect(host=folder, user="bench", dbname="postgres", autocommit=True) as opened,
+    ):
+        yield opened
 
 
 @pytest.fixture(scope="module")

@@ -6,14 +6,13 @@ import itertools
 import json
 import socket
 import struct
-import subprocess
-import sys
 import threading
 import time
 
 import pytest
 
 import livefit
+from benchmarks import peers
 from livefit.cli.demo import running_server
 from tests.broker import Mosquitto, bridging
 
@@ -38,17 +37,6 @@ def running():
         yield running
 
 
-@contextlib.contextmanager
-def process(*arguments):
-    with subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.PIPE
-    ) as started:
-        try:
-            yield started.stdout
-        finally:
-            started.kill()
-
-
 def connection(url):
     return contextlib.closing(http.client.HTTPConnection(url.removeprefix("http://")))
 
@@ -58,7 +46,7 @@ def test_json(measure, running, points, contender):
     body = json.dumps(
         {name: c[:BODY_ROWS].tolist() for name, c in zip("xy", points, strict=True)}
     ).encode()
-    with process("-m", "benchmarks.null_http") as null:
+    with peers.python("-m", "benchmarks.null_http") as null:
         null_url = f"127.0.0.1:{int(null.readline())}"
         with connection(running.url if contender == "livefit" else null_url) as link:
 
@@ -140,7 +128,7 @@ def test_mqtt_doing_nothing(measure, tmp_path):
     serial = itertools.count(1_700_000_000)
     with (
         Mosquitto(tmp_path) as broker,
-        process("-c", IDLE_SUBSCRIBER, broker.port, MESSAGES) as idle,
+        peers.python("-c", IDLE_SUBSCRIBER, broker.port, MESSAGES) as idle,
     ):
         idle.readline()
 

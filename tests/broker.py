@@ -15,13 +15,17 @@ from paho.mqtt import client as paho
 from tests.reference import require
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 class Mosquitto:
     def __init__(self, folder, *settings):
         self.folder = folder
         self._program = shutil.which("mosquitto", path=os.environ["PATH"] + ":/usr/sbin")
         require(self._program, "mosquitto on the PATH")
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         self._settings = folder / "mosquitto.conf"
         self._settings.write_text(
             f"listener {self.port} 127.0.0.1\nallow_anonymous true\nuser {getpass.getuser()}\n"
