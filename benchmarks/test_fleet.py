@@ -10,13 +10,22 @@ import pytest
 import livefit
 from benchmarks.conftest import RESULTS
 
-# Enough for n, the coefficients, R-squared, sigma and the slope's standard error.
-SAME_FIGURES = ["regr_slope", "regr_count", "regr_intercept", "regr_r2", "regr_sxx"]
+FIGURES = ["regr_slope", "regr_intercept", "regr_r2"]
+DEVICES, DEVICE_ROWS = 12_000, 6 * 10**6
 
 
-@pytest.fixture(params=["integers", "strings"])
+@pytest.fixture(params=["integers", "strings", "devices", "device_strings"])
 def keyed(request, keys):
-    return f"fleet_{request.param}", keys[0] if request.param == "integers" else pa.array(keys[1])
+    """The work, and a key for each row. Those of devices are drawn from 0 to 2^40."""
+    random = np.random.default_rng(4)
+    ids, chosen = random.integers(0, 2**40, DEVICES), random.integers(0, DEVICES, DEVICE_ROWS)
+    make = {
+        "integers": lambda: keys[0],
+        "strings": lambda: pa.array(keys[1]),
+        "devices": lambda: ids[chosen],
+        "device_strings": lambda: pa.array([f"device-{i}" for i in ids]).take(chosen),
+    }
+    return f"fleet_{request.param}", make[request.param]()
 
 
 def test_livefit(measure, points, keyed):
@@ -24,7 +33,7 @@ def test_livefit(measure, points, keyed):
 
     def slopes():
         fleet = livefit.Fleet()
-        fleet.extend(keys, *points)
+        fleet.extend(keys, *(column[: len(keys)] for column in points))
         return fleet.table()["slope"]
 
     assert measure(f"{work} {work}_slope", "livefit", slopes, len(keys)) == pytest.approx(2, 1e-2)
@@ -32,12 +41,13 @@ def test_livefit(measure, points, keyed):
 
 @pytest.mark.parametrize(
     ("suffix", "label", "functions"),
-    [("", "DuckDB regr_*", SAME_FIGURES), ("_slope", "DuckDB regr_slope", ["regr_slope"])],
+    [("", "DuckDB regr_*", FIGURES), ("_slope", "DuckDB regr_slope", ["regr_slope"])],
 )
 def test_duckdb(measure, points, keyed, suffix, label, functions):
     work, keys = keyed
     database = duckdb.connect()
-    database.register("frame", pa.table({"key": keys, "x": points[0], "y": points[1]}))
+    x, y = (column[: len(keys)] for column in points)
+    database.register("frame", pa.table({"key": keys, "x": x, "y": y}))
     database.execute("create table points as select * from frame")
     columns = ", ".join(f"{function}(y, x) as {function}" for function in functions)
 

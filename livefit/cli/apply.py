@@ -71,7 +71,7 @@ def apply(
     from livefit.files.source import Source
 
     require_outputs([output], [model, file])
-    waiting.announce_compiling()
+    waiting.use_kernels_once()
     saved, source, form = _load(model, bool(by)), Source(file), Hints(**hints)
     shape: Model = saved._stream.model
     table = open_table(source, [*(x or shape.x_names), y or shape.y_name, *by], form)

@@ -67,7 +67,7 @@ def demo(pause: float, seconds: float | None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the server is stopped.
     lines = resources.files("livefit.cli").joinpath("trees.csv").read_text().splitlines()
     trees = csv.DictReader(line for line in lines if not line.startswith("#"))
-    click.echo("Starting a server. The first start compiles its kernels, which takes a moment.")
+    click.echo("Starting a server.")
     with running_server() as (_, address, url), livefit.connect(address) as client:
         click.echo(f"Its live page is at {url}")
         click.echo(f"Sending 31 black cherry trees (R's `trees`) to {address}, one at a time.\n")

@@ -87,7 +87,7 @@ def fit(
         importlib.import_module("livefit.core.display.plots")  # If it is absent, say so now.
     source, left_out = Source(file), LeftOut()
     batches = waiting.read_ahead(RowReader(source, Choice(**choice), Hints(**hints), left_out))
-    waiting.announce_compiling()
+    waiting.use_kernels_once()
     from livefit.cli import answers
 
     first = next(batches)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import gc
-import logging
 import resource
 import signal
 import sys
@@ -11,9 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from livefit.cli.waiting import on_compiling
+from livefit.cli.compiling import kernels_for_serving
 from livefit.engine.limits import Limits
-from livefit.engine.logs import log_throttled
 from livefit.engine.store import Store
 from livefit.errors import ServerError
 from livefit.server import grpc_front
@@ -42,17 +40,14 @@ async def run(settings: Settings, say: Callable[[str], None]) -> None:
         if address:
             with _listening(*address, flag):
                 grpc_front.require_free(*address)
-    notice = "compiling kernels for their first use: this can take half a minute"
-    on_compiling(lambda: log_throttled("compiling", notice, level=logging.INFO))
     store = Store(settings.data) if settings.data else None
     service = Service(store, settings.limits, settings.tokens, settings.producer_expiry)
-    gc.freeze()  # Else each full collection walks all that numba made, while calls wait.
-    gc.set_threshold(20_000)  # Calls in progress are no garbage, and there are thousands.
-    sys.setswitchinterval(0.0005)  # Each system call of the event loop waits so long for a thread.
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
     async with contextlib.AsyncExitStack() as running:
+        running.enter_context(kernels_for_serving())
+        _keep_pauses_short()
         running.push_async_callback(_let_calls_end)
         await running.enter_async_context(service.engine.running())
         with _listening(host, port, "--listen"):
@@ -84,6 +79,12 @@ async def _let_calls_end() -> None:
     """gRPC logs a traceback for each call that the closing loop has to cancel."""
     if ending := asyncio.all_tasks() - {asyncio.current_task()}:
         await asyncio.wait(ending, timeout=1)
+
+
+def _keep_pauses_short() -> None:
+    gc.freeze()  # Else each full collection walks all that numba made, while calls wait.
+    gc.set_threshold(20_000)  # Calls in progress are no garbage, and there are thousands.
+    sys.setswitchinterval(0.0005)  # Each system call of the event loop waits so long for a thread.
 
 
 def _allow_many_connections() -> None:

@@ -4,7 +4,7 @@ import functools
 import queue
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -19,7 +19,7 @@ _LARGE_FILE = 2**24
 
 
 def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
-    """Starts at once in a thread, which gets its first batches ready while numba is imported."""
+    """Starts at once in a thread, which gets its first batches ready while the core is imported."""
     ready: queue.Queue[Any] = queue.Queue(_AHEAD)
 
     def work() -> None:
@@ -49,25 +49,12 @@ def with_progress(items: Iterable[Item], source: "Source") -> Iterator[Item]:
                 bar.update(source.file.tell() - bar.pos)
 
 
-def on_compiling(tell: Callable[[], None]) -> None:
-    """From now on, call this whenever numba has to compile something."""
-    from numba.core import event
-
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: object) -> None:
-            tell()
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    event.register("numba:compile", Listener())
-
-
-def announce_compiling() -> None:
-    """Say so once, if it happens."""
+def use_kernels_once() -> None:
+    """Spare a small file the loading of kernels. If any has to be compiled, say so once."""
+    from livefit.core.kernels.entries import policy
 
     @functools.cache
     def announce() -> None:
-        click.echo("Compiling for this first use, which takes 10 to 30 seconds...", err=True)
+        click.echo("Compiling for a first large input: it takes 10 to 30 seconds...", err=True)
 
-    on_compiling(announce)
+    policy.prefers_cache, policy.patience, policy.on_compiling = False, 0.3, announce

@@ -13,8 +13,6 @@ from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.calls import check_fleet_name, check_name, new_key
 from livefit.wire.model import model_from, options_to
 
-_COMPILE_SECONDS = 60.0  # A server's first window, half-life or fleet compiles its kernels.
-
 
 class Client:
     """A connection to a server. A read includes the rows added through it before."""
@@ -94,7 +92,7 @@ class Client:
         if options:
             Options.parse(options)  # Options that conflict are refused here.
             request.options.CopyFrom(options_to(parse_each(options)))
-        return await self._connection.call(request, extra_time=_COMPILE_SECONDS)
+        return await self._connection.call(request)
 
     def _writer(self, name: str, producer: str | None, response: Any) -> RowWriter:
         if producer is not None:

@@ -320,7 +320,7 @@ class RemoteFleet(Remote):
 
     async def add(self, key: str | int, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         """As `Fleet.add`."""
-        await self._write(self._writer.put, x, y, weight, at, parse_key(key))
+        await self._write(self._writer.add_to_member, key, x, y, weight, at)
 
     async def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         """As `Fleet.extend`."""

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from livefit.core.inputs import epoch
-from livefit.core.inputs.keys import from_objects
+from livefit.core.inputs.keys import MAX_KEY_LENGTH, from_objects, parse_key
 from livefit.core.inputs.rows import UNLABELLED, Rows, check_weight, parse_point
 from livefit.core.inputs.values import number
 from livefit.core.model import Model
 
-_MOST_BUFFERED = 8192  # Values of x. Larger buffers were no faster.
+MOST_BUFFERED = 8192  # Values of x. Larger buffers were no faster.
 _NO_SLOTS: Iterator[int] = iter(())
 _NO_ROWS = Rows(np.empty((0, 0)), np.empty(0))
 _PLAIN_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
@@ -38,12 +38,13 @@ class RowBuffer(ABC):
         self.lock = lock
         self._xs: list[Any] = []
         self._ys: list[Any] = []
-        self._times: list[float] = []
+        self._times: list[Any] = []
         self._weights: dict[int, float] = {}
-        self._keys: list[str] = []
+        self._keys: list[Any] = []
         self._labels = UNLABELLED  # What the buffered points said of themselves.
         self._count = 0  # The slots that are filled, or open in `_free`.
         self._free = self._opened = _NO_SLOTS  # The second outlasts an interrupted close.
+        self._open = _NO_SLOTS  # As `_free`, which is only for one predictor, for any number.
         self._stamped = True  # No point has come with a time of its own.
         self._follow(model)
         self._batch = _NO_ROWS  # Its arrays serve again while drains keep their size.
@@ -68,6 +69,10 @@ class RowBuffer(ABC):
     def _check_change(self, model: Model) -> None:  # noqa: B027
         """Called before rows that change the model are taken. It may refuse them."""
 
+    def _capacity(self) -> int:
+        """How many values of x it gathers."""
+        return MOST_BUFFERED
+
     def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         """Add one point to a regression, as `Regression.add` describes."""
         if (
@@ -79,25 +84,58 @@ class RowBuffer(ABC):
             now = time()
             # No lock: on one line with no call, nothing can interrupt this, not even a debugger.
             for i in self._free: self._xs[i] = x; self._ys[i] = y; self._times[i] = now; return  # fmt: skip # noqa: E501, E701, E702
-        elif y.__class__ in _PLAIN_NUMBERS and (
-            weight is None or (weight.__class__ is float and weight >= 0)
-        ):
-            # Once this buffer knows that x is a time, a timestamp is only a number.
-            dated = x.__class__ is datetime and self._labels.time_column == 0
-            a: Any = number(x, "x") if dated else x
-            if a.__class__ in _PLAIN_NUMBERS and (at is None or at.__class__ in _PLAIN_TIMES):
-                t: Any = number(at, "at") if at is not None else a if dated else time()
-                if at is not None or dated:
-                    self._stamped = False
-                if self._lead is not None and t > time() + self._lead:
-                    pass
-                elif weight is None:
-                    for i in self._free: self._xs[i] = a; self._ys[i] = y; self._times[i] = t; return  # fmt: skip # noqa: E501, E701, E702
-                else:
-                    for i in self._free: self._xs[i] = a; self._ys[i] = y; self._times[i] = t; self._weights[i] = weight; return  # fmt: skip # noqa: E501, E701, E702
         self.put(x, y, weight, at)
 
-    def put(self, x: Any, y: Any, weight: Any, at: Any, key: str | None = None) -> None:
+    def add_to_member(self, key: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+        """Add one point to a fleet, as `Fleet.add` describes."""
+        if not (
+            (key.__class__ is str and len(key) <= MAX_KEY_LENGTH and key.isascii())
+            or (key.__class__ is int and 0 <= key < 2**64)
+        ):
+            key = parse_key(key)
+        if weight is None and at is None and x.__class__ is y.__class__ is float:
+            now = time()
+            for i in self._free: self._xs[i] = x; self._ys[i] = y; self._times[i] = now; self._keys[i] = key; return  # fmt: skip # noqa: E501, E701, E702
+        self.put(x, y, weight, at, key)
+
+    def put(self, x: Any, y: Any, weight: Any, at: Any, key: str | int | None = None) -> None:
+        """Plain numbers in any of their usual forms still need no lock."""
+        free, p, kind, a = self._open, self.model.predictors, x.__class__, x
+        # Once this buffer knows that x is a time, a timestamp is only a number.
+        if is_dated := kind is datetime and self._labels.time_column == 0:
+            a = number(x, "x")
+        if p == 1:
+            is_plain = a.__class__ in _PLAIN_NUMBERS
+        else:
+            if kind is list or kind is tuple:
+                a = tuple(x)
+            elif kind is dict and tuple(x) == self._labels.x_names:
+                a = tuple(x.values())
+            else:
+                a = x.tolist() if kind is np.ndarray and x.ndim == 1 and x.dtype == float else ()
+            is_plain = len(a) == p
+            for value in a:
+                if value.__class__ is not float and value.__class__ not in _PLAIN_NUMBERS:
+                    is_plain = False
+        if (
+            is_plain
+            and y.__class__ in _PLAIN_NUMBERS
+            and (weight is None or (weight.__class__ is float and weight >= 0))
+            and (at is None or at.__class__ in _PLAIN_TIMES)
+        ):
+            if at is None and not is_dated:
+                t = time()
+            else:
+                t, self._stamped = a if at is None else number(at, "at"), False
+            if self._lead is not None and t > time() + self._lead:
+                pass
+            elif weight is None:
+                for i in free if free is self._open else (): self._xs[i] = a; self._ys[i] = y; self._times[i] = t; self._keys[i] = key; return  # fmt: skip # noqa: E501, E701, E702
+            else:
+                for i in free if free is self._open else (): self._xs[i] = a; self._ys[i] = y; self._times[i] = t; self._keys[i] = key; self._weights[i] = weight; return  # fmt: skip # noqa: E501, E701, E702
+        self._put_under_lock(x, y, weight, at, key)
+
+    def _put_under_lock(self, x: Any, y: Any, weight: Any, at: Any, key: str | int | None) -> None:
         point, labels = ([x], UNLABELLED) if x.__class__ in _PLAIN_NUMBERS else parse_point(x)
         y = number(y, "y")
         if weight is not None:
@@ -113,33 +151,31 @@ class RowBuffer(ABC):
             rows = Rows(
                 np.array([point], float), np.array([y]), None, np.array([at]), labels, None, now
             )
-            return self.submit(rows if key is None else rows.under(key))
+            return self.submit(rows if key is None else rows.under(str(key)))
         with self.lock:
             model, order = self.model.admit(len(point), labels)
             self._accepting()
             if model is not self.model:
                 self._check_change(model)
-            if self._close_slots() * len(point) >= _MOST_BUFFERED:
+            if self._close_slots() * len(point) >= self._capacity():
                 self.drain()
             slot = self._count
-            for column in (self._xs, self._times, self._ys):
+            for column in (self._keys, self._xs, self._times, self._ys):
                 if slot == len(column):
-                    column += [0.0] * max(slot, 2)
+                    column += [None] * max(slot, 2)
             if order:
                 point = [point[j] for j in order]
             if labels is not UNLABELLED:
                 labels = labels.reordered(order).filled_from(self._labels)
             # No call stands among these stores, so no interrupt can come between them.
             self._xs[slot] = point[0] if model.p == 1 else point
-            self._ys[slot], self._times[slot] = y, at
+            self._ys[slot], self._times[slot], self._keys[slot] = y, at, key
             if labels is not UNLABELLED:
                 self._labels = labels
             if weight is not None:
                 self._weights[slot] = weight
-            if key is not None:
-                self._keys[slot:] = [key]
             self.model, self._count = model, slot + 1
-            return self.open_slots() if key is None else None
+            return self.open_slots()
 
     def submit(self, rows: Rows) -> None:
         if len(rows.y):
@@ -153,7 +189,7 @@ class RowBuffer(ABC):
 
     def _close_slots(self) -> int:
         """Take back the open slots that were not used. Returns how many are filled."""
-        self._free = _NO_SLOTS
+        self._free = self._open = _NO_SLOTS
         self._count, self._opened = self._count - length_hint(self._opened), _NO_SLOTS
         return self._count
 
@@ -169,11 +205,11 @@ class RowBuffer(ABC):
             self._copy_points(n, rows.x, rows.y, rows.at)
         except (struct.error, OverflowError):  # An integer beyond the largest double.
             for column in (self._xs, self._ys):
-                column[:n] = [number(value, "x") for value in column[:n]]
+                column[:n] = [_as_floats(values) for values in column[:n]]
             self._copy_points(n, rows.x, rows.y, rows.at)
         if self._labels is not UNLABELLED:
             rows = rows._replace(labels=self._labels)
-        if self._keys:
+        if self._keys[0] is not None:
             rows = rows._replace(keys=from_objects(self._keys[:n]))
         if self._weights:
             weights = np.ones(n)
@@ -183,7 +219,7 @@ class RowBuffer(ABC):
             self._commit(model, model.in_seconds(rows))
         finally:
             if not self._count:
-                self._labels, self._keys, self._weights = UNLABELLED, [], {}
+                self._labels, self._weights = UNLABELLED, {}
 
     def _copy_points(self, n: int, x: Any, y: Any, at: Any) -> None:
         if x.size == 1:  # A read after every point.
@@ -196,10 +232,16 @@ class RowBuffer(ABC):
 
     def open_slots(self) -> None:
         """Let `add` fill the rest of the buffer. The caller holds the lock, and has closed them."""
-        if self.model.predictors == 1:
+        if predictors := self.model.predictors:
             size = len(self._ys)
             free = iter(range(self._count, size))
-            self._opened, self._count, self._free = free, size, free
+            self._opened, self._count, self._open = free, size, free
+            self._free = free if predictors == 1 else _NO_SLOTS
+
+
+def _as_floats(values: Any) -> Any:
+    is_one = values.__class__ in _PLAIN_NUMBERS
+    return number(values, "x") if is_one else [number(value, "x") for value in values]
 
 
 @functools.lru_cache(maxsize=64)

@@ -14,6 +14,7 @@ from livefit.core.inputs.goal import Goal, GoalArguments
 from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.rows import parse_keyed_rows
 from livefit.core.inputs.span import Span, SpanArguments
+from livefit.core.key_numbering import numbered
 from livefit.core.local import LocalStream
 from livefit.core.model import Model
 from livefit.core.options import OptionArguments, Options, documents_options
@@ -32,15 +33,15 @@ class Fleet:
     """
 
     def __init__(self, **options: Unpack[OptionArguments]) -> None:
-        self._stream = LocalStream(new_fleet(Model.blank(Options.parse(options, fleet=True))))
+        self._hold(new_fleet(Model.blank(Options.parse(options, fleet=True))))
 
     def add(self, key: str | int, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         """As `Regression.add`, for the member with this key."""
-        self._stream.put(x, y, weight, at, parse_key(key))
+        self._stream.add_to_member(key, x, y, weight, at)
 
     def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
         """As `Regression.extend`, with a key for each row, in any order."""
-        self._stream.submit(parse_keyed_rows(keys, x, y, weight, at))
+        self._stream.submit(parse_keyed_rows(keys, x, y, weight, at, numbered))
 
     def table(
         self,
@@ -111,7 +112,7 @@ class Fleet:
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """The fleet that `to_bytes` saved. Raises ValueError if the bytes are not that."""
-        (fleet := cls.__new__(cls))._stream = LocalStream(codec.decode_fleet(data))
+        (fleet := cls.__new__(cls))._hold(codec.decode_fleet(data))
         return fleet
 
     __delitem__ = remove
@@ -136,6 +137,11 @@ class Fleet:
     def __repr__(self) -> str:
         options = self._stream.model.options.listed(fleet=True)
         return f"<{type(self).__name__} members={len(self)}{options}>"
+
+    def _hold(self, state: FleetState) -> None:
+        self._stream = LocalStream(state)
+        if type(self).add is Fleet.add:  # Passing the call on would add half to its cost.
+            self.add = self._stream.add_to_member  # type: ignore[method-assign]
 
 
 class Member(Regression):

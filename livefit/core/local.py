@@ -6,12 +6,15 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar, cast
 
-from livefit.core.buffer import RowBuffer
+from livefit.core.buffer import MOST_BUFFERED, RowBuffer
 from livefit.core.inputs.rows import Rows
 from livefit.core.inputs.span import Span
 from livefit.core.interrupts import fork_safe_lock, uninterrupted
+from livefit.core.kernels.entries import MOST_UNCOMPILED
 from livefit.core.model import Model
 from livefit.core.numerics.screening import SKIP_REASONS
+from livefit.core.small_batches import SmallBatches
+from livefit.core.states import are_compiled
 from livefit.core.states.alter import altered
 from livefit.core.states.fleet import FleetState
 from livefit.core.states.forget import forget
@@ -23,6 +26,10 @@ from livefit.core.statistics.residuals import Residuals
 Whole = TypeVar("Whole", State, FleetState)
 Result = TypeVar("Result")
 
+_SMALL_BATCH = 128
+# Where members are objects, each that has rows in a batch costs as much as a call.
+_HELD_FOR_EACH, _MOST_HELD = 128, 2**17
+
 
 class LocalStream(RowBuffer, Generic[Whole]):
     """Any thread may use it. Where a method takes a key, None stands for the whole state."""
@@ -30,15 +37,24 @@ class LocalStream(RowBuffer, Generic[Whole]):
     def __init__(self, state: Whole) -> None:
         super().__init__(state.model, fork_safe_lock())
         self._state: Whole = state
+        self._held: SmallBatches | None = None  # While there are any, no point is buffered.
         self.weak: weakref.ref[LocalStream[Any]] = weakref.ref(self)
-        with self.lock:
-            state.load_kernels()
 
     def current(self, key: str | None = None) -> Any:
         """The state or a member, with every point in it. The caller holds the lock."""
         self.drain()
         self.open_slots()
         return self._state if key is None else self._state.member(key)  # type: ignore[attr-defined]
+
+    def submit(self, rows: Rows) -> None:
+        with self.lock:
+            if not self._hold(rows):
+                super().submit(rows)
+
+    def drain(self) -> None:
+        if self._held:
+            self._accepting()
+        super().drain()
 
     def read(self, key: str | None, look: Callable[[Any], Result]) -> Result:
         with self.lock:
@@ -79,7 +95,6 @@ class LocalStream(RowBuffer, Generic[Whole]):
     def alter(self, changes: Mapping[str, Any]) -> list[str]:
         def replace(whole: Any) -> list[str]:
             state, notes = altered(whole, changes)
-            state.load_kernels()
             self._state = cast(Whole, state)
             return notes
 
@@ -89,20 +104,57 @@ class LocalStream(RowBuffer, Generic[Whole]):
         counts = self.read(None, lambda whole: whole.all_skipped()).tolist()
         return {reason: n for reason, n in zip(SKIP_REASONS, counts, strict=True) if n}
 
+    def _hold(self, rows: Rows) -> bool:
+        """Keep a small batch for later, if nothing about it needs attention now."""
+        n, model = len(rows.y), self.model
+        if not n or (n > _SMALL_BATCH and not (self._has_objects and n <= self._capacity() // 4)):
+            return False
+        conforming, rows = model.conform(rows)
+        if conforming is not model:
+            return False
+        if model.options.by_time and not ((batch := model.batch(rows)).at <= batch.horizon).all():
+            return False  # It would be judged by a later clock.
+        if (held := self._held) and held.count * model.p < self._capacity() and held.can_take(rows):
+            held.append(rows)
+        else:
+            self.drain()
+            self._held = SmallBatches(rows)
+        return True
+
+    @property
+    def _has_objects(self) -> bool:
+        return self._state.is_fleet and self.model.options.has_objects
+
+    def _capacity(self) -> int:
+        if not self._has_objects:
+            return MOST_BUFFERED
+        return min(max(_HELD_FOR_EACH * self._state.n, MOST_BUFFERED), _MOST_HELD)
+
+    def _accepting(self) -> None:
+        if self._held:
+            self._commit(self.model, self._held.joined())
+
     def _check_change(self, model: Model) -> None:
         if model.labels.time_column != self.model.labels.time_column:
             self.drain()
             check_time_axis(self._state, model)
 
     def _deliver(self, model: Model, rows: Rows) -> None:
+        self._held = None
         self._state.learn(model, rows)
 
     def _commit(self, model: Model, rows: Rows) -> None:
-        if model is self._state.model and (steps := self._state.steps(rows)):
+        if (
+            model is self._state.model
+            and (steps := self._state.steps(rows))
+            and are_compiled(steps)
+        ):
             calls = map(operator.call, steps)
-            self._count = 0
+            self._count, self._held = 0, None
             sum(calls)  # As `run` does, but an interrupt could come between that line and a call.
         else:
+            if len(rows.y) > MOST_UNCOMPILED and not self._state.is_fleet:
+                State(model).load_kernels()  # Here Ctrl-C can still end the wait for it.
             uninterrupted(super()._commit, model, rows)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from livefit.core.states.kinds import AnyState
 from livefit.engine.backlog import Intake
+from livefit.engine.changes import NextChange
 from livefit.engine.journal import Manifest
 from livefit.errors import OptionsConflictError, StreamNotFoundError
 
@@ -24,7 +25,7 @@ class Entry:
     lock: asyncio.Lock = dataclasses.field(default_factory=asyncio.Lock)
     queue: list[Any] = dataclasses.field(default_factory=list)
     writer: asyncio.Task[None] | None = None
-    next_change: asyncio.Event | None = None  # The first watcher makes it.
+    next_change: NextChange | None = None  # The first watcher makes it.
     intake: Intake | None = None
     gathering: int = 0  # So many of its readings wait for a shared commit.
 
@@ -36,7 +37,7 @@ class Entry:
 
     def wake_watchers(self) -> None:
         if self.next_change:
-            self.next_change.set()
+            self.next_change.happen()
             self.next_change = None
 
 

@@ -24,6 +24,7 @@ from livefit.core.statistics.figures import Figures
 from livefit.core.statistics.results import Change, Columns, Comparison
 from livefit.engine import metrics, writes
 from livefit.engine.catalogue import Target
+from livefit.engine.changes import NextChange
 from livefit.engine.exports import Exports
 from livefit.engine.grants import ADMIN, READ, SCOPES, WRITE, Grant
 from livefit.engine.jobs import Receipt
@@ -53,7 +54,7 @@ class Engine:
     def __init__(
         self, store: Store | None, limits: Limits, producer_expiry: float, rows_codec: RowsCodec
     ) -> None:
-        """Check the whole store, and load the kernels that it needs so that no call waits."""
+        """It checks the whole store."""
         self._streams, self.limits = Streams(store, limits, producer_expiry, rows_codec), limits
         self._catalogue, self._producers = self._streams.catalogue, self._streams.producers
         self._exports = Exports(self._catalogue)
@@ -258,13 +259,13 @@ class Engine:
         self._watchers += 1
         try:
             while not self._stopping:
-                target, change = self.authorize(grant, READ, name), asyncio.Event()
+                target, change = self.authorize(grant, READ, name), NextChange()
                 if entry := target.entry:
                     change = entry.next_change = entry.next_change or change
-                answer = await self._read_stream(target, query.probe.run, False)
+                answer = await self._shared_read(change, target, query.probe)
+                if answer.version != version and query.probe is not query:
+                    answer = await self._shared_read(change, target, query)
                 if answer.version != version:
-                    if query.probe is not query:
-                        answer = await self.read(grant, name, query)
                     version = answer.version
                     yield answer
                 elif target.key is not None:
@@ -323,6 +324,15 @@ class Engine:
         if not receipt.duplicates:
             _log.info("%s %r: %r", action.name.lower(), name, argument)
         return receipt
+
+    async def _shared_read(self, change: NextChange, target: Target, query: Query) -> Answer:
+        """Many watchers mostly ask the same."""
+        if query.without:
+            return await self._read_stream(target, query.run, query.is_slow)
+        if (answer := change.answers.get((target.name, query))) is None:
+            answer = await self._read_stream(target, query.run, query.is_slow)
+            change.remember((target.name, query), answer)
+        return answer
 
     def _read_fleet(
         self, target: Target, look: Callable[[FleetState], Result]

@@ -19,7 +19,7 @@ import msgspec
 from livefit.core.inputs.reading import Form, Reading
 from livefit.core.states import codec
 from livefit.core.states.kinds import AnyState
-from livefit.engine import machine, metrics, warmup, writes
+from livefit.engine import machine, metrics, writes
 from livefit.engine.backlog import Backlog
 from livefit.engine.logs import log_throttled
 from livefit.engine.main_figures import MainFigures
@@ -77,7 +77,6 @@ class Journal:
     def __init__(self, store: Store | None) -> None:
         self._store, self.durable = store, store is not None
         self._ids = itertools.count(1)
-        self.kernel_sets = {warmup.KernelSet()}  # Recovery adds those of the stored streams.
         self.shared_records: list[tuple[int, int]] = []  # Those recovered, and their readings.
         self._thread = ThreadPoolExecutor(1)
         self._group: list[tuple[list[Record], list[int], asyncio.Future[None]]] = []
@@ -115,7 +114,7 @@ class Journal:
                 parts.add(last)
             elif kind == Kind.HEAD:
                 fields = json.loads(data)
-                self.kernel_sets.add(warmup.KernelSet(*fields.pop("needs")))
+                fields.pop("needs", None)  # Format 1 has it.
                 fields["figures"] = MainFigures(*fields.pop("brief"))
                 found[name] = Manifest(name, head=last, **fields)
             else:
@@ -262,8 +261,7 @@ class Journal:
                     await self.commit([part], [])
             fields = {
                 "fleet": manifest.fleet,
-                "needs": warmup.KernelSet.of(state.model.options, manifest.fleet),
-                "brief": figures,  # Format 1 fixes this name and "needs".
+                "brief": figures,  # Format 1 fixes this name.
                 "size": size,
                 "has_limits": bool(state.model.options.limits),
                 "parts": parts,

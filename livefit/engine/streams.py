@@ -13,8 +13,9 @@ from functools import partial
 from itertools import takewhile
 from typing import Any, TypeVar
 
+from livefit.core.kernels import entries
 from livefit.core.model import Model
-from livefit.engine import metrics, warmup, writes
+from livefit.engine import metrics, writes
 from livefit.engine.backlog import Intake
 from livefit.engine.catalogue import Catalogue, Entry, Target
 from livefit.engine.gathering import Gatherer
@@ -44,8 +45,6 @@ class Streams:
         self._gatherer = Gatherer(
             self._journal, self.catalogue, self.producers, limits, self._flush
         )
-        for kernels in self._journal.kernel_sets:
-            warmup.load(kernels)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._closing = asyncio.Event()
 
@@ -69,6 +68,7 @@ class Streams:
         """Call `look` with the target's committed state. If it is `slow`, it runs in a thread."""
         if (entry := target.entry) is None:
             raise target.not_found()
+        slow |= entries.policy.is_waiting
         if entry.state and not (slow or entry.lock.locked()) and self._catch_up_if_quick(entry):
             return look(target.state())
 
@@ -219,7 +219,7 @@ class Streams:
             if state is None:
                 if write.blank is None or write.key is not None:
                     raise job.target.not_found()
-                state = await asyncio.to_thread(writes.create, write.blank, job.fleet, check_size)
+                state = writes.create(write.blank, job.fleet, check_size)
             elif write.action == Action.CREATE and write.key is None:
                 return Receipt(model=state.model)
             # A batch with no rows may still name y. The MQTT bridge claims a stream that way.

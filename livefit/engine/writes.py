@@ -12,6 +12,7 @@ import numpy as np
 from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.reading import Reading
 from livefit.core.inputs.rows import Rows
+from livefit.core.kernels import entries
 from livefit.core.model import Model
 from livefit.core.states import codec
 from livefit.core.states.alter import altered
@@ -20,7 +21,6 @@ from livefit.core.states.fleet import FleetState, text_bytes
 from livefit.core.states.forget import forget
 from livefit.core.states.kinds import AnyState, check_merge, check_time_axis, new_fleet
 from livefit.core.states.state import State
-from livefit.engine import warmup
 from livefit.engine.limits import MIB, Limits
 from livefit.errors import LimitError, OptionsConflictError, StreamNotFoundError
 
@@ -105,7 +105,7 @@ class Write(NamedTuple):
 
     def is_quick(self, state: AnyState | None) -> bool:
         """Whether the event loop can afford it."""
-        if state is None or self.action in (Action.MERGE, *REPAIRS):
+        if state is None or self.action in (Action.MERGE, *REPAIRS) or entries.policy.is_waiting:
             return False
         if self.rows is None:
             return self.key is not None or not state.is_fleet
@@ -141,7 +141,6 @@ def _growth(state: Any, rows: Rows) -> tuple[list[str], int]:
 def create(blank: Model, fleet: bool, check_size: SizeCheck) -> AnyState:
     state = new_fleet(blank) if fleet else State(blank)
     check_size(blank, state.size())
-    warmup.load(warmup.KernelSet.of(blank.options, fleet))
     return state
 
 
@@ -182,7 +181,6 @@ def _repair(state: Any, write: Write, check_size: SizeCheck) -> tuple[AnyState, 
             raise ValueError("members share their options: alter the fleet")
         state, notes = altered(state, argument)
         check_size(state.model, state.size())
-        warmup.load(warmup.KernelSet.of(state.model.options, state.is_fleet))
         return state, notes
     if key is not None:
         if (new := parse_key(argument.partition("/")[2])) in state.members:

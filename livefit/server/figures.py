@@ -10,6 +10,7 @@ from livefit.core.fit import Fit
 from livefit.core.inputs.goal import Goal
 from livefit.core.numerics import transforms
 from livefit.core.numerics.arrays import Floats
+from livefit.core.pieces import pieces
 from livefit.core.statistics.figures import FIGURES, Snapshot
 from livefit.core.statistics.predict import INTERVALS
 from livefit.core.statistics.results import SOLUTIONS, Trend
@@ -18,7 +19,7 @@ from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.model import choice_from, existing, level_of, optional
 from livefit.wire.rows import as_table
 
-_MOST_ROWS = 10_000
+_MOST_ROWS, _POINTS_AT_ONCE = 10_000, 1000
 # The figures that the message has as one number each, under the same name.
 _NUMBERS = [
     field.name
@@ -56,7 +57,7 @@ def fit_message(snapshot: Snapshot, level: float) -> pb.Fit:
     )
 
 
-def diagnostics_message(answer: Answer, with_points: bool) -> pb.Diagnostics:
+def diagnostics_message(answer: Answer, with_points: bool) -> pb.GetDiagnosticsResponse:
     assert answer.sample is not None
     d = livefit.Diagnostics(fit := Fit(*answer.snapshot), answer.sample)
     x = d.x.reshape(d.n, len(fit.x_names))
@@ -66,17 +67,20 @@ def diagnostics_message(answer: Answer, with_points: bool) -> pb.Diagnostics:
         return _records(_OF_A_POINT, (column[chosen].tolist() for column in columns))
 
     box = d.boxcox
-    return pb.Diagnostics(
+    checks = pb.Diagnostics(
         n=d.n,
         exact=d.exact,
         verdicts=[pb.Verdict(**verdict._asdict()) for verdict in d.verdicts],
         residual_quartiles=d.residual_quartiles[~np.isnan(d.residual_quartiles)],
         boxcox=existing(box._fields, [*box[:3], transforms.NAMES.index(box.transform)]),
         influential=points(d.rows.searchsorted([point.row for point in d.influential()])),
-        points=points(slice(None if with_points else 0)),
         **existing(_CHECKS, (existing(("stat", "p"), getattr(d, name)) for name in _CHECKS)),
         **existing(("durbin_watson", "lag1"), (d.durbin_watson, d.lag1)),
     )
+    response = pb.GetDiagnosticsResponse(diagnostics=checks)
+    for piece in pieces(range(d.n * with_points), _POINTS_AT_ONCE):
+        response.diagnostics.MergeFrom(pb.Diagnostics(points=points(piece)))
+    return response
 
 
 def predictions(fit: Fit, request: pb.PredictRequest) -> pb.PredictResponse:

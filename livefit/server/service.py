@@ -21,7 +21,7 @@ from livefit.engine.producers import Origin
 from livefit.engine.reads import Query
 from livefit.engine.store import Store
 from livefit.engine.writes import Action, Batch, RowsCodec
-from livefit.server import figures
+from livefit.server import bulky, figures
 from livefit.server.access import Tokens
 from livefit.server.pipeline import in_order, receipt_to
 from livefit.v1 import livefit_pb2 as pb
@@ -42,6 +42,7 @@ from livefit.wire.rows import RowsRequest, rows_from, rows_to
 from livefit.wire.table import fill_table
 
 _MAX_PAGE = 1000
+_BULKY_SAMPLE = 100_000  # Numbers.
 
 ROWS_CODEC = RowsCodec(
     encode=lambda rows: rows_to(rows).SerializeToString(),
@@ -53,6 +54,7 @@ ROWS_CODEC = RowsCodec(
 class Service:
     def __init__(self, store: Store | None, limits: Limits, tokens: Tokens, expiry: float) -> None:
         self.engine, self.tokens = Engine(store, limits, expiry, ROWS_CODEC), tokens
+        self._watched: tuple[Any, ...] = None, None, None  # The next watcher likely gets the same.
 
     def method(self, name: str) -> Callable[[Any, Grant], Any]:
         """Return the function that serves the proto's method of this name, and times it."""
@@ -199,8 +201,8 @@ class Service:
         answer = await self.engine.read(
             grant, request.stream, Query(sample=True, span=span_from(request))
         )
-        checks = await asyncio.to_thread(figures.diagnostics_message, answer, request.points)
-        return pb.GetDiagnosticsResponse(diagnostics=checks)
+        is_bulky = answer.sample is not None and answer.sample.size > _BULKY_SAMPLE
+        return await bulky.build(is_bulky, figures.diagnostics_message, answer, request.points)
 
     async def predict(self, request: pb.PredictRequest, grant: Grant) -> Message:
         answer = await self.engine.read(grant, request.stream, _query(request))
@@ -224,7 +226,10 @@ class Service:
         answers = self.engine.watch(grant, request.stream, _query(request))
         async with contextlib.aclosing(answers):
             async for answer in answers:
-                yield pb.WatchFitResponse(fit=figures.fit_message(answer.snapshot, level))
+                if self._watched[0] is not answer or self._watched[1] != level:
+                    fit = figures.fit_message(answer.snapshot, level)
+                    self._watched = answer, level, pb.WatchFitResponse(fit=fit)
+                yield self._watched[2]
                 await asyncio.sleep(interval)
 
     async def get_estimate(self, request: pb.GetEstimateRequest, grant: Grant) -> Message:

@@ -13,6 +13,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from livefit.engine.grants import Grant
 from livefit.errors import LimitError, StreamNotFoundError
+from livefit.server import bulky
 from livefit.server.refusals import as_message, refusal
 from livefit.server.service import Service
 from livefit.v1 import livefit_pb2 as pb
@@ -61,6 +62,7 @@ _HTTP_CODES = {
     "UNAVAILABLE": 503,
     "ABORTED": 507,
 }
+_QUICK_BYTES, _BULKY_BYTES = 2**14, 2**20
 _STALL_SECONDS = 30.0  # An export is cut off if its caller reads nothing for so long.
 _CHUNK_BYTES = 3 * 2**15  # Multiples of three need no padding in base64.
 _HEARTBEAT_SECONDS = 15.0  # Proxies drop a silent connection.
@@ -93,8 +95,8 @@ def failure(error: Exception, service: Service) -> web.Response:
     return response
 
 
-def as_json(message: Any, status: int = 200) -> web.Response:
-    return web.json_response(text=messages.to_json(message) + "\n", status=status)
+def as_json(message: Any, status: int = 200, is_large: bool = False) -> web.Response:
+    return web.json_response(text=messages.to_json(message, is_large) + "\n", status=status)
 
 
 class _Call:
@@ -115,19 +117,19 @@ class _Call:
         if self._method.client_streaming:
             message = _once(message)
         answer = await self._act(message, grant)
-        slow = answer.ByteSize() > 2**14
-        return await asyncio.to_thread(as_json, answer) if slow else as_json(answer)
+        if (size := answer.ByteSize()) < _QUICK_BYTES:
+            return as_json(answer)
+        return await bulky.build(size > _BULKY_BYTES, as_json, answer, 200, True)
 
     async def _message(self, request: web.Request) -> Any:
         message: Any = GetMessageClass(self._method.input_type)()
         query = messages.from_query(message, request.query.items())
         messages.fill(message, query | request.match_info)
         if self._body is not None and (body := await self._body_of(request)):
-            fields = messages.parse_json(body)
-            given = list(fields)
-            messages.fill(message, {self._body: fields} if self._body else fields)
-            if self._method.name == "AlterStream" and self._body:  # null asks for the default.
-                message.defaults.extend(unsent(map(messages.option_name, given), message.options))
+            if len(body) < _QUICK_BYTES:
+                self._fill(message, body)
+            else:
+                await asyncio.to_thread(self._fill, message, body)
         if self._method.name == "Predict" and request.path.endswith("/forecast"):
             message.forecast = True
         if key := request.headers.get("Idempotency-Key"):
@@ -135,6 +137,12 @@ class _Call:
             if hasattr(target, "key"):
                 target.key = key
         return message
+
+    def _fill(self, message: Any, body: bytes) -> None:
+        given = list(fields := messages.parse_json(body))
+        messages.fill(message, {self._body: fields} if self._body else fields)
+        if self._method.name == "AlterStream" and self._body:  # null asks for the default.
+            message.defaults.extend(unsent(map(messages.option_name, given), message.options))
 
     async def _body_of(self, request: web.Request) -> bytes:
         body, encoding = await request.read(), request.headers.get("Content-Encoding", "identity")

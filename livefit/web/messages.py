@@ -7,8 +7,10 @@ from array import array
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 from google.protobuf import json_format
 
+from livefit.core import pieces as in_pieces
 from livefit.core.inputs.span import parse_length, parse_moment
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.rows import packed_field
@@ -21,7 +23,7 @@ _EXTENTS = ("window", "half_life", "halfLife")
 
 def parse_json(body: bytes) -> dict[str, Any]:
     try:
-        parsed = json.loads(body or b"{}")
+        parsed = _loads(body or b"{}")
     except (ValueError, RecursionError) as error:
         raise ValueError(f"the body is not JSON: {error}") from None
     if not isinstance(parsed, dict):
@@ -29,11 +31,20 @@ def parse_json(body: bytes) -> dict[str, Any]:
     return parsed
 
 
+def _loads(body: bytes) -> Any:
+    try:
+        return msgspec.json.decode(body)
+    except ValueError:  # Python's own parser is slower, and also takes NaN and Infinity.
+        # Other threads get a turn at each call of a Python function.
+        return json.loads(body, parse_int=lambda s: int(s), parse_float=lambda s: float(s))
+
+
 def fill(message: Any, fields: dict[str, Any]) -> None:
     """Do what `ParseDict` does, but much faster for the columns of a batch."""
     try:
+        _fill_columns(message, fields)
         if isinstance(message, pb.Rows):
-            _fill_columns(message, fields)
+            _fill_keys(message, fields)
         elif isinstance(fields.get("rows"), dict) and hasattr(message, "rows"):
             fill(message.rows, fields.pop("rows"))
         else:
@@ -69,15 +80,19 @@ def _read_times(message: Any, fields: dict[str, Any]) -> None:
             options[name] = {"seconds": parse_length(value, name)} if is_time else {"points": value}  # type: ignore[index]
 
 
-def _fill_columns(rows: pb.Rows, fields: dict[str, Any]) -> None:
+def _fill_columns(message: Any, fields: dict[str, Any]) -> None:
     for name in _COLUMNS:
-        if isinstance(column := fields.get(name), list):
-            try:
-                packed = array("d", column)
-            except TypeError:  # Such as "NaN", or a sensor's null.
-                packed = array("d", (_number(value, name) for value in column))
-            rows.MergeFromString(packed_field(rows.DESCRIPTOR.fields_by_name[name].number, packed))
-            del fields[name]
+        field = message.DESCRIPTOR.fields_by_name.get(name)
+        if field and field.is_repeated and isinstance(fields.get(name), list):
+            for piece in in_pieces.pieces(fields.pop(name)):
+                try:
+                    packed = array("d", piece)
+                except TypeError:  # Such as "NaN", or a sensor's null.
+                    packed = array("d", (_number(value, name) for value in piece))
+                message.MergeFromString(packed_field(field.number, packed))
+
+
+def _fill_keys(rows: pb.Rows, fields: dict[str, Any]) -> None:
     if isinstance(keys := fields.get("keys"), dict) and isinstance(keys.get("names"), list):
         rows.keys.names.extend(keys.pop("names"))
     for name in {"keyIndex", "key_index"} & fields.keys():
@@ -118,5 +133,6 @@ def _field(descriptor: Any, name: str) -> Any:
     )
 
 
-def to_json(message: Any) -> str:
-    return json.dumps(json_format.MessageToDict(message, always_print_fields_with_no_presence=True))
+def to_json(message: Any, is_large: bool = False) -> str:
+    fields = json_format.MessageToDict(message, always_print_fields_with_no_presence=True)
+    return in_pieces.to_json(fields) if is_large else json.dumps(fields)

@@ -15,7 +15,6 @@ import livefit
 from livefit.cli.demo import running_server
 from livefit.engine.journal import Journal
 from livefit.engine.store import Kind, Record, Store
-from livefit.engine.warmup import KernelSet
 from tests import faults
 from tests.commands import livefit_command
 from tests.exact import assert_exact
@@ -234,16 +233,6 @@ def test_a_backup_under_load_restores(server, tmp_path):
         fit = stream.fit()
         assert (fit.n > 0, stream.position()) == (True, fit.n)
         assert fit.mean_x == pytest.approx((fit.n - 1) / 2)
-
-
-def test_the_kernels_of_stored_streams_are_known_at_the_start(server):
-    with livefit.connect(server.address) as client:
-        client.fleet("f", restart_after=3)
-    server.stop()
-    with closing(Store(server.folder)) as store:
-        journal = Journal(store)
-        journal.recover(lambda _: None)
-    assert journal.kernel_sets == {KernelSet(), KernelSet(fleet=True, alarms=True)}
 
 
 def test_a_store_with_sums_and_counts_that_overflowed_opens(tmp_path):

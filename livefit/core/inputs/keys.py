@@ -7,6 +7,7 @@ import operator
 import reprlib
 import struct
 from collections import defaultdict
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -43,12 +44,16 @@ class Keys(NamedTuple):
         return Keys([self.names[i] for i in used.tolist()], codes, self.longest)
 
 
+# It numbers numpy's integers or a column of Arrow's in a quicker way, or else gives None.
+Numbering = Callable[[Any], Keys | None]
+
+
 def parse_key(key: Any) -> str:
     name = _name(key)
     return name if len(name) <= MAX_KEY_LENGTH and name.isascii() else Keys.of([name], []).names[0]
 
 
-def parse_keys(keys: Any, n: int) -> Keys:
+def parse_keys(keys: Any, n: int, quicker: Numbering = lambda _: None) -> Keys:
     if not values.is_collection(keys) or not hasattr(keys, "__len__"):
         raise TypeError(
             f"keys must be a sequence with a key for each row, got {reprlib.repr(keys)}"
@@ -60,14 +65,14 @@ def parse_keys(keys: Any, n: int) -> Keys:
     if isinstance(keys, list | tuple):
         return from_objects(keys)
     if _is_arrow(keys):
-        return _from_arrow(keys)
+        return _from_arrow(keys, quicker)
     array = keys if isinstance(keys, np.ma.MaskedArray) else values.as_numpy(keys, "keys")
     if array.ndim != 1:
         raise ValueError(f"keys must be one column, got the shape {array.shape}")
     if array.dtype.kind in "Mm":
         raise TypeError(f"keys must be text or integers, got {array.dtype}")
     if array.dtype.kind in "iu" and not np.ma.is_masked(array):
-        return _from_integers(np.asarray(array))
+        return quicker(np.asarray(array)) or _from_integers(np.asarray(array))
     return from_objects(array)
 
 
@@ -138,7 +143,7 @@ def _is_arrow(keys: Any) -> bool:
     return importlib.util.find_spec("pyarrow") is not None
 
 
-def _from_arrow(keys: Any) -> Keys:
+def _from_arrow(keys: Any, quicker: Numbering) -> Keys:
     import pyarrow as pa
 
     try:
@@ -148,11 +153,11 @@ def _from_arrow(keys: Any) -> Keys:
     if column.null_count:
         raise TypeError("keys must be text or integers, got None")
     if pa.types.is_integer(column.type):
-        return _from_integers(column.to_numpy())
+        return quicker(array := column.to_numpy()) or _from_integers(array)
 
     if pa.types.is_dictionary(column.type):  # Chunks can hold more names than their index type.
         column = column.cast(pa.dictionary(pa.int32(), column.type.value_type))
-    return _hashed(column)
+    return quicker(column) or _hashed(column)
 
 
 def _hashed(column: Any) -> Keys:

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livefit.core.inputs import values
-from livefit.core.inputs.keys import Keys, parse_keys
+from livefit.core.inputs.keys import Keys, Numbering, parse_keys
 from livefit.core.numerics.arrays import Floats
+
+_FLOAT, _SHORT_LIST = np.dtype(float), 100
 
 
 class ColumnNames(tuple[str, ...]):
@@ -61,6 +63,8 @@ class Rows(NamedTuple):
 
 
 def parse_rows(x: Any, y: Any, weight: Any = None, at: Any = None) -> Rows:
+    if rows := _plain_rows(x, y, weight, at):
+        return rows
     require_same_index(x=x, y=y, weight=weight, at=at)
     table, labels = parse_table(x)
     n = len(table)
@@ -75,10 +79,32 @@ def parse_rows(x: Any, y: Any, weight: Any = None, at: Any = None) -> Rows:
     return Rows(table, y_values, weights, times, labels)
 
 
-def parse_keyed_rows(keys: Any, x: Any, y: Any, weight: Any, at: Any) -> Rows:
+def _plain_rows(x: Any, y: Any, weight: Any, at: Any) -> Rows | None:
+    """The commonest batches, over which the general path would take longer than learning does."""
+    if weight is not None or (xs := _plain(x)) is None or (ys := _plain(y)) is None:
+        return None
+    if len(xs) != len(ys) or not (
+        at is None or ((at := _plain(at)) is not None and len(at) == len(ys))
+    ):
+        return None
+    return Rows(xs[:, None], ys, None, at)
+
+
+def _plain(column: Any) -> Floats | None:
+    if column.__class__ is not list:
+        return column if _is_ready(column) else None
+    if len(column) > _SHORT_LIST:
+        return None
+    for value in column:
+        if value.__class__ is not float and (value.__class__ is not int or abs(value) > 2**63):
+            return None
+    return np.array(column, float)
+
+
+def parse_keyed_rows(keys: Any, x: Any, y: Any, weight: Any, at: Any, *quicker: Numbering) -> Rows:
     require_same_index(keys=keys, x=x, y=y, weight=weight, at=at)
     rows = parse_rows(x, y, weight, at)
-    return rows._replace(keys=parse_keys(keys, len(rows.y)))
+    return rows._replace(keys=parse_keys(keys, len(rows.y), *quicker))
 
 
 def parse_one_row(x: Any, y: Any, weight: Any) -> Rows:
@@ -130,8 +156,7 @@ def parse_table(x: Any) -> tuple[Floats, Labels]:
 
 
 def _is_ready(column: Any) -> bool:
-    """The general path would take longer over such a column than learning a few rows does."""
-    return column.__class__ is np.ndarray and column.ndim == 1 and column.dtype == np.float64
+    return column.__class__ is np.ndarray and column.ndim == 1 and column.dtype == _FLOAT
 
 
 def _as_columns(records: list[Any]) -> dict[Any, list[Any]]:

@@ -1,1 +1,1 @@
-"""The compiled loops. Only this package imports numba; its arguments are validated before it."""
+"""The loops that numba compiles. Their arguments are validated before they get here."""

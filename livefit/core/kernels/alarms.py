@@ -8,7 +8,7 @@ a pending row is kept as a chunk has it, with 1 in REASONS for a spike, and then
 import math
 from typing import NamedTuple
 
-from livefit.core.kernels.jit import inlined, inner, shared
+from livefit.core.kernels.jit import inlined, inner
 from livefit.core.numerics import estimate as e
 from livefit.core.numerics import scoring
 from livefit.core.numerics.arrays import Floats, Ints, Matrix
@@ -27,11 +27,6 @@ _GROSS, _UNHEARD_OF = 20, 2
 _MARGIN = 1.2
 WIDENING_STEP = 1.1
 _ALARM_LIMIT, _SPIKE_LIMIT = range(2)
-
-_miss_of, _noise_of = shared(scoring.miss_of), shared(scoring.noise_of)
-_score, _record = shared(scoring.score), shared(scoring.record)
-_record_before = shared(scoring.record_before)
-record_after = shared(scoring.record_after)
 
 
 class AlarmRules(NamedTuple):
@@ -138,9 +133,9 @@ def _drop_stray(scorer: Scorer, count: int, least: float) -> bool:
 def _judge(scorer: Scorer, estimate: Floats, miss: Miss, i: int) -> tuple[bool, bool, int, int]:
     """Returns whether row i is an alarm and whether to restart, and the columns to learn then."""
     (limits, restart_after, narrowing), state, skipped, design, chunk, spare = scorer
-    mse, df = _noise_of(estimate, state)
+    mse, df = scoring.noise_of(estimate, state)
     stderr = math.sqrt(mse * miss.variance)
-    z, before = _score(miss, stderr, df), int(state[RUN])
+    z, before = scoring.score(miss, stderr, df), int(state[RUN])
     side = (1 if z > 0 else -1) if _exceeds(limits, _ALARM_LIMIT, z, df) else 0
     run = before + side if before * side > 0 else side
     state[scoring.ALARMS] += abs(side)
@@ -207,12 +202,14 @@ def score_row(
         scorer.skipped[reason] += 1
         stop = i
     else:
-        miss = _miss_of(estimate, scorer.design, scorer.chunk, i, v)
+        miss = scoring.miss_of(estimate, scorer.design, scorer.chunk, i, v)
         if len(scorer.state):
             alarm, restart, first, stop = _judge(scorer, estimate, miss, i)
     if len(trace.out):
-        _record_before(trace, trace.start + i, estimate, miss)
+        scoring.record_before(trace, trace.start + i, estimate, miss)
         if len(scorer.state):
-            _record(trace, scoring.ALARM, trace.start + i, 1.0 * alarm)
-            _record(trace, scoring.TRACE_RESTARTS, trace.start + i, scorer.state[scoring.RESTARTS])
+            scoring.record(trace, scoring.ALARM, trace.start + i, 1.0 * alarm)
+            scoring.record(
+                trace, scoring.TRACE_RESTARTS, trace.start + i, scorer.state[scoring.RESTARTS]
+            )
     return restart, first, stop

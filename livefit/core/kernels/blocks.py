@@ -7,7 +7,8 @@ merge and that size doubles.
 from typing import NamedTuple
 
 from livefit.core.kernels.bulk import Workspace, cut, learn_rows
-from livefit.core.kernels.jit import entry, inner, pasted
+from livefit.core.kernels.entries import entry
+from livefit.core.kernels.jit import inner, pasted
 from livefit.core.kernels.summary import COUNT, Summary, assign, clear, merge_into
 from livefit.core.numerics.arrays import Floats, Ints, Matrix, Vector
 from livefit.core.numerics.screening import Batch, Design

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livefit.core.kernels.jit import allocating, entry, inner, pasted, shared
-from livefit.core.kernels.summary import LAST_AT, Summary, add_row, merge_into, starts
+from livefit.core.kernels.entries import entry
+from livefit.core.kernels.jit import allocating, inner, pasted, shared
+from livefit.core.kernels.summary import LAST_AT, Summary, add_row, merge_into, starts_of
 from livefit.core.kernels.vectorised import extremes, magnitude, summarise_chunk, summarise_line
 from livefit.core.numerics import screening
 from livefit.core.numerics.arrays import LARGEST, Counts, CountTable, Floats, Ints, Matrix
@@ -17,7 +18,7 @@ _LINE_ROWS = 8192
 _FEWEST_FOR_CHUNK = 8
 _FEWEST_FOR_LINE = 64
 
-screen = shared(screening.screen, inner)
+screen = shared(screening.screen)
 
 
 class Workspace(NamedTuple):
@@ -35,7 +36,9 @@ def new_chunk(design: Design, rows: int, spare: int = 0) -> Floats:
 @allocating
 def new_workspace(design: Design, rows: int) -> Workspace:
     p, m = design.p, design.m
-    return Workspace(np.empty(m), Summary(np.zeros(starts(p, m)[2]), p, m), new_chunk(design, rows))
+    return Workspace(
+        np.empty(m), Summary(np.zeros(starts_of(p, m)[2]), p, m), new_chunk(design, rows)
+    )
 
 
 @allocating
@@ -66,7 +69,7 @@ def _add_chunk(summary: Summary, n: int, space: Workspace) -> None:
         return
     values, p, m = part
     summarise_chunk(chunk, n, part)
-    values[LAST_AT], ranges = extremes(chunk[m + TIMES, :n])[1], starts(p, m)[1]
+    values[LAST_AT], ranges = extremes(chunk[m + TIMES, :n])[1], starts_of(p, m)[1]
     for j in range(p):
         values[ranges + j], values[ranges + p + j] = extremes(chunk[m + RAW_X + j, :n])
     merge_into(summary, values, row)

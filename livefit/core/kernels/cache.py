@@ -8,16 +8,12 @@ import contextlib
 import functools
 import hashlib
 import os
-import pickle
 import secrets
-import sys
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import numba
-from numba.core import caching, compiler, serialize
-from numba.misc.appdirs import AppDirs
+import platformdirs
 
 # The packages that kernels are compiled from.
 SOURCES = ("livefit.core.kernels", "livefit.core.numerics")
@@ -25,43 +21,49 @@ SOURCES = ("livefit.core.kernels", "livefit.core.numerics")
 _DIGEST_BYTES = 16
 
 
-class KernelCache(caching.NullCache):  # type: ignore[misc]
-    """Takes the place of a dispatcher's cache. A file that cannot be used counts as absent."""
+def may_hold(function: Any) -> bool:
+    """Whether it has the kernel for any toolchain."""
+    for folder in _folders(function):
+        with contextlib.suppress(OSError):
+            if any(name.startswith(_stem(function)) for name in os.listdir(folder)):
+                return True
+    return False
 
-    def __init__(self, function: Any) -> None:
-        self._name = function.__name__
-        self._identity = _source_digest(), function.__module__, function.__qualname__
-        beside_source = Path(function.__code__.co_filename).parent / "__pycache__"
-        per_user = AppDirs("livefit", appauthor=False).user_cache_dir
-        self._folders = Path(numba.config.CACHE_DIR or beside_source), Path(per_user)
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        for path in self._paths(signature, context.codegen()):
-            try:
-                content = path.read_bytes()
-            except OSError:
-                continue
+def read(function: Any, toolchain: str) -> bytes | None:
+    """A file that cannot be used counts as absent."""
+    for path in _paths(function, toolchain):
+        with contextlib.suppress(OSError):
+            content = path.read_bytes()
             payload = content[_DIGEST_BYTES:]
             if content[:_DIGEST_BYTES] == _digest(payload):  # Damaged machine code would crash.
-                return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
-        return None
+                return payload
+    return None
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Save it in the first folder that takes it, if any does."""
-        if compiled.library.has_dynamic_globals:  # It holds addresses in this process.
+
+def write(function: Any, toolchain: str, payload: bytes) -> None:
+    """Into the first folder that takes it, if any does."""
+    for path in _paths(function, toolchain):
+        with contextlib.suppress(OSError):
+            _write_atomically(path, _digest(payload) + payload)
             return
-        payload = serialize.dumps(compiled._reduce())
-        for path in self._paths(signature, compiled.codegen):
-            with contextlib.suppress(OSError):
-                _write_atomically(path, _digest(payload) + payload)
-                return
 
-    def _paths(self, signature: Any, codegen: Any) -> list[Path]:
-        """The name leaves out where livefit is installed, since Spark moves it for each job."""
-        toolchain = numba.__version__, sys.implementation.cache_tag, codegen.magic_tuple()
-        key = _digest(repr((self._identity, signature, toolchain)).encode())
-        return [folder / f"{self._name}-{key.hex()}.kernel" for folder in self._folders]
+
+def _folders(function: Any) -> tuple[Path, Path]:
+    beside_source = Path(function.__code__.co_filename).parent / "__pycache__"
+    first = Path(os.environ.get("NUMBA_CACHE_DIR") or beside_source)
+    return first, platformdirs.user_cache_path("livefit", appauthor=False)
+
+
+def _stem(function: Any) -> str:
+    """It leaves out where livefit is installed, since Spark moves it for each job."""
+    identity = _source_digest(), function.__module__, function.__qualname__
+    return f"{function.__name__}-{_digest(repr(identity).encode()).hex()}"
+
+
+def _paths(function: Any, toolchain: str) -> list[Path]:
+    name = f"{_stem(function)}-{_digest(toolchain.encode()).hex()}.kernel"
+    return [folder / name for folder in _folders(function)]
 
 
 def _write_atomically(path: Path, content: bytes) -> None:

@@ -9,7 +9,8 @@ import math
 
 import numpy as np
 
-from livefit.core.kernels.jit import allocating, entry, inner, pasted
+from livefit.core.kernels.entries import entry
+from livefit.core.kernels.jit import allocating, inner, pasted
 from livefit.core.kernels.scatter import FEWEST, WritableStack, fit_line, squared_steps
 from livefit.core.numerics import posterior as p
 from livefit.core.numerics.arrays import Counts, Floats, Ints, Matrix, Vector

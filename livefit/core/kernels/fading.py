@@ -28,10 +28,9 @@ from livefit.core.kernels.summary import (
     clear,
     count_row,
     merge_into,
-    offsets,
     scale,
     solve,
-    starts,
+    starts_of,
 )
 from livefit.core.numerics import estimate as e
 from livefit.core.numerics.arrays import Floats
@@ -49,7 +48,7 @@ class HalfLife(NamedTuple):
 @inlined
 def _fade(record: Summary, decay: float) -> None:
     values, p, m = record
-    size = starts(p, m)[2]
+    size = starts_of(p, m)[2]
     scale(record, decay)
     scale(Summary(values[size:], p, m), decay * decay)
     values[2 * size] *= decay
@@ -60,8 +59,8 @@ def _fade(record: Summary, decay: float) -> None:
 def clear_record(record: Summary) -> None:
     values, p, m = record
     clear(record)
-    if len(values) > starts(p, m)[2]:
-        clear(Summary(values[starts(p, m)[2] :], p, m))
+    if len(values) > starts_of(p, m)[2]:
+        clear(Summary(values[starts_of(p, m)[2] :], p, m))
         values[-1] = values[-2] = 0.0
 
 
@@ -73,7 +72,7 @@ def add_to_record(
         add_row(record, chunk, i, row)
         return
     values, p, m = record
-    size, decay, step = starts(p, m)[2], 1.0, half_life.step
+    size, decay, step = starts_of(p, m)[2], 1.0, half_life.step
     if step < 0:
         elapsed = chunk[m + TIMES, i] - values[LAST_AT]
         step = math.exp2(-abs(elapsed) / half_life.length)
@@ -93,7 +92,7 @@ def add_to_record(
 def merge_record(record: Summary, other: Floats, half_life: HalfLife, row: Floats) -> None:
     """Overwrites `other`. If the half-life is in rows, the other's come after ours."""
     values, p, m = record
-    size, lead = starts(p, m)[2], other[LAST_AT] - values[LAST_AT]
+    size, lead = starts_of(p, m)[2], other[LAST_AT] - values[LAST_AT]
     if half_life.step >= 0:
         lead = other[COUNT]
     if half_life.length and other[COUNT]:
@@ -108,7 +107,7 @@ def merge_record(record: Summary, other: Floats, half_life: HalfLife, row: Float
 @allocating
 def new_scratch(p: int, m: int) -> Floats:
     """Room for `solve_record` to work in."""
-    return np.empty(starts(p, m)[2] + m * m + m)
+    return np.empty(starts_of(p, m)[2] + m * m + m)
 
 
 @inlined
@@ -117,7 +116,7 @@ def _sandwich(
 ) -> float:
     """With A = root'root and B = G'G, write G A, a root of A B A. Returns tr AB."""
     values, p, m = second
-    factor, trace = Factor(values, starts(p, m)[0], m), 0.0
+    factor, trace = Factor(values, starts_of(p, m)[0], m), 0.0
     for i in range(m):
         # G has a row for the second summary's mean, then those of its factor.
         row[0] = 1.0 * (i == 0)
@@ -158,7 +157,7 @@ def _wald(root: Floats, slopes: Floats, factor: Factor, row: Floats) -> float:
 @inlined
 def _allow_for_decay(record: Summary, intercept: bool, scratch: Floats, out: Floats) -> None:
     values, p, m = record
-    (factor, _, size), k, start = starts(p, m), m - 1, offsets(p, m - 1)
+    (factor, _, size), k, start = starts_of(p, m), m - 1, e.offsets(p, m - 1)
     sandwich, row, root = scratch[size:], scratch[size + m * m :], start[e.ROOT]
     decays, squares = values[2 * size], values[2 * size + 1]
     out[e.EFFECTIVE_N] = decays * decays / squares
@@ -184,7 +183,7 @@ def solve_record(
     record: Summary, intercept: bool, fades: bool, scratch: Floats, out: Floats
 ) -> None:
     values, p, m = record
-    (pivot, _, size), first = starts(p, m), Summary(scratch, p, m)
+    (pivot, _, size), first = starts_of(p, m), Summary(scratch, p, m)
     assign(first, values)
     if fades:
         # The second summary fades twice as fast. A spread that it has lost has no standard error.

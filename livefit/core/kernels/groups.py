@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core.kernels.jit import entry, inlined
+from livefit.core.kernels.entries import entry
+from livefit.core.kernels.jit import inlined
 from livefit.core.numerics.arrays import Codes, Ints, Matrix
 from livefit.core.numerics.screening import Batch
 

@@ -15,8 +15,9 @@ import numpy as np
 
 from livefit.core.kernels import bulk
 from livefit.core.kernels.bulk import CHUNK_ROWS, learn_rows, new_chunk, new_workspace, screen
+from livefit.core.kernels.entries import entry
 from livefit.core.kernels.fading import HalfLife, add_to_record, clear_record, merge_record
-from livefit.core.kernels.jit import allocating, entry, inner, pasted, read_only
+from livefit.core.kernels.jit import allocating, inner, pasted, read_only
 from livefit.core.kernels.parts import LEARNED, RESTARTED
 from livefit.core.kernels.sample import link_by_time
 from livefit.core.kernels.stretches import FIRST_AT, LEVEL, USED, Layout, cut_sorted, level_of
@@ -28,7 +29,7 @@ from livefit.core.kernels.summary import (
     assign,
     clear,
     merge_into,
-    starts,
+    starts_of,
 )
 from livefit.core.kernels.vectorised import is_sorted
 from livefit.core.numerics import screening
@@ -90,7 +91,7 @@ def _append(history: HistoryArrays, design: Design, batch: Batch, chunk: Floats)
     """Append the stretches of sorted rows. If a dated one is not usable, change nothing."""
     counters, table, layout, half_life = history
     (p, m), n, used = (design.p, design.m), len(batch.y), int(counters[USED])
-    size, is_dated, level = starts(p, m)[2], len(batch.at) > 0, int(counters[LEVEL])
+    size, is_dated, level = starts_of(p, m)[2], len(batch.at) > 0, int(counters[LEVEL])
     cuts, count = np.zeros((2, min(n, len(table) - used))), min(n, 1)
     if is_dated:
         level = level_of(batch.at, layout, level)
@@ -177,7 +178,7 @@ def learn_history(
 def _join(stretch: Summary, later: Floats, half_life: HalfLife, row: Floats) -> None:
     """Overwrites the later one."""
     values, p, m = stretch
-    size = starts(p, m)[2]
+    size = starts_of(p, m)[2]
     merge_into(stretch, later, row)
     if len(values) > size + 1:
         merge_record(Summary(values[size:FIRST_AT], p, m), later[size:FIRST_AT], half_life, row)
@@ -188,7 +189,7 @@ def _join_runs(
     history: HistoryArrays, order: Counts, edges: Counts, design: Design, out: Floats
 ) -> None:
     (counters, table, _, half_life), (p, m) = history, (design.p, design.m)
-    size, row, later = starts(p, m)[2], np.empty(m), np.empty(table.shape[1])
+    size, row, later = starts_of(p, m)[2], np.empty(m), np.empty(table.shape[1])
     for k in range(len(edges) - 1):
         for i in range(edges[k], edges[k + 1]):
             copy = out[k] if i == edges[k] else later

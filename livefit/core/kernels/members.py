@@ -11,8 +11,9 @@ import numpy as np
 
 from livefit.core.kernels import fading
 from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
+from livefit.core.kernels.entries import entry
 from livefit.core.kernels.fading import add_to_record, solve_record
-from livefit.core.kernels.jit import entry, inlined, prefetch
+from livefit.core.kernels.jit import inlined, prefetch
 from livefit.core.kernels.outline import add_to_outline
 from livefit.core.kernels.parts import LEARNED, RESTARTED, UNUSABLE
 from livefit.core.kernels.recent import Recent, note_reading

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from livefit.core.kernels.blocks import NOT_KEPT, USED, BlockArrays, clear_blocks, learn_in_blocks
 from livefit.core.kernels.bulk import cut, new_workspace
-from livefit.core.kernels.jit import ZERO, entry
+from livefit.core.kernels.entries import entry
+from livefit.core.kernels.jit import ZERO
 from livefit.core.kernels.recent import Recent, follow
 from livefit.core.kernels.sample import CAPACITY, SampleArrays, clear_sample, learn_sample
-from livefit.core.kernels.summary import Summary, starts
+from livefit.core.kernels.summary import Summary, starts_of
 from livefit.core.kernels.vectorised import extremes
 from livefit.core.numerics.arrays import Counts
 from livefit.core.numerics.screening import Batch, Design
@@ -49,7 +50,7 @@ def learn(
             x, y, weight, at, horizon = batch
             weight = weight[: n * (extremes(weight) != (1.0, 1.0))]
             batch = Batch(x, y, weight, at[: n * (extremes(at)[0] > -math.inf)], horizon)
-    space, slope = new_workspace(design, len(y)), starts(design.p, design.m)[0] + 1
+    space, slope = new_workspace(design, len(y)), starts_of(design.p, design.m)[0] + 1
     space.part.values[slope] = summary.values[slope]  # The first guess of `summarise_line`.
     if not len(outcome) or blocks.counters[USED] != NOT_KEPT:
         skips = learn_in_blocks(summary, blocks, skipped, design, batch, space)

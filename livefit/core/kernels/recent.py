@@ -7,8 +7,9 @@ import numpy as np
 
 from livefit.core.kernels import outline as o
 from livefit.core.kernels.bulk import CHUNK_ROWS, cut, new_chunk, screen
+from livefit.core.kernels.entries import entry
 from livefit.core.kernels.fading import HalfLife
-from livefit.core.kernels.jit import ONE, allocating, entry, inlined, inner
+from livefit.core.kernels.jit import ONE, allocating, inlined, inner
 from livefit.core.kernels.stretches import LEVEL, USED
 from livefit.core.kernels.vectorised import is_sorted
 from livefit.core.numerics.arrays import Counts, Floats, Matrix, Tables

@@ -9,10 +9,12 @@ import math
 
 import numpy as np
 
+from livefit.core.kernels.entries import entry
 from livefit.core.kernels.factor import TINY
-from livefit.core.kernels.jit import entry, inner, shared
+from livefit.core.kernels.jit import inner
+from livefit.core.kernels.vectorised import magnitude
 from livefit.core.numerics import scoring
-from livefit.core.numerics.arrays import Floats, Vector
+from livefit.core.numerics.arrays import LARGEST, Floats, Series
 from livefit.core.numerics.scoring import COEFFICIENTS, R2, TRACE_N, Trace
 
 INTERCEPT, SLOPE, _, SLOPE_STDERR = range(COEFFICIENTS, COEFFICIENTS + 4)
@@ -20,8 +22,6 @@ FIGURES = frozenset({TRACE_N, R2, INTERCEPT, SLOPE, SLOPE_STDERR})
 
 # How far centring may shrink a sum of squares: four digits of sixteen.
 _CANCELLATION = 1e4
-
-_r_squared = shared(scoring.r_squared)
 
 
 @inner
@@ -65,25 +65,31 @@ def _record(fits: Floats, size: int, figure: int, out: Floats) -> None:
         if figure == SLOPE_STDERR:
             out[i] = math.sqrt(sse[i] / (sxx[i] * (size - 2)))
         elif figure == R2:
-            out[i] = _r_squared(slope[i] * sxx[i] * slope[i], sse[i])
+            out[i] = scoring.r_squared(slope[i] * sxx[i] * slope[i], sse[i])
         else:
             out[i] = size if figure == TRACE_N else slope[i] if figure == SLOPE else intercept[i]
 
 
+@inner
+def _are_sane(x: Floats, y: Floats, start: int, stop: int) -> bool:
+    return magnitude(x[start:stop]) + magnitude(y[start:stop]) <= LARGEST
+
+
 @entry
-def slide(x: Vector, y: Vector, size: int, slope: float, trace: Trace) -> bool:
+def slide(x: Series, y: Series, size: int, slope: float, trace: Trace) -> bool:
     """Record every window of `size` points, guessing `slope` for the first. False if not safe."""
     where, out, sums = trace.where, trace.out, np.empty((5, size + 8))
-    for start in range(0, out.shape[1], size):
-        anchor, count = start + size - 1, min(size, out.shape[1] - start)
+    for start in range(0, len(x) - size + 1, size):
+        anchor, first = start + size - 1, trace.start + start
+        count = min(size, len(x) - anchor)
         line = x[anchor], y[anchor], slope
         sums.fill(0.0)
         _accumulate(x[start:anchor][::-1], y[start:anchor][::-1], line, sums[:, size - 2 :: -1])
         _accumulate(x[anchor : anchor + count], y[anchor : anchor + count], line, sums)
-        if not _reduce(sums, count, size, line):
+        if not (_are_sane(x, y, start, anchor + count) and _reduce(sums, count, size, line)):
             return False
         for figure in range(len(where)):
             if where[figure] >= 0:
-                _record(sums, size, figure, out[where[figure], start : start + count])
+                _record(sums, size, figure, out[where[figure], first : first + count])
         slope = sums[1, count - 1]
     return True

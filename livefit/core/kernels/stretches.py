@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livefit.core.kernels.jit import entry, inner
+from livefit.core.kernels.entries import entry
+from livefit.core.kernels.jit import inner
 from livefit.core.numerics.arrays import LARGEST, Column, Floats, Matrix
 
 # A stretch is a row of numbers. It starts as a summary does, and ends with its oldest time.

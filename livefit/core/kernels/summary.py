@@ -22,6 +22,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from livefit.core.kernels.entries import entry
 from livefit.core.kernels.factor import (
     TINY,
     Factor,
@@ -32,7 +33,7 @@ from livefit.core.kernels.factor import (
     scale_factor,
     sum_of_squares,
 )
-from livefit.core.kernels.jit import entry, inlined, inner, product, product_error, shared
+from livefit.core.kernels.jit import inlined, inner, product, product_error
 from livefit.core.numerics import estimate as e
 from livefit.core.numerics.arrays import Floats, Vector
 from livefit.core.numerics.screening import RAW_X, TIMES, WEIGHTS
@@ -92,15 +93,13 @@ class Summary(NamedTuple):
         return out
 
 
-starts, offsets = shared(starts_of), shared(e.offsets)
-
 # Merging
 
 
 @inlined
 def clear(summary: Summary) -> None:
     values, p, m = summary
-    ranges = starts(p, m)[1]
+    ranges = starts_of(p, m)[1]
     for i in range(ranges):
         values[i] = 0.0
     values[LAST_AT] = -math.inf
@@ -110,7 +109,7 @@ def clear(summary: Summary) -> None:
 
 @inlined
 def assign(summary: Summary, other: Floats) -> None:
-    for i in range(starts(summary.p, summary.m)[2]):
+    for i in range(starts_of(summary.p, summary.m)[2]):
         summary.values[i] = other[i]
 
 
@@ -118,7 +117,7 @@ def assign(summary: Summary, other: Floats) -> None:
 def merge(summary: Summary, other: Floats, row: Floats) -> None:
     """Add the other's factor, and one more row for the gap between the means."""
     values, p, m = summary
-    factor, ranges, _ = starts(p, m)
+    factor, ranges, _ = starts_of(p, m)
     if other[COUNT] == 0:
         return
     values[COUNT] += other[COUNT]
@@ -169,7 +168,7 @@ def add_moments(summary: Summary, chunk: Floats, i: int, weight: float, row: Flo
 @inlined
 def _widen_range(summary: Summary, j: int, low: float, high: float) -> None:
     values, p, m = summary
-    ranges = starts(p, m)[1]
+    ranges = starts_of(p, m)[1]
     values[ranges + j] = min(values[ranges + j], low)
     values[ranges + p + j] = max(values[ranges + p + j], high)
 
@@ -196,7 +195,7 @@ def _add_weight(summary: Summary, gaps: Floats, weight: float) -> None:
     own_weight = values[WEIGHT]
     values[WEIGHT] = own_weight + weight
     between = weight * (own_weight / (own_weight + weight))
-    rotate_in(Factor(values, starts(p, m)[0], m), gaps, between)
+    rotate_in(Factor(values, starts_of(p, m)[0], m), gaps, between)
 
 
 @inner
@@ -220,7 +219,7 @@ def scale(summary: Summary, by: float) -> None:
     """It leaves LOG_WEIGHT alone, which a fit that fades does not use."""
     values, p, m = summary
     values[WEIGHT] *= by
-    scale_factor(Factor(values, starts(p, m)[0], m), by)
+    scale_factor(Factor(values, starts_of(p, m)[0], m), by)
 
 
 @entry
@@ -235,7 +234,7 @@ def _scale_in_place(summary: Summary, by: float) -> None:
 def solve(summary: Summary, intercept: bool, row: Floats, out: Floats) -> None:
     """Write the estimate to `out`. Without an intercept, the summary is overwritten."""
     values, p, m = summary
-    k, factor = m - 1, Factor(values, starts(p, m)[0], m)
+    k, factor = m - 1, Factor(values, starts_of(p, m)[0], m)
     _describe(summary, factor, out)
     df = values[COUNT] - k - intercept
     out[e.DF_RESID], out[e.STATUS] = max(df, 0.0), e.TOO_FEW_POINTS
@@ -257,7 +256,7 @@ def solve(summary: Summary, intercept: bool, row: Floats, out: Floats) -> None:
         _place_line(summary, out)
     else:
         out[e.LEVEL] = out[e.INTERCEPT] = 0.0
-    start, ssr = offsets(p, k), 0.0
+    start, ssr = e.offsets(p, k), 0.0
     _invert(summary, factor, intercept, row, out[start[e.ROOT] : start[e.LOW]])
     for j in range(k):
         share = element(factor, j, k)
@@ -279,7 +278,7 @@ def solve(summary: Summary, intercept: bool, row: Floats, out: Floats) -> None:
 def _describe(summary: Summary, factor: Factor, out: Floats) -> None:
     """Fill in what exists whether or not there is a fit, and make the rest NaN."""
     values, p, m = summary
-    start = offsets(p, m - 1)
+    start = e.offsets(p, m - 1)
     for i in range(start[-1]):
         out[i] = 0.0 if start[e.AT_FAULT] <= i < start[e.ROOT] else math.nan
     out[e.N] = out[e.EFFECTIVE_N] = values[COUNT]
@@ -294,13 +293,13 @@ def _describe(summary: Summary, factor: Factor, out: Floats) -> None:
     out[e.MEAN_Y], out[e.SYY] = values[MEANS + m - 1], sum_of_squares(factor, m - 1)
     out[e.SXY] = element(factor, 0, 0) * element(factor, 0, m - 1)
     for j in range(2 * p):
-        out[start[e.LOW] + j] = values[starts(p, m)[1] + j]
+        out[start[e.LOW] + j] = values[starts_of(p, m)[1] + j]
 
 
 @inlined
 def _find_dependent_term(factor: Factor, p: int, intercept: bool, row: Floats, out: Floats) -> int:
     """Mark the first term that adds nothing, and those that it repeats. Returns the status."""
-    start = offsets(p, factor.m - 1)
+    start = e.offsets(p, factor.m - 1)
     mean_x, sxx, at_fault = start[e.MEAN_X], start[e.SXX], start[e.AT_FAULT]
     for j in range(factor.m - 1):
         back_substitute(factor, j, row)

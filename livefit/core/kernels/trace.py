@@ -6,19 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livefit.core.kernels.alarms import AlarmRules, Scorer, record_after, score_row
+from livefit.core.kernels.alarms import AlarmRules, Scorer, score_row
 from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
+from livefit.core.kernels.entries import entry
 from livefit.core.kernels.fading import add_to_record, clear_record, new_scratch, solve_record
-from livefit.core.kernels.jit import entry, inlined, on_stack
+from livefit.core.kernels.jit import inlined, on_stack
 from livefit.core.kernels.members import Members, Routing, slot_of
 from livefit.core.kernels.outline import RISING, add_to_outline, clear_outline
 from livefit.core.kernels.parts import LEARNED, RESTARTED, UNUSABLE
 from livefit.core.kernels.recent import note_reading
-from livefit.core.kernels.summary import Summary, offsets, starts_of
+from livefit.core.kernels.summary import Summary, starts_of
 from livefit.core.kernels.window import keep_row
 from livefit.core.numerics import estimate as e
 from livefit.core.numerics.arrays import Counts, Floats, Matrix
-from livefit.core.numerics.scoring import Trace
+from livefit.core.numerics.scoring import Trace, record_after
 from livefit.core.numerics.screening import REASONS, USABLE, Batch, Design
 
 _LINE_ESTIMATE, _LINE_SCRATCH = e.offsets(1, 1)[-1], starts_of(1, 2)[2] + 6
@@ -100,7 +101,7 @@ def record_tracer(line: bool, fades: bool, after: bool) -> Callable[..., int]:
         # On the stack, the compiler drops the parts of an estimate that nothing reads.
         row = on_stack(2) if line else np.empty(m)
         scratch = on_stack(_LINE_SCRATCH) if line else new_scratch(p, m)
-        estimate = on_stack(_LINE_ESTIMATE) if line else np.empty(offsets(p, m - 1)[-1])
+        estimate = on_stack(_LINE_ESTIMATE) if line else np.empty(e.offsets(p, m - 1)[-1])
         chunk = new_chunk(given, len(batch.y), rules.restart_after)
         outcome[LEARNED] = outcome[UNUSABLE] = outcome[RESTARTED] = 0
         for start in range(0, len(batch.y), CHUNK_ROWS):

@@ -3,8 +3,16 @@
 import math
 
 from livefit.core.kernels.factor import TINY
-from livefit.core.kernels.jit import greater, inner, lesser, plus
-from livefit.core.kernels.summary import COUNT, LOG_WEIGHT, MEANS, WEIGHT, Summary, starts, two_sum
+from livefit.core.kernels.jit import greater, inlined, inner, lesser, plus
+from livefit.core.kernels.summary import (
+    COUNT,
+    LOG_WEIGHT,
+    MEANS,
+    WEIGHT,
+    Summary,
+    starts_of,
+    two_sum,
+)
 from livefit.core.numerics.arrays import LARGEST, Floats
 from livefit.core.numerics.screening import WEIGHTS
 
@@ -49,8 +57,9 @@ def summarise_line(x: Floats, y: Floats, out: Floats) -> bool:
     One pass measures the points against a guessed line through the middle one, with the slope that
     `out` has from the points before. If correcting that would cancel digits, it makes a second.
     """
-    n, (factor, ranges, _) = len(x), starts(1, 2)
-    x0, y0, slope = x[n // 2], y[n // 2], out[factor + 1]
+    n, factor = len(x), starts_of(1, 2)[0]
+    x0, y0 = x[n // 2], y[n // 2]
+    guess = slope = out[factor + 1]
     for _ in range(2):
         d_sum = e_sum = dd = de = ee = 0.0
         low = high = x0
@@ -61,21 +70,39 @@ def summarise_line(x: Floats, y: Floats, out: Floats) -> bool:
             d_sum, e_sum = plus(d_sum, d), plus(e_sum, e)
             dd, de, ee = plus(dd, d * d), plus(de, d * e), plus(ee, e * e)
         bound = abs(x0) + abs(y0) + (1 + abs(slope)) * math.sqrt(dd) + math.sqrt(ee)
-        d_mean, e_mean = d_sum / n, e_sum / n
-        sxx, sxe = dd - d_sum * d_mean, de - d_sum * e_mean
+        sums = d_sum, e_sum, dd, de, ee
+        sxx, slope, sse = summarise_sums(float(n), (x0, y0, slope), sums, low, high, out)
         if not (bound < LARGEST and sxx >= max(TINY, dd / _CANCELLATION)):
+            out[factor + 1] = guess
             return False
-        sse = ee - e_sum * e_mean - sxe / sxx * sxe
         if sse >= ee / _CANCELLATION:
-            out[COUNT] = out[WEIGHT] = n
-            out[LOG_WEIGHT] = 0.0
-            out[MEANS], out[MEANS + 2] = two_sum(x0, d_mean)
-            out[MEANS + 1], out[MEANS + 3] = two_sum(y0, e_mean + slope * d_mean)
-            out[factor], out[factor + 1], out[factor + 2] = sxx, slope + sxe / sxx, sse
-            out[ranges], out[ranges + 1] = low, high
             return True
-        slope += sxe / sxx
     return False
+
+
+@inlined
+def summarise_sums(
+    n: float,
+    guess: tuple[float, float, float],
+    sums: tuple[float, float, float, float, float],
+    low: float,
+    high: float,
+    out: Floats,
+) -> tuple[float, float, float]:
+    """From those of d = x - x0, of the error e of a guessed line, and of dd, de and ee.
+
+    Returns Sxx, the slope and SSE.
+    """
+    (x0, y0, slope), (d_sum, e_sum, dd, de, ee), (factor, ranges, _) = guess, sums, starts_of(1, 2)
+    d_mean, e_mean = d_sum / n, e_sum / n
+    sxx, sxe = dd - d_sum * d_mean, de - d_sum * e_mean
+    fit = sxx, slope + sxe / sxx, ee - e_sum * e_mean - sxe / sxx * sxe
+    out[COUNT], out[WEIGHT], out[LOG_WEIGHT] = n, n, 0.0
+    out[MEANS], out[MEANS + 2] = two_sum(x0, d_mean)
+    out[MEANS + 1], out[MEANS + 3] = two_sum(y0, e_mean + slope * d_mean)
+    out[factor], out[factor + 1], out[factor + 2] = fit
+    out[ranges], out[ranges + 1] = low, high
+    return fit
 
 
 @inner
@@ -132,7 +159,7 @@ def summarise_chunk(chunk: Floats, n: int, summary: Summary) -> None:
     for j in range(m):
         mean = _centre(chunk[j, :n], weights, chunk[j, heaviest], out[WEIGHT])
         out[MEANS + j], out[MEANS + m + j] = mean
-    pivot = starts(p, m)[0]
+    pivot = starts_of(p, m)[0]
     for i in range(m):
         column = chunk[i, :n]
         square = _dot(column, column, weights)

@@ -11,7 +11,8 @@ import numpy as np
 from livefit.core.kernels import kriging as g
 from livefit.core.kernels import mixture
 from livefit.core.kernels.cycles import cycle_at
-from livefit.core.kernels.jit import entry, inner
+from livefit.core.kernels.entries import entry
+from livefit.core.kernels.jit import inner
 from livefit.core.kernels.scatter import FEWEST, Stack, fit_line, is_white, newest_shift, usual_step
 from livefit.core.numerics import posterior as p
 from livefit.core.numerics.arrays import Counts, Floats, Matrix, Vector

@@ -5,14 +5,14 @@ the rest.
 """
 
 import functools
-import math
 from collections.abc import Callable
 
 import numpy as np
 
-from livefit.core.kernels.alarms import AlarmRules, Scorer, record_after, score_row
+from livefit.core.kernels.alarms import AlarmRules, Scorer, score_row
 from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
-from livefit.core.kernels.jit import allocating, entry
+from livefit.core.kernels.entries import entry
+from livefit.core.kernels.jit import allocating
 from livefit.core.kernels.members import Members
 from livefit.core.kernels.parts import LEARNED, RESTARTED
 from livefit.core.kernels.summary import (
@@ -21,9 +21,8 @@ from livefit.core.kernels.summary import (
     assign,
     clear,
     merge,
-    offsets,
     solve,
-    starts,
+    starts_of,
 )
 from livefit.core.kernels.trace import Learned
 from livefit.core.kernels.window import (
@@ -32,15 +31,15 @@ from livefit.core.kernels.window import (
     TAIL,
     WindowArrays,
     admit,
-    head_after,
+    empty,
     keep_row,
     kept_batch,
-    newest_time,
-    sort_late,
+    reason_to_skip,
     summarise_from,
 )
 from livefit.core.numerics.arrays import Floats
-from livefit.core.numerics.scoring import TRACE_N, Trace
+from livefit.core.numerics.estimate import offsets
+from livefit.core.numerics.scoring import TRACE_N, Trace, record_after
 from livefit.core.numerics.screening import LATE, REASONS, TIMES, USABLE, Batch, Design
 
 
@@ -76,13 +75,12 @@ def window_tracer(line: bool) -> Callable[..., int]:
         """`own` has the skipped rows and the alarms. Returns how many rows were not usable."""
         design = Design(given.rules, 1, 2, given.intercept, given.is_plain_line) if line else given
         p, m, marks, total = design.p, design.m, window.marks, len(batch.y)
-        size, depth = starts(p, m)[2], min(total + 1, PANE)  # A few rows need no deep stack.
+        size, depth = starts_of(p, m)[2], min(total + 1, PANE)  # A few rows need no deep stack.
         row, estimate = np.empty(m), np.empty(offsets(p, m - 1)[-1])
         chunk, fronts = new_chunk(given, total, rules.restart_after), np.empty((depth + 1, size))
         back, whole = Summary(np.empty(size), p, m), Summary(np.empty(size), p, m)
         first, boundary = _restack(window, given, fronts, back.values)
-        skips, after = 0, trace.where[TRACE_N:].max() >= 0
-        newest, in_order, count = newest_time(window), marks[TAIL], 0
+        skips, count, after = 0, 0, trace.where[TRACE_N:].max() >= 0
         for start in range(0, total, CHUNK_ROWS):
             n = min(total - start, CHUNK_ROWS)
             screen(given, batch, start, n, chunk)
@@ -98,36 +96,29 @@ def window_tracer(line: bool) -> Callable[..., int]:
                     break
                 reason = int(chunk[m + REASONS, i])
                 if reason == USABLE:
-                    reason = head_after(window, newest, chunk[m + TIMES, i])[0]
+                    reason = reason_to_skip(window, chunk[m + TIMES, i])
                 skips += reason != USABLE
                 if len(learned.rows) and reason >= LATE:  # The history still takes it.
                     keep_row(chunk, design, i, learned.rows, count)
                     count += 1
                 restart, low, high = score_row(scorer, estimate, i, reason, here, row)
                 if restart:
-                    marks[HEAD] = in_order = marks[TAIL]
-                    newest = -math.inf
+                    empty(window)
                 for j in range(low, high):
                     if len(learned.rows):
                         keep_row(chunk, design, j, learned.rows, count)
                         count += 1
-                    # Late rows can stay where they are until a newer one may push some out.
-                    late = window.by_time and chunk[m + TIMES, j] < newest
-                    if not late and in_order < marks[TAIL]:
-                        boundary *= sort_late(window, in_order) >= boundary
-                        in_order = marks[TAIL]
-                    reason = admit(window, newest, design, chunk, j)
+                    reason = reason_to_skip(window, chunk[m + TIMES, j])
                     if reason != USABLE:  # It was overtaken while it was pending.
                         own.skipped[0, reason] += 1
                         continue
-                    if not late:
-                        newest, in_order = chunk[m + TIMES, j], marks[TAIL]
-                    if late or marks[HEAD] < boundary:
-                        add_row(back, chunk, j, row)
+                    moved = admit(window, design, chunk, j)
+                    if moved or marks[HEAD] >= boundary:
+                        # Once one row has moved, so will the next, and a deep stack is wasted.
+                        stack = fronts[: 2 if moved else len(fronts)]
+                        first, boundary = _restack(window, given, stack, back.values)
                     else:
-                        first, boundary = _restack(window, given, fronts, back.values)
-        if in_order < marks[TAIL]:
-            sort_late(window, in_order)
+                        add_row(back, chunk, j, row)
         learned.outcome[LEARNED], learned.outcome[RESTARTED] = count, 0
         return skips
 

@@ -17,6 +17,7 @@ Tables: TypeAlias = Annotated[Floats, "float64", 3, "C", False]
 Counts: TypeAlias = Annotated[Ints, "int64", 1, "C", False]
 CountTable: TypeAlias = Annotated[Ints, "int64", 2, "C", False]
 Codes: TypeAlias = Annotated[NDArray[np.int32], "int32", 1, "C", True]
+Series: TypeAlias = Annotated[Floats, "float64", 1, "C", True]
 Column: TypeAlias = Annotated[Floats, "float64", 1, "A", True]
 Table: TypeAlias = Annotated[Floats, "float64", 2, "A", True]
 

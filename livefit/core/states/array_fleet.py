@@ -1,7 +1,7 @@
 """A fleet whose members have a fixed size, and so are the rows of a few arrays."""
 
 from collections.abc import Collection, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,15 @@ from livefit.core.kernels.summary import COUNT
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Ints
 from livefit.core.numerics.estimate import Estimate
-from livefit.core.states import Step, course, members, recent, run
+from livefit.core.pieces import pieces
+from livefit.core.states import Step, course, line_sums, members, recent, run
 from livefit.core.states.alarms import Alarms
 from livefit.core.states.all_rows import SHARE
 from livefit.core.states.fleet import FleetState, grouped
 from livefit.core.states.saved import CARRIED, STRETCHES, Saved, no_pasts
 from livefit.core.states.state import State
 from livefit.core.states.validity import are_records, require
-from livefit.core.threads import in_threads
+from livefit.core.threads import in_threads, shares
 
 # Sorting rows by member pays once a batch has this many, and this many for each member.
 _FEWEST_TO_GROUP = 16_384
@@ -76,6 +77,13 @@ class ArrayFleet(FleetState):
         self.adopt(model)
         if steps := self.steps(rows):
             return run(steps)
+        if self._pays_to_group(rows.keys) and not self.stretches and line_sums.applies(model, rows):
+            cuts = shares(len(rows.y), line_sums.MOST_ROWS)
+            return sum(self._learn_from_sums(rows.take(cut)) for cut in cuts)
+        return self._learn_any(rows)
+
+    def _learn_any(self, rows: Rows) -> int:
+        assert rows.keys
         if self._pays_to_group(rows.keys):
             return self._learn_in_groups(rows, rows.keys.names)
         self.add_members(rows.keys.compact().names)
@@ -119,7 +127,8 @@ class ArrayFleet(FleetState):
 
     def _slots_of(self, keys: list[str]) -> Ints:
         """-1 for a key with no member."""
-        return np.fromiter(map(self._slots.get, keys, repeat(-1)), np.int64, len(keys))
+        found = (map(self._slots.get, piece, repeat(-1)) for piece in pieces(keys))
+        return np.fromiter(chain.from_iterable(found), np.int64, len(keys))
 
     def _step(self, slots: Ints, keys: Keys, rows: Rows) -> Step:
         routing, batch = Routing(slots, keys.codes), self.model.batch(rows)
@@ -128,16 +137,19 @@ class ArrayFleet(FleetState):
         return members.learning_step(self.model, self._arrays, routing, batch)
 
     def _add_members(self, new: list[str]) -> None:
-        taken, capacity = len(self._slots) + len(self._vacant), len(self._arrays.records)
+        taken = len(self._slots) + len(self._vacant)
         slots = [self._vacant.pop() for _ in range(min(len(new), len(self._vacant)))]
         slots += range(taken, taken + len(new) - len(slots))
-        if (needed := len(self._slots) + len(new)) > capacity:
-            larger = members.blank_members(
-                self.model, max(needed, capacity * 9 // 8), bool(self.stretches)
-            )
-            members.assign(larger, self._arrays)
-            self._arrays = larger
+        self._reserve(len(self._slots) + len(new))
         self._slots.update(zip(new, slots, strict=True))
+
+    def _reserve(self, size: int) -> None:
+        if size > (capacity := len(self._arrays.records)):
+            size, is_dated = max(size, capacity * 9 // 8), bool(self.stretches)
+            members.assign(
+                larger := members.blank_members(self.model, size, is_dated), self._arrays
+            )
+            self._arrays = larger
 
     def _member(self, key: str) -> State:
         slot = self._slots[key]
@@ -151,6 +163,15 @@ class ArrayFleet(FleetState):
         in_order = self.model.options.half_life or self.model.options.alarm_level
         enough = max(_FEWEST_TO_GROUP, _FEWEST_IN_GROUP * len(keys.names))
         return not in_order and min(len(keys.codes), SHARE // (self.model.k + 1)) >= enough
+
+    def _learn_from_sums(self, rows: Rows) -> int:
+        assert rows.keys
+        (part, done, rest), names = line_sums.summarise(self.model, rows), rows.keys.names
+        self.add_members(chosen := [names[i] for i in done.tolist()])
+        slots = self._slots_of(chosen)
+        members.merge_records(self.model, self._arrays, slots, part.records[done])
+        recent.merge(self._arrays.recent, slots, recent.contents(part.recent, done))
+        return self._learn_any(rest) if len(rest.y) else 0
 
     def _learn_in_groups(self, rows: Rows, names: list[str]) -> int:
         model, share = self.model, SHARE // (self.model.k + 1)

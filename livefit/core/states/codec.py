@@ -3,10 +3,12 @@
 Decoding checks everything first, since the kernels trust the sizes of their arrays.
 """
 
+import io
 import json
 import struct
 import zlib
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +23,7 @@ from livefit.core.numerics.estimate import LATEST_SIZE
 from livefit.core.numerics.posterior import STRETCH_SIZE
 from livefit.core.numerics.screening import SKIP_REASONS
 from livefit.core.options import FLEET_DEFAULTS, Options
+from livefit.core.pieces import pieces, to_json
 from livefit.core.states.alarms import Alarms
 from livefit.core.states.fleet import FleetState, text_bytes
 from livefit.core.states.history import stretch_width
@@ -68,13 +71,15 @@ def encode(state: AnyState, only: list[str] | None = None) -> bytes:
         *([pasts, *stretches] if has_past else []),
         *bodies,
     ]
-    text = json.dumps(header, separators=(",", ":")).encode()
-    parts: list[Any] = [_PREFIX.pack(MAGIC, VERSION, len(text)), text]
-    parts += (np.ascontiguousarray(array, "<f8") for array in arrays)
-    checksum = 0
-    for part in parts:  # Joined only once, since each copy of a large state costs memory.
-        checksum = zlib.crc32(part, checksum)
-    return b"".join([*parts, _CHECKSUM.pack(checksum)])
+    text = to_json(header, (",", ":")).encode()
+    whole, checksum = io.BytesIO(), 0  # It gives its bytes without a copy.
+    numbers = (np.ascontiguousarray(array, "<f8").ravel().view(np.uint8) for array in arrays)
+    for part in chain([_PREFIX.pack(MAGIC, VERSION, len(text)), text], numbers):
+        for piece in pieces(memoryview(part), 2**20):
+            whole.write(piece)
+            checksum = zlib.crc32(piece, checksum)
+    whole.write(_CHECKSUM.pack(checksum))
+    return whole.getvalue()
 
 
 def decode_state(data: bytes | bytearray) -> State:

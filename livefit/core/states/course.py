@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from livefit.core import threads
+from livefit.core.kernels import entries
 from livefit.core.kernels.cycles import may_have_cycles, remove_cycles
 from livefit.core.kernels.kriging import CANDIDATES
 from livefit.core.kernels.recent import Recent
@@ -27,6 +28,7 @@ from livefit.core.states.history import History, Mark
 from livefit.core.terms import RESPONSE
 
 _FITS_A_THREAD = 4096
+_MOST_UNCOMPILED = 32  # Each such fit takes a tenth of a second.
 _MOST_STRETCHES, _NEWEST_ROWS = 2048, 64  # A larger window is binned, all but its newest rows.
 
 
@@ -35,6 +37,8 @@ def posteriors(stretches: Floats, used: Ints, sse: Floats, cycles: bool) -> Floa
 
     `sse` is that of the line through each fit's rows. With `cycles`, x is a time in seconds.
     """
+    if len(used) > _MOST_UNCOMPILED:
+        entries.load(fill_posteriors)
     out = np.zeros((len(used), p.SIZE if cycles else p.PROFILE))
     # Cycles have a kernel of their own, so that short or undated streams never wait for it.
     if cycles and may_have_cycles(stretches, used):
@@ -104,7 +108,9 @@ def of_own_outline(own: Recent, values: Floats) -> Callable[[], Course | None] |
 
 def of_window(model: Model, columns: Floats, carried: Floats, values: Floats) -> Course | None:
     """From raw rows, after the summaries of the stretches that the window carries."""
-    j = model.axis or 0
+    j, times = model.axis or 0, columns[model.p + KEPT_AT]
+    if model.options.by_time and (times[1:] < times[:-1]).any():
+        columns = columns[:, times.argsort(kind="stable")]
     is_time = (
         model.labels.time_column is not None or (columns[j] == columns[model.p + KEPT_AT]).all()
     )

@@ -5,6 +5,7 @@ import math
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
+from itertools import filterfalse
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from livefit.core.numerics.arrays import Floats, Ints
 from livefit.core.numerics.estimate import LATEST_SIZE, Estimate
 from livefit.core.numerics.scoring import PENDING
 from livefit.core.numerics.screening import SKIP_REASONS
+from livefit.core.pieces import pieces, sorted_with
 from livefit.core.states import Step, course
 from livefit.core.states.saved import Saved
 from livefit.core.states.state import State, bytes_of
@@ -33,7 +35,10 @@ Result = TypeVar("Result")
 _KEY_BYTES = 220
 
 
-def text_bytes(keys: Collection[str]) -> int:
+def text_bytes(keys: list[str]) -> int:
+    texts = ["".join(piece) for piece in pieces(keys)]
+    if all(map(str.isascii, texts)):
+        return sum(map(len, texts))
     return sum(len(key) if key.isascii() else 4 * len(key) for key in keys)
 
 
@@ -81,15 +86,8 @@ class FleetState(ABC):
     def keys(self) -> list[str]:
         """Sorted. The list is the fleet's own."""
         if self._unsorted:
-            self._sorted, self._unsorted = sorted(self._sorted + self._unsorted), []
+            self._sorted, self._unsorted = sorted_with(self._sorted, self._unsorted), []
         return self._sorted
-
-    def load_kernels(self) -> None:
-        blank = type(self)(self.model)
-        blank.learn(self.model, Rows(np.empty((0, self.model.p)), np.empty(0)).under(""))
-        blank.add_members([""])
-        blank.estimates([""])
-        blank.member("").load_kernels()
 
     def copy(self) -> "FleetState":
         (twin := type(self)(self.model)).add_members(self.keys())
@@ -104,10 +102,15 @@ class FleetState(ABC):
 
     def add_members(self, keys: list[str]) -> None:
         """Make an empty member of each key that has none."""
-        new = [key for key in dict.fromkeys(keys) if key not in self.members]
-        self._add_members(new)
-        self._unsorted += new
-        self._text_bytes += text_bytes(new)
+        is_member = self.members.__contains__
+        absent = [key for piece in pieces(keys) for key in filterfalse(is_member, piece)]
+        if sum(len(set(piece)) for piece in pieces(absent)) == len(absent):  # Few can be repeats.
+            self._reserve(self.n + len(absent))
+        for piece in pieces(absent):
+            new = list(filterfalse(is_member, dict.fromkeys(piece)))
+            self._add_members(new)
+            self._unsorted += new
+            self._text_bytes += text_bytes(new)
 
     def member(self, key: str) -> State:
         """It is valid until the fleet next changes. Adopt a new model on the fleet, not on this."""
@@ -190,6 +193,9 @@ class FleetState(ABC):
     @abstractmethod
     def load(self, keys: list[str], saved: Saved) -> None:
         """Give these members, which were the first to be added, what was saved of them."""
+
+    def _reserve(self, size: int) -> None:  # noqa: B027
+        """Make room for so many members in all."""
 
     @abstractmethod
     def _add_members(self, new: list[str]) -> None: ...

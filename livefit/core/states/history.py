@@ -8,7 +8,6 @@ import numpy as np
 
 from livefit.core import threads
 from livefit.core.kernels import history as kernel
-from livefit.core.kernels import jit
 from livefit.core.kernels.history import NEWEST, SETTLED, VOIDED, HistoryArrays
 from livefit.core.kernels.stretches import (
     COUNTS,
@@ -263,7 +262,6 @@ class History:
 
     def _make_room(self, more: int) -> None:
         if self._arrays.counters.item(USED) + more > len(self._arrays.table):
-            jit.load(kernel.learn_history)  # An interrupt would otherwise fall between two steps.
             self._settle(more)
 
     def _settle(self, room: int = 0) -> None:

@@ -9,7 +9,7 @@ from livefit.core.inputs.rows import Rows
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Ints
 from livefit.core.numerics.estimate import Estimate
-from livefit.core.states import Step
+from livefit.core.states import Step, tidying
 from livefit.core.states.fleet import FleetState, grouped, stacked
 from livefit.core.states.members import no_skips
 from livefit.core.states.saved import Saved
@@ -48,7 +48,7 @@ class ObjectFleet(FleetState):
             return None
         memories = {key: self._member(key).memory for key in shares}
         steps = [step for key in shares for step in memories[key].steps(shares[key])]
-        return steps + [memory.tidy for memory in memories.values()]
+        return steps + [tidying(memory) for memory in memories.values()]
 
     def learn(self, model: Model, rows: Rows) -> int:
         self.adopt(model)

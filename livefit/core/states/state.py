@@ -4,13 +4,14 @@ import numpy as np
 
 from livefit.core.inputs.rows import Rows
 from livefit.core.inputs.span import Span
+from livefit.core.kernels import entries
 from livefit.core.kernels.members import Members
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Floats, Ints
 from livefit.core.numerics.estimate import LATEST_SIZE, Course, Estimate
 from livefit.core.numerics.scoring import Trace
 from livefit.core.numerics.screening import KEPT_AT, SKIP_REASONS
-from livefit.core.states import Step, members, past, recent, run
+from livefit.core.states import Step, members, past, recent, run, tidying
 from livefit.core.states.alarms import Alarms
 from livefit.core.states.all_rows import AllRows
 from livefit.core.states.history import History
@@ -94,9 +95,9 @@ class State:
         return count, max(newest, self.memory.newest)
 
     def load_kernels(self) -> None:
-        """Have those compiled that learning and reading need."""
-        run(self.memory.steps(Rows(np.empty((0, self.model.p)), np.empty(0))))
-        self.snapshot()
+        """Have those compiled that learn rows."""
+        steps = self.memory.steps(Rows(np.empty((0, self.model.p)), np.empty(0)))
+        entries.load(*(step.func for step in steps))
 
     def adopt(self, model: Model) -> None:
         """Take on what `self.model` became when it admitted rows or a merge."""
@@ -119,7 +120,7 @@ class State:
         if n > 1 and n > memory.most_at_once:
             return None
         steps = memory.steps(rows)
-        return [*steps, memory.tidy] if n > 1 or self.model.options.by_time else steps
+        return [*steps, tidying(memory)] if n > 1 or self.model.options.by_time else steps
 
     def learn(self, model: Model, rows: Rows, trace: Trace = NO_TRACE) -> int:
         """Take what `self.model.conform` returned. Returns how many of the rows were skipped."""

@@ -2,8 +2,10 @@
 
 import dataclasses
 import math
+import weakref
 from collections.abc import Callable
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,16 @@ from livefit.core.kernels.members import Members
 from livefit.core.kernels.slide import FIGURES, slide
 from livefit.core.kernels.stretches import FIRST_AT, UNKNOWN
 from livefit.core.kernels.summary import COUNT, LAST_AT, Summary, solve_into, starts_of
-from livefit.core.kernels.window import HEAD, PANE, TAIL, WindowArrays, append, settle, summarise
+from livefit.core.kernels.window import (
+    HEAD,
+    IN_ORDER,
+    PANE,
+    SECOND_NEWEST,
+    TAIL,
+    WindowArrays,
+    append,
+    summarise,
+)
 from livefit.core.kernels.window_trace import window_tracer
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import LARGEST, Floats, Ints
@@ -29,9 +40,10 @@ from livefit.core.states.jackknife import time_blocks
 from livefit.core.states.members import NO_TRACE, blank_members, no_skips
 from livefit.core.states.memory import Memory, batch_of_kept, trace_from
 from livefit.core.states.validity import require
+from livefit.core.threads import in_threads
 
 _AT_ONCE = 2**17  # Values, so that a large batch needs little more room than the window.
-_FEWEST_TO_SLIDE = 256
+_FEWEST_TO_SLIDE, _SHARE = 256, 2**17
 _UNWANTED = np.empty(0, np.int64)
 
 
@@ -43,6 +55,7 @@ class Window(Memory):
     """
 
     _carried: History | None = None
+    _lent: "weakref.WeakValueDictionary[int, Floats] | None" = None  # The rows that fits hold.
 
     def __init__(self, model: Model, own: Members) -> None:
         super().__init__(model, own)
@@ -73,13 +86,32 @@ class Window(Memory):
     @property
     def columns(self) -> Floats:
         """The columns [x, y, weight, at] of the rows in the window."""
+        if self._is_unsorted:
+            self._move(self._as_they_stand, 0)
+        return self._as_they_stand
+
+    @property
+    def _as_they_stand(self) -> Floats:
         rows, _, marks, *_ = self._arrays
         return rows[:, marks[HEAD] : marks[TAIL]]
 
     @property
+    def _is_unsorted(self) -> bool:
+        marks = self._arrays.marks
+        return self._arrays.by_time and marks.item(IN_ORDER) < marks.item(TAIL)
+
+    @property
+    def _newest_two(self) -> Floats:
+        """The columns of the newest row, after those of the one before if there is one."""
+        if self._is_unsorted and self.n > 1:
+            return self._arrays.rows[:, self._arrays.marks[SECOND_NEWEST:]]
+        return self._as_they_stand[:, -2:]
+
+    @property
     def newest(self) -> float:
         carried = self.carried.stretches[-1, LAST_AT] if self.carried else -math.inf
-        return float(self.columns[-1].max(initial=carried))
+        rows = self._newest_two if self._arrays.by_time else self.columns
+        return float(rows[-1].max(initial=carried))
 
     @property
     def most_at_once(self) -> int:
@@ -94,6 +126,7 @@ class Window(Memory):
         if trace is NO_TRACE and not options.alarm_level:
             return self._appending(rows, self.skipped) + self._history_steps(rows, batch)
         self._make_room(len(rows.y))
+        self._spare_lent_rows(batch.at)
         rules, learned = (
             alarm_rules(options.alarm_level, options.restart_after),
             self._room_for_learned(batch)[0],
@@ -110,12 +143,17 @@ class Window(Memory):
 
     def learn(self, rows: Rows, trace: Trace = NO_TRACE) -> int:
         start = skips = 0
+        slid = self._slide_in_threads(rows, trace)
         while start < len(rows.y) or not start:
             lacking = self._lacking(trace)
             stop = start + (lacking or self.most_at_once)
-            some, part = rows.cut(start, stop), trace_from(trace, start)
-            if lacking != 0 or not self._slide(some, part):
-                skips += run(self.steps(some, part))
+            if slid:
+                stop = min(stop, (start // _SHARE + 1) * _SHARE)
+            if start in slid:
+                stop = min(start + _SHARE, len(rows.y))
+                self._take_slid(rows.cut(start, stop))
+            elif lacking != 0 or not self._slide(rows.cut(start, stop), trace_from(trace, start)):
+                skips += run(self.steps(rows.cut(start, stop), trace_from(trace, start)))
             start = stop
         return skips
 
@@ -130,10 +168,14 @@ class Window(Memory):
         if self.model.axis is None:
             return None
         carried = self.carried.stretches if self.carried else self.own.records[:0]
-        return partial(course.of_window, self.model, self.columns, carried, values)
+        columns = self._as_they_stand
+        if self._arrays.by_time:
+            self._lent = weakref.WeakValueDictionary() if self._lent is None else self._lent
+            self._lent[id(columns)] = columns
+        return partial(course.of_window, self.model, columns, carried, values)
 
     def latest(self) -> Floats:
-        columns, pending = self.columns[:, -2:], self.model.options.restart_after
+        columns, pending = self._newest_two, self.model.options.restart_after
         if pending:
             columns = np.hstack([columns, Alarms(self.model, self.own.alarms).pending()])[:, -2:]
         *_, ys, _, times = columns.tolist()
@@ -224,7 +266,7 @@ class Window(Memory):
         options, firsts = self.model.options, stretches[:, FIRST_AT]
         is_whole = firsts == UNKNOWN
         if options.by_time:
-            newest = stretches[:, LAST_AT].max(initial=self.columns[-1, -1] if self.n else -LARGEST)
+            newest = stretches[:, LAST_AT].max(initial=self._newest_two[-1].max(initial=-LARGEST))
             is_inside = np.where(is_whole, stretches[:, LAST_AT], firsts) > window_cutoff(
                 newest, options.memory
             )
@@ -240,9 +282,20 @@ class Window(Memory):
 
     def _appending(self, rows: Rows, skipped: Ints) -> list[Step]:
         self._make_room(len(rows.y))
-        arrays, design, batch = self._arrays, self.model.terms.design, self.model.batch(rows)
-        steps: list[Step] = [partial(append, arrays, skipped, design, batch, _UNWANTED)]
-        return [*steps, partial(settle, arrays, arrays.marks[TAIL])] if arrays.by_time else steps
+        design, batch = self.model.terms.design, self.model.batch(rows)
+        self._spare_lent_rows(batch.at)
+        return [partial(append, self._arrays, skipped, design, batch, _UNWANTED)]
+
+    def _spare_lent_rows(self, times: Floats) -> None:
+        """Leave the rows that fits hold as they are, if these times may make a late row expire."""
+        if self._lent and len(times):
+            rows, _, _, _, heap, length, *_ = self._arrays
+            earliest = min(
+                np.fmin.reduce(times), rows[-1, heap[0]] if self._is_unsorted else math.inf
+            )
+            may_be_held = self.model.options.restart_after  # Such rows come later than their call.
+            if may_be_held or earliest <= window_cutoff(np.fmax.reduce(times), length):
+                self._move(self._as_they_stand, len(times) + (may_be_held or 0))
 
     def _take(self, columns: Floats) -> Ints:
         """Append rows that another window kept. Returns those that were skipped, by reason."""
@@ -263,6 +316,30 @@ class Window(Memory):
         wanted = set(np.flatnonzero(trace.where >= 0))
         return int(options.memory) - self.n if applies and wanted <= FIGURES else None
 
+    def _slide_in_threads(self, rows: Rows, trace: Trace) -> set[int]:
+        """Trace shares of a large batch from its own rows. Returns where those start that could."""
+        size, batch = int(self.model.options.memory), self.model.batch(rows)
+        if self._lacking(trace) is None or len(batch.weight) or not size < _SHARE < len(rows.y):
+            return set()
+
+        def slide_share(start: int) -> bool:
+            cut = slice(start - size + 1, start + _SHARE)
+            x, y = np.ascontiguousarray(batch.x[cut, 0]), np.ascontiguousarray(batch.y[cut])
+            with np.errstate(all="ignore"):
+                dx = x[:size] - x[:size].mean()
+                slope = float((dx * (y[:size] - y[0])).sum() / (dx * dx).sum())
+            are_timely = (abs(batch.at[cut]) <= batch.horizon).all()
+            return bool(are_timely) and slide(x, y, size, slope, trace_from(trace, start))
+
+        starts = range(_SHARE, len(rows.y), _SHARE)
+        return set(compress(starts, in_threads(slide_share, starts)))
+
+    def _take_slid(self, rows: Rows) -> None:
+        """They are all usable, and only the last ones stay."""
+        n, size = len(rows.y), int(self.model.options.memory)
+        run(self._history_steps(rows, self.model.batch(rows)))
+        run(self._appending(rows.cut(max(n - size, 0), n), self.skipped))
+
     def _slide(self, rows: Rows, trace: Trace) -> bool:
         """Trace the rows by the quick method, or return False with nothing changed."""
         model, size, n = self.model, self.n, len(rows.y)
@@ -276,7 +353,9 @@ class Window(Memory):
         x, y, weight, _ = trial.rows[:, marks[HEAD] : trial.marks[TAIL]]
         # The first window is the one from before these rows, which a skipped row repeats.
         out = np.empty((len(trace.out), len(x) - size + 1))
-        if (weight != 1).any() or not slide(x, y, size, estimate[SLOPES], trace._replace(out=out)):
+        if (weight != 1).any() or not slide(
+            x, y, size, estimate[SLOPES], Trace(trace.where, out, 0)
+        ):
             return False
         chosen = np.cumsum(1 - passed_over) if skipped.any() else slice(1, None)
         trace.out[:, trace.start : trace.start + n] = out[:, chosen]
@@ -292,13 +371,17 @@ class Window(Memory):
         capacity = self._arrays.rows.shape[1]
         is_roomy = capacity > 3 * (self.n + more) + 16
         if is_roomy or self._arrays.marks.item(TAIL) + more > capacity:
-            self._move(self.columns, more)
+            self._move(self._as_they_stand, more)
 
     def _move(self, columns: Floats, more: int) -> None:
         """Into a new array, with room for `more` rows and enough to make moving rare."""
         options, n = self.model.options, columns.shape[1]
         rows = np.empty((len(columns), n + max(more, n // 2) + 4))
-        rows[:, :n], marks = columns, np.array([0, n, 0], np.int64)
+        order = columns[-1].argsort(kind="stable") if n and self._is_unsorted else slice(n)
+        for column, source in zip(rows, columns, strict=True):
+            column[:n] = source[order]
+        marks = np.array([0, n, 0, n, n - 2, n - 1], np.int64)
         tree = np.zeros((2 * (rows.shape[1] // PANE), len(self.summary.values)))
         extent = options.memory, options.by_time, most_window_rows(self.model.p)
-        self._arrays = WindowArrays(rows, rows, marks, tree, *extent)
+        heap = np.empty(rows.shape[1] * options.by_time, np.int64)
+        self._arrays, self._lent = WindowArrays(rows, rows, marks, tree, heap, *extent), None

@@ -22,7 +22,7 @@ def variances(e: Estimate, intercept: bool) -> Floats:
     """Of the coefficients, in units of mse. The intercept is the fitted value at zero."""
     root = e.root_matrix.copy()
     root[..., 0] -= np.einsum("...ij,...j->...i", root[..., 1:], e.mean_x)
-    return np.square(root).sum(axis=-2)[..., 1 - intercept :]  # type: ignore[no-any-return]
+    return np.einsum("...ij,...ij->...j", root, root)[..., 1 - intercept :]  # type: ignore[no-any-return]
 
 
 def p_values(e: Estimate, intercept: bool, t: Floats) -> Floats:
