@@ -55,30 +55,38 @@ def points(client, address, url):
         assert set(pool.map(call, [url] * 8, paths)) == {200}
 
 
-def watchers(client, address, url):
+def watchers(client, address, url, at_once=50):
     """5,000 watchers of one stream"""
     stream, metadata = client.stream("watched"), [("authorization", AUTHORIZED["Authorization"])]
     stream.extend([1, 2, 3], [1, 3, 2])
     stream.flush()
 
-    async def watch(stub, started):
-        async for answer in stub.WatchFit(pb.WatchFitRequest(stream="watched"), metadata=metadata):
-            if answer.fit.n == 3:
-                await started.wait()
-            if answer.fit.n == 13:
-                return
+    async def read_until(call, n):
+        while (await call.read()).fit.n < n:
+            pass
 
     async def main():
         async with grpc.aio.insecure_channel(address, OWN_CONNECTION) as channel:
-            stub, started = RegressionServiceStub(channel), asyncio.Barrier(5001)
-            watching = asyncio.gather(*(watch(stub, started) for _ in range(5000)))
-            await started.wait()
+            stub, request = RegressionServiceStub(channel), pb.WatchFitRequest(stream="watched")
+            groups = []
+            for _ in range(5000 // at_once):
+                groups.append([stub.WatchFit(request, metadata=metadata) for _ in range(at_once)])
+                await asyncio.gather(*(read_until(each, 3) for each in groups[-1]))
+            reading = asyncio.gather(*(read_until(each, 13) for some in groups for each in some))
             for i in range(10):
                 stream.add(i, i)
                 await asyncio.sleep(0.5)
-            await watching
+            await reading
+            for some in groups:
+                assert all(each.cancel() for each in some)
+                await asyncio.sleep(0.02)
 
     asyncio.run(main())
+
+
+def stampede(client, address, url):
+    """The same, if they all come and go in the same instant"""
+    watchers(client, address, url, 5000)
 
 
 def oversized(client, address, url):
@@ -108,7 +116,8 @@ def members(client, address, url):
     assert len(fleet.to_bytes()) > 10**8
 
 
-LOADS = {load.__name__: load for load in (late_rows, points, watchers, oversized, packed, members)}
+_ALL = late_rows, points, watchers, stampede, oversized, packed, members
+LOADS = {load.__name__: load for load in _ALL}
 
 
 def apply(name, address, url):

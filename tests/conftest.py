@@ -1,5 +1,7 @@
 import asyncio
 import inspect
+import subprocess
+import sys
 import uuid
 
 import matplotlib
@@ -8,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 import livefit
 from livefit.cli.demo import running_server
+from livefit.core.kernels import entries
 from tests.faults import Server
 
 settings.register_profile(
@@ -20,6 +23,12 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 matplotlib.use("agg")
+
+
+def pytest_sessionstart(session):
+    """Compile once, before the workers and their servers would each do so."""
+    if not (hasattr(session.config, "workerinput") or entries.IS_OFF):
+        subprocess.run([sys.executable, "-m", "livefit", "compile"], check=True)
 
 
 class Awaited:

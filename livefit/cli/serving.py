@@ -83,7 +83,7 @@ async def _let_calls_end() -> None:
 
 def _keep_pauses_short() -> None:
     gc.freeze()  # Else each full collection walks all that numba made, while calls wait.
-    gc.set_threshold(20_000)  # Calls in progress are no garbage, and there are thousands.
+    gc.set_threshold(10_000, 3, 30)  # Calls in progress are no garbage, and can be thousands.
     sys.setswitchinterval(0.0005)  # Each system call of the event loop waits so long for a thread.
 
 

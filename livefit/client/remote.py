@@ -141,8 +141,8 @@ class Remote:
 
     async def to_bytes(self) -> bytes:
         """The whole state, for `from_bytes` in the core."""
-        request = pb.ExportSummaryRequest(stream=self.name)
-        return bytes((await self._call(request, _SUMMARY_SECONDS)).summary)
+        request = pb.DownloadSummaryRequest(stream=self.name)
+        return b"".join(each.piece for each in await self._call(request, _SUMMARY_SECONDS))
 
     async def _call(self, request: Any, extra_time: float = 0.0) -> Any:
         return await self._connection.call(request, self._writer.name, extra_time)

@@ -192,7 +192,8 @@ class BlockingTransport(Transport):
     """Its coroutines never suspend: they block the caller's thread."""
 
     async def _invoke(self, method: Any, request: Any, timeout: float) -> Any:
-        return method(request, timeout, self.metadata)
+        answer = method(request, timeout, self.metadata)
+        return list(answer) if isinstance(method, grpc.UnaryStreamMultiCallable) else answer
 
     async def wait(self, future: futures.Future[None], seconds: float) -> None:
         futures.wait([future], seconds)
@@ -205,8 +206,11 @@ class AsyncioTransport(Transport):
     """It avoids `grpc.aio` and `asyncio.wait_for`, as both can swallow a task's cancellation."""
 
     async def _invoke(self, method: Any, request: Any, timeout: float) -> Any:
-        call = method.future(request, timeout, self.metadata)
+        has_many_answers = isinstance(method, grpc.UnaryStreamMultiCallable)
+        call = (method if has_many_answers else method.future)(request, timeout, self.metadata)
         try:
+            if has_many_answers:
+                return await asyncio.to_thread(list, call)
             await self.wait(call, None)
             return call.result()
         finally:

@@ -1,4 +1,4 @@
-"""Work on long lists a piece at a time. One call on a million items would stop all other threads."""
+"""Work on long lists in pieces, since one call on a million items stops all other threads."""
 
 import json
 from bisect import bisect_left

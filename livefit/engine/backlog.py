@@ -13,6 +13,7 @@ from livefit.core.model import Model
 from livefit.core.numerics.arrays import LARGEST
 from livefit.core.states.state import bytes_of
 from livefit.core.terms import RESPONSE
+from livefit.engine.store import Record
 
 
 class Intake:
@@ -59,6 +60,7 @@ class Backlog:
     first_record: int
     values: "array[float]" = dataclasses.field(default_factory=lambda: array("d"))
     keys: list[str] = dataclasses.field(default_factory=list)
+    progress: dict[int, Record] = dataclasses.field(default_factory=dict)  # Of their producers.
     count: int = 0
     learned: int = 0  # So many are in the loaded state.
     received: float = -math.inf  # The clock at the latest.

@@ -17,13 +17,13 @@ from livefit.engine.catalogue import Catalogue, Entry
 from livefit.engine.jobs import REFUSALS, Job, Receipt
 from livefit.engine.journal import Journal
 from livefit.engine.limits import MIB, Limits
-from livefit.engine.producers import PendingProgress, Producers
-from livefit.engine.store import Record
+from livefit.engine.producers import PendingProgress, Producers, is_of_producer
 
 # Past so many readings, a backlog moves to its stream's log.
 _MOST_FOR_STREAM, _MOST_FOR_FLEET = 2**11, 2**13
 # The shared records hold about so many, or so many for each stream that has any.
 _MOST_SHARED, _SHARED_FOR_EACH = 2**18, 64
+_ENOUGH_TO_COMMIT = 256
 _HEADROOM = 8  # Near the limit on memory, each reading is judged by itself.
 _USED, _DUPLICATE = Receipt(used=1), Receipt(duplicates=1)
 
@@ -92,8 +92,9 @@ class Gatherer:
             await self._committer
 
     async def _commit_all(self) -> None:
-        while jobs := self._waiting:
-            self._waiting = []
+        while self._waiting:
+            await self._let_others_join()
+            jobs, self._waiting = self._waiting, []
             results: list[Receipt | Exception]
             try:
                 results = await self._commit(jobs)
@@ -107,21 +108,34 @@ class Gatherer:
             self._flush_oldest(1 + 2 * len(jobs) // _SHARED_FOR_EACH)
         self._committer = None
 
+    async def _let_others_join(self) -> None:
+        """While each turn of the event loop brings more readings, a commit would only be smaller."""
+        count = 0
+        while count < len(self._waiting) < _ENOUGH_TO_COMMIT:
+            count = len(self._waiting)
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)  # A gRPC message takes two turns.
+
     async def _commit(self, jobs: list[Job]) -> list[Receipt | Exception]:
         self._journal.require_writable()
         pending: dict[str, PendingProgress] = {}
         results = [self._count_once(job, pending) if job.source else _USED for job in jobs]
         new: list[Any] = [job for job, result in zip(jobs, results, strict=True) if result is _USED]
         readings = [(j.target.entry.manifest.name, _key_of(j), j.write.reading) for j in new]
-        progress: list[Record] = [record for each in pending.values() for record in each.records()]
+        progress = [record for each in pending.values() for record in each.records()]
+        # A producer's record is replaced at each reading, so it too can wait in the backlog.
+        passing = [record for record in progress if is_of_producer(record)]
+        lasting = [record for record in progress if not is_of_producer(record)]
         if readings:
-            number = await self._journal.commit_readings(readings, progress)
+            number = await self._journal.commit_readings(readings, passing, lasting)
             self._records.append((number, len(readings)))
             self._shared += len(readings)
-            for record in progress:
-                self._producers.load(record)
             for job, (_, key, reading) in zip(new, readings, strict=True):
                 self._append(job.target.entry, key, reading, number)
+            for record in progress:
+                self._producers.load(record)
+            for record in passing:
+                self._backlogs[self._catalogue.entries[record.stream]].progress[record.id] = record
         metrics.count_rows(len(new), 0, results.count(_DUPLICATE))
         return results
 

@@ -37,8 +37,10 @@ _QUICK_ROWS = 100_000  # A larger window is solved in a thread.
 _NO_FIGURES = MainFigures()
 
 Changes = tuple[list[Record], list[int]]  # The records to put, and the ids of those to drop.
-# The clock at the latest reading, their forms, and for each its stream, key, form and numbers.
-_Readings = tuple[float, list[Form], list[tuple[str, str | None, int, list[float]]]]
+NO_CHANGES: Changes = [], []
+# The clock at the latest reading; their forms; for each its stream, key, form and numbers; and the
+# progress of their producers.
+_Readings = tuple[float, list[Form], list[tuple[str, str | None, int, list[float]]], list[Record]]
 
 
 @dataclasses.dataclass(slots=True)
@@ -56,6 +58,11 @@ class Manifest:
     log: "array[int]" = dataclasses.field(default_factory=lambda: array("q"))
     replay_cost: int = 0  # The bytes of the log, with at least _LEAST_COST for each entry.
     backlog: Backlog | None = None
+
+    def with_progress(self, others: Changes) -> Changes:
+        """Whatever commits the backlog's readings must commit the progress that came with them."""
+        waiting = self.backlog.progress.values() if self.backlog else ()
+        return [*waiting, *others[0]], others[1]
 
 
 def unloadable(folder: Path, rows_codec: RowsCodec) -> list[DamagedError]:
@@ -118,6 +125,9 @@ class Journal:
                 fields["figures"] = MainFigures(*fields.pop("brief"))
                 found[name] = Manifest(name, head=last, **fields)
             else:
+                other(record)
+        for manifest in found.values():
+            for record in manifest.with_progress(NO_CHANGES)[0]:
                 other(record)
         needed = {part for manifest in found.values() for part in manifest.parts}
         if needed - parts:
@@ -194,20 +204,27 @@ class Journal:
         new.has_limits = old.has_limits
 
     async def commit_readings(
-        self, readings: list[tuple[str, str | None, Reading]], others: list[Record]
+        self,
+        readings: list[tuple[str, str | None, Reading]],
+        progress: list[Record],
+        others: list[Record],
     ) -> int:
         """Each has its stream and its key. Returns the id of the record that they share."""
         number, forms = self.new_id(), dict[Form, int]()
         if self._store:
             each = [(s, k, forms.setdefault(r.form, len(forms)), r.values) for s, k, r in readings]
-            data = msgspec.msgpack.encode((max(r.received for *_, r in readings), [*forms], each))
+            data = msgspec.msgpack.encode(
+                (max(r.received for *_, r in readings), [*forms], each, progress)
+            )
             await self.commit([Record(number, Kind.READINGS, "", data), *others], [])
         return number
 
     async def compact(self, manifest: Manifest, state: AnyState) -> None:
         """The state must have learned any backlog."""
         if self._store and (manifest.log or manifest.backlog):
-            await self._snapshot(manifest, state, manifest.figures, ([], []))
+            await self._snapshot(
+                manifest, state, manifest.figures, manifest.with_progress(NO_CHANGES)
+            )
 
     async def commit(self, puts: list[Record], drops: list[int]) -> None:
         """Join the next group commit. If that raises StorageError, nothing has changed."""
@@ -331,9 +348,12 @@ def _replay_cost(done: list[Write]) -> int:
 
 def _fill_backlogs(found: dict[str, Manifest], record: int, data: bytes) -> int:
     """A stream with no head so far has a later one with its readings, or else has gone."""
-    received, forms, readings = msgspec.msgpack.decode(data, type=_Readings)
+    received, forms, readings, progress = msgspec.msgpack.decode(data, type=_Readings)
     for stream, key, form, values in readings:
         if manifest := found.get(stream):
             manifest.backlog = manifest.backlog or Backlog(forms[form], record)
             manifest.backlog.append(key, values, received)
+    for each in progress:
+        if (manifest := found.get(each.stream)) and manifest.backlog:
+            manifest.backlog.progress[each.id] = each
     return len(readings)

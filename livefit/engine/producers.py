@@ -266,6 +266,11 @@ def _record(stream: str, source: str, progress: Progress) -> Record:
     return Record(progress.record, Kind.PROGRESS, stream, data)
 
 
+def is_of_producer(progress: Record) -> bool:
+    """Or else it is of an idempotency key."""
+    return progress.data[_PROGRESS.size] != ord(_KEY)
+
+
 def _writes_to(source: str, member: str | None) -> bool:
     """Return whether it is a named producer of this member, or with None any named producer."""
     return source[0] == _NAMED and (member is None or source.partition("\n")[1:] == ("\n", member))

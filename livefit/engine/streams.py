@@ -20,7 +20,7 @@ from livefit.engine.backlog import Intake
 from livefit.engine.catalogue import Catalogue, Entry, Target
 from livefit.engine.gathering import Gatherer
 from livefit.engine.jobs import REFUSALS, Job, Receipt
-from livefit.engine.journal import Changes, Journal
+from livefit.engine.journal import NO_CHANGES, Changes, Journal
 from livefit.engine.limits import MIB, Limits
 from livefit.engine.main_figures import MainFigures
 from livefit.engine.producers import NO_ORIGIN, Origin, PendingProgress, Producers
@@ -158,7 +158,11 @@ class Streams:
                 manifest = entry.manifest
                 if logged := self._backlog_to_log(entry):  # It must not hold up the shared records.
                     await self._journal.log(
-                        manifest, logged, manifest.size, manifest.figures, ([], [])
+                        manifest,
+                        logged,
+                        manifest.size,
+                        manifest.figures,
+                        manifest.with_progress(NO_CHANGES),
                     )
                     self._gatherer.release(entry)
                 results = _delete_damaged(jobs, pending, done, error)
@@ -166,7 +170,7 @@ class Streams:
                 done += self._backlog_to_log(entry)
                 results = [await self._apply(entry, job, pending, done) for job in jobs]
             if done:
-                changes = pending.changes(done[-1])
+                changes = entry.manifest.with_progress(pending.changes(done[-1]))
                 if done[-1].action == Action.RENAME and done[-1].key is None:
                     await self._move(entry, done[-1].argument, changes)
                 else:

@@ -1,5 +1,6 @@
 """Serve a `Service` over gRPC, with the standard health and reflection services."""
 
+import asyncio
 import contextlib
 import errno
 import os
@@ -52,7 +53,7 @@ def _handler(service: Service, method: Any) -> Any:
     async def export(request: Any, grant: Grant, context: Any) -> None:
         """On the wire this is a unary call. Unlike a return, `write` lasts until it is sent."""
         async with service.engine.reserve_export(grant, request.stream):
-            message = _export_response(await act(request, grant))
+            message = await asyncio.to_thread(_export_response, await act(request, grant))
             with contextlib.suppress(Exception):  # The caller has gone.
                 await context.send_initial_metadata(())
                 await context.write(message)
@@ -76,7 +77,8 @@ def _handler(service: Service, method: Any) -> Any:
 
 def _export_response(summary: bytes) -> bytes:
     """Serialise it with one copy of the summary, where protobuf would make three."""
-    return field_prefix(pb.ExportSummaryResponse.SUMMARY_FIELD_NUMBER, len(summary)) + summary
+    prefix = field_prefix(pb.ExportSummaryResponse.SUMMARY_FIELD_NUMBER, len(summary))
+    return b"".join([prefix, summary])  # Unlike +, this lets other threads run.
 
 
 def require_free(host: str, port: int) -> None:

@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 from livefit.core.fit import Fit
 from livefit.core.inputs.arguments import check_level
 from livefit.core.inputs.span import Span, parse_length, parse_moment
+from livefit.core.pieces import pieces
 from livefit.engine import metrics
 from livefit.engine.engine import Engine
 from livefit.engine.grants import WRITE, Grant
@@ -140,19 +141,26 @@ class Service:
         if (first := await anext(requests, None)) is None:
             raise ValueError("summary is needed")
 
-        async def pieces(request: pb.MergeSummaryRequest | None) -> AsyncIterator[bytes]:
+        async def parts(request: pb.MergeSummaryRequest | None) -> AsyncIterator[bytes]:
             while request:
                 self.engine.limits.check("max_message", len(piece := request.summary) / MIB)
                 yield piece
                 request = await anext(requests, None)
 
         sizes, origin = first.lengths[:], _origin(first.origin)
-        done = await self.engine.merge(grant, first.stream, pieces(first), sizes, origin)
+        done = await self.engine.merge(grant, first.stream, parts(first), sizes, origin)
         return pb.MergeSummaryResponse(model=model_to(done.model) if done.model else None)
 
     async def export_summary(self, request: pb.ExportSummaryRequest, grant: Grant) -> bytes:
         """Return bare bytes, since a message would copy them. See `Engine.reserve_export`."""
         return await self.engine.export(grant, request.stream)
+
+    async def download_summary(
+        self, request: pb.DownloadSummaryRequest, grant: Grant
+    ) -> AsyncIterator[Message]:
+        async with self.engine.reserve_export(grant, request.stream):
+            for piece in pieces(await self.engine.export(grant, request.stream), MIB):
+                yield pb.DownloadSummaryResponse(piece=piece)
 
     async def get_fit(self, request: pb.GetFitRequest, grant: Grant) -> Message:
         answer = await self.engine.read(grant, request.stream, _query(request))
@@ -264,6 +272,8 @@ def _options(request: pb.CreateStreamRequest | pb.CreateFleetRequest) -> dict[st
 
 
 def _origin(message: pb.Origin) -> Origin:
+    if producer := message.producer:  # The commonest, and a third of the cost.
+        return Origin(producer, None, None, None, message.position, message.after_gap)
     fields: dict[str, Any] = {field.name: value for field, value in message.ListFields()}
     if "row_ids" in fields:
         fields["row_ids"] = message.row_ids.ids

@@ -142,6 +142,11 @@ class RegressionServiceStub:
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.ExportSummaryRequest.SerializeToString,
                 response_deserializer=livefit_dot_v1_dot_livefit__pb2.ExportSummaryResponse.FromString,
                 _registered_method=True)
+        self.DownloadSummary = channel.unary_stream(
+                '/livefit.v1.RegressionService/DownloadSummary',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.DownloadSummaryRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.DownloadSummaryResponse.FromString,
+                _registered_method=True)
         self.GetFit = channel.unary_unary(
                 '/livefit.v1.RegressionService/GetFit',
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.GetFitRequest.SerializeToString,
@@ -350,6 +355,13 @@ class RegressionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DownloadSummary(self, request, context):
+        """Returns the same summary in pieces of at most 1 MiB, which suits a large one better.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetFit(self, request, context):
         """Returns the fit as plain figures.
         """
@@ -513,6 +525,11 @@ def add_RegressionServiceServicer_to_server(servicer, server):
                     servicer.ExportSummary,
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.ExportSummaryRequest.FromString,
                     response_serializer=livefit_dot_v1_dot_livefit__pb2.ExportSummaryResponse.SerializeToString,
+            ),
+            'DownloadSummary': grpc.unary_stream_rpc_method_handler(
+                    servicer.DownloadSummary,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.DownloadSummaryRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.DownloadSummaryResponse.SerializeToString,
             ),
             'GetFit': grpc.unary_unary_rpc_method_handler(
                     servicer.GetFit,
@@ -1030,6 +1047,33 @@ class RegressionService:
             '/livefit.v1.RegressionService/ExportSummary',
             livefit_dot_v1_dot_livefit__pb2.ExportSummaryRequest.SerializeToString,
             livefit_dot_v1_dot_livefit__pb2.ExportSummaryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DownloadSummary(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/livefit.v1.RegressionService/DownloadSummary',
+            livefit_dot_v1_dot_livefit__pb2.DownloadSummaryRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.DownloadSummaryResponse.FromString,
             options,
             channel_credentials,
             insecure,

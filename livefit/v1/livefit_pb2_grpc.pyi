@@ -106,6 +106,8 @@ class RegressionServiceStub:
     """Returns the whole state of a stream or a fleet as a summary. That of a window or a fleet can be
     more than the 4 MiB that gRPC clients accept by default.
     """
+    DownloadSummary: _grpc.UnaryStreamMultiCallable[_livefit_pb2.DownloadSummaryRequest, _livefit_pb2.DownloadSummaryResponse]
+    """Returns the same summary in pieces of at most 1 MiB, which suits a large one better."""
     GetFit: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.GetFitRequest, _livefit_pb2.GetFitResponse]
     """Returns the fit as plain figures."""
     GetFleetTable: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.GetFleetTableRequest, _livefit_pb2.GetFleetTableResponse]
@@ -213,6 +215,8 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     """Returns the whole state of a stream or a fleet as a summary. That of a window or a fleet can be
     more than the 4 MiB that gRPC clients accept by default.
     """
+    DownloadSummary: _aio.UnaryStreamMultiCallable[_livefit_pb2.DownloadSummaryRequest, _livefit_pb2.DownloadSummaryResponse]  # type: ignore[assignment]
+    """Returns the same summary in pieces of at most 1 MiB, which suits a large one better."""
     GetFit: _aio.UnaryUnaryMultiCallable[_livefit_pb2.GetFitRequest, _livefit_pb2.GetFitResponse]  # type: ignore[assignment]
     """Returns the fit as plain figures."""
     GetFleetTable: _aio.UnaryUnaryMultiCallable[_livefit_pb2.GetFleetTableRequest, _livefit_pb2.GetFleetTableResponse]  # type: ignore[assignment]
@@ -413,6 +417,14 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         """Returns the whole state of a stream or a fleet as a summary. That of a window or a fleet can be
         more than the 4 MiB that gRPC clients accept by default.
         """
+
+    @_abc_1.abstractmethod
+    def DownloadSummary(
+        self,
+        request: _livefit_pb2.DownloadSummaryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_livefit_pb2.DownloadSummaryResponse], _abc.AsyncIterator[_livefit_pb2.DownloadSummaryResponse]]:
+        """Returns the same summary in pieces of at most 1 MiB, which suits a large one better."""
 
     @_abc_1.abstractmethod
     def GetFit(

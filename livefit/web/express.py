@@ -74,6 +74,7 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, _: Exception | None) -> None:
         self._express.connections.discard(self)
+        del self._parser  # It refers to this object in turn.
 
     def pause_writing(self) -> None:
         self._transport.abort()  # It has sent hundreds of readings, and read no answer.
@@ -172,7 +173,7 @@ class _Connection(asyncio.Protocol):
             self._hand_over()
 
     def _hand_over(self) -> None:
-        self._express.connections.discard(self)
+        self.connection_lost(None)
         self._transport.set_protocol(general := self._express.general())
         general.connection_made(self._transport)
         general.data_received(self._unanswered)

@@ -18,7 +18,7 @@ Args = ParamSpec("Args")
 Result = TypeVar("Result")
 
 MOST_UNCOMPILED = 2000  # Rows in a call.
-_IS_OFF = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
+IS_OFF = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
 
 
 @dataclasses.dataclass
@@ -45,7 +45,7 @@ class Entry(functools.partial[Any]):
     def load(self) -> None:
         """Compile it, unless the disk cache has it."""
         with self._loading:
-            if not (self.dispatcher or _IS_OFF):
+            if not (self.dispatcher or IS_OFF):
                 from livefit.core.kernels import native
 
                 if not native.is_cached(self.function):
@@ -105,7 +105,7 @@ def load(*kernels: Any) -> None:
 
 
 def are_loaded(kernels: list[Entry]) -> bool:
-    return _IS_OFF or all(kernel.dispatcher for kernel in kernels)
+    return IS_OFF or all(kernel.dispatcher for kernel in kernels)
 
 
 def _rows(values: tuple[Any, ...], annotated: Any, is_nested: bool = False) -> int:
