@@ -8,7 +8,7 @@ GROUPS := test lint bench spark
 # Spark is a large download, and no use without Java.
 SPARK := $(if $(shell java -version >/dev/null 2>&1 && echo yes),$(VENV)/.has-spark)
 
-.PHONY: demo test lint format bench proto check-proto check-install pins
+.PHONY: demo test test-uncompiled lint format bench proto check-proto check-install pins
 .SECONDARY:
 
 demo: $(VENV)/.has-base
@@ -16,6 +16,13 @@ demo: $(VENV)/.has-base
 
 test: $(VENV)/.has-test $(SPARK)
 	$(BIN)/pytest -n logical --maxprocesses 4 --dist loadgroup $(ARGS)
+
+# As Python, the kernels check every index. Only tests with small inputs are quick enough for that.
+UNCOMPILED := reference properties rules shapes trace
+
+test-uncompiled: $(VENV)/.has-test
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q -n logical --maxprocesses 4 -k "not sync and not asyncio" \
+		$(UNCOMPILED:%=tests/core/test_%.py) $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

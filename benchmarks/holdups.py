@@ -127,7 +127,10 @@ def apply(name, address, url):
 
 
 def worst_wait(name):
-    env, context = os.environ | {"LIVEFIT_TOKENS": f"{TOKEN} admin"}, multiprocessing.get_context("spawn")
+    env, context = (
+        os.environ | {"LIVEFIT_TOKENS": f"{TOKEN} admin"},
+        multiprocessing.get_context("spawn"),
+    )
     with (
         running_server(env=env) as (_, address, url),
         livefit.connect(address, token=TOKEN) as client,

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -14,6 +15,12 @@ print(sm.OLS(table.y, sm.add_constant(table.x)).fit().summary())
 """
 COMMANDS = {"livefit": ["-m", "livefit", "fit"], "pandas and statsmodels": ["-c", SCRIPT]}
 USUAL = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+FIRST_SCRIPT = """
+import sys, numpy, livefit
+regression = livefit.Regression()
+regression.extend(*numpy.loadtxt(sys.argv[1], delimiter=",", skiprows=1).T)
+print(regression.fit())
+"""
 SIZES = {"command_small": 100, "command_large": 10**7}
 
 
@@ -23,6 +30,27 @@ def files(tmp_path_factory, points):
     for rows in SIZES.values():
         table[:rows].write_csv(folder / f"{rows}.csv")
     return folder
+
+
+@pytest.mark.parametrize(
+    ("work", "contender", "arguments"),
+    [
+        ("command_first", "livefit", COMMANDS["livefit"]),
+        ("command_first_python", "livefit", ["-c", FIRST_SCRIPT]),
+        ("command_first command_first_python", "pandas and statsmodels", ["-c", SCRIPT]),
+    ],
+    ids=["command", "python", "peer"],
+)
+def test_first_answer(measure, tmp_path, work, contender, arguments):
+    """With no kernel compiled. The readings wander, which makes the trend cost the most."""
+    y = np.random.default_rng(1).normal(size=150).cumsum()
+    pl.DataFrame({"x": range(len(y)), "y": y}).write_csv(file := tmp_path / "walk.csv")
+    env = USUAL | dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME"), str(tmp_path))
+    command = [sys.executable, *arguments, file]
+    assert b"R-squared" in measure(
+        work, contender, lambda: subprocess.check_output(command, env=env)
+    )
+    assert not list(tmp_path.rglob("*.kernel"))
 
 
 @pytest.mark.parametrize("work", SIZES)

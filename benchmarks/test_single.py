@@ -32,6 +32,31 @@ def test_add(measure, points, contender):
     assert measure("add", contender, function, LOOP) == pytest.approx(1, 1e-3)
 
 
+@pytest.mark.parametrize(
+    ("work", "contender"),
+    [
+        ("add_member", "livefit"),
+        ("add_several", "livefit"),
+        ("add_member add_several", "plain add"),
+    ],
+)
+def test_other_adds(measure, points, keys, work, contender):
+    x, y = (column[:LOOP].tolist() for column in points)
+    columns = {
+        "add_member": (keys[1][:LOOP].tolist(), x, y),
+        "add_several": (points[0][: 3 * LOOP].reshape(3, -1).T.tolist(), y),
+    }.get(work, (x, y))
+    rows = list(zip(*columns, strict=True))
+
+    def count():
+        held = livefit.Fleet() if work == "add_member" else livefit.Regression()
+        for row in rows:
+            held.add(*row)
+        return held._stream.skipped()
+
+    assert measure(work, contender, count, LOOP) == {}
+
+
 def update_livefit(x, y, n):
     history = livefit.Regression()
     for _ in range(0, n, len(x)):

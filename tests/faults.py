@@ -1,10 +1,13 @@
 """Things that go wrong around a server of our own, and writers that must not notice."""
 
 import contextlib
+import http.client
+import json
 import resource
 import socket
 import threading
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,16 +17,17 @@ from livefit.cli.demo import running_server
 
 
 class Server:
-    """One that comes back on the same port and folder."""
+    """One that comes back on the same ports and folder."""
 
     def __init__(self, folder, *flags):
-        self.folder, self.flags, self.port = folder, flags, 0
+        self.folder, self.flags, self.port, self.http_port = folder, flags, 0, 0
         self._running = contextlib.ExitStack()
 
     def start(self):
-        running = running_server("--data", self.folder, *self.flags, port=self.port)
+        flags = "--data", self.folder, f"--http=127.0.0.1:{self.http_port}", *self.flags
+        running = running_server(*flags, port=self.port)
         self.process, self.address, self.url = self._running.enter_context(running)
-        self.port = int(self.address.split(":")[1])
+        self.port, self.http_port = (int(a.rpartition(":")[2]) for a in (self.address, self.url))
         return self
 
     def stop(self):
@@ -91,13 +95,17 @@ class Proxy:
 
 
 def _write(address, seed, stop):
-    """Points, batches, fleet rows and merges, to streams that all writers share."""
+    """Points, batches, fleet rows and merges, to streams that all writers share.
+
+    The first writer sends only points, each in a message of its own.
+    """
     random, sent = np.random.default_rng(seed), {"shared": [], "many": []}
     with livefit.connect(address, timeout=120) as client:
         stream, fleet = client.stream("shared"), client.fleet("many")
         stop.ready.wait()
         while not stop.is_set():
             kind = random.choice(["add", "extend", "fleet", "merge"], p=[0.4, 0.3, 0.25, 0.05])
+            kind = kind if seed[1] else "add"
             x = random.uniform(0, 100, 1 if kind == "add" else int(10 ** random.uniform(0, 3.6)))
             y = 1 + 2 * x + random.normal(size=len(x))
             if kind == "add":
@@ -115,22 +123,47 @@ def _write(address, seed, stop):
                         break
                     time.sleep(0.05)
             sent["many" if kind == "fleet" else "shared"].append((x, y))
-            if random.random() < 0.3:
+            if random.random() < 0.3 or not seed[1]:
                 client.flush()
             time.sleep(0.002)
     return sent
 
 
-def write_through(address, fault, times, seed=0):
-    """Four writers go on while `fault` strikes at random moments.
+def _post(url, seed, stop):
+    """Lone readings over HTTP, each sent again with its key until it is acknowledged."""
+    random, sent = np.random.default_rng(seed), {"shared": [], "many": []}
+    with contextlib.closing(http.client.HTTPConnection(url[7:], timeout=120)) as link:
+        stop.ready.wait()
+        while not stop.is_set():
+            x, kind = random.uniform(0, 100), "many" if random.random() < 0.5 else "shared"
+            body = json.dumps({"x": [x], "y": [y := 1 + 2 * x + random.normal()]})
+            path = "/v1/streams/" + (f"many/{int(x)}" if kind == "many" else kind) + "/rows"
+            headers = {"Content-Type": "application/json", "Idempotency-Key": uuid.uuid4().hex}
+            while True:
+                try:
+                    link.request("POST", path, body, headers)
+                    (response := link.getresponse()).read()
+                    assert response.status in (200, 503, 507)
+                    if response.status == 200:
+                        break
+                except (OSError, http.client.HTTPException):
+                    link.close()
+                time.sleep(0.02)
+            sent[kind].append(([x], [y]))
+    return sent
+
+
+def write_through(address, url, fault, times, seed=0):
+    """Six writers go on while `fault` strikes at random moments.
 
     Returns the rows sent, how many were lost or doubled, and the worst relative error of a slope or
     an SSE against a batch fit.
     """
     stop, random = threading.Event(), np.random.default_rng(seed)
-    stop.ready = threading.Barrier(5, timeout=120)
-    with ThreadPoolExecutor(4) as pool:
+    stop.ready = threading.Barrier(7, timeout=120)
+    with ThreadPoolExecutor(6) as pool:
         writers = [pool.submit(_write, address, [seed, i], stop) for i in range(4)]
+        writers += [pool.submit(_post, url, [seed, i], stop) for i in range(4, 6)]
         try:
             stop.ready.wait()
             for _ in range(times):
@@ -162,18 +195,20 @@ def killing(folder, times):
             server.crash()
             time.sleep(0.7)  # For the writers to come back.
 
-        return write_through(server.address, crash, times)
+        return write_through(server.address, server.url, crash, times)
 
 
 def cutting(folder, times):
-    with Server(folder) as server, Proxy(server.port) as proxy:
+    with Server(folder) as server, Proxy(server.port) as proxy, Proxy(server.http_port) as web:
 
         def cut(random):
-            proxy.deaf = random.random() < 0.5  # The writes arrive, and their answers do not.
+            # The writes arrive, and their answers do not.
+            proxy.deaf = web.deaf = random.random() < 0.5
             time.sleep(0.03)
             proxy.cut()
+            web.cut()
 
-        return write_through(proxy.address, cut, times)
+        return write_through(proxy.address, f"http://{web.address}", cut, times)
 
 
 def filling(folder, times):
@@ -184,4 +219,4 @@ def filling(folder, times):
             time.sleep(0.15)
             server.limit_files()
 
-        return write_through(server.address, fill, times)
+        return write_through(server.address, server.url, fill, times)

@@ -65,6 +65,10 @@ def main():
             client.stream("plains/b").reset()
             client.stream("plains/c")
             client.delete("plains/c")
+            lone = client.stream("lone")
+            for x, y in zip(X, Y, strict=True):
+                lone.add(x, y)
+                lone.flush()
             for name, pair in pairs.items():
                 for suffix, handle in zip(("", "s"), pair, strict=True):
                     (folder / f"{name}{suffix}.bin").write_bytes(handle.to_bytes())

@@ -57,4 +57,4 @@ def use_kernels_once() -> None:
     def announce() -> None:
         click.echo("Compiling for a first large input: it takes 10 to 30 seconds...", err=True)
 
-    policy.prefers_cache, policy.patience, policy.on_compiling = False, 0.3, announce
+    policy.prefers_cache, policy.on_compiling = False, announce

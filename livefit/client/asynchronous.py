@@ -92,7 +92,9 @@ class Client:
         if options:
             Options.parse(options)  # Options that conflict are refused here.
             request.options.CopyFrom(options_to(parse_each(options)))
-        return await self._connection.call(request)
+        if (response := await self._connection.call(request)).compiling:
+            self._connection.transport.allow_for_compiling()
+        return response
 
     def _writer(self, name: str, producer: str | None, response: Any) -> RowWriter:
         if producer is not None:

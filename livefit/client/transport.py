@@ -22,6 +22,7 @@ from livefit.wire import SERVICE, calls
 from livefit.wire.rows import CALL_BYTES
 
 DEFAULT_TIMEOUT = 10.0
+_COMPILE_SECONDS = 300.0
 _RETRY_SECONDS = 0.05
 _FRAME_BYTES = 5  # gRPC puts this many in front of each message.
 _CODES = {code.value[0]: code for code in grpc.StatusCode}
@@ -69,8 +70,8 @@ class Transport(ABC):
     def __init__(self, address: str, timeout: float, **security: Unpack[Security]) -> None:
         host, port = calls.split_address(address)
         self.address = f"{host}:{port}"
-        self.timeout = calls.check_seconds(timeout, "timeout")
-        if not self.timeout:
+        self._timeout, self._patient_until = calls.check_seconds(timeout, "timeout"), 0.0
+        if not self._timeout:
             raise ValueError("timeout must be more than 0 seconds")
         token = security.get("token")
         printable = isinstance(token, str) and token.isascii() and token.strip().isprintable()
@@ -81,6 +82,13 @@ class Transport(ABC):
         self._inherited: list[Any] = []
         self._closed = False
         self._call_limit = math.inf  # How many bytes one StreamRows call may carry.
+
+    @property
+    def timeout(self) -> float:
+        return self._timeout + _COMPILE_SECONDS * (time.monotonic() < self._patient_until)
+
+    def allow_for_compiling(self) -> None:
+        self._patient_until = time.monotonic() + _COMPILE_SECONDS
 
     @cached_property
     def channel(self) -> grpc.Channel:

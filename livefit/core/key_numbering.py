@@ -3,6 +3,7 @@
 import secrets
 import sys
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ import numpy as np
 from livefit.core import threads
 from livefit.core.inputs.keys import Keys
 from livefit.core.kernels.hashing import ABSENT, MOST_WORDS, KeyTable, number_keys, pack_text
+from livefit.core.pieces import pieces
 
 _FEWEST = 2**16  # Fewer keys are not worth loading a kernel for.
-_SHARE = 2**16
+_SHARE = 2**15
+_SHARES_A_TURN = 16  # Otherwise threads would wait for each other to fault in the same pages.
 _BUCKETS_A_KEY = 16  # A collision costs a wrong guess of the processor's, and room costs little.
 
 Share = tuple[slice, Callable[[], Any]]  # Some rows, and what gives their keys as words.
@@ -40,16 +43,16 @@ def _of_text(column: Any) -> Keys | None:
     offset_type = {"string": np.int32, "large_string": np.int64}.get(str(column.type))
     if offset_type is None or column.num_chunks * _SHARE > 16 * len(column):
         return None
-    pieces, start = [], 0
+    parts, start = [], 0
     for chunk in filter(len, column.chunks):
         _, offsets, text = chunk.buffers()
         offsets = np.frombuffer(offsets, offset_type)[chunk.offset :][: len(chunk) + 1]
         text = np.frombuffer(text or b"", np.uint8)
         for i in range(0, len(chunk), _SHARE):
             count = len(some := offsets[i : i + _SHARE + 1]) - 1
-            pieces.append((slice(start, start + count), some, text))
+            parts.append((slice(start, start + count), some, text))
             start += count
-    longest = max(threads.in_threads(lambda piece: int(np.diff(piece[1]).max()), pieces))
+    longest = max(threads.in_threads(_longest, list(pieces(parts, _SHARES_A_TURN))))
     if (width := longest // 8 + 1) > MOST_WORDS:
         return None
 
@@ -64,9 +67,13 @@ def _of_text(column: Any) -> Keys | None:
 
         return pack
 
-    distinct, codes = _number([(cut, words_of(*rest)) for cut, *rest in pieces], start, width)
+    distinct, codes = _number([(cut, words_of(*rest)) for cut, *rest in parts], start, width)
     packed = distinct.view(f"V{8 * width}").ravel().tolist()
     return Keys.of([each[: each[-1]].decode() for each in packed], codes)
+
+
+def _longest(parts: list[Any]) -> int:
+    return max(int((offsets[1:] - offsets[:-1]).max()) for _, offsets, _ in parts)
 
 
 def _number(shares: list[Share], n: int, width: int) -> tuple[Any, Any]:
@@ -79,21 +86,21 @@ def _number(shares: list[Share], n: int, width: int) -> tuple[Any, Any]:
     def add(share: Share) -> bool:
         """Returns whether it had new keys."""
         nonlocal table
-        before, words = table.count[0], share[1]()
+        before, words = table.used[0], share[1]()
         while number_keys(table, words, True, codes[share[0]]):
             table = _table_of(table.keys)
-        return bool(table.count[0] > before)
+        return bool(table.used[0] > before)
 
-    def look_up(share: Share) -> int:
-        return number_keys(table, share[1](), False, codes[share[0]])
+    def look_up(some: list[Share]) -> list[Share]:
+        """Returns those with keys that are absent."""
+        return [share for share in some if number_keys(table, share[1](), False, codes[share[0]])]
 
     waiting = shares[::-1]
     while waiting and add(waiting.pop()):
         pass
-    for share, absent in zip(waiting, threads.in_threads(look_up, waiting), strict=True):
-        if absent:
-            add(share)
-    return table.keys[: table.count[0]], codes
+    for share in chain(*threads.in_threads(look_up, list(pieces(waiting, _SHARES_A_TURN)))):
+        add(share)
+    return table.keys[: table.used[0]], codes
 
 
 def _table_of(keys: Any) -> KeyTable:

@@ -27,7 +27,7 @@ Whole = TypeVar("Whole", State, FleetState)
 Result = TypeVar("Result")
 
 _SMALL_BATCH = 128
-# Where members are objects, each that has rows in a batch costs as much as a call.
+# Each member that has rows in a batch costs a look-up, and as an object as much as a call.
 _HELD_FOR_EACH, _MOST_HELD = 128, 2**17
 
 
@@ -38,12 +38,14 @@ class LocalStream(RowBuffer, Generic[Whole]):
         super().__init__(state.model, fork_safe_lock())
         self._state: Whole = state
         self._held: SmallBatches | None = None  # While there are any, no point is buffered.
+        self._is_unread = False  # The last call was a small batch, so more may follow.
         self.weak: weakref.ref[LocalStream[Any]] = weakref.ref(self)
 
     def current(self, key: str | None = None) -> Any:
         """The state or a member, with every point in it. The caller holds the lock."""
         self.drain()
         self.open_slots()
+        self._is_unread = False
         return self._state if key is None else self._state.member(key)  # type: ignore[attr-defined]
 
     def submit(self, rows: Rows) -> None:
@@ -107,7 +109,9 @@ class LocalStream(RowBuffer, Generic[Whole]):
     def _hold(self, rows: Rows) -> bool:
         """Keep a small batch for later, if nothing about it needs attention now."""
         n, model = len(rows.y), self.model
-        if not n or (n > _SMALL_BATCH and not (self._has_objects and n <= self._capacity() // 4)):
+        is_small = n <= _SMALL_BATCH or (self._has_objects and n <= self._capacity() // 4)
+        follows_another, self._is_unread = self._is_unread, is_small
+        if not (n and is_small and follows_another):
             return False
         conforming, rows = model.conform(rows)
         if conforming is not model:
@@ -126,7 +130,7 @@ class LocalStream(RowBuffer, Generic[Whole]):
         return self._state.is_fleet and self.model.options.has_objects
 
     def _capacity(self) -> int:
-        if not self._has_objects:
+        if not self._state.is_fleet:
             return MOST_BUFFERED
         return min(max(_HELD_FOR_EACH * self._state.n, MOST_BUFFERED), _MOST_HELD)
 

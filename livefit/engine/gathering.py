@@ -109,7 +109,7 @@ class Gatherer:
         self._committer = None
 
     async def _let_others_join(self) -> None:
-        """While each turn of the event loop brings more readings, a commit would only be smaller."""
+        """Wait while each turn of the event loop brings more readings."""
         count = 0
         while count < len(self._waiting) < _ENOUGH_TO_COMMIT:
             count = len(self._waiting)

@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 from livefit.core.fit import Fit
 from livefit.core.inputs.arguments import check_level
 from livefit.core.inputs.span import Span, parse_length, parse_moment
+from livefit.core.kernels.entries import policy
 from livefit.core.pieces import pieces
 from livefit.engine import metrics
 from livefit.engine.engine import Engine
@@ -75,11 +76,13 @@ class Service:
 
     async def create_stream(self, request: pb.CreateStreamRequest, grant: Grant) -> Message:
         model, member = await self.engine.open(grant, request.stream, False, _options(request))
-        return pb.CreateStreamResponse(model=model_to(model), member=member)
+        return pb.CreateStreamResponse(
+            model=model_to(model), member=member, compiling=policy.is_waiting
+        )
 
     async def create_fleet(self, request: pb.CreateFleetRequest, grant: Grant) -> Message:
         model, _ = await self.engine.open(grant, request.fleet, True, _options(request))
-        return pb.CreateFleetResponse(model=model_to(model))
+        return pb.CreateFleetResponse(model=model_to(model), compiling=policy.is_waiting)
 
     async def get_model(self, request: pb.GetModelRequest, grant: Grant) -> Message:
         return pb.GetModelResponse(model=model_to(await self.engine.model(grant, request.stream)))

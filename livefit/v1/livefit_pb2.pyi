@@ -1663,8 +1663,11 @@ class CreateStreamResponse(_message.Message):
 
     MODEL_FIELD_NUMBER: _builtins.int
     MEMBER_FIELD_NUMBER: _builtins.int
+    COMPILING_FIELD_NUMBER: _builtins.int
     member: _builtins.bool
     """Whether the stream is a member of a fleet."""
+    compiling: _builtins.bool
+    """The server is new, and for a few minutes a large batch may wait for a kernel to be compiled."""
     @_builtins.property
     def model(self) -> Global___Model: ...
     def __init__(
@@ -1672,10 +1675,11 @@ class CreateStreamResponse(_message.Message):
         *,
         model: Global___Model | None = ...,
         member: _builtins.bool = ...,
+        compiling: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["member", b"member", "model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compiling", b"compiling", "member", b"member", "model", b"model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1712,16 +1716,20 @@ class CreateFleetResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     MODEL_FIELD_NUMBER: _builtins.int
+    COMPILING_FIELD_NUMBER: _builtins.int
+    compiling: _builtins.bool
+    """As in CreateStreamResponse."""
     @_builtins.property
     def model(self) -> Global___Model: ...
     def __init__(
         self,
         *,
         model: Global___Model | None = ...,
+        compiling: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compiling", b"compiling", "model", b"model"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

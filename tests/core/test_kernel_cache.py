@@ -6,16 +6,17 @@ import sys
 import zipfile
 from pathlib import Path
 
-import numba
 import pytest
 
 import livefit
-from livefit.core.kernels import jit
+from livefit.core.kernels import entries
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(entries, "ENTRIES", [])
+    monkeypatch.setattr(entries.policy, "patience", 0)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user"))
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     return tmp_path / "cache"
@@ -24,12 +25,12 @@ def folder(tmp_path, monkeypatch):
 def compiles(factor=2):
     """Run a new kernel, as a new process would, and tell whether it had to be compiled."""
 
-    @jit.entry
+    @entries.entry
     def times(x: float):
         return factor * x
 
     assert times(1.5) == 1.5 * factor
-    return bool(times.load()[0].stats.cache_misses)
+    return bool(times.dispatcher.stats.cache_misses)
 
 
 def test_a_damaged_file_is_compiled_again_and_replaced(folder):
@@ -68,15 +69,17 @@ def test_kernels_run_from_a_zip_and_stay_cached_when_it_moves(folder, tmp_path):
             zipped.write(path, path.relative_to(package.parent))
         zipped.writestr(
             "tiny.py",
-            "from livefit.core.kernels import jit\n"
-            "@jit.entry\n"
+            "from livefit.core.kernels import entries\n"
+            "@entries.entry\n"
             "def double(x: float): return 2 * x\n"
-            "print('.zip' in jit.__file__, double(2.0), len(double.load()[0].stats.cache_misses))",
+            "double.load()\n"
+            "compiled = len(double.dispatcher.stats.cache_misses)\n"
+            "print('.zip' in entries.__file__, double(2.0), compiled)",
         )
     for compiled in (1, 0):
         archive = archive.rename(tmp_path / f"{compiled}.zip")
         done = subprocess.run(
-            [sys.executable, "-P", "-c", "import tiny, livefit; livefit.Regression()"],
+            [sys.executable, "-P", "-c", "import tiny, livefit; livefit.Regression().fit()"],
             env=os.environ | {"PYTHONPATH": str(archive), "NUMBA_CACHE_DIR": ""},
             capture_output=True,
             text=True,

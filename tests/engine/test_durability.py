@@ -13,7 +13,6 @@ import pytest
 
 import livefit
 from livefit.cli.demo import running_server
-from livefit.engine.journal import Journal
 from livefit.engine.store import Kind, Record, Store
 from tests import faults
 from tests.commands import livefit_command
@@ -79,7 +78,7 @@ def test_a_row_dated_too_far_ahead_stays_skipped_in_a_replay(server):
 
 
 @pytest.mark.parametrize(("run", "times"), [("killing", 5), ("cutting", 25), ("filling", 12)])
-def test_four_writers_lose_nothing_and_double_nothing(tmp_path, run, times):
+def test_six_writers_lose_nothing_and_double_nothing(tmp_path, run, times):
     sent, miscounted, error = getattr(faults, run)(tmp_path, times)
     assert (sent > 10_000, miscounted, error < 1e-9) == (True, 0, True)
 

@@ -47,7 +47,8 @@ def test_bytes(folder, name):
 def test_a_store_with_a_log_to_replay(folder, tmp_path):
     shutil.copy(folder / store.FILE, tmp_path)
     with contextlib.closing(store.Store(tmp_path)) as opened:
-        assert {record.kind for record in opened.scan()} == set(store.Kind)
+        newer = {store.Kind.READINGS} if folder.name == "format-1" else set()
+        assert {record.kind for record in opened.scan()} == set(store.Kind) - newer
     with Server(tmp_path) as server, livefit.connect(server.address, timeout=120) as client:
         for name in KINDS:
             assert client.stream(name, producer="job").position() == 20 + (name == "watched")
@@ -56,6 +57,7 @@ def test_a_store_with_a_log_to_replay(folder, tmp_path):
         assert client.fleet("plains").table().n.tolist() == [20, 0]
         if folder.name != "format-1":
             assert_exact(client.stream("altered").fit(), X[8:], Y[8:])
+            assert_exact(client.stream("lone").fit(), X, Y)
         assert client.stream("plain").forget(AT[15]) == 5
         server.crash()
         assert_exact(client.stream("plain").fit(), X[:15], Y[:15])

@@ -95,6 +95,8 @@ def from_objects(keys: Any) -> Keys:
         except TypeError:
             found = list(map(_name, chunk))  # Raises, and names the key.
         struct.Struct(f"{len(chunk)}i").pack_into(codes.data, 4 * start, *found)
+    if set(map(type, code_of)) == {str}:
+        return Keys.of(list(code_of), codes)
     if not all(isinstance(key, str) for key in code_of):  # True and 1.0 would hide behind 1.
         for key in dict(zip(map(type, keys), keys, strict=True)).values():
             _name(key)

@@ -4,16 +4,15 @@ import importlib
 import pkgutil
 from itertools import product
 
-from livefit.core import kernels
 from livefit.core.kernels import members, trace, window_trace
 from livefit.core.kernels.entries import ENTRIES, Entry
 
 
 def every_kernel(with_traces: bool = True) -> list[Entry]:
     """A server makes no traces."""
-    for module in pkgutil.iter_modules(kernels.__path__):
+    for module in pkgutil.iter_modules(importlib.import_module(__package__).__path__):
         if module.name != "native":
-            importlib.import_module(f"{kernels.__name__}.{module.name}")
+            importlib.import_module(f"{__package__}.{module.name}")
     traces: list[object] = []
     for line, fades in product((True, False), repeat=2):
         members.learner(line)

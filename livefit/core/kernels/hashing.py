@@ -25,12 +25,12 @@ _MASKS = (np.tri(8 * MOST_WORDS, k=-1, dtype=np.uint8) * np.uint8(255)).view(np.
 class KeyTable(NamedTuple):
     keys: WordRoom  # In the order of their codes.
     buckets: CodeRoom  # Their number is a power of two, and larger than that of the keys.
-    count: Counts
+    used: Counts  # How many keys it has.
     multiplier: int  # It is odd and random, so that no choice of keys is always slow.
 
 
 @inlined
-def _number(table: KeyTable, words: _Unsigned, width: int, may_add: bool, codes: Ints) -> int:
+def _number(table: KeyTable, words: _Unsigned, width: int, may_add: bool, codes: CodeRoom) -> int:
     keys, buckets, count, multiplier = table
     mask, absent = np.uint64(len(buckets) - 1), 0
     for i in range(len(words)):

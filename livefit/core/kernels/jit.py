@@ -57,8 +57,8 @@ def shared(function: Function) -> Function:
     return twin  # type: ignore[no-any-return]
 
 
-def _marked(function: Any, kind: Any) -> Any:
-    function.kind = kind
+def _marked(function: Function, kind: Any) -> Function:
+    vars(function)["kind"] = kind
     return function
 
 

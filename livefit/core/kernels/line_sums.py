@@ -10,18 +10,28 @@ import numpy as np
 
 from livefit.core.kernels.entries import entry
 from livefit.core.kernels.factor import TINY
-from livefit.core.kernels.jit import greater, lesser
+from livefit.core.kernels.jit import greater, inlined, lesser
 from livefit.core.kernels.vectorised import summarise_sums
 from livefit.core.numerics.arrays import LARGEST, Codes, Counts, Matrix, Series, Vector
 from livefit.core.numerics.estimate import BEFORE_Y, NEWEST_Y
 
 # A member's row has the guess; the sums of d = x - X0 and of the error e; and the range of x.
 X0, Y0, SLOPE, D, E, DD, DE, EE, N, LOW, HIGH, COLUMNS = range(12)
+_BLOCK = 256
 
 
 @entry
-def add_points(sums: Matrix, codes: Codes, x: Series, y: Series) -> int:
-    """Returns how many points were passed over as not usable."""
+def add_points(sums: Matrix, step: int, codes: Codes, x: Series, y: Series) -> int:
+    """Take one block of points in every `step`. Returns how many were not usable."""
+    skips = 0
+    for start in range(0, len(codes), _BLOCK * step):
+        block = slice(start, start + _BLOCK)
+        skips += _add_block(sums, codes[block], x[block], y[block])
+    return skips
+
+
+@inlined
+def _add_block(sums: Matrix, codes: Codes, x: Series, y: Series) -> int:
     skips = 0
     for i in range(len(codes)):
         own, xi, yi = np.uint32(codes[i]), x[i], y[i]

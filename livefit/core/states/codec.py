@@ -74,7 +74,7 @@ def encode(state: AnyState, only: list[str] | None = None) -> bytes:
     text = to_json(header, (",", ":")).encode()
     whole, checksum = io.BytesIO(), 0  # It gives its bytes without a copy.
     numbers = (np.ascontiguousarray(array, "<f8").ravel().view(np.uint8) for array in arrays)
-    for part in chain([_PREFIX.pack(MAGIC, VERSION, len(text)), text], numbers):
+    for part in chain[Any]([_PREFIX.pack(MAGIC, VERSION, len(text)), text], numbers):
         for piece in pieces(memoryview(part), 2**20):
             whole.write(piece)
             checksum = zlib.crc32(piece, checksum)

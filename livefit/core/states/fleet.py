@@ -103,11 +103,11 @@ class FleetState(ABC):
     def add_members(self, keys: list[str]) -> None:
         """Make an empty member of each key that has none."""
         is_member = self.members.__contains__
-        absent = [key for piece in pieces(keys) for key in filterfalse(is_member, piece)]
-        if sum(len(set(piece)) for piece in pieces(absent)) == len(absent):  # Few can be repeats.
-            self._reserve(self.n + len(absent))
-        for piece in pieces(absent):
-            new = list(filterfalse(is_member, dict.fromkeys(piece)))
+        absent = [dict.fromkeys(filterfalse(is_member, piece)) for piece in pieces(keys)]
+        if sum(map(len, absent)) == len(keys):  # Then few can be repeats.
+            self._reserve(self.n + len(keys))
+        for i, some in enumerate(absent):
+            new = list(filterfalse(is_member, some) if i else some)
             self._add_members(new)
             self._unsorted += new
             self._text_bytes += text_bytes(new)

@@ -14,10 +14,9 @@ from livefit.core.model import Model
 from livefit.core.numerics.arrays import LARGEST, Floats, Ints
 from livefit.core.states import members
 
-_SHARE, _MOST_SHARES = 2**20, 16
-MOST_ROWS = _SHARE * _MOST_SHARES
+_SHARE, MOST_ROWS = 2**22, 2**25
 _FEWEST_MEMBERS, _FEWEST_EACH = 256, 64  # Sorting is as quick for fewer members.
-_BLOCK, _BLOCKS_APART = 256, 24  # The first guesses come from one block of rows in so many.
+_PILOT_STEP = 24  # The first guesses come from one block of rows in so many.
 # Each addition may round. So these bound the error of any figure at about 1e-10, and mostly 1e-14.
 _MOST_CANCELLATION, _MOST_ROUNDINGS = 64, 2**21
 
@@ -32,7 +31,7 @@ def applies(model: Model, rows: Rows) -> bool:
     assert rows.keys
     batch, names = model.batch(rows), len(rows.keys.names)
     is_plain = model.terms.design.is_plain_line and not (len(batch.weight) or len(batch.at))
-    return is_plain and _FEWEST_MEMBERS <= names <= min(len(rows.y), 4 * _SHARE) // _FEWEST_EACH
+    return is_plain and _FEWEST_MEMBERS <= names <= min(len(rows.y), _SHARE) // _FEWEST_EACH
 
 
 def summarise(model: Model, rows: Rows) -> Summed:
@@ -40,16 +39,15 @@ def summarise(model: Model, rows: Rows) -> Summed:
     n, size = len(rows.y), len(rows.keys.names)
     columns = rows.keys.codes, np.ascontiguousarray(rows.x[:, 0]), np.ascontiguousarray(rows.y)
     part, cancellation = members.blank_members(model, size, False), np.empty(size)
-    whole = n - n % (_BLOCK * _BLOCKS_APART)
-    pilot = [c[:whole].reshape(-1, _BLOCK * _BLOCKS_APART)[:, :_BLOCK].ravel() for c in columns]
+    share = -(-n // (2 * -(-n // (2 * _SHARE))))  # An even number of equal ones.
     sums = np.zeros((size, COLUMNS))
     sums[:, :2] = [value if abs(value) <= LARGEST else 0 for value in (rows.x[0, 0], rows.y[0])]
-    for points in (pilot, columns, columns):
-        sums, skips = _sum_up(sums, points)
+    for step in (_PILOT_STEP, 1, 1):
+        skips = _sum_up(sums, columns, share, step)
         kernel.correct_guesses(sums, part.records, cancellation)
-        roundings = cancellation * np.clip(sums[:, N], 1, _SHARE)
+        roundings = cancellation * np.clip(sums[:, N], 1, share)
         is_done = (cancellation <= _MOST_CANCELLATION) & (roundings <= _MOST_ROUNDINGS)
-        if (left := sums[~is_done, N].sum()) < n / 8 and points is columns:
+        if (left := sums[~is_done, N].sum()) < n / 8 and step == 1:
             break
     kernel.note_last_two(part.recent.latest, 2 * is_done.astype(np.int64), *columns)
     is_left: Any = ~is_done[columns[0]] if left else np.zeros(n * bool(skips), bool)
@@ -58,17 +56,15 @@ def summarise(model: Model, rows: Rows) -> Summed:
     return Summed(part, np.flatnonzero(is_done), rows.take(np.flatnonzero(is_left)))
 
 
-def _sum_up(guesses: Floats, points: Any) -> tuple[Floats, int]:
-    """Also returns how many points were not usable."""
-    guesses[:, D:LOW], guesses[:, LOW], guesses[:, HIGH] = 0, math.inf, -math.inf
+def _sum_up(sums: Floats, points: Any, share: int, step: int) -> int:
+    """Start afresh from the guesses in `sums`. Returns how many points were not usable."""
+    sums[:, D:LOW], sums[:, LOW], sums[:, HIGH] = 0, math.inf, -math.inf
 
     def add(cut: slice) -> tuple[Floats, int]:
-        sums = guesses.copy()
-        return sums, kernel.add_points(sums, *(column[cut] for column in points))
+        own = sums.copy()
+        return own, kernel.add_points(own, step, *(column[cut] for column in points))
 
-    each, skips = zip(
-        *threads.in_threads(add, threads.shares(len(points[0]) or 1, _SHARE)), strict=True
-    )
-    for sums in each:
-        kernel.add_sums(guesses, sums)
-    return guesses, sum(skips)
+    each, skips = zip(*threads.in_threads(add, threads.shares(len(points[0]), share)), strict=True)
+    for own in each:
+        kernel.add_sums(sums, own)
+    return sum(skips)

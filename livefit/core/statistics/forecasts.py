@@ -18,8 +18,8 @@ from livefit.core.statistics.rounding import with_rounding
 
 
 @np.errstate(all="ignore")
-def trend(model: Model, e: Estimate, level: float) -> Trend:
-    """`e` has a leading axis."""
+def trend(model: Model, e: Estimate, level: float, p: Floats | None = None) -> Trend:
+    """`e` has a leading axis. `p` has the p-values of its slopes, if they are at hand."""
     if (j := model.slope_term) is None:
         raise ValueError(
             f"trend needs one predictor, or time; this fit has {model.k} terms: see coef"
@@ -31,8 +31,9 @@ def trend(model: Model, e: Estimate, level: float) -> Trend:
         margin = inference.multiplier(e, level, variance[:, None])[:, 0] * stderr
     else:
         margin = student.quantiles(inference.df(e), level) * stderr
-    chance = inference.p_values(rounded, False, (value / stderr)[:, None].repeat(model.k, 1))[:, j]
-    textbook = Trend(value, value - margin, value + margin, chance)
+    if p is None or rounded is not e:
+        p = inference.p_values(rounded, False, (value / stderr)[:, None].repeat(model.k, 1))
+    textbook = Trend(value, value - margin, value + margin, p[:, j])
     if not (wanders := wander.is_found(e)).any():
         return textbook
     assert e.course

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from livefit.core.numerics.arrays import Floats
+from livefit.core.threads import in_threads, shares
 
 _FEWEST_TO_INTERPOLATE = 100
+_FEWEST_FOR_THREADS = 8192
 
 
 @functools.cache
@@ -42,7 +44,10 @@ def quantiles(df: Floats, level: float) -> Floats:
 
 def p_value(df: Floats, t: Floats) -> Floats:
     """Two-sided."""
-    return np.asarray(2 * _special().stdtr(df, -abs(t)))
+    if t.size < _FEWEST_FOR_THREADS:
+        return np.asarray(2 * _special().stdtr(df, -abs(t)))
+    df, cuts = np.broadcast_to(df, t.shape), shares(len(t), len(t) // 8 + 1)
+    return np.concatenate(in_threads(lambda cut: 2 * _special().stdtr(df[cut], -abs(t[cut])), cuts))
 
 
 def f_p_value(df_model: float, df: Any, f: Any) -> Floats:

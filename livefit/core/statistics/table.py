@@ -13,7 +13,7 @@ from livefit.core.statistics.results import FORECASTS, Columns, named, text_colu
 
 
 def table(keys: list[str] | None, fits: Figures, goal: Goal | None) -> Columns:
-    model, e = fits._model, fits._estimate
+    model, e, p = fits._model, fits._estimate, fits.p
     names = [("intercept", "intercept_stderr", "intercept_p")] * model.options.intercept
     if model.k == 1:
         names.append(("slope", "stderr", "p"))
@@ -23,10 +23,10 @@ def table(keys: list[str] | None, fits: Figures, goal: Goal | None) -> Columns:
     if e.span is not None:
         columns |= {"start": np.array(fits.start), "end": np.array(fits.end)}
     columns["n"] = None  # It stands before the coefficients.
-    for three, *each in zip(names, fits.coef.T, fits.stderr.T, fits.p.T, strict=True):
+    for three, *each in zip(names, fits.coef.T, fits.stderr.T, p.T, strict=True):
         columns.update(zip(three, map(np.ascontiguousarray, each), strict=True))
     if model.slope_term is not None:
-        trend = forecasts.trend(model, e, goal.level if goal else 0.95)
+        trend = forecasts.trend(model, e, goal.level if goal else 0.95, p[:, -model.k :])
         columns |= dict(
             zip(
                 ("trend", "trend_lower", "trend_upper", "trend_p"),
