@@ -20,6 +20,7 @@ from livefit.wire import SERVICE
 from tests.load import OWN_CONNECTION
 
 CONNECTIONS, SERIES, SECONDS, MESSAGES_EACH = 100, 1000, 15, 1000
+LINE = '"/write?db=bench"', '"room,id=" .. series .. " y=" .. y'
 SCRIPT = """
 local requests, i = {{}}, 0
 function init()
@@ -67,8 +68,15 @@ def test_http(tmp_path, kind):
 
 def test_influxdb(tmp_path):
     with peers.influxdb() as url:
-        path, body = '"/write?db=bench"', '"room,id=" .. series .. " y=" .. y'
-        assert drive(tmp_path, url, path, body, ["reading_streams", "reading_members"], "InfluxDB")
+        assert drive(
+            tmp_path, url, *LINE, ["reading_streams", "reading_members", "lone_lines"], "InfluxDB"
+        )
+
+
+def test_lone_lines(tmp_path):
+    with running_server() as (_, address, url), livefit.connect(address) as client:
+        answered = drive(tmp_path, url, *LINE, ["lone_lines"], "livefit")
+        assert 0 <= sum(client.counts().values()) - answered <= 2 * CONNECTIONS
 
 
 def test_postgresql(tmp_path):

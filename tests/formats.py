@@ -9,6 +9,7 @@ from livefit.core.states import codec
 from livefit.engine import store
 from livefit.v1 import livefit_pb2 as pb
 from tests.faults import Server
+from tests.web.test_http import fetch
 
 DATA = Path(__file__).parent / "data"
 X = [float(i) for i in range(20)]
@@ -65,6 +66,9 @@ def main():
             client.stream("plains/b").reset()
             client.stream("plains/c")
             client.delete("plains/c")
+            for x, y in zip(AT, Y, strict=True):
+                line = f"m,a=1 f={y} {x:.0f}".encode()
+                fetch(f"{server.url}/write?precision=s", "POST", line).close()
             lone = client.stream("lone")
             for x, y in zip(X, Y, strict=True):
                 lone.add(x, y)

@@ -12,6 +12,7 @@ from livefit.core.display import changes, sentences, text
 from livefit.core.display.json_text import as_json
 from livefit.core.display.verdicts import RowNamer, by_position
 from livefit.core.fit import Fit
+from livefit.core.inputs.tags import selected
 from livefit.core.model import Model
 from livefit.core.statistics.figures import values_of
 from livefit.core.statistics.results import NO_EFFECT, Columns
@@ -91,7 +92,7 @@ def print_fit(
 
 
 def print_fleet(fleet: Any, asked: Questions, left_out: LeftOut | None = None) -> None:
-    keys = fleet.keys()
+    keys = selected(fleet.keys(), asked.where or ())
     first = fleet[keys[0]].fit() if keys else None
     asked.require_use(True, bool(first and first._model.options.limits))
     if first:
@@ -99,7 +100,7 @@ def print_fleet(fleet: Any, asked: Questions, left_out: LeftOut | None = None) -
     dated = bool(first and first._model.labels.time_column is not None)
     facts: dict[str, Any] = {}
     if asked.compare:
-        comparison = fleet.compare(level=asked.level, **asked.span)
+        comparison = fleet.compare(level=asked.level, where=asked.where, **asked.span)
         table, facts = comparison.members, comparison._asdict()
         remark = changes.of_comparison(comparison, asked.level, dated)
     elif asked.every:
@@ -133,7 +134,9 @@ def _change(member: Any, asked: Questions) -> Columns:
 
 def _members(fleet: Any, first: Fit | None, asked: Questions) -> Columns:
     goal = _goal(first, asked) if first and asked.time_to is not None else {}
-    table: Columns = fleet.table(asked.inference, asked.time_to, **asked.span, **goal)
+    table: Columns = fleet.table(
+        asked.inference, asked.time_to, where=asked.where, **asked.span, **goal
+    )
     if asked.within is not None:
         soon = table.remaining.argsort(kind="stable")[: (table.remaining <= asked.within).sum()]
         table = Columns({name: column[soon] for name, column in table.items()})

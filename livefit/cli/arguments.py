@@ -16,6 +16,7 @@ from livefit.cli.moments import from_text
 from livefit.core.inputs import durations
 from livefit.core.inputs.arguments import INFERENCES, Inference, check_level
 from livefit.core.inputs.span import Span, SpanArguments, parse_length, parse_moment
+from livefit.core.inputs.tags import parse_where
 from livefit.core.numerics import transforms
 from livefit.core.options import Options
 from livefit.files.hints import Hints
@@ -265,6 +266,7 @@ class Questions(NamedTuple):
     every: float | None = None
     change: float | None = None
     compare: bool = False
+    where: list[str] | None = None
 
     @property
     def span(self) -> SpanArguments:
@@ -283,6 +285,7 @@ class Questions(NamedTuple):
             ("--direction", self.direction, forecast, "--time-to"),
             ("--within", self.within, forecast or has_limits, "--time-to"),
             ("--within", self.within, fleet, "a fleet"),
+            ("--where", self.where or None, fleet, "a fleet"),
             ("--compare", self.compare or None, fleet, "a fleet"),
             ("--given", self.given, inverse, "--solve or --time-to"),
             ("--interval", self.interval, any_question, "--predict, --solve or --time-to"),
@@ -305,7 +308,14 @@ level = option("--level", default=0.95, callback=checked(check_level), show_defa
 inference = one_of("--inference", INFERENCES, default="classical")
 start = parsed("--from", "TIME", _moment, "Only the rows from this time on.", "start")
 end = parsed("--to", "TIME", _moment, "Only the rows before this time.", "end")
-_OF_THE_PAST = ("start", "end", "last", "every", "change", "compare")
+_OF_THE_PAST = ("start", "end", "last", "every", "change", "compare", "where")
+where = option(
+    "--where",
+    multiple=True,
+    callback=checked(lambda text: parse_where(text)[0]),
+    metavar="TAG=PATTERN",
+    help="Only the members whose keys have this tag, such as host=db*. Repeat it for more.",
+)
 past = group(
     "past",
     _OF_THE_PAST,
@@ -315,6 +325,7 @@ past = group(
     parsed("--every", "TIME", _seconds, "Give the figures of each such period, such as 1d."),
     parsed("--change", "TIME", _moment, "Say how level and slope changed at this time."),
     option("--compare", is_flag=True, help="Say whether members' slopes differ, and whose."),
+    where,
 )
 questions = group(
     "asked",

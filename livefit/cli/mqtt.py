@@ -31,9 +31,9 @@ Examples:
 @click.option(
     "-y",
     metavar="FIELD",
-    default="value",
-    show_default=True,
-    help="The response. Dots lead into nested objects and lists.",
+    multiple=True,
+    help="The response. Dots lead into nested objects and lists. Several each feed TOPIC/FIELD, "
+    "and so by default does every number of a payload that has no `value` or `y`.",
 )
 @click.option(
     "--at", metavar="FIELD", help="The time, in ISO 8601 or since 1970. By default the arrival."
@@ -74,7 +74,7 @@ Examples:
 def mqtt(
     topics: tuple[str, ...],
     x: tuple[str, ...],
-    y: str,
+    y: tuple[str, ...],
     at: str | None,
     timezone: tzinfo | None,
     identifier: str | None,
@@ -115,7 +115,8 @@ def mqtt(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
     target = Target(prefix, fleet, arguments.chosen(options, bool(fleet)))
-    fields, counts = Fields(x, y, at, identifier, timezone), Counts()
+    responses = tuple(sorted(set(y))) if len(set(y)) > 1 else y[0] if y else Fields().y
+    fields, counts = Fields(x, responses, at, identifier, timezone), Counts()
     host, port = calls.split_address(broker, 8883 if broker_tls or broker_ca else 1883)
     # A default id changes with the topics, so only a chosen one can have had other filters.
     record = session.FilterRecord(host, port, client_id) if client_id else None

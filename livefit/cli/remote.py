@@ -68,12 +68,13 @@ def watch(stream: str, every: float, asked: dict[str, Any], server: dict[str, An
 
 @click.command(epilog="Example: livefit streams disks/")
 @click.argument("prefix", default="")
+@arguments.where
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @flags.connection
-def streams(prefix: str, as_json: bool, server: dict[str, Any]) -> None:
+def streams(prefix: str, where: list[str] | None, as_json: bool, server: dict[str, Any]) -> None:
     """List the streams whose names start with PREFIX, and how many rows each has."""
     with flags.connect(server) as client:
-        counts = client.counts(prefix)
+        counts = client.counts(prefix, where)
     if as_json:
         click.echo(json.dumps([{"name": name, "n": n} for name, n in counts.items()]))
     elif counts:

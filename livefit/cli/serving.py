@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from livefit.cli.compiling import kernels_for_serving
+from livefit.engine.alerts import Thresholds
 from livefit.engine.limits import Limits
+from livefit.engine.rules import Rule
 from livefit.engine.store import Store
 from livefit.errors import ServerError
 from livefit.server import grpc_front
 from livefit.server.access import Tls, Tokens
 from livefit.server.service import Service
-from livefit.web import front
+from livefit.web import alertmanager, front
 from livefit.web.selection import Selection
 
 
@@ -30,6 +32,8 @@ class Settings(NamedTuple):
     producer_expiry: float
     http: tuple[str, int] | None
     metrics: list[Selection]
+    rules: list[Rule]
+    alerting: tuple[str, Thresholds, float] | None  # Also the URL, and the pause between looks.
 
 
 async def run(settings: Settings, say: Callable[[str], None]) -> None:
@@ -41,7 +45,9 @@ async def run(settings: Settings, say: Callable[[str], None]) -> None:
             with _listening(*address, flag):
                 grpc_front.require_free(*address)
     store = Store(settings.data) if settings.data else None
-    service = Service(store, settings.limits, settings.tokens, settings.producer_expiry)
+    service = Service(
+        store, settings.limits, settings.tokens, settings.producer_expiry, settings.rules
+    )
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stop.set)
@@ -59,6 +65,9 @@ async def run(settings: Settings, say: Callable[[str], None]) -> None:
                 http_server = front.serving(service, *settings.http, settings.tls, settings.metrics)
                 bound = await running.enter_async_context(http_server)
             also = f" and http{'s' * bool(settings.tls)}://{settings.http[0]}:{bound}"
+        if settings.alerting:
+            informing = alertmanager.keep_informed(service.engine, *settings.alerting)
+            running.callback(asyncio.create_task(informing).cancel)
         count = service.engine.stream_count
         kept = f"{count:,} streams and fleets in {settings.data}" if store else "in memory"
         say(f"livefit is serving on {host}:{port}{also} ({kept})")

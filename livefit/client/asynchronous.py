@@ -7,6 +7,7 @@ from livefit.client.connection import Connection
 from livefit.client.remote import REPAIR_SECONDS, RemoteFleet, Stream
 from livefit.client.transport import Transport
 from livefit.client.writer import RowWriter
+from livefit.core.inputs.tags import Where, parse_where
 from livefit.core.inputs.values import check_unicode
 from livefit.core.options import OptionArguments, Options, documents_options, parse_each
 from livefit.v1 import livefit_pb2 as pb
@@ -49,13 +50,16 @@ class Client:
         await self._connection.call(pb.GetModelRequest(stream=_sendable(name)))
         return await (self.fleet if name in await self.fleets(name) else self.stream)(name)
 
-    async def streams(self, prefix: str = "") -> list[str]:
-        """The names of the streams, members of fleets among them, sorted."""
-        return list(await self.counts(prefix))
+    async def streams(self, prefix: str = "", where: Where = None) -> list[str]:
+        """The names of the streams, members of fleets among them, sorted.
 
-    async def counts(self, prefix: str = "") -> dict[str, int]:
+        `where`, such as {"host": "db*"}, chooses members by the tags in their keys.
+        """
+        return list(await self.counts(prefix, where))
+
+    async def counts(self, prefix: str = "", where: Where = None) -> dict[str, int]:
         """The names of `streams`, each with its n."""
-        return await self._listed(pb.ListStreamsRequest(prefix=prefix))
+        return await self._listed(pb.ListStreamsRequest(prefix=prefix, where=parse_where(where)))
 
     async def fleets(self, prefix: str = "") -> list[str]:
         """The names of the fleets, sorted."""

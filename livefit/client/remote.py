@@ -18,6 +18,7 @@ from livefit.core.inputs.goal import Goal, GoalArguments
 from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.rows import Rows, parse_keyed_rows, parse_one_row, parse_rows
 from livefit.core.inputs.span import Span, SpanArguments, parse_length, parse_moment
+from livefit.core.inputs.tags import Where, parse_where
 from livefit.core.numerics.arrays import Floats
 from livefit.core.options import OptionArguments, parse_each
 from livefit.core.statistics.results import Change, Columns, Comparison
@@ -334,12 +335,13 @@ class RemoteFleet(Remote):
         start: Any = None,
         end: Any = None,
         last: Any = None,
+        where: Where = None,
         **forecast: Unpack[GoalArguments],
     ) -> Columns:
         """As `Fleet.table`. It is read in pages, so rows may arrive between its first and last."""
         span = span_to(Span.parse(start, end, last))
         request = pb.GetFleetTableRequest(
-            fleet=self.name, inference=inference_to(inference), **span
+            fleet=self.name, inference=inference_to(inference), where=parse_where(where), **span
         )
         if goal := Goal.parse(time_to, forecast):
             request.time_to.CopyFrom(goal_to(goal))
@@ -350,11 +352,13 @@ class RemoteFleet(Remote):
         prefix: str = "",
         level: float = 0.95,
         term: str | None = None,
+        *,
+        where: Where = None,
         **span: Unpack[SpanArguments],
     ) -> Comparison:
         """As `Fleet.compare`."""
         request = pb.CompareMembersRequest(
-            fleet=self.name, term=term, **span_to(Span.parse(**span))
+            fleet=self.name, term=term, where=parse_where(where), **span_to(Span.parse(**span))
         )
         request.prefix, request.level = parse_key(prefix), check_level(level)
         return comparison_from(await self._call(request, _SUMMARY_SECONDS))

@@ -10,6 +10,7 @@ from livefit.core.inputs.arguments import Inference
 from livefit.core.inputs.goal import GoalArguments
 from livefit.core.inputs.rows import Rows, fingerprint
 from livefit.core.inputs.span import SpanArguments
+from livefit.core.inputs.tags import Where
 from livefit.core.model import Model
 from livefit.core.options import OptionArguments, documents_options
 from livefit.core.statistics.results import Change, Columns, Comparison
@@ -76,17 +77,20 @@ class Client:
         found = _run(self._client.get(name))
         return Stream(found) if isinstance(found, remote.Stream) else RemoteFleet(found)
 
-    def counts(self, prefix: str = "") -> dict[str, int]:
+    def counts(self, prefix: str = "", where: Where = None) -> dict[str, int]:
         """The names of `streams`, each with its n."""
-        return _run(self._client.counts(prefix))
+        return _run(self._client.counts(prefix, where))
 
     def fleets(self, prefix: str = "") -> list[str]:
         """The names of the fleets, sorted."""
         return _run(self._client.fleets(prefix))
 
-    def streams(self, prefix: str = "") -> list[str]:
-        """The names of the streams, members of fleets among them, sorted."""
-        return _run(self._client.streams(prefix))
+    def streams(self, prefix: str = "", where: Where = None) -> list[str]:
+        """The names of the streams, members of fleets among them, sorted.
+
+        `where`, such as {"host": "db*"}, chooses members by the tags in their keys.
+        """
+        return _run(self._client.streams(prefix, where))
 
     def delete(self, name: str) -> None:
         """Remove a stream, a member or a whole fleet."""
@@ -98,6 +102,10 @@ class Client:
         Open it again by the new name: handles of the old one find nothing there.
         """
         _run(self._client.rename(old, new))
+
+    def _call(self, request: Any) -> Any:
+        """For a call that has no method here, and may take long."""
+        return _run(self._client._connection.call(request, extra_time=remote.REPAIR_SECONDS))
 
     def _exchange(self, requests: list[Any]) -> list[Any]:
         """Send batches with their own origins. Each answer is a receipt, or a lasting refusal."""
@@ -299,11 +307,14 @@ class RemoteFleet(_Remote[remote.RemoteFleet]):
         start: Any = None,
         end: Any = None,
         last: Any = None,
+        where: Where = None,
         **forecast: Unpack[GoalArguments],
     ) -> Columns:
         """As `Fleet.table`."""
         return _run(
-            self._remote.table(inference, time_to, start=start, end=end, last=last, **forecast)
+            self._remote.table(
+                inference, time_to, start=start, end=end, last=last, where=where, **forecast
+            )
         )
 
     def compare(
@@ -311,10 +322,12 @@ class RemoteFleet(_Remote[remote.RemoteFleet]):
         prefix: str = "",
         level: float = 0.95,
         term: str | None = None,
+        *,
+        where: Where = None,
         **span: Unpack[SpanArguments],
     ) -> Comparison:
         """As `Fleet.compare`."""
-        return _run(self._remote.compare(prefix, level, term, **span))
+        return _run(self._remote.compare(prefix, level, term, where=where, **span))
 
     def keys(self) -> list[str]:
         """As `Fleet.keys`."""

@@ -126,6 +126,11 @@ class Transport(ABC):
         with self._translating():
             return self._methods[type(request)](request, timeout or self.timeout, self.metadata)
 
+    def answers_to(self, request: Any) -> Iterator[Any]:
+        """Make one attempt at a call that has many, for as long as it takes."""
+        with self._translating():
+            yield from self._methods[type(request)](request, None, self.metadata)
+
     def stream_rows(
         self, requests: Iterable[bytes]
     ) -> Generator[pb.Receipt | Exception, None, None]:

@@ -14,6 +14,7 @@ from livefit.core.inputs.goal import Goal, GoalArguments
 from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.rows import parse_keyed_rows
 from livefit.core.inputs.span import Span, SpanArguments
+from livefit.core.inputs.tags import Where, parse_where, selected
 from livefit.core.key_numbering import numbered
 from livefit.core.local import LocalStream
 from livefit.core.model import Model
@@ -51,31 +52,36 @@ class Fleet:
         start: Any = None,
         end: Any = None,
         last: Any = None,
+        where: Where = None,
         **forecast: Unpack[GoalArguments],
     ) -> Columns:
         """The figures of every member, in order of key, as columns for pandas or polars.
 
         With `time_to`, also when each will reach that value; the keywords are `Fit.time_to`'s.
         `start`, `end` and `last` choose a range of each member's history, as in `Regression.fit`.
+        `where`, such as {"host": "db*"}, chooses members by the tags in their keys.
         """
         check_inference(inference)
         goal, span = Goal.parse(time_to, forecast), Span.parse(start, end, last)
         with self._stream.lock:
             fleet: FleetState = self._stream.current()
-            return fleet.table(fleet.keys(), inference, goal, span)
+            return fleet.table(selected(fleet.keys(), parse_where(where)), inference, goal, span)
 
     def compare(
         self,
         prefix: str = "",
         level: float = 0.95,
         term: str | None = None,
+        *,
+        where: Where = None,
         **span: Unpack[SpanArguments],
     ) -> Comparison:
         """The shared slope of the members with this prefix, whether they differ, and which most.
 
         Each has its own intercept. Of several terms, `term` names the one, by default time.
+        `where` is as in `table`.
         """
-        asked = parse_key(prefix), term, check_level(level), Span.parse(**span)
+        asked = parse_key(prefix), term, check_level(level), Span.parse(**span), parse_where(where)
         return self._stream.read(None, lambda fleet: fleet.compare(*asked))  # type: ignore[no-any-return]
 
     def forget(self, start: Any = None, end: Any = None, *, dry_run: bool = False) -> int:

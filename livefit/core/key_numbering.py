@@ -81,14 +81,14 @@ def _number(shares: list[Share], n: int, width: int) -> tuple[Any, Any]:
 
     The first shares mostly have all the keys. Threads then only look the others up.
     """
-    table, codes = _table_of(np.empty((0, width), np.uint64)), np.empty(n, np.int32)
+    table, codes = table_of(np.empty((0, width), np.uint64)), np.empty(n, np.int32)
 
     def add(share: Share) -> bool:
         """Returns whether it had new keys."""
         nonlocal table
         before, words = table.used[0], share[1]()
         while number_keys(table, words, True, codes[share[0]]):
-            table = _table_of(table.keys)
+            table = table_of(table.keys)
         return bool(table.used[0] > before)
 
     def look_up(some: list[Share]) -> list[Share]:
@@ -103,7 +103,7 @@ def _number(shares: list[Share], n: int, width: int) -> tuple[Any, Any]:
     return table.keys[: table.used[0]], codes
 
 
-def _table_of(keys: Any) -> KeyTable:
+def table_of(keys: Any) -> KeyTable:
     """With these keys, and room for as many again."""
     room = max(2 * len(keys), 2**14)
     buckets = np.full(min(_BUCKETS_A_KEY * room, max(2 * room, 2**18)), ABSENT, np.int32)

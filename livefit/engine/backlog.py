@@ -21,8 +21,8 @@ class Intake:
 
     __slots__ = ("_clock", "_missing", "_ranges", "form", "model", "reading_bytes")
 
-    def __init__(self, model: Model, first: Reading) -> None:
-        self.model, self.form, terms = model, first.form, model.terms
+    def __init__(self, model: Model, form: Form) -> None:
+        self.model, self.form, terms = model, form, model.terms
         # A reading's columns may stand in another order than the model's.
         order = model.admit(model.p, self.form.labels)[1] or range(model.p)
         ranges = [terms.safe_range(j) for j in (*np.argsort(order), RESPONSE)]
@@ -36,19 +36,15 @@ class Intake:
         self._ranges, self._missing = ranges, terms.sentinels
         self.reading_bytes = 8 * len(ranges) + bytes_of(model, 1, 1, 1) - bytes_of(model, 1, 0, 0)
 
-    @classmethod
-    def after(cls, model: Model, first: Reading) -> "Intake | None":
-        """None for a time window, where only the rows so far can tell whether one is late."""
-        return None if model.options.window and model.options.by_time else cls(model, first)
-
     def takes(self, reading: Reading) -> bool:
         form, values, _, received = reading
-        if form != self.form:
+        options = self.model.options
+        # In a time window, only the rows so far can tell whether one is late.
+        if form != self.form or (options.window and options.by_time):
             return False
         for value, (low, high) in zip(values, self._ranges, strict=False):
             if not low <= value <= high or value in self._missing:
                 return False
-        options = self.model.options
         return not options.by_time or values[self._clock] <= received + options.lead
 
 
@@ -73,6 +69,12 @@ class Backlog:
         self.count += 1
         if received > self.received:
             self.received = received
+
+    def extend(self, keys: list[str], values: bytes | memoryview, received: float) -> None:
+        self.values.frombytes(values)
+        self.keys += keys
+        self.count += len(keys)
+        self.received = max(self.received, received)
 
     def rows(self, start: int = 0) -> Rows:
         values = self.values[start * self.form.width :]

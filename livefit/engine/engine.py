@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from itertools import islice
 from operator import attrgetter
 from typing import Any, TypeVar
 
@@ -13,7 +14,9 @@ from livefit.core.inputs.arguments import check_inference
 from livefit.core.inputs.goal import Goal
 from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.reading import Reading
+from livefit.core.inputs.rows import Rows
 from livefit.core.inputs.span import Span
+from livefit.core.inputs.tags import selector
 from livefit.core.model import Model
 from livefit.core.options import Options, parse_each
 from livefit.core.states import codec, past
@@ -23,15 +26,21 @@ from livefit.core.states.state import State
 from livefit.core.statistics.figures import Figures
 from livefit.core.statistics.results import Change, Columns, Comparison
 from livefit.engine import metrics, writes
+from livefit.engine.alerts import KINDS, Alert, Thresholds, alerts_of
+from livefit.engine.backups import Backups
 from livefit.engine.catalogue import Target
 from livefit.engine.changes import NextChange
 from livefit.engine.exports import Exports
+from livefit.engine.feeding import Feeder, Predictors, Refusals
 from livefit.engine.grants import ADMIN, READ, SCOPES, WRITE, Grant
 from livefit.engine.jobs import Receipt
 from livefit.engine.limits import MIB, Limits
 from livefit.engine.listing import Listing
 from livefit.engine.producers import Origin, Progress
 from livefit.engine.reads import Answer, Inspection, Query
+from livefit.engine.row_ids import Ids
+from livefit.engine.rules import Rules
+from livefit.engine.samples import Samples
 from livefit.engine.store import Store
 from livefit.engine.streams import Streams
 from livefit.engine.writes import Action, Batch, RowsCodec, Write
@@ -52,11 +61,19 @@ class Engine:
     """A name reaches its stream only through `authorize`, or through a caller's `listing`."""
 
     def __init__(
-        self, store: Store | None, limits: Limits, producer_expiry: float, rows_codec: RowsCodec
+        self,
+        store: Store | None,
+        limits: Limits,
+        producer_expiry: float,
+        rows_codec: RowsCodec,
+        rules: Rules,
     ) -> None:
         """It checks the whole store."""
         self._streams, self.limits = Streams(store, limits, producer_expiry, rows_codec), limits
         self._catalogue, self._producers = self._streams.catalogue, self._streams.producers
+        self.rules, self._codec = rules, rows_codec
+        self._backups = Backups(store)
+        self._feeder = Feeder(self._streams, limits, self._add_from_agent)
         self._exports = Exports(self._catalogue)
         self._watchers, self._stopping = 0, False
         self._arriving = 0  # The bytes of summaries that are on their way in.
@@ -64,6 +81,10 @@ class Engine:
     @property
     def stream_count(self) -> int:
         return len(self._catalogue.entries)
+
+    @property
+    def is_disk_failing(self) -> bool:
+        return self._streams.journal.is_failing
 
     def running(self) -> AbstractAsyncContextManager[None]:
         """Do maintenance until the block ends. Then finish the writes and close the store."""
@@ -124,7 +145,7 @@ class Engine:
         target = self.authorize(grant, READ, check_fleet_name(name) if fleet else name, fleet)
         if target.key is not None:  # A conflict with the fleet's options must create no member.
             parent = self._catalogue.resolve(name.partition("/")[0])
-            _require_options(name, await self._streams.read(parent, _MODEL), options, True)
+            self._require_options(name, await self._streams.read(parent, _MODEL), options, True)
         try:
             model = await self._streams.read(target, _MODEL)
         except StreamNotFoundError:
@@ -133,7 +154,7 @@ class Engine:
             model = await self._streams.read(target := self._catalogue.resolve(name), _MODEL)
         if target.is_fleet != fleet:
             raise OptionsConflictError(f"{name!r} exists as a {'stream' if fleet else 'fleet'}")
-        _require_options(name, model, options, fleet or target.key is not None)
+        self._require_options(name, model, options, fleet or target.key is not None)
         return model, target.key is not None
 
     def add(
@@ -152,6 +173,11 @@ class Engine:
         blank = self._blank_model(name, fleet, {}) if create else None
         write = Write(Action.ADD, target.key, encoded, many, x_is_clock, blank, reading)
         return self._streams.write(target, write, origin, fleet)
+
+    async def add_samples(self, grant: Grant, samples: Samples, predictors: Predictors) -> Refusals:
+        """Fleets and members that are absent are made. Each row counts once, by its id."""
+        self.authorize(grant, WRITE)
+        return await self._feeder.feed(grant, samples, predictors)
 
     async def merge(
         self, grant: Grant, name: str, parts: AsyncIterable[bytes], sizes: list[int], origin: Origin
@@ -284,14 +310,16 @@ class Engine:
         inference: str,
         goal: Goal | None,
         span: Span | None,
+        where: list[str],
     ) -> tuple[Columns, bool]:
         """Return up to n rows of a fleet's table (with 0, a full page), and whether more follow."""
 
         def read_page(fleet: FleetState) -> tuple[Columns, bool]:
             keys, full = fleet.keys(), _MAX_TABLE_PAGE // (1 + fleet.model.k // 8)
             start = 0 if after is None else bisect.bisect_right(keys, after)
-            stop = start + min(n or full, full)
-            return fleet.table(keys[start:stop], inference, goal, span), stop < len(keys)
+            size, later = min(n or full, full), map(keys.__getitem__, range(start, len(keys)))
+            page = list(islice(filter(selector(where), later) if where else later, size + 1))
+            return fleet.table(page[:size], inference, goal, span), len(page) > size
 
         return await self._read_fleet(self.authorize(grant, READ, name), read_page)
 
@@ -303,11 +331,37 @@ class Engine:
         term: str | None,
         level: float,
         span: Span | None,
+        where: list[str],
     ) -> Comparison:
         target = self.authorize(grant, READ, name, keys=[prefix])
         return await self._read_fleet(
-            target, lambda fleet: fleet.compare(prefix, term, level, span)
+            target, lambda fleet: fleet.compare(prefix, term, level, span, where)
         )
+
+    async def alerts(
+        self, grant: Grant, prefix: str, thresholds: Thresholds
+    ) -> tuple[list[Alert], int]:
+        """The most pressing first, and how many streams were looked at."""
+        groups = await self.listing(grant).estimates(
+            prefix, bool, lambda m: m.has_limits or m.has_alarms
+        )
+
+        def find() -> list[Alert]:
+            found = [each for group in groups for each in alerts_of(group, thresholds, time.time())]
+            return sorted(
+                found,
+                key=lambda a: (KINDS.index(a.kind), a.remaining > 0 and a.remaining, a.stream),
+            )
+
+        return await asyncio.to_thread(find), sum(len(group.names) for group in groups)
+
+    def backup(self, grant: Grant) -> AsyncGenerator[bytes, None]:
+        """A copy of the store, in pieces."""
+        self.authorize(grant, ADMIN)
+        if grant.prefix:
+            raise AccessError("a backup has every stream, so it needs a token with no prefix")
+        _log.info("backup")
+        return self._backups.download()
 
     def reserve_export(self, grant: Grant, name: str) -> AbstractAsyncContextManager[None]:
         """Wait for the memory that an export takes. The block must call `export` and send it."""
@@ -315,6 +369,18 @@ class Engine:
 
     async def export(self, grant: Grant, name: str) -> bytes:
         return await self._streams.read(self.authorize(grant, READ, name), codec.encode, True)
+
+    async def _add_from_agent(self, grant: Grant, name: str, rows: Rows, ids: Ids) -> Receipt:
+        assert rows.keys
+        target, blank = self.authorize(grant, WRITE, name, keys=rows.keys.names), None
+        if not (target.entry and target.entry.exists):
+            target, blank = (
+                self.authorize(grant, WRITE, name, True),
+                self._blank_model(name, True, {}),
+            )
+        encoded, is_over_time = self._codec.encode(rows), rows.at is None
+        write = Write(Action.ADD, None, encoded, rows, is_over_time, blank, is_from_agent=True)
+        return await self._streams.write(target, write, Origin(row_ids=ids), True)
 
     async def _repair(
         self, grant: Grant, name: str, action: Action, argument: Any, key: str
@@ -356,13 +422,28 @@ class Engine:
 
     def _blank_model(self, name: str, fleet: bool, chosen: dict[str, Any]) -> Model:
         """Check the name and the options of what is to be created. A member has its fleet's."""
-        options = Options.parse(chosen, fleet)
+        options = self._options_of_new(name, fleet, chosen)
         if (key := self._catalogue.resolve(name).key) is not None:
             parse_key(key)
         else:
             self._check_name(name, fleet)
             self._check_limits(vars(options))
         return Model.blank(options)
+
+    def _options_of_new(self, name: str, fleet: bool, chosen: dict[str, Any]) -> Options:
+        """Those that the caller chose, and for the rest those of its rule."""
+        if ruled := self.rules.options_of(name):
+            return Options.parse(ruled, fleet).altered(chosen, fleet)
+        return Options.parse(chosen, fleet)
+
+    def _require_options(
+        self, name: str, model: Model, chosen: dict[str, Any] | None, fleet: bool
+    ) -> None:
+        owner = name.partition("/")[0] if fleet else name
+        if chosen is None or not model.options.differences(Options.parse(chosen, fleet)):
+            return
+        if others := model.options.differences(self._options_of_new(owner, fleet, chosen)):
+            raise OptionsConflictError(f"{name!r} exists with other options: {others}")
 
     def _check_name(self, name: str, fleet: bool) -> None:
         self.limits.check("max_name", len((check_fleet_name if fleet else check_name)(name)))
@@ -371,8 +452,3 @@ class Engine:
         self.limits.check("max_sample", options.get("sample", 0))
         if isinstance(options.get("window"), int):
             self.limits.check("max_window", options["window"])
-
-
-def _require_options(name: str, model: Model, chosen: dict[str, Any] | None, fleet: bool) -> None:
-    if chosen is not None and (others := model.options.differences(Options.parse(chosen, fleet))):
-        raise OptionsConflictError(f"{name!r} exists with other options: {others}")

@@ -9,8 +9,11 @@ import asyncio
 from collections import deque
 from collections.abc import Callable
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
+
+from livefit.core.inputs.reading import Form
 from livefit.engine import metrics
 from livefit.engine.backlog import Backlog
 from livefit.engine.catalogue import Catalogue, Entry
@@ -18,11 +21,15 @@ from livefit.engine.jobs import REFUSALS, Job, Receipt
 from livefit.engine.journal import Journal
 from livefit.engine.limits import MIB, Limits
 from livefit.engine.producers import PendingProgress, Producers, is_of_producer
+from livefit.engine.row_ids import salt_of
+from livefit.engine.samples import FORM, Samples
 
 # Past so many readings, a backlog moves to its stream's log.
 _MOST_FOR_STREAM, _MOST_FOR_FLEET = 2**11, 2**13
-# The shared records hold about so many, or so many for each stream that has any.
-_MOST_SHARED, _SHARED_FOR_EACH = 2**18, 64
+# The shared records hold about so many, or more for each stream and fleet that has a backlog.
+_MOST_SHARED, _MOST_ALLOWED = 2**18, 2**22
+_SHARED_FOR_STREAM, _SHARED_FOR_FLEET = 64, 2048
+_ENOUGH_FOR_A_TRANSACTION = 4096  # Samples of one fleet.
 _ENOUGH_TO_COMMIT = 256
 _HEADROOM = 8  # Near the limit on memory, each reading is judged by itself.
 _USED, _DUPLICATE = Receipt(used=1), Receipt(duplicates=1)
@@ -41,17 +48,23 @@ class Gatherer:
         self._journal, self._catalogue, self._producers = journal, catalogue, producers
         self._most_bytes, self._flush = limits.max_memory * MIB, flush
         self._waiting: list[Job] = []
+        self._waiting_samples = deque[tuple[Samples, asyncio.Future[None]]]()
         self._committer: asyncio.Task[None] | None = None
         self._committed = asyncio.Event()
         self._records = deque(journal.shared_records)  # The id of each, and its readings.
         self._shared, self._reserved = sum(count for _, count in self._records), 0
         backlogs = [(e, b) for e in catalogue.entries.values() if (b := e.manifest.backlog)]
         self._backlogs = dict(sorted(backlogs, key=lambda pair: pair[1].first_record))
+        self._shared_ever, self._allowed = 0, sum(map(_allowance, self._backlogs))
         self._drop_unneeded_records()
 
     @property
     def with_backlog(self) -> list[Entry]:
         return list(self._backlogs)
+
+    @property
+    def _has_room(self) -> bool:
+        return self._catalogue.size + _HEADROOM * self._reserved < self._most_bytes
 
     def takes(self, entry: Entry, job: Job) -> bool:
         reading, intake = job.write.reading, entry.intake
@@ -66,7 +79,7 @@ class Gatherer:
             is_for_one
             and job.origin.named is None
             and job.origin.row_ids is None
-            and self._catalogue.size + _HEADROOM * self._reserved < self._most_bytes
+            and self._has_room
             and intake.takes(reading)
         )
 
@@ -74,6 +87,30 @@ class Gatherer:
         entry.gathering += 1
         self._waiting.append(job)
         self._committer = self._committer or asyncio.create_task(self._commit_all())
+
+    def takes_samples(self, entry: Entry, keys: list[str], lead: float) -> bool:
+        """Their sender is not told which are skipped, so only a refusal has to be ruled out.
+
+        None is dated more than `lead` seconds ahead.
+        """
+        intake, state = entry.intake, cast(Any, entry.state)
+        return bool(
+            intake
+            and state
+            and state.model is intake.model
+            and intake.form is FORM
+            and len(keys) < _ENOUGH_FOR_A_TRANSACTION
+            and lead <= state.model.options.lead
+            and self._has_room
+            and all(map(state.members.__contains__, keys))
+        )
+
+    def add_samples(self, samples: Samples) -> "asyncio.Future[None]":
+        for name in samples.fleets:
+            self._catalogue.entries[name].gathering += 1
+        self._waiting_samples.append((samples, done := asyncio.get_running_loop().create_future()))
+        self._committer = self._committer or asyncio.create_task(self._commit_all())
+        return done
 
     async def wait_for(self, entry: Entry) -> None:
         """Until none of its readings waits for a commit."""
@@ -84,6 +121,7 @@ class Gatherer:
         """Take note that a transaction has committed the stream's backlog."""
         if backlog := self._backlogs.pop(entry, None):
             self._reserved -= backlog.reserved
+            self._allowed -= _allowance(entry)
             entry.manifest.backlog = None
             self._drop_unneeded_records()
 
@@ -92,21 +130,59 @@ class Gatherer:
             await self._committer
 
     async def _commit_all(self) -> None:
-        while self._waiting:
-            await self._let_others_join()
-            jobs, self._waiting = self._waiting, []
-            results: list[Receipt | Exception]
-            try:
-                results = await self._commit(jobs)
-            except Exception as error:
-                results = [error] * len(jobs)
-            for job, result in zip(jobs, results, strict=True):
-                job.target.entry.gathering -= 1  # type: ignore[union-attr]
-                job.finish(result)
+        while self._waiting or self._waiting_samples:
+            before = self._shared_ever
+            if self._waiting:
+                await self._let_others_join()
+                await self._finish_readings()
+            if self._waiting_samples:
+                await self._finish_samples(*self._waiting_samples.popleft())
             self._committed.set()
             self._committed.clear()
-            self._flush_oldest(1 + 2 * len(jobs) // _SHARED_FOR_EACH)
+            self._flush_oldest(1 + 2 * (self._shared_ever - before) // _SHARED_FOR_STREAM)
         self._committer = None
+
+    async def _finish_readings(self) -> None:
+        jobs, self._waiting = self._waiting, []
+        results: list[Receipt | Exception]
+        try:
+            results = await self._commit(jobs)
+        except Exception as error:
+            results = [error] * len(jobs)
+        for job, result in zip(jobs, results, strict=True):
+            job.target.entry.gathering -= 1  # type: ignore[union-attr]
+            job.finish(result)
+
+    async def _finish_samples(self, samples: Samples, done: "asyncio.Future[None]") -> None:
+        try:
+            await self._commit_samples(samples)
+            done.set_result(None)
+        except Exception as error:
+            done.set_exception(error)
+            done.exception()  # Otherwise asyncio would log it if the caller has gone.
+        for name in samples.fleets:
+            self._catalogue.entries[name].gathering -= 1
+
+    async def _commit_samples(self, samples: Samples) -> None:
+        self._journal.require_writable()
+        salts = np.fromiter(map(salt_of, samples.fleets), np.uint64).repeat(samples.counts)
+        row_ids, samples = self._producers.row_ids, samples._replace(ids=samples.ids ^ salts)
+        if not (is_new := row_ids.are_new(samples.ids)).all():
+            samples = samples.only(is_new)
+        if samples.fleets:
+            number = await self._journal.commit_samples(
+                samples, [ids := row_ids.record("", samples.ids)]
+            )
+            row_ids.load(ids)
+            self._note_record(number, len(samples.keys))
+            values, size = memoryview(samples.values.tobytes()), 8 * FORM.width
+            for name, (start, stop) in samples.each():
+                backlog = self._backlog_of(entry := self._catalogue.entries[name], FORM, number)
+                backlog.extend(
+                    samples.keys[start:stop], values[size * start : size * stop], samples.received
+                )
+                self._grew(entry, backlog, stop - start)
+        metrics.count_rows(len(samples.keys), 0, len(is_new) - len(samples.keys))
 
     async def _let_others_join(self) -> None:
         """Wait while each turn of the event loop brings more readings."""
@@ -128,10 +204,11 @@ class Gatherer:
         lasting = [record for record in progress if not is_of_producer(record)]
         if readings:
             number = await self._journal.commit_readings(readings, passing, lasting)
-            self._records.append((number, len(readings)))
-            self._shared += len(readings)
+            self._note_record(number, len(readings))
             for job, (_, key, reading) in zip(new, readings, strict=True):
-                self._append(job.target.entry, key, reading, number)
+                backlog = self._backlog_of(job.target.entry, reading.form, number)
+                backlog.append(key, reading.values, reading.received)
+                self._grew(job.target.entry, backlog, 1)
             for record in progress:
                 self._producers.load(record)
             for record in passing:
@@ -152,20 +229,28 @@ class Gatherer:
         progress.advance(job.source, job.origin, write, ids)
         return _USED
 
-    def _append(self, entry: Entry, key: str | None, reading: Any, record: int) -> None:
+    def _note_record(self, number: int, readings: int) -> None:
+        self._records.append((number, readings))
+        self._shared += readings
+        self._shared_ever += readings
+
+    def _backlog_of(self, entry: Entry, form: Form, record: int) -> Backlog:
         if (backlog := entry.manifest.backlog) is None:
-            backlog = self._backlogs[entry] = entry.manifest.backlog = Backlog(reading.form, record)
-        backlog.append(key, reading.values, reading.received)
+            backlog = self._backlogs[entry] = entry.manifest.backlog = Backlog(form, record)
+            self._allowed += _allowance(entry)
+        return backlog
+
+    def _grew(self, entry: Entry, backlog: Backlog, readings: int) -> None:
         assert entry.intake
-        backlog.reserved += entry.intake.reading_bytes
-        self._reserved += entry.intake.reading_bytes
+        backlog.reserved += (size := readings * entry.intake.reading_bytes)
+        self._reserved += size
         entry.wake_watchers()
-        if backlog.count > (_MOST_FOR_STREAM if key is None else _MOST_FOR_FLEET):
+        if backlog.count > (_MOST_FOR_FLEET if backlog.keys else _MOST_FOR_STREAM):
             self._flush(entry)
 
     def _flush_oldest(self, most: int) -> None:
         """A few at each commit, so that no sensor waits for them all."""
-        if self._shared > max(_MOST_SHARED, _SHARED_FOR_EACH * len(self._backlogs)):
+        if self._shared > max(_MOST_SHARED, min(self._allowed, _MOST_ALLOWED)):
             idle = (entry for entry in self._backlogs if not entry.writer)
             for entry in list(islice(idle, most)):
                 self._flush(entry)
@@ -176,6 +261,10 @@ class Gatherer:
             number, count = self._records.popleft()
             self._shared -= count
             self._journal.discard([number])
+
+
+def _allowance(entry: Entry) -> int:
+    return _SHARED_FOR_FLEET if entry.manifest.fleet else _SHARED_FOR_STREAM
 
 
 def _key_of(job: Job) -> str | None:

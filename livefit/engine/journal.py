@@ -6,6 +6,7 @@ import dataclasses
 import itertools
 import json
 import struct
+import sys
 import time
 import zlib
 from array import array
@@ -14,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import cramjam
 import msgspec
 
 from livefit.core.inputs.reading import Form, Reading
@@ -23,6 +25,7 @@ from livefit.engine import machine, metrics, writes
 from livefit.engine.backlog import Backlog
 from livefit.engine.logs import log_throttled
 from livefit.engine.main_figures import MainFigures
+from livefit.engine.samples import FORM, Samples
 from livefit.engine.store import Kind, Record, Store
 from livefit.engine.writes import Action, RowsCodec, Write
 from livefit.errors import DamagedError, StorageError
@@ -52,6 +55,8 @@ class Manifest:
     figures: MainFigures = _NO_FIGURES
     size: int = 0  # Its bytes in memory.
     has_limits: bool = False  # It has a ceiling or a floor.
+    has_alarms: bool = False
+    is_fed: bool = False  # An agent feeds it, so its members count as series.
     head: int = 0
     parts: list[int] = dataclasses.field(default_factory=list)
     length: int = 0  # The bytes of its snapshot.
@@ -93,6 +98,11 @@ class Journal:
         self._failure: StorageError | None = None
         self._next_attempt = 0.0
 
+    @property
+    def is_failing(self) -> bool:
+        """Whether the latest commit failed."""
+        return self._failure is not None
+
     def new_id(self) -> int:
         return next(self._ids)
 
@@ -117,11 +127,14 @@ class Journal:
                 self._garbage.append(last)
             elif kind == Kind.READINGS:
                 self.shared_records.append((last, _fill_backlogs(found, last, data)))
+            elif kind == Kind.SAMPLES:
+                self.shared_records.append((last, _extend_backlogs(found, last, data)))
             elif kind == Kind.PART:
                 parts.add(last)
             elif kind == Kind.HEAD:
                 fields = json.loads(data)
-                fields.pop("needs", None)  # Format 1 has it.
+                if "needs" in fields:  # Format 1.
+                    fields["has_alarms"] = fields.pop("needs")[-1]
                 fields["figures"] = MainFigures(*fields.pop("brief"))
                 found[name] = Manifest(name, head=last, **fields)
             else:
@@ -179,6 +192,7 @@ class Journal:
             await self.log(manifest, done, size, figures, others)
         manifest.figures, manifest.size = figures, size
         manifest.has_limits = bool(state and state.model.options.limits)
+        manifest.has_alarms = bool(state and state.model.options.alarm_level)
 
     async def log(
         self,
@@ -197,11 +211,12 @@ class Journal:
 
     async def move(self, old: Manifest, new: Manifest, state: AnyState, others: Changes) -> None:
         """Commit the state under the new name, together with the end of the old."""
+        new.is_fed = old.is_fed
         if self._store:
             await self._snapshot(new, state, old.figures, (others[0], [*others[1], old.head]))
             self.discard([*old.parts, *old.log])
         new.figures, new.size, old.size = old.figures, old.size, 0
-        new.has_limits = old.has_limits
+        new.has_limits, new.has_alarms = old.has_limits, old.has_alarms
 
     async def commit_readings(
         self,
@@ -217,6 +232,15 @@ class Journal:
                 (max(r.received for *_, r in readings), [*forms], each, progress)
             )
             await self.commit([Record(number, Kind.READINGS, "", data), *others], [])
+        return number
+
+    async def commit_samples(self, samples: Samples, others: list[Record]) -> int:
+        """Returns the id of their record."""
+        number, (fleets, counts, keys, values, _, received) = self.new_id(), samples
+        if self._store:
+            fields = received, fleets, counts, keys, values.astype("<f8", copy=False).tobytes()
+            data = bytes(cramjam.snappy.compress_raw(msgspec.msgpack.encode(fields)))
+            await self.commit([Record(number, Kind.SAMPLES, "", data), *others], [])
         return number
 
     async def compact(self, manifest: Manifest, state: AnyState) -> None:
@@ -281,6 +305,8 @@ class Journal:
                 "brief": figures,  # Format 1 fixes this name.
                 "size": size,
                 "has_limits": bool(state.model.options.limits),
+                "has_alarms": bool(state.model.options.alarm_level),
+                "is_fed": manifest.is_fed,
                 "parts": parts,
                 "length": len(data),
             }
@@ -344,6 +370,18 @@ class Journal:
 
 def _replay_cost(done: list[Write]) -> int:
     return sum(max(len(write.payload), _LEAST_COST) for write in done)
+
+
+def _extend_backlogs(found: dict[str, Manifest], record: int, data: bytes) -> int:
+    packed = cramjam.snappy.decompress_raw(data)
+    received, fleets, counts, keys, values = msgspec.msgpack.decode(packed)
+    keys, start, size = list(map(sys.intern, keys)), 0, 8 * FORM.width
+    for fleet, stop in zip(fleets, itertools.accumulate(counts), strict=True):
+        if manifest := found.get(fleet):
+            manifest.backlog = manifest.backlog or Backlog(FORM, record)
+            manifest.backlog.extend(keys[start:stop], values[size * start : size * stop], received)
+        start = stop
+    return len(keys)
 
 
 def _fill_backlogs(found: dict[str, Manifest], record: int, data: bytes) -> int:

@@ -30,6 +30,7 @@ class Limits:
         metadata={"what": "MiB in all streams together", "range": (1, None)},
     )
     max_streams: int = _limit(1_000_000, "streams and fleets")
+    max_series: int = _limit(50_000, "series that agents feed")
     max_name: int = _up_to(MAX_NAME_LENGTH, "characters in a name")
     max_predictors: int = _up_to(options.MAX_PREDICTORS, "predictors")
     max_window: int = _up_to(options.most_window_rows(1), "points in a window")
@@ -38,10 +39,13 @@ class Limits:
     max_producers: int = _limit(100_000, "producers")
 
     def check(self, limit: str, wanted: float) -> None:
-        if wanted > (most := getattr(self, limit)):
-            what = self.__dataclass_fields__[limit].metadata["what"]
-            raise LimitError(
-                f"the server allows at most {most:,} {what}, and this needs {math.ceil(wanted):,}: "
-                f"see its --{limit.replace('_', '-')}",
-                limit=limit,
-            )
+        if wanted > getattr(self, limit):
+            raise self.refusal(limit, wanted)
+
+    def refusal(self, limit: str, wanted: float) -> LimitError:
+        most, what = getattr(self, limit), self.__dataclass_fields__[limit].metadata["what"]
+        return LimitError(
+            f"the server allows at most {most:,} {what}, and this needs {math.ceil(wanted):,}: "
+            f"see its --{limit.replace('_', '-')}",
+            limit=limit,
+        )

@@ -7,16 +7,19 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from livefit.core.inputs.arguments import check_choice
+from livefit.core.inputs.tags import selected, selector
 from livefit.core.numerics.arrays import Floats
 from livefit.core.states.fleet import FleetState, stacked
 from livefit.core.states.state import State
 from livefit.core.statistics.figures import Figures, Snapshot
 from livefit.engine.catalogue import Entry
+from livefit.engine.journal import Manifest
 from livefit.engine.main_figures import MainFigures, main_figures
 from livefit.engine.streams import Streams
 from livefit.errors import DamagedError, StreamNotFoundError
@@ -45,19 +48,23 @@ class Listing:
     def __init__(self, streams: Streams, visible: str) -> None:
         self._streams, self._catalogue, self._visible = streams, streams.catalogue, visible
 
-    async def counts(self, prefix: str, after: str, most: int) -> list[tuple[str, int]]:
+    async def counts(
+        self, prefix: str, after: str, most: int, where: list[str]
+    ) -> list[tuple[str, int]]:
         """Return in order the next names of streams and members, each with its number of rows."""
         lowest, found = after + "\0", list[tuple[str, int]]()
 
         def of_fleet(head: str, fleet: FleetState) -> list[tuple[str, int]]:
-            keys = self._keys(head, fleet, prefix, lowest, most - len(found))
+            wanted = most - len(found)
+            keys = self._keys(head, fleet, prefix, lowest, 2**62 if where else wanted)
+            keys = list(islice(filter(selector(where), keys), wanted)) if where else keys
             return [(head + key, fleet.member(key).n) for key in keys]
 
         for entry in self._scan(prefix, lowest):
             name = entry.manifest.name
             if entry.manifest.fleet:
                 found += await self._read(name, partial(of_fleet, f"{name}/"))
-            elif entry.exists:
+            elif entry.exists and selected([name.partition("/")[2]], where):
                 await self._bring_up_to_date(entry)
                 found.append((name, int(entry.manifest.figures.n)))
             if len(found) == most:
@@ -76,9 +83,14 @@ class Listing:
     async def ranked(
         self, search: str, sort: str, descending: bool, most: int
     ) -> tuple[list[Row], int, float]:
-        """Return the first rows by name or by a figure, how many match, and the CPU seconds."""
+        """Return the first rows by name or by a figure, how many match, and the CPU seconds.
+
+        Words of the search such as host=db1 choose by tags.
+        """
         check_choice(sort, "sort", ("name", *MainFigures._fields))
-        search, total, seconds = search.casefold(), 0, 0.0
+        where = [word for word in search.split() if word.find("=") > 0]
+        words = [word for word in search.split() if word not in where] if where else [search]
+        search, total, seconds, has_tags = " ".join(words).casefold(), 0, 0.0, selector(where)
 
         def timed(look: Callable[..., list[Row]], *arguments: Any) -> list[Row]:
             nonlocal seconds
@@ -89,6 +101,7 @@ class Listing:
         def matching(head: str, names: list[str]) -> list[str]:
             nonlocal total
             names = [n for n in names if search in (head + n).casefold()] if search else names
+            names = [n for n in names if has_tags((head + n).partition("/")[2])] if where else names
             total += len(names)
             return names
 
@@ -125,9 +138,9 @@ class Listing:
         return first(rows), total, seconds
 
     async def estimates(
-        self, prefix: str, wanted: Callable[[str], bool], with_limits: bool = False
+        self, prefix: str, wanted: Callable[[str], bool], only: Callable[[Manifest], bool] = bool
     ) -> list[Group]:
-        """Solve the wanted streams and members with this prefix, or only those `with_limits`."""
+        """Solve the wanted streams and members with this prefix, of `only` some streams and fleets."""
 
         def of_fleet(head: str, fleet: FleetState) -> list[Group]:
             keys = [key for key in self._keys(head, fleet, prefix) if wanted(head + key)]
@@ -137,7 +150,7 @@ class Listing:
         groups, alike = [], defaultdict(list)
         for count, entry in enumerate(self._scan(prefix), 1):
             name = entry.manifest.name
-            if with_limits and not entry.manifest.has_limits:
+            if not only(entry.manifest):
                 pass
             elif entry.manifest.fleet:
                 groups += await self._read(name, partial(of_fleet, f"{name}/"))

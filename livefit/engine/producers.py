@@ -10,10 +10,12 @@ from collections import OrderedDict
 from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from livefit.core.inputs.rows import fingerprint
 from livefit.engine.journal import Changes, Journal
 from livefit.engine.limits import Limits
-from livefit.engine.row_ids import RowIds
+from livefit.engine.row_ids import NO_IDS, Ids, RowIds
 from livefit.engine.store import Kind, Record
 from livefit.engine.writes import Action, RowsCodec, Write
 from livefit.errors import GapError, UnknownProducerError
@@ -33,7 +35,7 @@ class Origin(NamedTuple):
     producer: str | None = None  # An id that the engine issued.
     named: str | None = None  # A producer's name of the caller's choice.
     key: str | None = None  # An idempotency key.
-    row_ids: Sequence[int] | None = None
+    row_ids: Sequence[int] | Ids | None = None
     position: int = 0  # The producer's number for the first row.
     after_gap: bool = False  # The producer has given up on earlier numbers that are missing.
 
@@ -186,21 +188,22 @@ class PendingProgress:
     def __init__(self, producers: Producers, stream: str) -> None:
         self._producers, self._stream = producers, stream
         self._advanced: dict[str, Progress] = {}
-        self._ids: set[int] = set()
+        self._ids = NO_IDS
 
     def deduplicate(
         self, name: str, source: str, origin: Origin, write: Write
-    ) -> tuple[Write, set[int]]:
+    ) -> tuple[Write, Ids]:
         """Remove or pass over the rows that were counted before. Also return any new row ids."""
         if origin.row_ids is not None:
             return self._producers.row_ids.deduplicate(name, origin.row_ids, write, self._ids)
         duplicates = self._count_duplicates(source, origin, write) if source else 0
-        return write._replace(duplicates=duplicates) if duplicates else write, set()
+        return write._replace(duplicates=duplicates) if duplicates else write, NO_IDS
 
     def advance(
-        self, source: str, origin: Origin, write: Write, ids: set[int], answer: Any = None
+        self, source: str, origin: Origin, write: Write, ids: Ids, answer: Any = None
     ) -> None:
-        self._ids |= ids
+        if len(ids):
+            self._ids = np.append(self._ids, ids)
         if source:
             before, checksum, count = self._progress(source), 0, write.length
             if source[0] == _KEY:
@@ -237,7 +240,7 @@ class PendingProgress:
                 stream, _, key = stream.partition("/")
                 source = source.removesuffix(last.key) + key
             puts.append(_record(stream, source, progress))
-        if self._ids:
+        if len(self._ids):
             puts.append(self._producers.row_ids.record(self._stream, self._ids))
         return puts, [progress.record for progress in ended.values()]
 

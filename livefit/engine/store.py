@@ -43,6 +43,7 @@ class Kind(enum.IntEnum):
     PROGRESS = 5
     ROW_IDS = 6
     READINGS = 7
+    SAMPLES = 8
 
 
 class Record(NamedTuple):
@@ -141,29 +142,50 @@ class Store:
 
 def back_up(folder: Path, target: Path) -> None:
     """Copy the store as of one moment, also while a server writes to it, and check the copy."""
-    path, copy = folder / FILE, target / FILE
+    path = folder / FILE
     if not path.exists():
         raise StorageError(f"there is no store in {folder}: name the server's folder with --data")
     with _translating_errors(path), contextlib.closing(_open_to_read(path)) as source:
-        if target.exists() and any(target.glob(f"{FILE}*")):
-            raise StorageError(f"{target} already holds a store: choose a new folder")
-        target.mkdir(0o700, parents=True, exist_ok=True)
-        with _creating(copy) as new:
+        _make_empty_folder(target)
+        with _creating(target / FILE) as new:
             source.backup(new)
             for _ in _scan(new, path):
                 pass
 
 
+def write_copy(pieces: Iterable[bytes], target: Path) -> None:
+    """Save the bytes of a backup that was made elsewhere."""
+    _make_empty_folder(target)
+    with _appearing(target / FILE) as draft, draft.open("wb") as file:
+        file.writelines(pieces)
+        file.flush()
+        os.fsync(file)
+
+
+def _make_empty_folder(target: Path) -> None:
+    if target.exists() and any(target.glob(f"{FILE}*")):
+        raise StorageError(f"{target} already holds a store: choose a new folder")
+    target.mkdir(0o700, parents=True, exist_ok=True)
+
+
 @contextlib.contextmanager
 def _creating(path: Path) -> Iterator[sqlite3.Connection]:
+    with (
+        _appearing(path) as draft,
+        contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as connection,
+    ):
+        yield connection
+        connection.execute("PRAGMA journal_mode = WAL")
+
+
+@contextlib.contextmanager
+def _appearing(path: Path) -> Iterator[Path]:
     """The file appears whole or not at all, so that an empty one is always damage."""
     draft = path.with_name("unfinished.db")
     draft.unlink(missing_ok=True)
     draft.touch(0o600)
     try:
-        with contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as connection:
-            yield connection
-            connection.execute("PRAGMA journal_mode = WAL")
+        yield draft
         draft.rename(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -8,12 +8,14 @@ Lone readings mostly need no transaction: see `gathering`.
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from functools import partial
 from itertools import takewhile
 from typing import Any, TypeVar
 
-from livefit.core.kernels import entries
+import numpy as np
+
+from livefit.core.kernels.entries import policy
 from livefit.core.model import Model
 from livefit.engine import metrics, writes
 from livefit.engine.backlog import Intake
@@ -24,6 +26,7 @@ from livefit.engine.journal import NO_CHANGES, Changes, Journal
 from livefit.engine.limits import MIB, Limits
 from livefit.engine.main_figures import MainFigures
 from livefit.engine.producers import NO_ORIGIN, Origin, PendingProgress, Producers
+from livefit.engine.samples import FORM, Samples
 from livefit.engine.store import Store
 from livefit.engine.writes import Action, RowsCodec, Write
 from livefit.errors import DamagedError, StorageError, UnreachableError
@@ -39,12 +42,10 @@ class Streams:
     def __init__(
         self, store: Store | None, limits: Limits, expiry: float, codec: RowsCodec
     ) -> None:
-        self._journal, self._limits, self._codec = Journal(store), limits, codec
-        self.producers = Producers(self._journal, limits, expiry, codec)
-        self.catalogue = Catalogue(self._journal.recover(self.producers.load))
-        self._gatherer = Gatherer(
-            self._journal, self.catalogue, self.producers, limits, self._flush
-        )
+        self.journal, self._limits, self._codec = Journal(store), limits, codec
+        self.producers = Producers(self.journal, limits, expiry, codec)
+        self.catalogue = Catalogue(self.journal.recover(self.producers.load))
+        self._gatherer = Gatherer(self.journal, self.catalogue, self.producers, limits, self._flush)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._closing = asyncio.Event()
 
@@ -59,8 +60,8 @@ class Streams:
                 await asyncio.wait(self._tasks)
             await self._gatherer.close()
             await self._compact_longest_logs()
-            await self._journal.vacuum(_COMPACT_SECONDS)
-            await self._journal.close()
+            await self.journal.vacuum(_COMPACT_SECONDS)
+            await self.journal.close()
 
     async def read(
         self, target: Target, look: Callable[[Any], Result], slow: bool = False
@@ -68,7 +69,7 @@ class Streams:
         """Call `look` with the target's committed state. If it is `slow`, it runs in a thread."""
         if (entry := target.entry) is None:
             raise target.not_found()
-        slow |= entries.policy.is_waiting
+        slow |= policy.is_waiting
         if entry.state and not (slow or entry.lock.locked()) and self._catch_up_if_quick(entry):
             return look(target.state())
 
@@ -95,6 +96,32 @@ class Streams:
         answer = asyncio.get_running_loop().create_future()
         self._enqueue(Job(target, write, origin, fleet, answer))
         return answer
+
+    async def gather(
+        self, samples: Samples, may_be: Callable[[str], bool]
+    ) -> tuple[list[tuple[str, tuple[int, int]]], Awaitable[Any]]:
+        """Commit the samples that need no transaction. Returns the other fleets, and that commit."""
+        entries = self.catalogue.entries
+        if writers := [
+            e.writer for name in samples.fleets if (e := entries.get(name)) and e.writer
+        ]:
+            await asyncio.wait(writers)  # Else a busy agent would keep them in transactions.
+        if self._closing.is_set():
+            raise UnreachableError("the server is stopping")
+        lead, others = samples.values[:, 0].max(initial=0) - samples.received, []
+        for name, (start, stop) in samples.each():
+            entry, keys = entries.get(name), samples.keys[start:stop]
+            is_free = entry and not entry.writer and may_be(name)
+            if not (entry and is_free and self._gatherer.takes_samples(entry, keys, lead)):
+                others.append((name, (start, stop)))
+        if len(others) == len(samples.fleets):
+            return others, asyncio.gather()
+        if others:
+            is_gathered = np.ones(len(samples.keys), bool)
+            for _, (start, stop) in others:
+                is_gathered[start:stop] = False
+            samples = samples.only(is_gathered)
+        return others, asyncio.shield(self._gatherer.add_samples(samples))
 
     def _flush(self, entry: Entry) -> None:
         """Start a transaction that commits nothing but the stream's backlog."""
@@ -151,13 +178,13 @@ class Streams:
             job.write = job.write.with_rows(self._codec)
         try:
             if jobs[-1].write.action != Action.DELETE:
-                self._journal.require_writable()
+                self.journal.require_writable()
             try:
                 await self._load(entry)
             except DamagedError as error:
                 manifest = entry.manifest
                 if logged := self._backlog_to_log(entry):  # It must not hold up the shared records.
-                    await self._journal.log(
+                    await self.journal.log(
                         manifest,
                         logged,
                         manifest.size,
@@ -174,7 +201,7 @@ class Streams:
                 if done[-1].action == Action.RENAME and done[-1].key is None:
                     await self._move(entry, done[-1].argument, changes)
                 else:
-                    await self._journal.save(entry.manifest, entry.state, done, changes)
+                    await self.journal.save(entry.manifest, entry.state, done, changes)
                 self.producers.publish(entry.manifest.name, changes)
                 self._gatherer.release(entry)
                 entry.exists = entry.state is not None
@@ -199,7 +226,7 @@ class Streams:
         heir = self.catalogue.reserve(name, entry.manifest.fleet)
         try:
             async with heir.lock:
-                await self._journal.move(entry.manifest, heir.manifest, entry.state, changes)
+                await self.journal.move(entry.manifest, heir.manifest, entry.state, changes)
                 heir.state, heir.exists, entry.state = entry.state, True, None
                 self.catalogue.resize(heir, heir.manifest.size)
         finally:
@@ -239,15 +266,18 @@ class Streams:
             else:
                 state, outcome = await asyncio.to_thread(writes.apply, state, write, check_size)
         except Exception as error:
-            if self._journal.durable and not isinstance(error, REFUSALS):
+            if self.journal.durable and not isinstance(error, REFUSALS):
                 raise  # It may be half applied, and only a reload can tell.
             return error
         entry.state = state
         self.catalogue.resize(entry, state.size() if state else 0)
         pending.advance(job.source, job.origin, write, ids, outcome)
         done.append(write)
-        if write.reading and state:
-            entry.intake = Intake.after(state.model, write.reading)
+        if state and write.reading:
+            entry.intake = Intake(state.model, write.reading.form)
+        elif state and write.is_from_agent and write.x_is_clock:
+            entry.intake = Intake(state.model, FORM)
+        entry.manifest.is_fed |= write.is_from_agent
         skipped, answer = (outcome, None) if write.rows else (0, outcome)
         return Receipt(new - skipped, skipped, sent - new, state.model if state else None, answer)
 
@@ -256,7 +286,7 @@ class Streams:
         if entry.exists and entry.state is None:
             if backlog := entry.manifest.backlog:
                 backlog.learned = 0
-            entry.state = await asyncio.to_thread(self._journal.load, entry.manifest, self._codec)
+            entry.state = await asyncio.to_thread(self.journal.load, entry.manifest, self._codec)
         if write := _unlearned(entry):
             if write.is_quick(entry.state):
                 _learn_backlog(entry, write)
@@ -281,7 +311,7 @@ class Streams:
             if time.monotonic() > due:
                 self.producers.expire(self.catalogue.entries)
                 due = time.monotonic() + period
-            await self._journal.vacuum(_VACUUM_SECONDS / 20)
+            await self.journal.vacuum(_VACUUM_SECONDS / 20)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._closing.wait(), min(period, _VACUUM_SECONDS))
 
@@ -296,7 +326,7 @@ class Streams:
     async def _compact(self, entry: Entry) -> None:
         await self._load(entry)
         assert entry.state
-        await self._journal.compact(entry.manifest, entry.state)
+        await self.journal.compact(entry.manifest, entry.state)
         self._gatherer.release(entry)
 
     def _spawn(self, work: Coroutine[Any, Any, Result]) -> "asyncio.Task[Result]":

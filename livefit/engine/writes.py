@@ -67,6 +67,7 @@ class Write(NamedTuple):
     x_is_clock: bool = False
     blank: Model | None = None  # With it, a stream, a fleet or a member that is absent is made.
     reading: Reading | None = None  # It stands for `rows`, until those are needed.
+    is_from_agent: bool = False
     duplicates: int = 0  # So many of the first rows were counted before.
     received: float = 0.0  # The clock, for a merge. With 0, the merge is not checked against it.
     is_replayed: bool = False  # It was acknowledged once, so no newer rule may refuse it.

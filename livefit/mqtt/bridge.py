@@ -14,6 +14,7 @@ from livefit.mqtt.subscriber import Message, Subscriber
 from livefit.mqtt.writer import Writer
 
 _GATHER_SECONDS, _MOST_GATHER_SECONDS = 0.03, 0.2
+_PLACE_IN_ID = 48  # From this bit on, the ids of one message's readings differ.
 
 
 class Bridge:
@@ -66,16 +67,19 @@ class Bridge:
                 elif self._copies.is_copy(message):
                     self._counts.totals["repeated"] += 1
                 else:
-                    reading = self._fields.read(message.payload, message.arrived)
-                    row_id = self._id(message, reading)
-                    yield Received(topic, reading, row_id, message.arrived, message.held)
+                    readings = self._fields.read(message.payload, message.arrived)
+                    first_id = self._id(message, readings)
+                    for i, reading in enumerate(readings):
+                        name = self._writer.topic_of(topic, reading.field)
+                        row_id = first_id ^ i << _PLACE_IN_ID
+                        yield Received(name, reading, row_id, message.arrived, message.held)
             except ValueError as error:
                 self._counts.discard("malformed", topic, error)
 
-    def _id(self, message: Message, reading: Reading) -> int:
-        """The id by which the server knows this reading if it comes again."""
+    def _id(self, message: Message, readings: list[Reading]) -> int:
+        """The id by which the server knows its first reading if it comes again."""
         content = message.topic, message.payload
-        if reading.identified:
+        if all(each.identified for each in readings):
             return int.from_bytes(hashlib.blake2b(b"%s\0%s" % content, digest_size=8).digest())
         # A message that the broker sends again keeps its number.
         digest, known = hash(content), self._by_number.get(message.number)

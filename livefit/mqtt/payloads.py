@@ -1,14 +1,16 @@
 """Read a message's payload."""
 
+import contextlib
 import json
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple
 
 from livefit.core.inputs import values
 from livefit.core.inputs.epoch import one_in_seconds
+from livefit.wire import plain
 
 LONGEST_PAYLOAD = 2**16
 # A clock that was never set starts in 1900, 1970, 1980, 2000 or 2001, or wraps to 2036 or 2106.
@@ -23,40 +25,77 @@ class Reading(NamedTuple):
     identified: bool  # It has a time or an id, so an equal payload is the same reading.
     second_at: float | None = None  # A local time has a second meaning when clocks go back.
     zone_assumed: bool = False  # Neither the payload nor the user gave a zone, so it is UTC.
+    field: str | None = None  # With one, it is for the stream "<topic>/<field>".
 
 
 class Fields(NamedTuple):
     """The parts of a payload to read. Each is a path into JSON, with dots between its steps."""
 
     x: Sequence[str] = ()
-    y: str = "value"
+    y: str | Sequence[str] = "value"  # Several each feed a stream of their own.
     at: str | None = None
     id: str | None = None
     timezone: tzinfo | None = None
 
-    def read(self, payload: bytes, arrived: float) -> Reading:
+    def read(self, payload: bytes, arrived: float) -> list[Reading]:
         """Raises ValueError if the payload is malformed."""
         if len(payload) > LONGEST_PAYLOAD:
             raise ValueError(f"it has over {LONGEST_PAYLOAD:,} bytes")
         payload = payload.rstrip(b"\0")
         if b"{" not in payload and b"[" not in payload and self == _NONE_CHOSEN:
-            return Reading([], float(payload.strip(b'" \t\r\n')), None, False)
+            return [Reading([], float(payload.strip(b'" \t\r\n')), None, False)]
         try:
-            record = json.loads(payload.decode(errors="replace"))
-            x = [_number(_find(record, path)) for path in self.x]
-            y = _number(_find(record, self.y))
-            if self.at:
-                at, second_at, zone_assumed = _time(_find(record, self.at), self.timezone)
-            has_id = self.id is not None and _find(record, self.id) is not None
+            parsed = json.loads(payload.decode(errors="replace"))
+            is_list = parsed and isinstance(parsed, list) and self.y == _NONE_CHOSEN.y
+            records = (
+                one for each in (parsed if is_list else [parsed]) for one in self._records(each)
+            )
+            return [each for record in records for each in self._readings(*record, arrived)]
         except (TypeError, OverflowError, RecursionError) as error:
             raise ValueError(str(error)) from None
+
+    def _records(self, record: Any) -> Iterator[tuple[Any, dict[Any, Any], str | None]]:
+        """Each with its values of y by their field, or None for the topic's own; and its time's."""
+        if self.y != _NONE_CHOSEN.y or (isinstance(record, dict) and "value" in record):
+            yield record, _chosen(record, self.y), self.at
+        elif not isinstance(record, dict):
+            raise ValueError(f"expected objects, such as {plain.EXAMPLES}")
+        elif (rows := plain.as_rows(record)) is None:
+            others = {*self.x, self.at, self.id}
+            named = {k: v for k, v in plain.named_readings(record).items() if k not in others}
+            yield record, named, self.at or plain.time_field(record)
+        elif rows.keys() - {"y", "at", *self.x} or not rows.get("y"):
+            raise ValueError('rows may have only y, a time and with -x also x, as in {"y": 21.5}')
+        elif len(rows["y"]) > 1 and "at" not in rows and not self.x:
+            raise ValueError('several readings need their times, as in {"y": [1, 2], "at": [...]}')
+        else:
+            for row in zip(*rows.values(), strict=True):
+                one = dict(zip(rows, row, strict=True))
+                yield one, {None: one["y"]}, plain.time_field(one)
+
+    def _readings(
+        self, record: Any, ys: dict[Any, Any], time: str | None, arrived: float
+    ) -> Iterator[Reading]:
+        x = [_number(_find(record, path)) for path in self.x]
+        has_id = self.id is not None and _find(record, self.id) is not None
+        at, *more = _time(_find(record, time), self.timezone) if time else (0.0,)
         # An unset clock repeats its times after each reboot, so they identify nothing.
-        if not self.at or _is_unset(at, arrived):
-            return Reading(x, y, None, has_id)
-        return Reading(x, y, at, True, second_at, zone_assumed)
+        when: Any = (None, has_id, None, False) if _is_unset(at, arrived) else (at, True, *more)
+        return (Reading._make([x, _number(y), *when, field]) for field, y in ys.items())
 
 
 _NONE_CHOSEN = Fields()
+
+
+def _chosen(record: Any, y: str | Sequence[str]) -> dict[Any, Any]:
+    """Of several fields, a payload need not have all."""
+    if isinstance(y, str):
+        return {None: _find(record, y)}
+    found: dict[Any, Any] = {}
+    for path in y:
+        with contextlib.suppress(ValueError):
+            found[path] = _find(record, path)
+    return found or {None: _find(record, y[0])}
 
 
 def _find(record: Any, path: str) -> Any:

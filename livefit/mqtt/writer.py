@@ -28,6 +28,7 @@ _RETRY_SECONDS = 0.5
 _MOST_ROWS = 2000  # In one request, if they also fit in BATCH_BYTES.
 _MOST_OPEN = 100_000
 _FEWEST_FOR_PACE = 10
+_LONGEST_LABEL = 200
 _FIELD_MARK = "mqtt:"  # It tells a bridge's y label from the column name of a file or DataFrame.
 
 
@@ -55,11 +56,19 @@ class Writer:
         self._client, self._target, self._counts = client, target, counts
         self._has_x = bool(fields.x)
         x_names, time_column = (tuple(fields.x), None) if fields.x else (("time",), 0)
-        self._labels = Labels(x_names, _FIELD_MARK + fields.y, time_column)
+        y = fields.y if isinstance(fields.y, str) else ",".join(fields.y)[:_LONGEST_LABEL]
+        self._labels = Labels(x_names, _FIELD_MARK + y, time_column)
+        self._fields: dict[str, str] = {}  # Of the streams that are named after one.
         self._models: dict[str, Model] = {}  # It holds the streams that were found to be right.
         client._exchange([])
         if target.fleet:
             self._create(target.fleet)
+
+    def topic_of(self, topic: str, field: str | None) -> str:
+        """What stands for the topic of a reading from here on."""
+        if field is not None:
+            self._fields[self._target.prefix + (topic := f"{topic}/{field}")] = field
+        return topic
 
     def max_leads(self, topics: Iterable[str]) -> dict[str, float]:
         """Open each topic's stream, and give the seconds by which its rows may be dated ahead.
@@ -98,7 +107,8 @@ class Writer:
         fleet, prefix = self._target.fleet, self._target.prefix
         prefix = f"{fleet}/{prefix}" if fleet else prefix
         sizes = self._patiently(prefix, lambda: self._client.counts(prefix))
-        return any(n and wanted(name.removeprefix(prefix)) for name, n in sizes.items())
+        names = (name.removeprefix(prefix) for name, n in sizes.items() if n)
+        return any(wanted(name) or wanted(name.rpartition("/")[0]) for name in names)
 
     def send(self, rows: list[Row]) -> None:
         """Return once the server has them all. Their ids make it safe to send them again."""
@@ -111,6 +121,13 @@ class Writer:
             requests = [r for r, a in zip(requests, answers, strict=True) if not self._took(r, a)]
             if requests:
                 time.sleep(_RETRY_SECONDS)
+        if len(self._fields) > _MOST_OPEN:
+            self._fields.clear()
+
+    def _labels_of(self, name: str) -> Labels:
+        if self._target.fleet or name not in self._fields:
+            return self._labels
+        return self._labels._replace(y_name=_FIELD_MARK + self._fields[name][:_LONGEST_LABEL])
 
     def _took(self, request: pb.StreamRowsRequest, answer: pb.Receipt | Exception) -> bool:
         name = request.stream
@@ -163,7 +180,7 @@ class Writer:
         return model
 
     def _require_same_fields(self, name: str, model: Model) -> None:
-        ours, theirs = self._labels, model.labels
+        ours, theirs = self._labels_of(name), model.labels
         x_names = ours.x_names or ()
         if (theirs.y_name or "").startswith(_FIELD_MARK):
             their_x = theirs.x_names or model.x_names
@@ -188,7 +205,9 @@ class Writer:
             yield from self._requests(name, rows[len(rows) // 2 :])
 
     def _request(self, name: str, rows: list[Row]) -> pb.StreamRowsRequest:
-        message = pb.Rows(y=[row.y for row in rows], labels=pb.Labels(**self._labels._asdict()))
+        message = pb.Rows(
+            y=[row.y for row in rows], labels=pb.Labels(**self._labels_of(name)._asdict())
+        )
         times = [row.at for row in rows if row.at is not None]
         if self._has_x:
             message.x.extend([value for row in rows for value in row.x])

@@ -54,6 +54,9 @@ class Tokens:
                 raise ValueError(f"{where}: this token is listed twice")
             self._grants[_digest(token)] = Grant(SCOPES.index(scope), prefix)
 
+    def knows(self, token: str) -> bool:
+        return _digest(token.strip()) in self._grants
+
     def grant(self, authorization: str) -> Grant:
         """Return the grant for the value of an `authorization` header."""
         if not self._grants:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import re
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 from google.protobuf.message import Message
@@ -15,12 +15,14 @@ from livefit.core.inputs.span import Span, parse_length, parse_moment
 from livefit.core.kernels.entries import policy
 from livefit.core.pieces import pieces
 from livefit.engine import metrics
+from livefit.engine.alerts import Alert, Thresholds
 from livefit.engine.engine import Engine
 from livefit.engine.grants import WRITE, Grant
 from livefit.engine.jobs import Receipt
 from livefit.engine.limits import MIB, Limits
 from livefit.engine.producers import Origin
 from livefit.engine.reads import Query
+from livefit.engine.rules import Rule, Rules
 from livefit.engine.store import Store
 from livefit.engine.writes import Action, Batch, RowsCodec
 from livefit.server import bulky, figures
@@ -30,6 +32,7 @@ from livefit.v1 import livefit_pb2 as pb
 from livefit.wire import SERVICE, calls
 from livefit.wire.estimate import estimate_to
 from livefit.wire.model import (
+    existing,
     goal_from,
     inference_from,
     level_of,
@@ -54,8 +57,15 @@ ROWS_CODEC = RowsCodec(
 
 
 class Service:
-    def __init__(self, store: Store | None, limits: Limits, tokens: Tokens, expiry: float) -> None:
-        self.engine, self.tokens = Engine(store, limits, expiry, ROWS_CODEC), tokens
+    def __init__(
+        self,
+        store: Store | None,
+        limits: Limits,
+        tokens: Tokens,
+        expiry: float,
+        rules: Sequence[Rule] = (),
+    ) -> None:
+        self.engine, self.tokens = Engine(store, limits, expiry, ROWS_CODEC, Rules(rules)), tokens
         self._watched: tuple[Any, ...] = None, None, None  # The next watcher likely gets the same.
 
     def method(self, name: str) -> Callable[[Any, Grant], Any]:
@@ -92,7 +102,9 @@ class Service:
         if request.fleets:
             found = listing.fleets(request.prefix, request.page_token)
         else:
-            found = await listing.counts(request.prefix, request.page_token, size + 1)
+            found = await listing.counts(
+                request.prefix, request.page_token, size + 1, request.where[:]
+            )
         page = [pb.StreamInfo(name=name, n=n) for name, n in found[:size]]
         token = page[-1].name if len(found) > size else ""
         return pb.ListStreamsResponse(streams=page, next_page_token=token)
@@ -165,6 +177,22 @@ class Service:
             for piece in pieces(await self.engine.export(grant, request.stream), MIB):
                 yield pb.DownloadSummaryResponse(piece=piece)
 
+    async def download_backup(
+        self, request: pb.DownloadBackupRequest, grant: Grant
+    ) -> AsyncIterator[Message]:
+        async with contextlib.aclosing(self.engine.backup(grant)) as copy:
+            async for piece in copy:
+                yield pb.DownloadBackupResponse(piece=piece)
+
+    async def list_alerts(self, request: pb.ListAlertsRequest, grant: Grant) -> Message:
+        lengths = {name: optional(request, name) for name in Thresholds._fields}
+        given = {name: parse_length(v, name) for name, v in lengths.items() if v is not None}
+        found, watched = await self.engine.alerts(grant, request.prefix, Thresholds(**given))
+        alerts = [
+            existing(Alert._fields, a._replace(kind=f"ALERT_KIND_{a.kind.upper()}")) for a in found
+        ]
+        return pb.ListAlertsResponse(alerts=alerts, watched=watched)
+
     async def get_fit(self, request: pb.GetFitRequest, grant: Grant) -> Message:
         answer = await self.engine.read(grant, request.stream, _query(request))
         return pb.GetFitResponse(fit=figures.fit_message(answer.snapshot, level_of(request)))
@@ -181,6 +209,7 @@ class Service:
             inference_from(request.inference),
             goal,
             span_from(request),
+            request.where[:],
         )
         page: pb.GetFleetTableResponse = await asyncio.to_thread(
             fill_table, pb.GetFleetTableResponse(), table
@@ -205,7 +234,9 @@ class Service:
             check_level(level_of(request)),
             span_from(request),
         )
-        found = await self.engine.compare(grant, request.fleet, request.prefix, term, level, span)
+        found = await self.engine.compare(
+            grant, request.fleet, request.prefix, term, level, span, request.where[:]
+        )
         return await asyncio.to_thread(comparison_to, found)
 
     async def get_diagnostics(self, request: pb.GetDiagnosticsRequest, grant: Grant) -> Message:

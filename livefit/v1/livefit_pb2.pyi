@@ -127,6 +127,31 @@ window or half-life, and there is no INTERVAL_BAND.
 """
 Global___Inference: _TypeAlias = Inference  # noqa: Y015
 
+class _AlertKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AlertKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AlertKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ALERT_KIND_UNSPECIFIED: _AlertKind.ValueType  # 0
+    ALERT_KIND_PAST: _AlertKind.ValueType  # 1
+    """It is past its ceiling or its floor."""
+    ALERT_KIND_DUE: _AlertKind.ValueType  # 2
+    ALERT_KIND_ALARMING: _AlertKind.ValueType  # 3
+    """It has had three alarms in a row, or a restart in the last 15 minutes."""
+    ALERT_KIND_SILENT: _AlertKind.ValueType  # 4
+
+class AlertKind(_AlertKind, metaclass=_AlertKindEnumTypeWrapper): ...
+
+ALERT_KIND_UNSPECIFIED: AlertKind.ValueType  # 0
+ALERT_KIND_PAST: AlertKind.ValueType  # 1
+"""It is past its ceiling or its floor."""
+ALERT_KIND_DUE: AlertKind.ValueType  # 2
+ALERT_KIND_ALARMING: AlertKind.ValueType  # 3
+"""It has had three alarms in a row, or a restart in the last 15 minutes."""
+ALERT_KIND_SILENT: AlertKind.ValueType  # 4
+Global___AlertKind: _TypeAlias = AlertKind  # noqa: Y015
+
 class _Interval:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -703,7 +728,9 @@ class RowIds(_message.Message):
     IDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The server remembers the latest 250,000, of all streams together."""
+        """The server remembers at least the latest 2 million, or those of 260,000 commits, of all streams
+        together.
+        """
 
     def __init__(
         self,
@@ -1782,6 +1809,7 @@ class ListStreamsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     FLEETS_FIELD_NUMBER: _builtins.int
+    WHERE_FIELD_NUMBER: _builtins.int
     prefix: _builtins.str
     """Only names that start with this."""
     page_size: _builtins.int
@@ -1790,6 +1818,10 @@ class ListStreamsRequest(_message.Message):
     """Empty for the first page, then the `next_page_token` of the page before."""
     fleets: _builtins.bool
     """List the fleets instead, each with its number of members as `n`."""
+    @_builtins.property
+    def where(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only members whose keys have these tags, each such as "host=db*"."""
+
     def __init__(
         self,
         *,
@@ -1797,10 +1829,11 @@ class ListStreamsRequest(_message.Message):
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         fleets: _builtins.bool = ...,
+        where: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fleets", b"fleets", "page_size", b"page_size", "page_token", b"page_token", "prefix", b"prefix"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fleets", b"fleets", "page_size", b"page_size", "page_token", b"page_token", "prefix", b"prefix", "where", b"where"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -2335,6 +2368,136 @@ class DownloadSummaryResponse(_message.Message):
 Global___DownloadSummaryResponse: _TypeAlias = DownloadSummaryResponse  # noqa: Y015
 
 @_typing.final
+class DownloadBackupRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DownloadBackupRequest: _TypeAlias = DownloadBackupRequest  # noqa: Y015
+
+@_typing.final
+class DownloadBackupResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PIECE_FIELD_NUMBER: _builtins.int
+    piece: _builtins.bytes
+    """Joined, they are the file livefit.db."""
+    def __init__(
+        self,
+        *,
+        piece: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["piece", b"piece"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DownloadBackupResponse: _TypeAlias = DownloadBackupResponse  # noqa: Y015
+
+@_typing.final
+class ListAlertsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PREFIX_FIELD_NUMBER: _builtins.int
+    WITHIN_FIELD_NUMBER: _builtins.int
+    SILENCE_FIELD_NUMBER: _builtins.int
+    prefix: _builtins.str
+    """Only streams whose names start with this."""
+    within: _builtins.float
+    """A stream is due if it reaches its limit within so many seconds. Default a day."""
+    silence: _builtins.float
+    """It is silent after so many seconds, or five of its usual pauses if that is longer. Default an
+    hour.
+    """
+    def __init__(
+        self,
+        *,
+        prefix: _builtins.str = ...,
+        within: _builtins.float | None = ...,
+        silence: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_silence", b"_silence", "_within", b"_within", "silence", b"silence", "within", b"within"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_silence", b"_silence", "_within", b"_within", "prefix", b"prefix", "silence", b"silence", "within", b"within"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__silence: _TypeAlias = _typing.Literal["silence"]  # noqa: Y015
+    _WhichOneofArgType__silence: _TypeAlias = _typing.Literal["_silence", b"_silence"]  # noqa: Y015
+    _WhichOneofReturnType__within: _TypeAlias = _typing.Literal["within"]  # noqa: Y015
+    _WhichOneofArgType__within: _TypeAlias = _typing.Literal["_within", b"_within"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__silence) -> _WhichOneofReturnType__silence | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__within) -> _WhichOneofReturnType__within | None: ...
+
+Global___ListAlertsRequest: _TypeAlias = ListAlertsRequest  # noqa: Y015
+
+@_typing.final
+class ListAlertsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ALERTS_FIELD_NUMBER: _builtins.int
+    WATCHED_FIELD_NUMBER: _builtins.int
+    watched: _builtins.int
+    """How many streams were looked at."""
+    @_builtins.property
+    def alerts(self) -> _containers.RepeatedCompositeFieldContainer[Global___Alert]:
+        """In order of kind, and the soonest first."""
+
+    def __init__(
+        self,
+        *,
+        alerts: _abc.Iterable[Global___Alert] | None = ...,
+        watched: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alerts", b"alerts", "watched", b"watched"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListAlertsResponse: _TypeAlias = ListAlertsResponse  # noqa: Y015
+
+@_typing.final
+class Alert(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    REMAINING_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    kind: Global___AlertKind.ValueType
+    text: _builtins.str
+    """Such as "reaches its ceiling of 95 in 3 h"."""
+    remaining: _builtins.float
+    """The seconds that a stream that is due has left."""
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        kind: Global___AlertKind.ValueType = ...,
+        text: _builtins.str = ...,
+        remaining: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_remaining", b"_remaining", "remaining", b"remaining"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_remaining", b"_remaining", "kind", b"kind", "remaining", b"remaining", "stream", b"stream", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__remaining: _TypeAlias = _typing.Literal["remaining"]  # noqa: Y015
+    _WhichOneofArgType__remaining: _TypeAlias = _typing.Literal["_remaining", b"_remaining"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__remaining) -> _WhichOneofReturnType__remaining | None: ...
+
+Global___Alert: _TypeAlias = Alert  # noqa: Y015
+
+@_typing.final
 class GetFitRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -2493,6 +2656,7 @@ class GetFleetTableRequest(_message.Message):
     START_FIELD_NUMBER: _builtins.int
     END_FIELD_NUMBER: _builtins.int
     LAST_FIELD_NUMBER: _builtins.int
+    WHERE_FIELD_NUMBER: _builtins.int
     fleet: _builtins.str
     page_size: _builtins.int
     """The most members in a page, or 0 for the server's choice. A page may hold fewer."""
@@ -2507,6 +2671,10 @@ class GetFleetTableRequest(_message.Message):
     def time_to(self) -> Global___Goal:
         """Also say when each member will reach a value."""
 
+    @_builtins.property
+    def where(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in ListStreamsRequest."""
+
     def __init__(
         self,
         *,
@@ -2518,10 +2686,11 @@ class GetFleetTableRequest(_message.Message):
         start: _builtins.float | None = ...,
         end: _builtins.float | None = ...,
         last: _builtins.float | None = ...,
+        where: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_start", b"_start", "end", b"end", "last", b"last", "start", b"start", "time_to", b"time_to"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_start", b"_start", "end", b"end", "fleet", b"fleet", "inference", b"inference", "last", b"last", "page_size", b"page_size", "page_token", b"page_token", "start", b"start", "time_to", b"time_to"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_start", b"_start", "end", b"end", "fleet", b"fleet", "inference", b"inference", "last", b"last", "page_size", b"page_size", "page_token", b"page_token", "start", b"start", "time_to", b"time_to", "where", b"where"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
     _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
@@ -2842,6 +3011,7 @@ class CompareMembersRequest(_message.Message):
     START_FIELD_NUMBER: _builtins.int
     END_FIELD_NUMBER: _builtins.int
     LAST_FIELD_NUMBER: _builtins.int
+    WHERE_FIELD_NUMBER: _builtins.int
     fleet: _builtins.str
     prefix: _builtins.str
     """Only the members whose keys start with this."""
@@ -2853,6 +3023,10 @@ class CompareMembersRequest(_message.Message):
     """A range of the history, as in GetFitRequest."""
     end: _builtins.float
     last: _builtins.float
+    @_builtins.property
+    def where(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in ListStreamsRequest."""
+
     def __init__(
         self,
         *,
@@ -2863,10 +3037,11 @@ class CompareMembersRequest(_message.Message):
         start: _builtins.float | None = ...,
         end: _builtins.float | None = ...,
         last: _builtins.float | None = ...,
+        where: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_term", b"_term", "end", b"end", "last", b"last", "level", b"level", "start", b"start", "term", b"term"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_term", b"_term", "end", b"end", "fleet", b"fleet", "last", b"last", "level", b"level", "prefix", b"prefix", "start", b"start", "term", b"term"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_term", b"_term", "end", b"end", "fleet", b"fleet", "last", b"last", "level", b"level", "prefix", b"prefix", "start", b"start", "term", b"term", "where", b"where"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
     _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015

@@ -147,6 +147,16 @@ class RegressionServiceStub:
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.DownloadSummaryRequest.SerializeToString,
                 response_deserializer=livefit_dot_v1_dot_livefit__pb2.DownloadSummaryResponse.FromString,
                 _registered_method=True)
+        self.DownloadBackup = channel.unary_stream(
+                '/livefit.v1.RegressionService/DownloadBackup',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.DownloadBackupRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.DownloadBackupResponse.FromString,
+                _registered_method=True)
+        self.ListAlerts = channel.unary_unary(
+                '/livefit.v1.RegressionService/ListAlerts',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.ListAlertsRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.ListAlertsResponse.FromString,
+                _registered_method=True)
         self.GetFit = channel.unary_unary(
                 '/livefit.v1.RegressionService/GetFit',
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.GetFitRequest.SerializeToString,
@@ -362,6 +372,21 @@ class RegressionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DownloadBackup(self, request, context):
+        """Returns a copy of the server's store as of one moment, in pieces. It needs a token of scope
+        admin that has no prefix.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListAlerts(self, request, context):
+        """Returns what needs attention, among the streams that have a ceiling, a floor or alarms.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetFit(self, request, context):
         """Returns the fit as plain figures.
         """
@@ -530,6 +555,16 @@ def add_RegressionServiceServicer_to_server(servicer, server):
                     servicer.DownloadSummary,
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.DownloadSummaryRequest.FromString,
                     response_serializer=livefit_dot_v1_dot_livefit__pb2.DownloadSummaryResponse.SerializeToString,
+            ),
+            'DownloadBackup': grpc.unary_stream_rpc_method_handler(
+                    servicer.DownloadBackup,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.DownloadBackupRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.DownloadBackupResponse.SerializeToString,
+            ),
+            'ListAlerts': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListAlerts,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.ListAlertsRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.ListAlertsResponse.SerializeToString,
             ),
             'GetFit': grpc.unary_unary_rpc_method_handler(
                     servicer.GetFit,
@@ -1074,6 +1109,60 @@ class RegressionService:
             '/livefit.v1.RegressionService/DownloadSummary',
             livefit_dot_v1_dot_livefit__pb2.DownloadSummaryRequest.SerializeToString,
             livefit_dot_v1_dot_livefit__pb2.DownloadSummaryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DownloadBackup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/livefit.v1.RegressionService/DownloadBackup',
+            livefit_dot_v1_dot_livefit__pb2.DownloadBackupRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.DownloadBackupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListAlerts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/ListAlerts',
+            livefit_dot_v1_dot_livefit__pb2.ListAlertsRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.ListAlertsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -108,6 +108,12 @@ class RegressionServiceStub:
     """
     DownloadSummary: _grpc.UnaryStreamMultiCallable[_livefit_pb2.DownloadSummaryRequest, _livefit_pb2.DownloadSummaryResponse]
     """Returns the same summary in pieces of at most 1 MiB, which suits a large one better."""
+    DownloadBackup: _grpc.UnaryStreamMultiCallable[_livefit_pb2.DownloadBackupRequest, _livefit_pb2.DownloadBackupResponse]
+    """Returns a copy of the server's store as of one moment, in pieces. It needs a token of scope
+    admin that has no prefix.
+    """
+    ListAlerts: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.ListAlertsRequest, _livefit_pb2.ListAlertsResponse]
+    """Returns what needs attention, among the streams that have a ceiling, a floor or alarms."""
     GetFit: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.GetFitRequest, _livefit_pb2.GetFitResponse]
     """Returns the fit as plain figures."""
     GetFleetTable: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.GetFleetTableRequest, _livefit_pb2.GetFleetTableResponse]
@@ -217,6 +223,12 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     """
     DownloadSummary: _aio.UnaryStreamMultiCallable[_livefit_pb2.DownloadSummaryRequest, _livefit_pb2.DownloadSummaryResponse]  # type: ignore[assignment]
     """Returns the same summary in pieces of at most 1 MiB, which suits a large one better."""
+    DownloadBackup: _aio.UnaryStreamMultiCallable[_livefit_pb2.DownloadBackupRequest, _livefit_pb2.DownloadBackupResponse]  # type: ignore[assignment]
+    """Returns a copy of the server's store as of one moment, in pieces. It needs a token of scope
+    admin that has no prefix.
+    """
+    ListAlerts: _aio.UnaryUnaryMultiCallable[_livefit_pb2.ListAlertsRequest, _livefit_pb2.ListAlertsResponse]  # type: ignore[assignment]
+    """Returns what needs attention, among the streams that have a ceiling, a floor or alarms."""
     GetFit: _aio.UnaryUnaryMultiCallable[_livefit_pb2.GetFitRequest, _livefit_pb2.GetFitResponse]  # type: ignore[assignment]
     """Returns the fit as plain figures."""
     GetFleetTable: _aio.UnaryUnaryMultiCallable[_livefit_pb2.GetFleetTableRequest, _livefit_pb2.GetFleetTableResponse]  # type: ignore[assignment]
@@ -425,6 +437,24 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_livefit_pb2.DownloadSummaryResponse], _abc.AsyncIterator[_livefit_pb2.DownloadSummaryResponse]]:
         """Returns the same summary in pieces of at most 1 MiB, which suits a large one better."""
+
+    @_abc_1.abstractmethod
+    def DownloadBackup(
+        self,
+        request: _livefit_pb2.DownloadBackupRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_livefit_pb2.DownloadBackupResponse], _abc.AsyncIterator[_livefit_pb2.DownloadBackupResponse]]:
+        """Returns a copy of the server's store as of one moment, in pieces. It needs a token of scope
+        admin that has no prefix.
+        """
+
+    @_abc_1.abstractmethod
+    def ListAlerts(
+        self,
+        request: _livefit_pb2.ListAlertsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.ListAlertsResponse, _abc.Awaitable[_livefit_pb2.ListAlertsResponse]]:
+        """Returns what needs attention, among the streams that have a ceiling, a floor or alarms."""
 
     @_abc_1.abstractmethod
     def GetFit(

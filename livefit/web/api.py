@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import contextlib
-import zlib
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -11,13 +10,13 @@ import grpc
 from aiohttp import web
 from google.protobuf.message_factory import GetMessageClass
 
-from livefit.engine.grants import Grant
-from livefit.errors import LimitError, StreamNotFoundError
+from livefit.engine.grants import WRITE, Grant
+from livefit.errors import StreamNotFoundError
 from livefit.server import bulky
 from livefit.server.refusals import as_message, refusal
 from livefit.server.service import Service
 from livefit.v1 import livefit_pb2 as pb
-from livefit.web import messages
+from livefit.web import bodies, messages, sensors
 from livefit.wire import SERVICE
 from livefit.wire.model import unsent
 from livefit.wire.rows import RowsRequest
@@ -39,7 +38,7 @@ _ROUTES = [
     ("GET", f"{_STREAM}/watch", "WatchFit", None),
     ("GET", f"{_FLEET}/table", "GetFleetTable", None),
     ("GET", f"{_FLEET}/compare", "CompareMembers", None),
-    ("POST", f"{_STREAM}/rows", "AddRows", "rows"),
+    ("GET", "/v1/alerts", "ListAlerts", None),
     ("POST", f"{_STREAM}/reset", "ResetStream", None),
     *(("POST", f"{path}/forget", "ForgetRows", "") for path in (_STREAM, _WHOLE_FLEET)),
     *(("POST", f"{path}/rename", "RenameStream", "") for path in (_STREAM, _WHOLE_FLEET)),
@@ -71,18 +70,15 @@ _EVENT_HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"
 
 
 def routes(service: Service) -> list[web.RouteDef]:
-    return [web.route(verb, path, _Call(service, *rest).handle) for verb, path, *rest in _ROUTES]
+    calls = (web.route(verb, path, _Call(service, *rest).handle) for verb, path, *rest in _ROUTES)
+    return [web.post(f"{_STREAM}/rows", _FromSensor(service, "AddRows", None).handle), *calls]
 
 
 def grant_of(request: web.Request, service: Service) -> Grant:
     return service.tokens.grant(request.headers.get("Authorization", ""))
 
 
-def failure(error: Exception, service: Service) -> web.Response:
-    if isinstance(error, web.HTTPRequestEntityTooLarge):
-        most = service.engine.limits.max_message
-        text = f"the server allows at most {most} MiB in a body: see its --max-message"
-        error = LimitError(text, limit="max_message")
+def failure(error: Exception) -> web.Response:
     if isinstance(error, web.HTTPException):  # The router or the content type refused it.
         code = grpc.StatusCode["NOT_FOUND" if error.status == 404 else "INVALID_ARGUMENT"]
         return as_json(as_message(code, error.text or ""), error.status)
@@ -113,7 +109,7 @@ class _Call:
             async with self._service.engine.reserve_export(grant, message.stream):
                 return await _export(request, await self._act(message, grant))
         if self._method.name == "AddRows":
-            return as_json(await self._add(message, grant))
+            message = _with_encoding(message.stream, message.origin, message.rows)
         if self._method.client_streaming:
             message = _once(message)
         answer = await self._act(message, grant)
@@ -125,7 +121,9 @@ class _Call:
         message: Any = GetMessageClass(self._method.input_type)()
         query = messages.from_query(message, request.query.items())
         messages.fill(message, query | request.match_info)
-        if self._body is not None and (body := await self._body_of(request)):
+        if self._body is not None and (
+            body := await bodies.unpacked(request, request.client_max_size)
+        ):
             if len(body) < _QUICK_BYTES:
                 self._fill(message, body)
             else:
@@ -144,37 +142,53 @@ class _Call:
         if self._method.name == "AlterStream" and self._body:  # null asks for the default.
             message.defaults.extend(unsent(map(messages.option_name, given), message.options))
 
-    async def _body_of(self, request: web.Request) -> bytes:
-        body, encoding = await request.read(), request.headers.get("Content-Encoding", "identity")
-        if encoding.lower() == "identity":
-            return body
-        return await asyncio.to_thread(_unpacked, body, request.client_max_size)
 
-    async def _add(self, message: pb.AddRowsRequest, grant: Grant) -> Any:
-        """On the route for sensors, rows get the time and create their stream if they need to."""
-        rows, origin, from_sensor = message.rows, message.origin, self._body == "rows"
-        if from_sensor:
-            rows.stamp |= len(rows.y) == 1 or bool(rows.at)
-        request = RowsRequest(message.stream, origin, rows, rows.SerializeToString())
+class _FromSensor(_Call):
+    """Its rows get the time and create their streams if they need to."""
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        self._service.engine.authorize(grant := grant_of(request, self._service), WRITE)
+        message = await self._message(request)
+        body = await bodies.unpacked(request, request.client_max_size)
+
+        def parse() -> dict[str, pb.Rows]:
+            payload = messages.parse_any(body or b"{}")
+            return sensors.rows_by_stream(message.stream, payload, self._service.engine.rules)
+
+        receipts, found = (
+            [],
+            parse() if len(body) < _QUICK_BYTES else await asyncio.to_thread(parse),
+        )
+        if found.keys() - {message.stream} and _is_numbered(message.origin):
+            raise ValueError(
+                "a producer numbers the rows of one stream, so it cannot send named readings"
+            )
+        for name, rows in found.items():
+            rows.MergeFrom(message.rows)
+            receipts.append(self._add(_with_encoding(name, message.origin, rows), grant))
+        total = pb.AddRowsResponse(receipt=pb.Receipt())
+        for answer in await asyncio.gather(*receipts, return_exceptions=True):
+            if isinstance(answer, BaseException):
+                raise answer
+            for field, count in answer.receipt.ListFields():
+                setattr(total.receipt, field.name, getattr(total.receipt, field.name) + count)
+        return as_json(total)
+
+    async def _add(self, request: RowsRequest, grant: Grant) -> Any:
         try:
             return await self._act(request, grant)
         except StreamNotFoundError:
-            if not from_sensor or origin.WhichOneof("source") in ("producer", "named"):
+            if _is_numbered(request.origin):
                 raise
         return await self._service.add_rows(request, grant, create=True)
 
 
-def _unpacked(body: bytes, most: int) -> bytes:
-    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)  # It takes both gzip and deflate.
-    try:
-        data = unpacker.decompress(body, most + 1)
-    except zlib.error:
-        raise ValueError("the body is damaged, or its encoding is not gzip or deflate") from None
-    if len(data) > most:
-        raise web.HTTPRequestEntityTooLarge(most, len(data))
-    if not unpacker.eof or unpacker.unused_data:
-        raise ValueError("the body was cut short or damaged")
-    return data
+def _is_numbered(origin: pb.Origin) -> bool:
+    return origin.WhichOneof("source") in ("producer", "named")
+
+
+def _with_encoding(stream: str, origin: pb.Origin, rows: pb.Rows) -> RowsRequest:
+    return RowsRequest(stream, origin, rows, rows.SerializeToString())
 
 
 async def _once(message: Any) -> AsyncIterator[Any]:

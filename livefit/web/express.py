@@ -1,4 +1,4 @@
-"""Answer sensors' lone readings straight from the socket, at a quarter of aiohttp's cost.
+"""Answer lone readings and lines straight from the socket, at a quarter of aiohttp's cost.
 
 Each connection starts here. With its first request of any other kind, it goes to aiohttp for good.
 """
@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any, cast
+from urllib.parse import parse_qsl
 
 import httptools
 
@@ -21,9 +22,11 @@ from livefit.errors import StreamNotFoundError
 from livefit.server.pipeline import receipt_to
 from livefit.server.service import Service
 from livefit.v1 import livefit_pb2 as pb
-from livefit.web import api, guard, readings
+from livefit.web import api, guard, influx, readings
+from livefit.web.influx import LineDoor, Reply
 
 _ROUTE = re.compile(rb"/v1/streams/([\w.,:=@~/-]+)/rows")  # Such a name needs no unquoting.
+_LINE_PATHS = [path.encode() for path in influx.PATHS]
 _JSON = re.compile(rb"application/json(; ?charset=utf-8)?", re.IGNORECASE)
 _NEED_MORE_CARE = frozenset(
     b"content-encoding expect origin sec-fetch-site transfer-encoding upgrade".split()
@@ -37,9 +40,14 @@ class Express:
     """The open connections, and what they share."""
 
     def __init__(
-        self, service: Service, only_loopback: bool, general: Callable[[], asyncio.Protocol]
+        self,
+        service: Service,
+        lines: LineDoor,
+        only_loopback: bool,
+        general: Callable[[], asyncio.Protocol],
     ) -> None:
         self.service, self.only_loopback, self.general = service, only_loopback, general
+        self.lines = lines
         self.connections: set[_Connection] = set()
 
     def __call__(self) -> asyncio.Protocol:
@@ -108,12 +116,12 @@ class _Connection(asyncio.Protocol):
     def on_headers_complete(self) -> None:
         headers, parser, self._route = self._headers, self._parser, _ROUTE.fullmatch(self._url)
         self._is_closing |= not parser.should_keep_alive()
+        is_json = self._route and _JSON.fullmatch(headers.get(b"content-type", b""))
         self._is_other |= not (
-            self._route
+            (is_json or self._url.partition(b"?")[0] in _LINE_PATHS)
             and parser.get_method() == b"POST"
             and (self._is_closing or parser.get_http_version() == "1.1")
             and _NEED_MORE_CARE.isdisjoint(headers)
-            and _JSON.fullmatch(headers.get(b"content-type", b""))
             and (not self._express.only_loopback or _is_loopback(headers.get(b"host", b"")))
         )
 
@@ -130,23 +138,34 @@ class _Connection(asyncio.Protocol):
 
     def _answer(self) -> bool:
         """Return False, with nothing done, if it is no lone reading or is refused at once."""
-        service, headers, self.heard_at = self._express.service, self._headers, time.monotonic()
-        # The parser may hold the first letters of a next request, which it has not yet reported.
-        if not (self._route and self._unanswered.endswith(self._body)):
-            return False
+        self.heard_at = time.monotonic()
         try:
-            key = headers.get(b"idempotency-key", b"").decode().strip()
-            grant = service.tokens.grant(headers.get(b"authorization", b"").decode())
-            if (batch := readings.parse(self._body, bool(key))) is None:
+            # The parser may hold the first letters of a next request, which it has not reported.
+            if not (self._body and self._unanswered.endswith(self._body) and self._start_write()):
                 return False
-            origin = Origin(key=key) if key else NO_ORIGIN
-            self._call = grant, self._route[1].decode(), batch, origin
-            service.engine.add(*self._call).add_done_callback(self._on_first_try)
         except Exception:
             return False
         self._is_answering = True
         self._start_request()
         return True
+
+    def _start_write(self) -> bool:
+        service, lines = self._express.service, self._express.lines
+        authorization = self._headers.get(b"authorization", b"").decode()
+        if not self._route:
+            grant = lines.grant(authorization, query := _query_of(self._url))
+            lines.write(grant, query, self._body).add_done_callback(self._on_lines_written)
+            return True
+        key = self._headers.get(b"idempotency-key", b"").decode().strip()
+        grant, name = service.tokens.grant(authorization), self._route[1].decode()
+        if (batch := readings.parse(self._body, bool(key))) is None:
+            return False
+        self._call = grant, name, batch, Origin(key=key) if key else NO_ORIGIN
+        service.engine.add(*self._call).add_done_callback(self._on_first_try)
+        return True
+
+    def _on_lines_written(self, answer: "asyncio.Future[Reply]") -> None:
+        self._send(_reply(answer.result(), self._is_closing))
 
     def _on_first_try(self, answer: "asyncio.Future[Receipt]") -> None:
         if not isinstance(answer.exception(), StreamNotFoundError):
@@ -157,16 +176,18 @@ class _Connection(asyncio.Protocol):
         return await self._express.service.engine.add(*self._call, create=True)
 
     def _respond(self, answer: "asyncio.Future[Receipt]") -> None:
-        error, is_last, self._is_answering = answer.exception(), self._is_closing, False
+        if isinstance(error := answer.exception(), Exception):
+            failure = api.failure(error)
+            return self._send(_response(failure.status, failure.text or "", self._is_closing))
+        _LATENCY.observe(time.monotonic() - self.heard_at)
+        return self._send(_acknowledgement(answer.result()[:3], self._is_closing))
+
+    def _send(self, response: bytes) -> None:
+        self._is_answering = False
         if self._transport.is_closing():
             return
-        if isinstance(error, Exception):
-            failure = api.failure(error, self._express.service)
-            self._transport.write(_response(failure.status, failure.text or "", is_last))
-        else:
-            self._transport.write(_acknowledgement(answer.result()[:3], is_last))
-            _LATENCY.observe(time.monotonic() - self.heard_at)
-        if is_last:
+        self._transport.write(response)
+        if self._is_closing:
             self._transport.close()
         elif self._unanswered:
             self._transport.resume_reading()
@@ -184,15 +205,26 @@ def _is_loopback(host: bytes) -> bool:
     return guard.names_loopback(host.decode("latin-1"))
 
 
+@functools.lru_cache(maxsize=16)
+def _query_of(url: bytes) -> dict[str, str]:
+    return dict(parse_qsl(url.partition(b"?")[2].decode())[::-1])  # The first of a name counts.
+
+
+@functools.lru_cache(maxsize=4)
+def _reply(reply: Reply, is_last: bool) -> bytes:
+    return _response(*reply, is_last, reply.headers)
+
+
 @functools.cache
 def _acknowledgement(counts: tuple[int, int, int], is_last: bool) -> bytes:
     answer = pb.AddRowsResponse(receipt=receipt_to(Receipt(*counts)))
     return _response(HTTPStatus.OK, api.as_json(answer).text or "", is_last)
 
 
-def _response(status: int, text: str, is_last: bool) -> bytes:
+def _response(status: int, text: str, is_last: bool, more: dict[str, str] | None = None) -> bytes:
     body, kind = text.encode(), "application/json; charset=utf-8"
-    headers = {"Content-Type": kind, "Content-Length": len(body), **guard.HEADERS}
+    headers = {"Content-Type": kind, "Content-Length": str(len(body))} if body else {}
+    headers |= guard.HEADERS | (more or {})
     lines = [f"HTTP/1.1 {status:d} {HTTPStatus(status).phrase}"]
     lines += [f"{name}: {value}" for name, value in headers.items()]
     return "\r\n".join([*lines, *["Connection: close"] * is_last, "", ""]).encode() + body

@@ -8,11 +8,13 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from livefit.agents.series import Series
 from livefit.engine.limits import MIB
 from livefit.server.access import Tls
 from livefit.server.service import Service
-from livefit.web import api, guard, page, prometheus
+from livefit.web import agents, api, guard, page, prometheus
 from livefit.web.express import Express
+from livefit.web.influx import LineDoor
 from livefit.web.selection import Selection
 from livefit.wire import calls
 
@@ -22,7 +24,7 @@ _SILENT = logging.Logger("livefit.http", logging.CRITICAL)
 
 
 def application(
-    service: Service, selected: list[Selection], only_loopback: bool
+    service: Service, selected: list[Selection], only_loopback: bool, for_agents: list[web.RouteDef]
 ) -> web.Application:
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -30,16 +32,21 @@ def application(
             guard.check_sender(request, only_loopback)
             return await handler(request)
         except Exception as error:
-            return api.failure(error, service)
+            return api.failure(error)
 
     async def secure(request: web.Request, response: web.StreamResponse) -> None:
         response.headers.update(guard.HEADERS)
+
+    async def health(request: web.Request) -> web.Response:
+        if service.engine.is_disk_failing:
+            return web.Response(text="the disk refuses writes\n", status=503)
+        return web.Response(text="ok\n")
 
     most = service.engine.limits.max_message * MIB
     app = web.Application(middlewares=[guarded], client_max_size=most)
     app.on_response_prepare.append(secure)
     app.add_routes([*api.routes(service), *page.routes(service)])
-    app.add_routes([prometheus.route(service, selected)])
+    app.add_routes([prometheus.route(service, selected), *for_agents, web.get("/healthz", health)])
     return app
 
 
@@ -49,8 +56,10 @@ async def serving(
 ) -> AsyncIterator[int]:
     """Serve until the block ends, and yield the port. Raises OSError if it cannot listen."""
     only_loopback = calls.is_loopback(host) and not service.tokens
+    lines = LineDoor(service, series := Series(service.engine.rules))
+    for_agents = [*lines.routes(), agents.remote_write_route(service, series)]
     runner = web.AppRunner(
-        application(service, selected, only_loopback),
+        application(service, selected, only_loopback, for_agents),
         logger=_SILENT,
         access_log=None,
         auto_decompress=False,  # It would unpack the body of a caller who has no token.
@@ -59,7 +68,10 @@ async def serving(
     )
     await runner.setup()
     assert runner.server
-    express, loop = Express(service, only_loopback, runner.server), asyncio.get_running_loop()
+    express, loop = (
+        Express(service, lines, only_loopback, runner.server),
+        asyncio.get_running_loop(),
+    )
     async with contextlib.AsyncExitStack() as running:
         running.push_async_callback(runner.cleanup)
         running.callback(service.engine.end_watches)

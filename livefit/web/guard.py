@@ -32,7 +32,9 @@ def check_sender(request: web.Request, only_loopback: bool) -> None:
     fetched = headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
     if foreign or (fetched and request.path != "/"):
         raise AccessError("pages of other origins may not call this server")
-    if request.method in ("POST", "PUT", "PATCH") and request.content_type != "application/json":
+    # Agents send other types. A browser would have named its origin.
+    needs_json = request.method in ("POST", "PUT", "PATCH") and request.path.startswith("/v1/")
+    if needs_json and request.content_type != "application/json":
         raise web.HTTPUnsupportedMediaType(
             text="send 'Content-Type: application/json', as curl --json does"
         )

@@ -17,15 +17,19 @@ from livefit.wire.rows import packed_field
 
 _COLUMNS = ("x", "y", "weight", "at")
 _TIMES = dict.fromkeys(("start", "end", "at"), parse_moment)
-_TIMES |= dict.fromkeys(("last", "every"), parse_length)
+_TIMES |= dict.fromkeys(("last", "every", "within", "silence"), parse_length)
 _EXTENTS = ("window", "half_life", "halfLife")
 
 
-def parse_json(body: bytes) -> dict[str, Any]:
+def parse_any(body: bytes) -> Any:
     try:
-        parsed = _loads(body or b"{}")
+        return _loads(body)
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"the body is not JSON: {error}") from None
+        raise ValueError(f'the body is not JSON, such as {{"y": 21.5}}: {error}') from None
+
+
+def parse_json(body: bytes) -> dict[str, Any]:
+    parsed = parse_any(body or b"{}")
     if not isinstance(parsed, dict):
         raise ValueError('the body must be a JSON object, such as {"x": [1], "y": [2]}')
     return parsed
@@ -44,6 +48,7 @@ def fill(message: Any, fields: dict[str, Any]) -> None:
     try:
         _fill_columns(message, fields)
         if isinstance(message, pb.Rows):
+            _require_known(fields)
             _fill_keys(message, fields)
         elif isinstance(fields.get("rows"), dict) and hasattr(message, "rows"):
             fill(message.rows, fields.pop("rows"))
@@ -92,6 +97,15 @@ def _fill_columns(message: Any, fields: dict[str, Any]) -> None:
                 message.MergeFromString(packed_field(field.number, packed))
 
 
+def _require_known(fields: dict[str, Any]) -> None:
+    for name in fields:
+        if name in _COLUMNS or not _field(pb.Rows.DESCRIPTOR, name):
+            raise ValueError(
+                f"{name[:40]!r} is not understood: rows have numbers in x, y, weight and at, and "
+                'may have keys, as in {"keys": ["a", "b"], "x": [1, 1], "y": [2.5, 3]}'
+            )
+
+
 def _fill_keys(rows: pb.Rows, fields: dict[str, Any]) -> None:
     if isinstance(keys := fields.get("keys"), dict) and isinstance(keys.get("names"), list):
         rows.keys.names.extend(keys.pop("names"))
@@ -103,7 +117,9 @@ def _number(value: Any, name: str) -> float:
     try:
         return math.nan if value is None else float(value)
     except (ValueError, TypeError):
-        raise ValueError(f"{name} must hold numbers, got {json.dumps(value)[:40]}") from None
+        raise ValueError(
+            f'{name} must hold numbers, got {json.dumps(value)[:40]}: write {{"{name}": [1.5, 2]}}'
+        ) from None
 
 
 def from_query(message: Any, query: Iterable[tuple[str, str]]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from livefit.core.inputs.goal import Goal
+from livefit.core.inputs.tags import tags_of
 from livefit.core.statistics import forecasts, outlook
 from livefit.core.statistics.figures import FIGURES, Figures
 from livefit.engine.listing import Group, Listing
@@ -23,6 +24,7 @@ from livefit.web.selection import Selection
 
 _MOST_STREAMS = 10_000
 _ANY = Selection("*")  # A stream with a ceiling or a floor needs no selection.
+_RESERVED = ("stream", "le", "quantile", "alertname", "severity")
 _HELP = {
     **{figure.metric: figure.help for figure in FIGURES.values() if figure.metric},
     "last_seen_timestamp_seconds": "The time of the newest row, or else of the latest write.",
@@ -63,9 +65,18 @@ async def _groups(listing: Listing, selection: Selection, taken: set[str]) -> li
         taken.add(name)
         return True
 
-    return await listing.estimates(
-        re.split(r"[*?\[]", selection.pattern)[0], take, selection is _ANY
-    )
+    prefix = re.split(r"[*?\[]", selection.pattern)[0]
+    return await listing.estimates(prefix, take, lambda m: m.has_limits or selection is not _ANY)
+
+
+def labels_of(stream: str) -> dict[str, str]:
+    """Its name, and the tags in its key as far as Prometheus allows their names."""
+    labels = {}
+    for name, value in tags_of(stream.partition("/")[2]).items():
+        name = re.sub(r"\W", "_", name, flags=re.ASCII)
+        is_reserved = name in _RESERVED or name.startswith("__") or name[0].isdecimal()
+        labels[f"tag_{name}" if is_reserved else name] = value
+    return labels | {"stream": stream}
 
 
 class _Streams:
@@ -76,12 +87,13 @@ class _Streams:
         families = {}
         for name, help_text in _HELP.items():
             kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-            families[name] = kind(f"livefit_stream_{name}", help_text, labels=["stream"])
+            families[name] = kind(f"livefit_stream_{name}", help_text)
         for selection, (names, fits, seen) in self._groups:
+            labels = list(map(labels_of, names))
             for figure, column in _figures(fits, seen, selection).items():
-                for name, value in zip(names, column.tolist(), strict=True):
+                for own, value in zip(labels, column.tolist(), strict=True):
                     if not math.isnan(value):
-                        families[figure].add_metric([name], value)
+                        families[figure].add_sample(f"livefit_stream_{figure}", own, value)
         return (family for family in families.values() if family.samples)
 
 
@@ -105,8 +117,7 @@ def _figures(fits: Figures, seen: Any, selection: Selection) -> dict[str, Any]:
 def _forecast(fits: Figures, goal: Goal) -> dict[str, Any]:
     model, e = fits._model, fits._estimate
     ahead = outlook.outlook(model, e, goal, strict=False)
-    # A plain x counts as a time if it looks like today's seconds since 1970.
-    is_time = (model.labels.time_column is not None) | ((ahead.now > 1e9) & (ahead.now < 4e9))
+    is_time = outlook.is_time(model, ahead)
     left, least = np.where(
         is_time, np.nan_to_num(ahead[1:3] - ahead.now, nan=math.inf, posinf=math.inf), math.nan
     )

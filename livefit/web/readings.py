@@ -21,10 +21,10 @@ class _Keys(msgspec.Struct, forbid_unknown_fields=True):
 class Body(msgspec.Struct, forbid_unknown_fields=True):
     """Those fields of the proto's `Rows` that sensors mostly send."""
 
-    y: Annotated[list[float], msgspec.Meta(min_length=1, max_length=1)]
-    x: list[float] = []
+    y: float | Annotated[list[float], msgspec.Meta(min_length=1, max_length=1)]
+    x: float | list[float] = []
     weight: _AtMostOne = []
-    at: _AtMostOne = []
+    at: float | _AtMostOne = []
     predictors: Annotated[int, msgspec.Meta(ge=0, le=MOST_BYTES)] = 0
     keys: _Keys | None = None
 
@@ -41,12 +41,13 @@ def parse(data: bytes, with_encoding: bool) -> Batch | None:
     if body is None:
         return None
     key = body.keys.names[0] if body.keys else None
-    reading = reading_of(
-        body.x, body.y, body.weight, body.at, body.predictors, UNLABELLED, key, time.time(), True
-    )
+    x = body.x = [body.x] if isinstance(body.x, float) else body.x
+    y = body.y = [body.y] if isinstance(body.y, float) else body.y
+    at = body.at = [body.at] if isinstance(body.at, float) else body.at
+    reading = reading_of(x, y, body.weight, at, body.predictors, UNLABELLED, key, time.time(), True)
     if reading is None:
         return None
     encoded = b""
     if with_encoding:
         encoded = pb.Rows(**msgspec.to_builtins(body), stamp=True).SerializeToString()
-    return Batch(reading, encoded, not body.x)
+    return Batch(reading, encoded, not x)

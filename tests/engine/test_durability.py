@@ -234,6 +234,22 @@ def test_a_backup_under_load_restores(server, tmp_path):
         assert fit.mean_x == pytest.approx((fit.n - 1) / 2)
 
 
+def test_a_backup_from_another_machine(tmp_path):
+    tokens = {"admin": "a" * 16, "write": "w" * 16, "admin s": "p" * 16}
+    (file := tmp_path / "tokens").write_text("\n".join(f"{t} {s}" for s, t in tokens.items()))
+    with Server(tmp_path / "data", "--tokens-file", file) as server:
+        with livefit.connect(server.address, token=tokens["write"]) as client:
+            client.stream("s", window=10**6).extend(np.arange(1e5), np.arange(1e5) % 7)
+        codes = [
+            livefit_command("backup", tmp_path / "copy", "--server", server.address, "--token", t)
+            for t in (*list(tokens.values())[::-1], tokens["admin"])
+        ]
+        assert [each.returncode for each in codes] == [4, 4, 0, 4]
+        assert not list(server.folder.glob("backup*"))
+    with Server(tmp_path / "copy") as restored, livefit.connect(restored.address) as client:
+        assert client.stream("s").fit().mean_y == pytest.approx(299_995 / 1e5)
+
+
 def test_a_store_with_sums_and_counts_that_overflowed_opens(tmp_path):
     shutil.copy(DATA / "format-1/overflowed.db", tmp_path / "livefit.db")
     with Server(tmp_path) as server, livefit.connect(server.address, timeout=120) as client:

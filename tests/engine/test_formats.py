@@ -47,7 +47,7 @@ def test_bytes(folder, name):
 def test_a_store_with_a_log_to_replay(folder, tmp_path):
     shutil.copy(folder / store.FILE, tmp_path)
     with contextlib.closing(store.Store(tmp_path)) as opened:
-        newer = {store.Kind.READINGS} if folder.name == "format-1" else set()
+        newer = {store.Kind.READINGS, store.Kind.SAMPLES} if folder.name == "format-1" else set()
         assert {record.kind for record in opened.scan()} == set(store.Kind) - newer
     with Server(tmp_path) as server, livefit.connect(server.address, timeout=120) as client:
         for name in KINDS:
@@ -58,6 +58,7 @@ def test_a_store_with_a_log_to_replay(folder, tmp_path):
         if folder.name != "format-1":
             assert_exact(client.stream("altered").fit(), X[8:], Y[8:])
             assert_exact(client.stream("lone").fit(), X, Y)
+            assert_exact(client.stream("m.f/a=1").fit(), AT, Y)
         assert client.stream("plain").forget(AT[15]) == 5
         server.crash()
         assert_exact(client.stream("plain").fit(), X[:15], Y[:15])

@@ -76,8 +76,8 @@ def test_a_reading_that_is_gathered_is_used(repeat, options, numbers, x_is_time)
     )
     if reading:
         (regression := livefit.Regression(**options))._stream.submit(reading.rows())
-        intake = Intake.after(regression._stream.model, reading)
-        assert regression.fit().n == 1 or not (intake and intake.takes(reading))
+        intake = Intake(regression._stream.model, reading.form)
+        assert regression.fit().n == 1 or not intake.takes(reading)
 
 
 def test_every_option_gives_the_fit_of_a_regression_also_after_a_kill(server):
@@ -195,7 +195,7 @@ def test_a_reading_that_the_disk_refused_is_never_seen(server):
 
 def test_a_quiet_stream_does_not_keep_the_shared_records(tmp_path, monkeypatch):
     monkeypatch.setattr(gathering, "_MOST_SHARED", 100)
-    monkeypatch.setattr(gathering, "_SHARED_FOR_EACH", 8)
+    monkeypatch.setattr(gathering, "_SHARED_FOR_STREAM", 8)
 
     async def feed(engine, name, count):
         for x in range(count):

@@ -67,7 +67,7 @@ def last_words(bridge):
     ],
 )
 def test_payloads(fields, payload, expected):
-    assert fields.read(payload, NOW) == Reading(*expected)
+    assert fields.read(payload, NOW) == [Reading(*expected)]
 
 
 @pytest.mark.parametrize(
@@ -80,11 +80,39 @@ def test_payloads(fields, payload, expected):
 def test_an_unset_clock_gives_no_time_and_no_identity(at):
     payload = json.dumps({"value": 2, "t": at}).encode()
     fields = Fields(at="t", timezone=ZoneInfo("Europe/Berlin"))
-    assert fields.read(payload, NOW) == Reading([], 2, None, False)
+    assert fields.read(payload, NOW) == [Reading([], 2, None, False)]
+
+
+@pytest.mark.parametrize("flags", [[], ["-y", "temp", "-y", "air.hum"], ["--fleet={}"]])
+def test_named_readings_each_feed_a_stream(broker, address, name, flags):
+    flags = [flag.format(name) for flag in flags] + ["--at=ts"] * ("-y" in flags)
+    payloads = [
+        json.dumps({"temp": i * i, "air": {"hum": 2 * i}, "unit": "C", "ts": NOW + i})
+        for i in (1, 2, 3, 3, 4)
+    ]
+    with livefit.connect(address) as client, bridging(broker, address, f"{name}/#", *flags):
+        broker.publish([(f"{name}/a", payload) for payload in payloads])
+        head = f"{name}/" * (1 + (len(flags) == 1))
+        slopes = [fit_with(client, f"{head}a/{field}", 4).slope for field in ("temp", "air.hum")]
+        assert (slopes, list(client.counts(name).values())) == (close([5, 2]), [4, 4])
+
+
+def test_rows_in_a_payload():
+    def read(payload, **fields):
+        return [each[:3] for each in Fields(**fields).read(json.dumps(payload).encode(), NOW)]
+
+    assert read({"y": 21.5}) == [([], 21.5, None)]
+    times = ["2023-11-14T22:13:20Z", 1.7e12 + 1000]
+    assert read({"y": [1, 2], "time": times}) == [([], 1, 1.7e9), ([], 2, 1.7e9 + 1)]
+    assert read([{"y": 1, "at": 1.7e9}, {"y": 2}]) == [([], 1, 1.7e9), ([], 2, None)]
+    assert read({"x": [3, 4], "y": [1, 2]}, x=["x"]) == [([3], 1, None), ([4], 2, None)]
+    for payload in ({"x": 1, "y": 2}, {"y": [1, 2]}, [1, 2], [], {"y": 1, "weight": 2}):
+        with pytest.raises(ValueError, match='"y": '):
+            read(payload)
 
 
 def test_bad_messages_are_counted_and_stall_nothing(broker, address, name):
-    bad = [b"", b"warm", b"\xff", b'{"other": 1}', b'{"value": {}}', b"[" * 5000, b"1" * 70_000]
+    bad = [b"", b"warm", b"\xff", b'{"other": "1"}', b'{"value": {}}', b"[" * 5000, b"1" * 70_000]
     broker.publish([(f"{name}/a", "1000")], retain=True)
     with (
         livefit.connect(address) as client,
@@ -276,7 +304,7 @@ def test_the_hour_that_clocks_repeat(address, name, held):
         for moment in moments:
             payload = json.dumps({"t": f"{moment.astimezone(zone):%Y-%m-%dT%H:%M}", "value": 1})
             arrived = (moments[-1] if held else moment).timestamp() + 1
-            reading = fields.read(payload.encode(), arrived)
+            [reading] = fields.read(payload.encode(), arrived)
             received = Received(name, reading, abs(hash(payload)), arrived, held)
             restarted = Dater(fields, writer, tally, spread=True)
             writer.send(restarted.rows([received], writer.max_leads([name]), False))

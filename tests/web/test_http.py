@@ -105,9 +105,9 @@ def test_a_sensor_without_a_clock_and_its_retries_survive_a_kill(server):
         ("rows", {"x": [1], "y": ["warm"]}, 400, 'y must hold numbers, got "warm"'),
         ("rows", {"x": [1], "y": [[1]]}, 400, "y must hold numbers"),
         ("rows", {"x": [10**400], "y": [1]}, 400, "too large"),
-        ("rows", {"x": 1, "y": 2}, 400, "must be in"),
+        ("rows", {"x": {}, "y": 2}, 400, "numbers in x"),
         ("rows", {"x": [1, 2], "y": [1]}, 400, "x and y"),
-        ("rows", {"x": [1], "y": [1], "z": 1}, 400, 'no field named "z"'),
+        ("rows", {"x": [1], "y": [1], "z": 1}, 400, "'z' is not understood"),
         ("rows", {"x": [1], "y": [1], "keys": {"names": [1]}}, 400, ""),
         (
             "rows",
@@ -227,7 +227,7 @@ def test_a_limit_needs_no_selection_and_forecasts_allow_for_wander(shared, name)
 def test_metrics():
     reference.require_program("promtool")
     odd, hours = 'odd"\\name', np.arange(48)
-    times, noise = time.time() + 3600 * (hours - 47), np.random.default_rng(0).normal(0, 0.1, 48)
+    times, noise = 1.7e9 + 3600 * (hours - 47), np.random.default_rng(0).normal(0, 0.1, 48)
     with running_server("--metrics=disks/*=95", "--metrics=odd*", "--metrics=*a") as running:
         with livefit.connect(running.address) as client:
             disks = client.fleet("disks", restart_after=3)

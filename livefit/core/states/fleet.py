@@ -13,6 +13,7 @@ import numpy as np
 from livefit.core.inputs.goal import Goal
 from livefit.core.inputs.rows import Rows
 from livefit.core.inputs.span import Span
+from livefit.core.inputs.tags import selected
 from livefit.core.kernels.groups import group
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Floats, Ints
@@ -154,10 +155,11 @@ class FleetState(ABC):
     ) -> Columns:
         return table(keys, self._figures(keys, inference, span), goal)
 
-    def compare(self, prefix: str, term: str | None, level: float, span: Span | None) -> Comparison:
-        fits = self._figures(
-            keys := [k for k in self.keys() if k.startswith(prefix)], "classical", span
-        )
+    def compare(
+        self, prefix: str, term: str | None, level: float, span: Span | None, where: list[str]
+    ) -> Comparison:
+        keys = selected([key for key in self.keys() if key.startswith(prefix)], where)
+        fits = self._figures(keys, "classical", span)
         return compare(fits._model, keys, fits._estimate, term, level)
 
     def _figures(self, keys: list[str], inference: str, span: Span | None) -> Figures:

@@ -74,6 +74,11 @@ def is_watched(model: Model) -> bool:
     return bool(model.options.limits) and model.p == 1 and keeps_order(model, 0)
 
 
+def is_time(model: Model, ahead: Outlook) -> Any:
+    """A plain x counts as a time if it looks like today's seconds since 1970."""
+    return (model.labels.time_column is not None) | ((ahead.now > 1e9) & (ahead.now < 4e9))
+
+
 def _either(condition: Any, chosen: Outlook, otherwise: Outlook) -> Outlook:
     return Outlook._make(np.where(condition, *pair) for pair in zip(chosen, otherwise, strict=True))
 

@@ -1,0 +1,58 @@
+"""Tell texts apart by 128 bits, and remember 64-bit ids."""
+
+from typing import Annotated, Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from livefit.core.kernels.entries import entry
+from livefit.core.kernels.hashing import WordAtEachByte
+from livefit.core.kernels.jit import inlined
+
+Bytes: TypeAlias = Annotated[NDArray[np.uint8], "uint8", 1, "C", True]
+Ids: TypeAlias = Annotated[NDArray[np.uint64], "uint64", 1, "C", True]
+IdRoom: TypeAlias = Annotated[NDArray[np.uint64], "uint64", 1, "C", False]
+Flags: TypeAlias = Annotated[NDArray[np.bool_], "boolean", 1, "C", False]
+Digest: TypeAlias = tuple[Any, Any]
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Text(NamedTuple):
+    """Bytes, and the same as the words that start at each."""
+
+    data: Bytes
+    words: WordAtEachByte
+    multipliers: Ids  # Two, which are odd and random.
+
+    @classmethod
+    def of(cls, data: Any, multipliers: Any) -> "Text":
+        padded = b"".join([data, bytes(8)])
+        words = np.ndarray(len(padded) - 7, np.uint64, padded, strides=[1])
+        return cls(np.frombuffer(padded, np.uint8)[:-8], words, multipliers)
+
+
+@inlined
+def digest(text: Text, start: int, stop: int, before: Digest) -> Digest:
+    """Of the bytes from `start` to `stop`, after those that gave `before`."""
+    a, b = before[0] + np.uint64(stop - start), before[1]
+    for i in range(start, stop, 8):
+        word = text.words[i] << np.uint64(8 * max(i + 8 - stop, 0))
+        a, b = (a ^ word) * text.multipliers[0], (b + word) * text.multipliers[1]
+        a, b = a ^ (a >> np.uint64(32)), b ^ (b >> np.uint64(29))
+    return a, b
+
+
+@entry
+def mark_known(table: IdRoom, ids: Ids, add: bool, known: Flags) -> None:
+    """Flag the ids that the table has. It must never be full, and its size is a power of two."""
+    mask = np.uint64(len(table) - 1)
+    for i in range(len(ids)):
+        wanted = max(ids[i], np.uint64(1))  # 0 marks a free place.
+        place = (wanted * _GOLDEN) >> np.uint64(36) & mask
+        while table[place] and table[place] != wanted:
+            place = (place + np.uint64(1)) & mask
+        if table[place]:
+            known[i] = True
+        elif add:
+            table[place] = wanted

@@ -1,0 +1,110 @@
+"""Take an agent's samples. A refusal costs only the rows of its fleet, or of its new series."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from livefit.core.inputs.keys import from_objects
+from livefit.core.inputs.rows import Labels, Rows
+from livefit.core.numerics.arrays import Floats, Ints
+from livefit.engine.grants import Grant
+from livefit.engine.limits import Limits
+from livefit.engine.row_ids import Ids
+from livefit.engine.samples import FORM, Samples
+from livefit.engine.streams import Streams
+from livefit.errors import DamagedError, StreamNotFoundError
+
+# For the fleets whose x is not the time: the names of their predictors, and the values of those.
+Predictors = Mapping[str, tuple[tuple[str, ...], Floats]]
+Refusals = list[tuple[Ints, Exception]]  # Each has the positions of its rows among the samples.
+Add = Callable[[Grant, str, Rows, Ids], Awaitable[Any]]
+
+
+class _Part(NamedTuple):
+    """The samples of one fleet."""
+
+    rows: Rows
+    ids: Ids
+    positions: Ints
+
+    def take(self, chosen: Any) -> "_Part":
+        return _Part(self.rows.take(chosen), self.ids[chosen], self.positions[chosen])
+
+
+class Feeder:
+    def __init__(self, streams: Streams, limits: Limits, add: Add) -> None:
+        """`add` writes one fleet's rows in a transaction, and creates the fleet if need be."""
+        self._streams, self._limits, self._add = streams, limits, add
+        self._admitting = asyncio.Lock()
+
+    async def feed(self, grant: Grant, samples: Samples, predictors: Predictors) -> Refusals:
+        def may_be_gathered(name: str) -> bool:
+            return name not in predictors and f"{name}/".startswith(grant.prefix)
+
+        others, gathered = await self._streams.gather(samples, may_be_gathered)
+        try:
+            parts = {}
+            for name, (start, stop) in others:
+                parts[name] = _part_of(samples, start, stop, predictors.get(name))
+                await asyncio.sleep(0)
+            refusals = await self._transact(grant, parts) if parts else []
+        finally:
+            await gathered
+        return refusals
+
+    async def _transact(self, grant: Grant, parts: dict[str, _Part]) -> Refusals:
+        if not any([await self._new_keys(name, part.rows) for name, part in parts.items()]):
+            return await self._write(grant, parts)
+        async with self._admitting:
+            catalogue, refusals = self._streams.catalogue, Refusals()
+            manifests = (catalogue.entries[name].manifest for name in catalogue.fleets)
+            count = int(sum(each.figures.n for each in manifests if each.is_fed))
+            for name, part in list(parts.items()):
+                new, keys = await self._new_keys(name, part.rows), part.rows.keys
+                room = max(self._limits.max_series - count, 0)
+                if keys and (refused := set(new[room:])):
+                    is_refused = np.array([key in refused for key in keys.names])[keys.codes]
+                    error = self._limits.refusal("max_series", count + len(new))
+                    refusals.append((part.positions[is_refused], error))
+                    parts[name] = part.take(~is_refused)
+                count += min(len(new), room)
+            return refusals + await self._write(grant, parts)
+
+    async def _write(self, grant: Grant, parts: dict[str, _Part]) -> Refusals:
+        async def write(name: str, part: _Part) -> Refusals:
+            try:
+                await self._add(grant, name, part.rows, part.ids)
+            except Exception as error:
+                return [(part.positions, error)]
+            return []
+
+        tasks = []
+        for name, part in parts.items():
+            if len(part.ids):
+                tasks.append(asyncio.create_task(write(name, part)))
+                await asyncio.sleep(0)
+        return [refusal for some in await asyncio.gather(*tasks) for refusal in some]
+
+    async def _new_keys(self, name: str, rows: Rows) -> list[str]:
+        assert rows.keys
+        keys, target = rows.keys.names, self._streams.catalogue.resolve(name)
+        if target.entry and not target.is_fleet:  # The write will be refused.
+            return []
+        try:
+            return await self._streams.read(
+                target, lambda f: [k for k in keys if k not in f.members]
+            )
+        except (StreamNotFoundError, DamagedError):
+            return keys
+
+
+def _part_of(
+    samples: Samples, start: int, stop: int, predictors: tuple[tuple[str, ...], Floats] | None
+) -> _Part:
+    (times, y), keys = samples.values[start:stop].T, from_objects(samples.keys[start:stop])
+    rows = Rows(times[:, None], y, None, None, FORM.labels, keys, samples.received)
+    if predictors:
+        rows = rows._replace(x=predictors[1], at=times, labels=Labels(predictors[0]))
+    return _Part(rows, samples.ids[start:stop], np.arange(start, stop))

@@ -1,0 +1,84 @@
+"""A sensor's JSON as the rows of each stream that it feeds. `wire/plain.py` has the rule."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+from livefit.core.inputs import values
+from livefit.engine.rules import Rules
+from livefit.v1 import livefit_pb2 as pb
+from livefit.web import messages
+from livefit.wire import plain
+
+_MOST_STREAMS = 1000
+
+
+def rows_by_stream(name: str, payload: Any, rules: Rules) -> dict[str, pb.Rows]:
+    """A list of objects gives a row for each."""
+    if isinstance(payload, list) and payload and all(isinstance(each, dict) for each in payload):
+        records = payload
+    else:
+        records = [payload]
+    columns = defaultdict[str, dict[str, Any]](dict)
+    for record in records:
+        rows = plain.as_rows(record)
+        for stream, more in (_named(name, record, rules) if rows is None else {name: rows}).items():
+            _append(columns[stream], more)
+        if len(columns) > _MOST_STREAMS:
+            raise ValueError(f"a body may feed at most {_MOST_STREAMS:,} streams")
+    return {stream: _message(fields) for stream, fields in columns.items()}
+
+
+def _named(name: str, record: dict[str, Any], rules: Rules) -> dict[str, dict[str, Any]]:
+    readings, time, found = plain.named_readings(record), plain.time_field(record), {}
+    for field, y in readings.items():
+        if (rule := rules.of_series(stream := f"{name}/{field}")).drop:
+            continue
+        rows: dict[str, Any] = {"y": [y], **({"at": [record[time]]} if time else {})}
+        if rule.x:
+            rows["x"] = [readings.get(each, math.nan) for each in rule.x]
+            rows |= {"predictors": len(rule.x), "labels": {"x_names": list(rule.x)}}
+        found[stream] = rows
+    return found
+
+
+def _append(columns: dict[str, Any], more: dict[str, Any]) -> None:
+    if not columns:
+        return columns.update(more)
+    if columns.keys() != more.keys() or any(
+        not (isinstance(value, list) and isinstance(columns[name], list)) and value != columns[name]
+        for name, value in more.items()
+    ):
+        raise ValueError(
+            "the objects of a list must agree on which of x, a time and keys they have"
+        )
+    for name, value in more.items():
+        if isinstance(value, list):
+            columns[name] += value
+    return None
+
+
+def _message(fields: dict[str, Any]) -> pb.Rows:
+    if isinstance(keys := fields.get("keys"), list):
+        fields["keys"] = {"names": [str(key) if type(key) is int else key for key in keys]}
+    x = fields.get("x")
+    x_is_time = isinstance(x, list) and _is_time(x[0] if x else None) and "labels" not in fields
+    if x_is_time:
+        fields["labels"] = {"x_names": ["time"] * ("predictors" not in fields), "time_column": 0}
+    for name in ("at", "x")[: 1 + x_is_time]:
+        if isinstance(column := fields.get(name), list) and str in set(map(type, column)):
+            fields[name] = [values.from_text(v) if isinstance(v, str) else v for v in column]
+    messages.fill(rows := pb.Rows(), fields)
+    if len(rows.y) > 1 and not (rows.x or rows.at or rows.stamp):
+        raise ValueError(
+            'several readings need their x or their times, as in {"y": [21.5, 21.7], '
+            '"at": ["2027-03-01T12:00Z", "2027-03-01T12:01Z"]}'
+        )
+    if rows.x and not rows.y:
+        raise ValueError(f"y is needed, as in {plain.EXAMPLES}")
+    rows.stamp |= len(rows.y) == 1 or bool(rows.at)
+    return rows
+
+
+def _is_time(value: Any) -> bool:
+    return isinstance(value, str) and value[4:5] == "-" and value[:4].isdecimal()

@@ -1,0 +1,118 @@
+"""Being told: `livefit check`, and an Alertmanager."""
+
+import http.server
+import threading
+import time
+
+import numpy as np
+import pytest
+
+import livefit
+from livefit.cli.demo import running_server
+from tests import prometheus
+from tests.commands import livefit_command
+from tests.prometheus import get, until
+from tests.web.test_http import DEPLOY, call
+
+
+def test_check_says_what_is_due_and_exits_as_a_plugin_does(shared, address, name):
+    random, hours = np.random.default_rng(1), np.arange(-48, 0.1, 0.25)
+    noise, at = random.normal(0, 0.05, len(hours)), time.time() + 3600 * hours
+    streams = {
+        "fine": (at, 50 + noise, 0),
+        "later": (at, 50 + hours / 2 + noise, 0),
+        "due": (at, 90 + hours / 2 + noise, 1),
+        "soon": (at, 94.75 + hours / 2 + noise, 2),
+        "past|": (at, 99 + hours / 2 + noise, 2),
+        "silent": (at - 4 * 3600, 50 + noise, 1),
+        "daily": (at[-1] - 4 * 3600 + 86_400 * np.arange(-192, 1), 50 + noise, 0),
+        "alarming": (at, 50 + noise + 9 * (hours > -0.6), 1),
+    }
+    with livefit.connect(address) as client:
+        for kind, (x, y, _) in streams.items():
+            options = {"restart_after": 9} if kind == "alarming" else {"ceiling": 95}
+            client.stream(f"{name}/{kind}", **options).extend(x, y, at=x)
+        client.stream(f"{name}/not watched").add(1, 1, at=1e9)
+    alerts = call(f"{shared.url}/v1/alerts?prefix={name}")["alerts"]
+    assert [each["stream"].partition("/")[2] for each in alerts] == [
+        "past|",
+        "soon",
+        "due",
+        "alarming",
+        "silent",
+    ]
+    assert alerts[2]["remaining"] == pytest.approx(10 * 3600, 0.02)
+    assert len(call(f"{shared.url}/v1/alerts?prefix={name}&within=4d&silence=5h")["alerts"]) == 5
+
+    def check(prefix, *flags):
+        return livefit_command("check", f"{name}/{prefix}", "--server", address, *flags)
+
+    first, *details = (done := check("")).stdout.splitlines()
+    assert (
+        first
+        == "LIVEFIT CRITICAL - 8 watched, 1 past, 2 due, 1 alarming, 1 silent | past=1 due=2 alarming=1 silent=1"
+    )
+    assert (done.stdout.count("|"), "due reaches its ceiling of 95 in " in details[2]) == (1, True)
+    for kind in ("fine", "due", "soon"):
+        assert check(kind).returncode == streams[kind][2]
+    assert check("fine", "--quiet").stdout == ""
+    unknown = check("not"), check("", "--within=x"), check("", "--token=\n\x01")
+    assert [each.returncode for each in unknown] == [3] * 3
+
+
+class _Disks(http.server.BaseHTTPRequestHandler):
+    """As node_exporter would show one disk that fills in two hours, and one that wanders."""
+
+    def do_GET(self):
+        self.server.wander = 0.9 * self.server.wander + self.server.random.normal(0, 3e6)
+        free = {
+            "/filling": 7.2e9 - 1e6 * (time.time() - self.server.start),
+            "/wandering": 7.2e9 + self.server.wander,
+        }
+        self.send_response(200)
+        self.end_headers()
+        for path, size in free.items():
+            self.wfile.write(
+                b'node_filesystem_avail_bytes{mountpoint="%b"} %d\n' % (path.encode(), size)
+            )
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.mark.xdist_group("prometheus")
+def test_from_a_scrape_to_an_alert_for_the_disk_that_fills_alone(tmp_path):
+    with (
+        http.server.HTTPServer(("127.0.0.1", 0), _Disks) as node,
+        prometheus.alertmanager(tmp_path) as manager,
+    ):
+        node.wander, node.random, node.start = 0, np.random.default_rng(1), time.time()
+        threading.Thread(target=node.serve_forever, daemon=True).start()
+        config = (DEPLOY / "livefit.toml").read_text().replace("localhost:9093", manager)
+        (file := tmp_path / "livefit.toml").write_text(config)
+
+        def alerts():
+            return [each["labels"] for each in get(f"http://{manager}/api/v2/alerts")]
+
+        with running_server("--config", file, "--alert-every=1s") as (_, address, url):
+            target = {"targets": [f"127.0.0.1:{node.server_port}"]}
+            settings = {
+                "global": {"scrape_interval": "200ms"},
+                "scrape_configs": [{"job_name": "node", "static_configs": [target]}],
+                "remote_write": [
+                    {"url": f"{url}/api/v1/write", "queue_config": {"batch_send_deadline": "200ms"}}
+                ],
+            }
+            with prometheus.prometheus(tmp_path, settings):
+                until(alerts)
+                time.sleep(3)
+                [labels] = until(alerts)
+            assert (labels["alertname"], labels["mountpoint"], labels["job"]) == (
+                "LivefitDue",
+                "/filling",
+                "node",
+            )
+            with livefit.connect(address) as client:
+                client.delete("node_filesystem_avail_bytes")
+            until(lambda: not alerts(), 20)
+        node.shutdown()
