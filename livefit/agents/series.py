@@ -65,9 +65,12 @@ class Series:
         async with self._lock:
             codes = np.empty(len(found.values), np.int32)
             is_quick = len(codes) <= _QUICK_SAMPLES
-            if is_quick and number_keys(self._table, found.digests, False, codes) <= _QUICK_NEW:
-                return self._sort(found, received)
-            work = asyncio.ensure_future(asyncio.to_thread(self._sort, found, received))
+            if (
+                is_quick
+                and (new := number_keys(self._table, found.digests, False, codes)) <= _QUICK_NEW
+            ):
+                return self._sort(found, received, None if new else codes)
+            work = asyncio.ensure_future(asyncio.to_thread(self._sort, found, received, None))
             try:
                 return await asyncio.shield(work)
             finally:
@@ -82,10 +85,11 @@ class Series:
         self._fleet_numbers: dict[str, int] = {}
         self._field_numbers: dict[str | None, int] = {}
 
-    def _sort(self, found: Found, received: float) -> Sorted:
-        codes = self._codes(found)
+    def _sort(self, found: Found, received: float, codes: Any) -> Sorted:
+        codes = self._codes(found) if codes is None else codes
         fleets = self._series["fleet"][codes]
-        order = np.argsort(fleets, kind="stable")[np.count_nonzero(fleets < 0) :]
+        narrow = np.int16 if len(self._fleets) < 2**15 else int  # numpy sorts that by radix.
+        order = np.argsort(fleets.astype(narrow), kind="stable")[np.count_nonzero(fleets < 0) :]
         starts = np.flatnonzero(np.diff(fleets[order], prepend=-1))
         names = [self._fleets[i] for i in fleets[order[starts]].tolist()]
         counts, own = np.diff(starts, append=len(order)).tolist(), codes[order]

@@ -116,7 +116,7 @@ def mqtt(
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
     target = Target(prefix, fleet, arguments.chosen(options, bool(fleet)))
     responses = tuple(sorted(set(y))) if len(set(y)) > 1 else y[0] if y else Fields().y
-    fields, counts = Fields(x, responses, at, identifier, timezone), Counts()
+    fields, counts = Fields(x, responses, at, identifier, timezone, bool(y)), Counts()
     host, port = calls.split_address(broker, 8883 if broker_tls or broker_ca else 1883)
     # A default id changes with the topics, so only a chosen one can have had other filters.
     record = session.FilterRecord(host, port, client_id) if client_id else None

@@ -19,7 +19,7 @@ from livefit.engine.store import Record
 class Intake:
     """Tells the readings that a stream is sure to use, once it has taken one of their form."""
 
-    __slots__ = ("_clock", "_missing", "_ranges", "form", "model", "reading_bytes")
+    __slots__ = ("_clock", "_missing", "_ranges", "form", "lead", "model", "reading_bytes")
 
     def __init__(self, model: Model, form: Form) -> None:
         self.model, self.form, terms = model, form, model.terms
@@ -33,7 +33,7 @@ class Intake:
             (low, high), (earliest, latest) = ranges[order[j]], epoch.SECONDS
             ranges[order[j]] = max(low, earliest), min(high, latest)
             self._clock = -1 if self.form.is_dated else order[j]
-        self._ranges, self._missing = ranges, terms.sentinels
+        self._ranges, self._missing, self.lead = ranges, terms.sentinels, model.options.lead
         self.reading_bytes = 8 * len(ranges) + bytes_of(model, 1, 1, 1) - bytes_of(model, 1, 0, 0)
 
     def takes(self, reading: Reading) -> bool:
@@ -45,7 +45,7 @@ class Intake:
         for value, (low, high) in zip(values, self._ranges, strict=False):
             if not low <= value <= high or value in self._missing:
                 return False
-        return not options.by_time or values[self._clock] <= received + options.lead
+        return not options.by_time or values[self._clock] <= received + self.lead
 
 
 @dataclasses.dataclass(slots=True)
@@ -70,11 +70,12 @@ class Backlog:
         if received > self.received:
             self.received = received
 
-    def extend(self, keys: list[str], values: bytes | memoryview, received: float) -> None:
+    def extend(self, keys: list[str], values: bytes, received: float) -> None:
         self.values.frombytes(values)
         self.keys += keys
         self.count += len(keys)
-        self.received = max(self.received, received)
+        if received > self.received:
+            self.received = received
 
     def rows(self, start: int = 0) -> Rows:
         values = self.values[start * self.form.width :]

@@ -40,10 +40,10 @@ class Feeder:
         self._admitting = asyncio.Lock()
 
     async def feed(self, grant: Grant, samples: Samples, predictors: Predictors) -> Refusals:
-        def may_be_gathered(name: str) -> bool:
-            return name not in predictors and f"{name}/".startswith(grant.prefix)
-
-        others, gathered = await self._streams.gather(samples, may_be_gathered)
+        excluded = list(predictors)
+        if grant.prefix:
+            excluded += [name for name in samples.fleets if not f"{name}/".startswith(grant.prefix)]
+        others, gathered = await self._streams.gather(samples, excluded)
         try:
             parts = {}
             for name, (start, stop) in others:

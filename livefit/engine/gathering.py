@@ -48,7 +48,7 @@ class Gatherer:
         self._journal, self._catalogue, self._producers = journal, catalogue, producers
         self._most_bytes, self._flush = limits.max_memory * MIB, flush
         self._waiting: list[Job] = []
-        self._waiting_samples = deque[tuple[Samples, asyncio.Future[None]]]()
+        self._waiting_samples = deque[tuple[Samples, list[Entry], asyncio.Future[None]]]()
         self._committer: asyncio.Task[None] | None = None
         self._committed = asyncio.Event()
         self._records = deque(journal.shared_records)  # The id of each, and its readings.
@@ -88,27 +88,35 @@ class Gatherer:
         self._waiting.append(job)
         self._committer = self._committer or asyncio.create_task(self._commit_all())
 
-    def takes_samples(self, entry: Entry, keys: list[str], lead: float) -> bool:
-        """Their sender is not told which are skipped, so only a refusal has to be ruled out.
+    def declined(self, samples: Samples) -> list[tuple[str, tuple[int, int]]]:
+        """The fleets whose samples need a transaction, as `Samples.each` gives them.
 
-        None is dated more than `lead` seconds ahead.
+        An agent is not told which rows are skipped, so only a refusal has to be ruled out.
         """
-        intake, state = entry.intake, cast(Any, entry.state)
-        return bool(
-            intake
-            and state
-            and state.model is intake.model
-            and intake.form is FORM
-            and len(keys) < _ENOUGH_FOR_A_TRANSACTION
-            and lead <= state.model.options.lead
-            and self._has_room
-            and all(map(state.members.__contains__, keys))
-        )
+        entries, keys, has_room = self._catalogue.entries, samples.keys, self._has_room
+        lead = samples.values[:, 0].max(initial=0).item() - samples.received
+        return [
+            (name, (start, stop))
+            for name, (start, stop) in samples.each()
+            if not (
+                has_room
+                and (entry := entries.get(name))
+                and not entry.writer
+                and (intake := entry.intake)
+                and (state := cast(Any, entry.state))
+                and state.model is intake.model
+                and intake.form is FORM
+                and stop - start < _ENOUGH_FOR_A_TRANSACTION
+                and lead <= intake.lead
+                and all(map(state.members.__contains__, keys[start:stop]))
+            )
+        ]
 
     def add_samples(self, samples: Samples) -> "asyncio.Future[None]":
-        for name in samples.fleets:
-            self._catalogue.entries[name].gathering += 1
-        self._waiting_samples.append((samples, done := asyncio.get_running_loop().create_future()))
+        for entry in (entries := list(map(self._catalogue.entries.__getitem__, samples.fleets))):
+            entry.gathering += 1
+        done = asyncio.get_running_loop().create_future()
+        self._waiting_samples.append((samples, entries, done))
         self._committer = self._committer or asyncio.create_task(self._commit_all())
         return done
 
@@ -153,15 +161,17 @@ class Gatherer:
             job.target.entry.gathering -= 1  # type: ignore[union-attr]
             job.finish(result)
 
-    async def _finish_samples(self, samples: Samples, done: "asyncio.Future[None]") -> None:
+    async def _finish_samples(
+        self, samples: Samples, entries: list[Entry], done: "asyncio.Future[None]"
+    ) -> None:
         try:
             await self._commit_samples(samples)
             done.set_result(None)
         except Exception as error:
             done.set_exception(error)
             done.exception()  # Otherwise asyncio would log it if the caller has gone.
-        for name in samples.fleets:
-            self._catalogue.entries[name].gathering -= 1
+        for entry in entries:
+            entry.gathering -= 1
 
     async def _commit_samples(self, samples: Samples) -> None:
         self._journal.require_writable()
@@ -175,12 +185,12 @@ class Gatherer:
             )
             row_ids.load(ids)
             self._note_record(number, len(samples.keys))
-            values, size = memoryview(samples.values.tobytes()), 8 * FORM.width
+            entries, (_, _, keys, values, _, received) = self._catalogue.entries, samples
+            data, size = values.tobytes(), 8 * FORM.width
             for name, (start, stop) in samples.each():
-                backlog = self._backlog_of(entry := self._catalogue.entries[name], FORM, number)
-                backlog.extend(
-                    samples.keys[start:stop], values[size * start : size * stop], samples.received
-                )
+                entry = entries[name]
+                backlog = entry.manifest.backlog or self._new_backlog(entry, FORM, number)
+                backlog.extend(keys[start:stop], data[size * start : size * stop], received)
                 self._grew(entry, backlog, stop - start)
         metrics.count_rows(len(samples.keys), 0, len(is_new) - len(samples.keys))
 
@@ -206,9 +216,10 @@ class Gatherer:
             number = await self._journal.commit_readings(readings, passing, lasting)
             self._note_record(number, len(readings))
             for job, (_, key, reading) in zip(new, readings, strict=True):
-                backlog = self._backlog_of(job.target.entry, reading.form, number)
+                entry = job.target.entry
+                backlog = entry.manifest.backlog or self._new_backlog(entry, reading.form, number)
                 backlog.append(key, reading.values, reading.received)
-                self._grew(job.target.entry, backlog, 1)
+                self._grew(entry, backlog, 1)
             for record in progress:
                 self._producers.load(record)
             for record in passing:
@@ -234,17 +245,17 @@ class Gatherer:
         self._shared += readings
         self._shared_ever += readings
 
-    def _backlog_of(self, entry: Entry, form: Form, record: int) -> Backlog:
-        if (backlog := entry.manifest.backlog) is None:
-            backlog = self._backlogs[entry] = entry.manifest.backlog = Backlog(form, record)
-            self._allowed += _allowance(entry)
+    def _new_backlog(self, entry: Entry, form: Form, record: int) -> Backlog:
+        backlog = self._backlogs[entry] = entry.manifest.backlog = Backlog(form, record)
+        self._allowed += _allowance(entry)
         return backlog
 
     def _grew(self, entry: Entry, backlog: Backlog, readings: int) -> None:
         assert entry.intake
         backlog.reserved += (size := readings * entry.intake.reading_bytes)
         self._reserved += size
-        entry.wake_watchers()
+        if entry.next_change:
+            entry.wake_watchers()
         if backlog.count > (_MOST_FOR_FLEET if backlog.keys else _MOST_FOR_STREAM):
             self._flush(entry)
 

@@ -140,7 +140,7 @@ class Listing:
     async def estimates(
         self, prefix: str, wanted: Callable[[str], bool], only: Callable[[Manifest], bool] = bool
     ) -> list[Group]:
-        """Solve the wanted streams and members with this prefix, of `only` some streams and fleets."""
+        """Solve the wanted streams and members with this prefix, of `only` some manifests."""
 
         def of_fleet(head: str, fleet: FleetState) -> list[Group]:
             keys = [key for key in self._keys(head, fleet, prefix) if wanted(head + key)]

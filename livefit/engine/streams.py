@@ -8,7 +8,7 @@ Lone readings mostly need no transaction: see `gathering`.
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine
 from functools import partial
 from itertools import takewhile
 from typing import Any, TypeVar
@@ -98,9 +98,9 @@ class Streams:
         return answer
 
     async def gather(
-        self, samples: Samples, may_be: Callable[[str], bool]
+        self, samples: Samples, excluded: Collection[str]
     ) -> tuple[list[tuple[str, tuple[int, int]]], Awaitable[Any]]:
-        """Commit the samples that need no transaction. Returns the other fleets, and that commit."""
+        """Commit the samples that need no transaction. Returns the others, and that commit."""
         entries = self.catalogue.entries
         if writers := [
             e.writer for name in samples.fleets if (e := entries.get(name)) and e.writer
@@ -108,12 +108,10 @@ class Streams:
             await asyncio.wait(writers)  # Else a busy agent would keep them in transactions.
         if self._closing.is_set():
             raise UnreachableError("the server is stopping")
-        lead, others = samples.values[:, 0].max(initial=0) - samples.received, []
-        for name, (start, stop) in samples.each():
-            entry, keys = entries.get(name), samples.keys[start:stop]
-            is_free = entry and not entry.writer and may_be(name)
-            if not (entry and is_free and self._gatherer.takes_samples(entry, keys, lead)):
-                others.append((name, (start, stop)))
+        others = self._gatherer.declined(samples)
+        if excluded:
+            excluded = {*excluded, *(name for name, _ in others)}
+            others = [each for each in samples.each() if each[0] in excluded]
         if len(others) == len(samples.fleets):
             return others, asyncio.gather()
         if others:

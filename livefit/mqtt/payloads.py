@@ -36,17 +36,18 @@ class Fields(NamedTuple):
     at: str | None = None
     id: str | None = None
     timezone: tzinfo | None = None
+    is_y_chosen: bool = False  # Even if it is the default.
 
     def read(self, payload: bytes, arrived: float) -> list[Reading]:
         """Raises ValueError if the payload is malformed."""
         if len(payload) > LONGEST_PAYLOAD:
             raise ValueError(f"it has over {LONGEST_PAYLOAD:,} bytes")
         payload = payload.rstrip(b"\0")
-        if b"{" not in payload and b"[" not in payload and self == _NONE_CHOSEN:
+        if b"{" not in payload and b"[" not in payload and self[:-1] == _NONE_CHOSEN[:-1]:
             return [Reading([], float(payload.strip(b'" \t\r\n')), None, False)]
         try:
             parsed = json.loads(payload.decode(errors="replace"))
-            is_list = parsed and isinstance(parsed, list) and self.y == _NONE_CHOSEN.y
+            is_list = parsed and isinstance(parsed, list) and not self._has_chosen_y
             records = (
                 one for each in (parsed if is_list else [parsed]) for one in self._records(each)
             )
@@ -54,9 +55,13 @@ class Fields(NamedTuple):
         except (TypeError, OverflowError, RecursionError) as error:
             raise ValueError(str(error)) from None
 
+    @property
+    def _has_chosen_y(self) -> bool:
+        return self.is_y_chosen or self.y != _NONE_CHOSEN.y
+
     def _records(self, record: Any) -> Iterator[tuple[Any, dict[Any, Any], str | None]]:
         """Each with its values of y by their field, or None for the topic's own; and its time's."""
-        if self.y != _NONE_CHOSEN.y or (isinstance(record, dict) and "value" in record):
+        if self._has_chosen_y or (isinstance(record, dict) and "value" in record):
             yield record, _chosen(record, self.y), self.at
         elif not isinstance(record, dict):
             raise ValueError(f"expected objects, such as {plain.EXAMPLES}")

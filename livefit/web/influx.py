@@ -8,9 +8,9 @@ import json
 import re
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aiohttp import web
 
@@ -25,6 +25,8 @@ PATHS = "/write", "/api/v2/write"
 _VERSION = {"X-Influxdb-Version": "1.8-compatible", "X-Influxdb-Build": "livefit"}
 _CODES = {400: "invalid", 401: "unauthorized", 403: "forbidden", 413: "request too large"}
 _SMALL_BYTES, _QUICK_BYTES = 2**12, 2**18
+# An open quote would reach into the next body.
+_WHOLE_TEXTS = re.compile(rb'(?:[^"\\]|(?<==)"[^"\\\n]*(?<!=)")*+')
 _MOST_TOGETHER, _MOST_LISTED = 256, 10
 _EXAMPLE = "A line looks like: disk,host=db1 used=71.5 1800000000000000000"
 
@@ -52,6 +54,7 @@ class Reply(NamedTuple):
 
 
 _TAKEN = Reply()
+Request = tuple[bytes, asyncio.Future[Reply]]
 
 
 class LineDoor:
@@ -59,9 +62,7 @@ class LineDoor:
 
     def __init__(self, service: Service, series: Series) -> None:
         self._service, self._series = service, series
-        self._waiting = defaultdict[tuple[Grant, float], list[tuple[bytes, asyncio.Future[Reply]]]](
-            list
-        )
+        self._waiting: dict[tuple[Grant, float], list[Request]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     def routes(self) -> list[web.RouteDef]:
@@ -86,14 +87,18 @@ class LineDoor:
         if not (per_second := line_protocol.PRECISIONS.get(precision)):
             raise ValueError("precision must be one of ns, us, ms, s, m and h")
         answer = asyncio.get_running_loop().create_future()
-        # An open quote would reach into the next body.
-        is_alone = len(body) > _SMALL_BYTES or b'"' in body
-        group = [] if is_alone else self._waiting[grant, per_second]
-        group.append((body, answer))
-        if len(group) == 1:
-            self._tasks.add(task := asyncio.create_task(self._answer(grant, per_second, group)))
-            task.add_done_callback(self._tasks.discard)
+        if len(body) > _SMALL_BYTES or (b'"' in body and not _WHOLE_TEXTS.fullmatch(body)):
+            self._spawn(self._answer(grant, per_second, [(body, answer)]))
+        elif (waiting := self._waiting.get((grant, per_second))) is None:
+            self._waiting[grant, per_second] = [(body, answer)]
+            self._spawn(self._answer_in_groups(grant, per_second))
+        else:
+            waiting.append((body, answer))
         return answer
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
 
     async def _handle(self, request: web.Request) -> web.Response:
         try:
@@ -112,15 +117,18 @@ class LineDoor:
             400, "livefit takes InfluxDB's writes, but not its queries"
         ).response()
 
-    async def _answer(
-        self, grant: Grant, per_second: float, group: list[tuple[bytes, "asyncio.Future[Reply]"]]
-    ) -> None:
-        count = 0
-        while count < len(group) < _MOST_TOGETHER:
-            count = len(group)
-            await asyncio.sleep(0)
-        if self._waiting.get((grant, per_second)) is group:
-            del self._waiting[grant, per_second]
+    async def _answer_in_groups(self, grant: Grant, per_second: float) -> None:
+        waiting = self._waiting[grant, per_second]
+        while waiting:
+            count = 0
+            while count < len(waiting) < _MOST_TOGETHER:  # Each turn of the loop may bring more.
+                count = len(waiting)
+                await asyncio.sleep(0)
+            group, waiting[:_MOST_TOGETHER] = waiting[:_MOST_TOGETHER], []
+            await self._answer(grant, per_second, group)
+        del self._waiting[grant, per_second]
+
+    async def _answer(self, grant: Grant, per_second: float, group: list[Request]) -> None:
         texts = [body for body, _ in group]
         starts, faults = (
             [*accumulate((len(each) + 1 for each in texts), initial=0)],

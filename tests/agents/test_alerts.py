@@ -49,8 +49,8 @@ def test_check_says_what_is_due_and_exits_as_a_plugin_does(shared, address, name
 
     first, *details = (done := check("")).stdout.splitlines()
     assert (
-        first
-        == "LIVEFIT CRITICAL - 8 watched, 1 past, 2 due, 1 alarming, 1 silent | past=1 due=2 alarming=1 silent=1"
+        first == "LIVEFIT CRITICAL - 8 watched, 1 past, 2 due, 1 alarming, 1 silent"
+        " | past=1 due=2 alarming=1 silent=1"
     )
     assert (done.stdout.count("|"), "due reaches its ceiling of 95 in " in details[2]) == (1, True)
     for kind in ("fine", "due", "soon"):

@@ -113,7 +113,7 @@ def _value(text: Text, start: int, stop: int) -> tuple[bool, float]:
 
 @inlined
 def _line(text: Text, start: int, out: Fields, count: int) -> tuple[int, int, int]:
-    """Append its fields. Returns what is wrong, where it ends, and how many fields there are now."""
+    """Append its fields. Returns what is wrong, where it ends, and how many there are now."""
     data, first = text.data, count
     stop = _next(data, start, _SPACE, _SPACE)
     series, i = digest(text, start, stop, (np.uint64(0), np.uint64(0))), _past_blanks(data, stop)
