@@ -16,9 +16,9 @@ KINDS = PAST, DUE, ALARMING, SILENT = "past", "due", "alarming", "silent"
 _ALARMS_IN_A_ROW = 3
 _AFTER_RESTART = 900.0  # A run of alarms ends in a restart before anybody can see it.
 _PAUSES = 5
-# A stream is looked at again and again, so an alert takes more evidence than one forecast does. It
-# needs so many rows, and either a past that is long beside the time left, or a sure arrival.
-_FEWEST_ROWS, _LONGEST_REACH, _LEVEL = 12, 4, 0.99
+# A stream is looked at again and again, so an alert takes more evidence than one forecast does. A
+# young random walk often passes for a line, so only a very straight one may reach far past its span.
+_FEWEST_ROWS, _LEVEL, _LEAST_REACH, _DOUBT = 12, 0.99, 4, 3
 
 
 class Thresholds(NamedTuple):
@@ -34,7 +34,11 @@ class Alert(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def alerts_of(group: Group, thresholds: Thresholds, now: float) -> Iterator[Alert]:
+def alerts_of(group: Group, thresholds: Thresholds, now: float) -> list[Alert]:
+    return list(_alerts(group, thresholds, now))
+
+
+def _alerts(group: Group, thresholds: Thresholds, now: float) -> Iterator[Alert]:
     names, fits, seen = group
     model, e = fits._model, fits._estimate
     is_silent = now - seen > np.fmax(thresholds.silence, _PAUSES * _usual_pause(group))
@@ -60,8 +64,8 @@ def alerts_of(group: Group, thresholds: Thresholds, now: float) -> Iterator[Aler
     is_past = (ahead.status == outlook.REACHED) & (sign * (latest.T - ahead.y) >= 0).any(axis=0)
     for i in np.flatnonzero(is_past):
         yield Alert(names[i], PAST, f"is past {limits[i]}, at {latest[i, 0]:g}")
-    left, most = ahead.value - ahead.now, ahead.upper - ahead.now
-    is_sure = (left <= _LONGEST_REACH * ahead.span) | (most <= _LONGEST_REACH * left)
+    reach = np.fmax(_LEAST_REACH, fits.r2 / (1 - fits.r2) / _DOUBT)
+    is_sure = ahead.value - ahead.now <= reach * ahead.span
     is_due = (ahead.status <= outlook.APPROACHING) & ~is_past & is_sure & (e.n >= _FEWEST_ROWS)
     remaining = np.maximum(ahead.value - now, 0)
     for i in np.flatnonzero(

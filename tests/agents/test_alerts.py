@@ -6,9 +6,13 @@ import time
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import livefit
 from livefit.cli.demo import running_server
+from livefit.core.statistics.figures import Figures
+from livefit.engine.alerts import Thresholds, alerts_of
+from livefit.engine.listing import Group
 from tests import prometheus
 from tests.commands import livefit_command
 from tests.prometheus import get, until
@@ -58,6 +62,31 @@ def test_check_says_what_is_due_and_exits_as_a_plugin_does(shared, address, name
     assert check("fine", "--quiet").stdout == ""
     unknown = check("not"), check("", "--within=x"), check("", "--token=\n\x01")
     assert [each.returncode for each in unknown] == [3] * 3
+
+
+@pytest.mark.parametrize(
+    ("memory", "step", "slope"),
+    [(0.9, 0.4, 0), (0.99, 0.14, 0), (1, 0.03, 0), (1, 0.03, 35 / 2880)],
+)
+def test_a_young_stream_is_due_only_if_it_fills(memory, step, slope):
+    """Readings come every 15 seconds for a day, and a filling one is full in half of that."""
+    random, fleet, due, start = (
+        np.random.default_rng(1),
+        livefit.Fleet(ceiling=95, half_life="1d"),
+        set(),
+        0,
+    )
+    y = 60 + lfilter([step], [1, -memory], random.normal(size=(67, 5760))) + slope * np.arange(5760)
+    keys, at = [f"{i:02}" for i in range(len(y))], 1.7e9 + 15 * np.arange(5760)
+    for stop in np.unique(np.geomspace(2, 720 if slope else 5760, 100).astype(int)):
+        times = np.tile(at[start:stop], len(y))
+        fleet.extend(np.repeat(keys, stop - start), times, y[:, start:stop].ravel(), at=times)
+        state, start = fleet._stream.read(None, lambda state: state), stop
+        fits = Figures(state.model, *state.estimates(keys, with_course=True))
+        due |= {
+            a.stream for a in alerts_of(Group(keys, fits, fits.last_at), Thresholds(), times[-1])
+        }
+    assert len(due) == len(keys) * bool(slope)
 
 
 class _Disks(http.server.BaseHTTPRequestHandler):

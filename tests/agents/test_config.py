@@ -80,7 +80,8 @@ def test_fields_as_x_and_y(ruled):
     for i, (flow, speed, pressure) in enumerate(rows):
         write(
             url,
-            f"pump,id=1 speed={speed},pressure={pressure},flow={flow} {T + i}\npump,id=2 pressure=1",
+            f"pump,id=1 speed={speed},pressure={pressure},flow={flow} {T + i}\n"
+            "pump,id=2 pressure=1",
         )
         call(
             f"{url}/v1/streams/rig/rows",
@@ -134,7 +135,8 @@ def test_tags_on_the_command_line_and_in_metrics(ruled):
     with fetch(f"{url}/metrics") as response:
         text = response.read().decode()
     assert re.search(
-        r'^livefit_stream_threshold\{fstype="xfs",host="c",stream="disk.used/[^"]*",tag_le="1"\} 95',
+        r'^livefit_stream_threshold\{fstype="xfs",host="c",'
+        r'stream="disk.used/[^"]*",tag_le="1"\} 95',
         text,
         re.M,
     )

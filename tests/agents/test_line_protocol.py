@@ -45,7 +45,8 @@ def parsed(text):
 
 def test_the_forms_of_a_line():
     text = (
-        '# A remark\n\n  m\\ 1\\,,b=x\\=y\\ z,a=C:\\ä f\\ g=1i,s="a,b \\"c\\"\nd",h=-2.5e3,u=7u  -9\r\n'
+        "# A remark\n\n  m\\ 1\\,,b=x\\=y\\ z,a=C:\\ä f\\ g=1i,"
+        's="a,b \\"c\\"\nd",h=-2.5e3,u=7u  -9\r\n'
         "m a=t,b=FALSE,c=.5,d=1.,e=123456789012345678901234,f=1E-300"
     )
     tags = {"a": "C:\\ä", "b": "x=y z"}
