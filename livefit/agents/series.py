@@ -11,6 +11,7 @@ import numpy as np
 
 from livefit.core.inputs.tags import key_of
 from livefit.core.kernels.digests import Text
+from livefit.core.kernels.entries import policy
 from livefit.core.kernels.hashing import number_keys
 from livefit.core.key_numbering import table_of
 from livefit.core.numerics.arrays import Floats, Ints
@@ -64,7 +65,7 @@ class Series:
     async def sort(self, found: Found, received: float) -> Sorted:
         async with self._lock:
             codes = np.empty(len(found.values), np.int32)
-            is_quick = len(codes) <= _QUICK_SAMPLES
+            is_quick = len(codes) <= _QUICK_SAMPLES and not policy.is_waiting
             if (
                 is_quick
                 and (new := number_keys(self._table, found.digests, False, codes)) <= _QUICK_NEW

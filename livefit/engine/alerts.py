@@ -17,7 +17,7 @@ _ALARMS_IN_A_ROW = 3
 _AFTER_RESTART = 900.0  # A run of alarms ends in a restart before anybody can see it.
 _PAUSES = 5
 # A stream is looked at again and again, so an alert takes more evidence than one forecast does. A
-# young random walk often passes for a line, so only a very straight one may reach far past its span.
+# young random walk often passes for a line, so only a very straight one may reach far ahead.
 _FEWEST_ROWS, _LEVEL, _LEAST_REACH, _DOUBT = 12, 0.99, 4, 3
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from livefit.core.states.kinds import AnyState
 from livefit.engine.backlog import Intake
 from livefit.engine.changes import NextChange
-from livefit.engine.journal import Manifest
+from livefit.engine.manifest import Manifest
 from livefit.errors import OptionsConflictError, StreamNotFoundError
 
 

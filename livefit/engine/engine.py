@@ -4,7 +4,7 @@ import asyncio
 import bisect
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from itertools import islice
 from operator import attrgetter
@@ -12,13 +12,12 @@ from typing import Any, TypeVar
 
 from livefit.core.inputs.arguments import check_inference
 from livefit.core.inputs.goal import Goal
-from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.reading import Reading
 from livefit.core.inputs.rows import Rows
 from livefit.core.inputs.span import Span
 from livefit.core.inputs.tags import selector
 from livefit.core.model import Model
-from livefit.core.options import Options, parse_each
+from livefit.core.options import parse_each
 from livefit.core.states import codec, past
 from livefit.core.states.fleet import FleetState
 from livefit.core.states.forget import forget
@@ -30,6 +29,7 @@ from livefit.engine.alerts import KINDS, Alert, Thresholds, alerts_of
 from livefit.engine.backups import Backups
 from livefit.engine.catalogue import Target
 from livefit.engine.changes import NextChange
+from livefit.engine.creation import Creation
 from livefit.engine.exports import Exports
 from livefit.engine.feeding import Feeder, Predictors, Refusals
 from livefit.engine.grants import ADMIN, READ, SCOPES, WRITE, Grant
@@ -45,7 +45,7 @@ from livefit.engine.store import Store
 from livefit.engine.streams import Streams
 from livefit.engine.writes import Action, Batch, RowsCodec, Write
 from livefit.errors import AccessError, OptionsConflictError, StreamNotFoundError, UnreachableError
-from livefit.names import check_fleet_name, check_name
+from livefit.names import check_fleet_name
 
 Result = TypeVar("Result")
 
@@ -72,6 +72,7 @@ class Engine:
         self._streams, self.limits = Streams(store, limits, producer_expiry, rows_codec), limits
         self._catalogue, self._producers = self._streams.catalogue, self._streams.producers
         self.rules, self._codec = rules, rows_codec
+        self._creation = Creation(self._catalogue, limits, rules)
         self._backups = Backups(store)
         self._feeder = Feeder(self._streams, limits, self._add_from_agent)
         self._exports = Exports(self._catalogue)
@@ -145,16 +146,20 @@ class Engine:
         target = self.authorize(grant, READ, check_fleet_name(name) if fleet else name, fleet)
         if target.key is not None:  # A conflict with the fleet's options must create no member.
             parent = self._catalogue.resolve(name.partition("/")[0])
-            self._require_options(name, await self._streams.read(parent, _MODEL), options, True)
+            self._creation.require_options(
+                name, await self._streams.read(parent, _MODEL), options, True
+            )
         try:
             model = await self._streams.read(target, _MODEL)
         except StreamNotFoundError:
-            write = Write(Action.CREATE, blank=self._blank_model(name, fleet, options or {}))
+            write = Write(
+                Action.CREATE, blank=self._creation.blank_model(name, fleet, options or {})
+            )
             await self._streams.write(self.authorize(grant, WRITE, name, fleet), write, fleet=fleet)
             model = await self._streams.read(target := self._catalogue.resolve(name), _MODEL)
         if target.is_fleet != fleet:
             raise OptionsConflictError(f"{name!r} exists as a {'stream' if fleet else 'fleet'}")
-        self._require_options(name, model, options, fleet or target.key is not None)
+        self._creation.require_options(name, model, options, fleet or target.key is not None)
         return model, target.key is not None
 
     def add(
@@ -170,7 +175,7 @@ class Engine:
         # A token for some members may neither create their fleet nor move its named producers.
         members = keys if keys and not (fleet or origin.named) else ()
         target = self.authorize(grant, WRITE, name, fleet or None, members)
-        blank = self._blank_model(name, fleet, {}) if create else None
+        blank = self._creation.blank_model(name, fleet, {}) if create else None
         write = Write(Action.ADD, target.key, encoded, many, x_is_clock, blank, reading)
         return self._streams.write(target, write, origin, fleet)
 
@@ -217,14 +222,14 @@ class Engine:
     async def alter(self, grant: Grant, name: str, changes: dict[str, Any], key: str) -> Receipt:
         """Its answer says what each change does for past rows."""
         self.authorize(grant, ADMIN, name)
-        self._check_limits(parse_each(changes))
+        self._creation.check_limits(parse_each(changes))
         return await self._repair(grant, name, Action.ALTER, changes, key)
 
     async def rename(self, grant: Grant, name: str, new: str, key: str) -> None:
         target = self.authorize(grant, ADMIN, name)
         self.authorize(grant, ADMIN, new, target.is_fleet)
         if target.key is None:
-            self._check_name(new, target.is_fleet)
+            self._creation.check_name(new, target.is_fleet)
         elif not new.startswith(head := name.removesuffix(target.key)):
             raise ValueError(f"a member stays in its fleet: the new name must start with {head!r}")
         await self._repair(grant, name, Action.RENAME, new, key)
@@ -376,7 +381,7 @@ class Engine:
         if not (target.entry and target.entry.exists):
             target, blank = (
                 self.authorize(grant, WRITE, name, True),
-                self._blank_model(name, True, {}),
+                self._creation.blank_model(name, True, {}),
             )
         encoded, is_over_time = self._codec.encode(rows), rows.at is None
         write = Write(Action.ADD, None, encoded, rows, is_over_time, blank, is_from_agent=True)
@@ -419,36 +424,3 @@ class Engine:
         if entry and entry.size > _QUICK_BYTES and entry.state and entry.state.model.options.window:
             slow = True
         return self._streams.read(target, refuse if is_fleet else look, slow)
-
-    def _blank_model(self, name: str, fleet: bool, chosen: dict[str, Any]) -> Model:
-        """Check the name and the options of what is to be created. A member has its fleet's."""
-        options = self._options_of_new(name, fleet, chosen)
-        if (key := self._catalogue.resolve(name).key) is not None:
-            parse_key(key)
-        else:
-            self._check_name(name, fleet)
-            self._check_limits(vars(options))
-        return Model.blank(options)
-
-    def _options_of_new(self, name: str, fleet: bool, chosen: dict[str, Any]) -> Options:
-        """Those that the caller chose, and for the rest those of its rule."""
-        if ruled := self.rules.options_of(name):
-            return Options.parse(ruled, fleet).altered(chosen, fleet)
-        return Options.parse(chosen, fleet)
-
-    def _require_options(
-        self, name: str, model: Model, chosen: dict[str, Any] | None, fleet: bool
-    ) -> None:
-        owner = name.partition("/")[0] if fleet else name
-        if chosen is None or not model.options.differences(Options.parse(chosen, fleet)):
-            return
-        if others := model.options.differences(self._options_of_new(owner, fleet, chosen)):
-            raise OptionsConflictError(f"{name!r} exists with other options: {others}")
-
-    def _check_name(self, name: str, fleet: bool) -> None:
-        self.limits.check("max_name", len((check_fleet_name if fleet else check_name)(name)))
-
-    def _check_limits(self, options: Mapping[str, Any]) -> None:
-        self.limits.check("max_sample", options.get("sample", 0))
-        if isinstance(options.get("window"), int):
-            self.limits.check("max_window", options["window"])

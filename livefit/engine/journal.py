@@ -2,11 +2,9 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import itertools
 import json
 import struct
-import sys
 import time
 import zlib
 from array import array
@@ -15,17 +13,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import cramjam
-import msgspec
-
-from livefit.core.inputs.reading import Form, Reading
+from livefit.core.inputs.reading import Reading
 from livefit.core.states import codec
 from livefit.core.states.kinds import AnyState
-from livefit.engine import machine, metrics, writes
-from livefit.engine.backlog import Backlog
+from livefit.engine import machine, metrics, shared_records, writes
 from livefit.engine.logs import log_throttled
 from livefit.engine.main_figures import MainFigures
-from livefit.engine.samples import FORM, Samples
+from livefit.engine.manifest import NO_CHANGES, NO_FIGURES, Changes, Manifest
+from livefit.engine.samples import Samples
 from livefit.engine.store import Kind, Record, Store
 from livefit.engine.writes import Action, RowsCodec, Write
 from livefit.errors import DamagedError, StorageError
@@ -37,37 +32,6 @@ _MOST_ENTRIES = 40_000
 _PAUSE_AFTER_FAILURE = 0.2  # Each failed attempt costs a reload.
 _AFTERWARDS = struct.Struct("<Q5d")  # The size and main figures after a write's transaction.
 _QUICK_ROWS = 100_000  # A larger window is solved in a thread.
-_NO_FIGURES = MainFigures()
-
-Changes = tuple[list[Record], list[int]]  # The records to put, and the ids of those to drop.
-NO_CHANGES: Changes = [], []
-# The clock at the latest reading; their forms; for each its stream, key, form and numbers; and the
-# progress of their producers.
-_Readings = tuple[float, list[Form], list[tuple[str, str | None, int, list[float]]], list[Record]]
-
-
-@dataclasses.dataclass(slots=True)
-class Manifest:
-    """A stream or a fleet as of the last commit, and the records that hold it."""
-
-    name: str
-    fleet: bool
-    figures: MainFigures = _NO_FIGURES
-    size: int = 0  # Its bytes in memory.
-    has_limits: bool = False  # It has a ceiling or a floor.
-    has_alarms: bool = False
-    is_fed: bool = False  # An agent feeds it, so its members count as series.
-    head: int = 0
-    parts: list[int] = dataclasses.field(default_factory=list)
-    length: int = 0  # The bytes of its snapshot.
-    log: "array[int]" = dataclasses.field(default_factory=lambda: array("q"))
-    replay_cost: int = 0  # The bytes of the log, with at least _LEAST_COST for each entry.
-    backlog: Backlog | None = None
-
-    def with_progress(self, others: Changes) -> Changes:
-        """Whatever commits the backlog's readings must commit the progress that came with them."""
-        waiting = self.backlog.progress.values() if self.backlog else ()
-        return [*waiting, *others[0]], others[1]
 
 
 def unloadable(folder: Path, rows_codec: RowsCodec) -> list[DamagedError]:
@@ -126,9 +90,13 @@ class Journal:
             elif kind == Kind.LOG:
                 self._garbage.append(last)
             elif kind == Kind.READINGS:
-                self.shared_records.append((last, _fill_backlogs(found, last, data)))
+                self.shared_records.append(
+                    (last, shared_records.recover_readings(found, last, data))
+                )
             elif kind == Kind.SAMPLES:
-                self.shared_records.append((last, _extend_backlogs(found, last, data)))
+                self.shared_records.append(
+                    (last, shared_records.recover_samples(found, last, data))
+                )
             elif kind == Kind.PART:
                 parts.add(last)
             elif kind == Kind.HEAD:
@@ -177,7 +145,7 @@ class Journal:
         self, manifest: Manifest, state: AnyState | None, done: list[Write], others: Changes
     ) -> None:
         """Commit what these writes made of the state, together with other changes."""
-        size, figures = state.size() if state else 0, _NO_FIGURES
+        size, figures = state.size() if state else 0, NO_FIGURES
         if state and state.kept > _QUICK_ROWS:
             figures = await asyncio.to_thread(MainFigures.of, state, manifest.fleet)
         elif state:
@@ -225,21 +193,17 @@ class Journal:
         others: list[Record],
     ) -> int:
         """Each has its stream and its key. Returns the id of the record that they share."""
-        number, forms = self.new_id(), dict[Form, int]()
+        number = self.new_id()
         if self._store:
-            each = [(s, k, forms.setdefault(r.form, len(forms)), r.values) for s, k, r in readings]
-            data = msgspec.msgpack.encode(
-                (max(r.received for *_, r in readings), [*forms], each, progress)
-            )
+            data = shared_records.of_readings(readings, progress)
             await self.commit([Record(number, Kind.READINGS, "", data), *others], [])
         return number
 
     async def commit_samples(self, samples: Samples, others: list[Record]) -> int:
         """Returns the id of their record."""
-        number, (fleets, counts, keys, values, _, received) = self.new_id(), samples
+        number = self.new_id()
         if self._store:
-            fields = received, fleets, counts, keys, values.astype("<f8", copy=False).tobytes()
-            data = bytes(cramjam.snappy.compress_raw(msgspec.msgpack.encode(fields)))
+            data = shared_records.of_samples(samples)
             await self.commit([Record(number, Kind.SAMPLES, "", data), *others], [])
         return number
 
@@ -370,28 +334,3 @@ class Journal:
 
 def _replay_cost(done: list[Write]) -> int:
     return sum(max(len(write.payload), _LEAST_COST) for write in done)
-
-
-def _extend_backlogs(found: dict[str, Manifest], record: int, data: bytes) -> int:
-    packed = cramjam.snappy.decompress_raw(data)
-    received, fleets, counts, keys, values = msgspec.msgpack.decode(packed)
-    keys, start, size = list(map(sys.intern, keys)), 0, 8 * FORM.width
-    for fleet, stop in zip(fleets, itertools.accumulate(counts), strict=True):
-        if manifest := found.get(fleet):
-            manifest.backlog = manifest.backlog or Backlog(FORM, record)
-            manifest.backlog.extend(keys[start:stop], values[size * start : size * stop], received)
-        start = stop
-    return len(keys)
-
-
-def _fill_backlogs(found: dict[str, Manifest], record: int, data: bytes) -> int:
-    """A stream with no head so far has a later one with its readings, or else has gone."""
-    received, forms, readings, progress = msgspec.msgpack.decode(data, type=_Readings)
-    for stream, key, form, values in readings:
-        if manifest := found.get(stream):
-            manifest.backlog = manifest.backlog or Backlog(forms[form], record)
-            manifest.backlog.append(key, values, received)
-    for each in progress:
-        if (manifest := found.get(each.stream)) and manifest.backlog:
-            manifest.backlog.progress[each.id] = each
-    return len(readings)

@@ -19,8 +19,8 @@ from livefit.core.states.fleet import FleetState, stacked
 from livefit.core.states.state import State
 from livefit.core.statistics.figures import Figures, Snapshot
 from livefit.engine.catalogue import Entry
-from livefit.engine.journal import Manifest
 from livefit.engine.main_figures import MainFigures, main_figures
+from livefit.engine.manifest import Manifest
 from livefit.engine.streams import Streams
 from livefit.errors import DamagedError, StreamNotFoundError
 

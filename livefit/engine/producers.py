@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livefit.core.inputs.rows import fingerprint
-from livefit.engine.journal import Changes, Journal
+from livefit.engine.journal import Journal
 from livefit.engine.limits import Limits
+from livefit.engine.manifest import Changes
 from livefit.engine.row_ids import NO_IDS, Ids, RowIds
 from livefit.engine.store import Kind, Record
 from livefit.engine.writes import Action, RowsCodec, Write

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from livefit.core.kernels.digests import mark_known
+from livefit.core.kernels.digests import IdSet, mark_known
 from livefit.engine.journal import Journal
 from livefit.engine.store import Kind, Record
 from livefit.engine.writes import RowsCodec, Write
@@ -35,8 +35,8 @@ class _Generation:
             self.table = _Generation(
                 room if room < MOST_IDS // 16 else max(room, MOST_IDS - 1)
             ).table
-            mark_known(self.table, old, True, np.zeros(len(old), bool))
-        mark_known(self.table, ids, True, known := np.zeros(len(ids), bool))
+            mark_known(IdSet(self.table), old, True, np.zeros(len(old), bool))
+        mark_known(IdSet(self.table), ids, True, known := np.zeros(len(ids), bool))
         self.count += len(ids)
         return known
 
@@ -63,7 +63,7 @@ class RowIds:
         (together := _Generation(len(ids) + len(pending))).add(pending)
         known = together.add(ids)
         for generation in (self._older, self._newer):
-            mark_known(generation.table, ids, False, known)
+            mark_known(IdSet(generation.table), ids, False, known)
         return ~known
 
     def deduplicate(

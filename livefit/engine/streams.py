@@ -20,11 +20,12 @@ from livefit.core.model import Model
 from livefit.engine import metrics, writes
 from livefit.engine.backlog import Intake
 from livefit.engine.catalogue import Catalogue, Entry, Target
+from livefit.engine.catching_up import catch_up, catch_up_if_quick
 from livefit.engine.gathering import Gatherer
 from livefit.engine.jobs import REFUSALS, Job, Receipt
-from livefit.engine.journal import NO_CHANGES, Changes, Journal
+from livefit.engine.journal import Journal
 from livefit.engine.limits import MIB, Limits
-from livefit.engine.main_figures import MainFigures
+from livefit.engine.manifest import NO_CHANGES, Changes
 from livefit.engine.producers import NO_ORIGIN, Origin, PendingProgress, Producers
 from livefit.engine.samples import FORM, Samples
 from livefit.engine.store import Store
@@ -70,7 +71,8 @@ class Streams:
         if (entry := target.entry) is None:
             raise target.not_found()
         slow |= policy.is_waiting
-        if entry.state and not (slow or entry.lock.locked()) and self._catch_up_if_quick(entry):
+        is_ready = entry.state and not (slow or entry.lock.locked())
+        if is_ready and catch_up_if_quick(entry, self.catalogue):
             return look(target.state())
 
         async def under_lock() -> Result:
@@ -180,16 +182,7 @@ class Streams:
             try:
                 await self._load(entry)
             except DamagedError as error:
-                manifest = entry.manifest
-                if logged := self._backlog_to_log(entry):  # It must not hold up the shared records.
-                    await self.journal.log(
-                        manifest,
-                        logged,
-                        manifest.size,
-                        manifest.figures,
-                        manifest.with_progress(NO_CHANGES),
-                    )
-                    self._gatherer.release(entry)
+                await self._log_backlog_of_damaged(entry)
                 results = _delete_damaged(jobs, pending, done, error)
             else:
                 done += self._backlog_to_log(entry)
@@ -217,6 +210,13 @@ class Streams:
     def _backlog_to_log(self, entry: Entry) -> list[Write]:
         rows = entry.manifest.backlog and entry.manifest.backlog.rows()
         return [Write(Action.ADD, None, self._codec.encode(rows), rows)] if rows else []
+
+    async def _log_backlog_of_damaged(self, entry: Entry) -> None:
+        """Otherwise it would keep all later shared records for ever."""
+        if logged := self._backlog_to_log(entry):
+            manifest, progress = entry.manifest, entry.manifest.with_progress(NO_CHANGES)
+            await self.journal.log(manifest, logged, manifest.size, manifest.figures, progress)
+            self._gatherer.release(entry)
 
     async def _move(self, entry: Entry, name: str, changes: Changes) -> None:
         """The new name is held until the commit, and calls for it wait."""
@@ -285,21 +285,7 @@ class Streams:
             if backlog := entry.manifest.backlog:
                 backlog.learned = 0
             entry.state = await asyncio.to_thread(self.journal.load, entry.manifest, self._codec)
-        if write := _unlearned(entry):
-            if write.is_quick(entry.state):
-                _learn_backlog(entry, write)
-            else:
-                await asyncio.to_thread(_learn_backlog, entry, write)
-            self.catalogue.resize(entry, entry.manifest.size)
-
-    def _catch_up_if_quick(self, entry: Entry) -> bool:
-        """Have the state learn its backlog, or return False if the event loop cannot afford it."""
-        if write := _unlearned(entry):
-            if not write.is_quick(entry.state):
-                return False
-            _learn_backlog(entry, write)
-            self.catalogue.resize(entry, entry.manifest.size)
-        return True
+        await catch_up(entry, self.catalogue)
 
     async def _maintain(self) -> None:
         # After a long stop, producers get some time to come back before any expires.
@@ -332,26 +318,6 @@ class Streams:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
-
-
-def _unlearned(entry: Entry) -> Write | None:
-    if not (entry.is_behind and (backlog := entry.manifest.backlog)):
-        return None
-    return Write(Action.ADD, rows=backlog.rows(backlog.learned), is_replayed=True)
-
-
-def _learn_backlog(entry: Entry, write: Write) -> None:
-    manifest, state = entry.manifest, entry.state
-    assert state
-    assert manifest.backlog
-    try:
-        writes.apply(state, write, lambda *_: None)
-    except Exception:
-        entry.state = None  # It may be half applied.
-        raise
-    manifest.backlog.learned += write.length
-    manifest.figures = MainFigures.of(state, manifest.fleet, manifest.backlog.received)
-    manifest.size = state.size()
 
 
 def _replay_cost(entry: Entry) -> int:

@@ -141,7 +141,8 @@ class _AlertKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AlertKind.V
     """It has had three alarms in a row, or a restart in the last 15 minutes."""
     ALERT_KIND_SILENT: _AlertKind.ValueType  # 4
 
-class AlertKind(_AlertKind, metaclass=_AlertKindEnumTypeWrapper): ...
+class AlertKind(_AlertKind, metaclass=_AlertKindEnumTypeWrapper):
+    """Why a stream needs attention."""
 
 ALERT_KIND_UNSPECIFIED: AlertKind.ValueType  # 0
 ALERT_KIND_PAST: AlertKind.ValueType  # 1

@@ -7,6 +7,7 @@ from aiohttp import web
 
 from livefit.agents import remote_write
 from livefit.agents.series import Series
+from livefit.core.kernels.entries import policy
 from livefit.engine.grants import WRITE
 from livefit.engine.limits import MIB
 from livefit.errors import LimitError
@@ -42,7 +43,7 @@ def remote_write_route(service: Service, series: Series) -> web.RouteDef:
         if "io.prometheus.write.v2" in request.headers.get("Content-Type", ""):
             return 415, "livefit takes remote write 1.0"
         body = await bodies.read(request, most := body_limit(service))
-        if len(body) < _QUICK_BYTES:
+        if len(body) < _QUICK_BYTES and not policy.is_waiting:
             found = remote_write.parse(body, most)
         else:
             found = await asyncio.to_thread(remote_write.parse, body, most)

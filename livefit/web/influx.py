@@ -16,6 +16,7 @@ from aiohttp import web
 
 from livefit.agents import line_protocol
 from livefit.agents.series import Series
+from livefit.core.kernels.entries import policy
 from livefit.engine.grants import WRITE, Grant
 from livefit.server.service import Service
 from livefit.web import bodies
@@ -152,7 +153,7 @@ class LineDoor:
     async def _feed(self, grant: Grant, per_second: float, body: bytes) -> tuple[list[Fault], int]:
         """Also returns how many more lines are bad."""
         now = time.time()
-        if len(body) < _QUICK_BYTES:
+        if len(body) < _QUICK_BYTES and not policy.is_waiting:
             found, bad, count = line_protocol.parse(body, per_second, now)
         else:
             found, bad, count = await asyncio.to_thread(line_protocol.parse, body, per_second, now)

@@ -10,6 +10,7 @@ import pytest
 
 import livefit
 from livefit.cli.demo import running_server
+from tests.agents.test_line_protocol import write
 from tests.exact import assert_exact, close, exact_fit
 from tests.web.test_http import call
 
@@ -51,6 +52,8 @@ def test_a_new_server_answers_while_its_kernels_compile(fresh, tmp_path):
             for x, y in zip(X[:9], Y, strict=False):
                 call(f"{url}/v1/streams/{name}/rows", "POST", {"x": [x], "y": [y]})
             assert_exact(stream.fit(), X[:9], Y[:9])
+        write(url, "\n".join(f"m f={y} {x:.0f}" for x, y in zip(X, Y, strict=True)))
+        assert_exact(client.get("m.f/").fit(), X, Y)
         assert not list(tmp_path.rglob("trace_window*.kernel"))
         client.stream("b").extend(np.tile(X, 20), np.tile(Y, 20))  # It waits past the timeout.
         assert_exact(client.stream("b").fit(), X[-99:], Y[-99:])

@@ -25,11 +25,17 @@ class Text(NamedTuple):
     words: WordAtEachByte
     multipliers: Ids  # Two, which are odd and random.
 
+    ITEMS_A_ROW = 32  # type: ignore[misc]  # About so many bytes cost as much as a row.
+
     @classmethod
     def of(cls, data: Any, multipliers: Any) -> "Text":
         padded = b"".join([data, bytes(8)])
         words = np.ndarray(len(padded) - 7, np.uint64, padded, strides=[1])
         return cls(np.frombuffer(padded, np.uint8)[:-8], words, multipliers)
+
+
+class IdSet(NamedTuple):
+    table: IdRoom  # It must never be full, and its size is a power of two.
 
 
 @inlined
@@ -44,9 +50,9 @@ def digest(text: Text, start: int, stop: int, before: Digest) -> Digest:
 
 
 @entry
-def mark_known(table: IdRoom, ids: Ids, add: bool, known: Flags) -> None:
-    """Flag the ids that the table has. It must never be full, and its size is a power of two."""
-    mask = np.uint64(len(table) - 1)
+def mark_known(held: IdSet, ids: Ids, add: bool, known: Flags) -> None:
+    """Flag the ids that are held already."""
+    table, mask = held.table, np.uint64(len(held.table) - 1)
     for i in range(len(ids)):
         wanted = max(ids[i], np.uint64(1))  # 0 marks a free place.
         place = (wanted * _GOLDEN) >> np.uint64(36) & mask

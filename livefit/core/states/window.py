@@ -5,7 +5,6 @@ import math
 import weakref
 from collections.abc import Callable
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -39,11 +38,11 @@ from livefit.core.states.history import History
 from livefit.core.states.jackknife import time_blocks
 from livefit.core.states.members import NO_TRACE, blank_members, no_skips
 from livefit.core.states.memory import Memory, batch_of_kept, trace_from
+from livefit.core.states.sliding import SHARE, slide_in_threads
 from livefit.core.states.validity import require
-from livefit.core.threads import in_threads
 
 _AT_ONCE = 2**17  # Values, so that a large batch needs little more room than the window.
-_FEWEST_TO_SLIDE, _SHARE = 256, 2**17
+_FEWEST_TO_SLIDE = 256
 _UNWANTED = np.empty(0, np.int64)
 
 
@@ -143,14 +142,16 @@ class Window(Memory):
 
     def learn(self, rows: Rows, trace: Trace = NO_TRACE) -> int:
         start = skips = 0
-        slid = self._slide_in_threads(rows, trace)
+        slid = set[int]()
+        if self._lacking(trace) is not None:
+            slid = slide_in_threads(self.model.batch(rows), int(self.model.options.memory), trace)
         while start < len(rows.y) or not start:
             lacking = self._lacking(trace)
             stop = start + (lacking or self.most_at_once)
             if slid:
-                stop = min(stop, (start // _SHARE + 1) * _SHARE)
+                stop = min(stop, (start // SHARE + 1) * SHARE)
             if start in slid:
-                stop = min(start + _SHARE, len(rows.y))
+                stop = min(start + SHARE, len(rows.y))
                 self._take_slid(rows.cut(start, stop))
             elif lacking != 0 or not self._slide(rows.cut(start, stop), trace_from(trace, start)):
                 skips += run(self.steps(rows.cut(start, stop), trace_from(trace, start)))
@@ -315,24 +316,6 @@ class Window(Memory):
         applies = design.is_plain_line and design.intercept
         wanted = set(np.flatnonzero(trace.where >= 0))
         return int(options.memory) - self.n if applies and wanted <= FIGURES else None
-
-    def _slide_in_threads(self, rows: Rows, trace: Trace) -> set[int]:
-        """Trace shares of a large batch from its own rows. Returns where those start that could."""
-        size, batch = int(self.model.options.memory), self.model.batch(rows)
-        if self._lacking(trace) is None or len(batch.weight) or not size < _SHARE < len(rows.y):
-            return set()
-
-        def slide_share(start: int) -> bool:
-            cut = slice(start - size + 1, start + _SHARE)
-            x, y = np.ascontiguousarray(batch.x[cut, 0]), np.ascontiguousarray(batch.y[cut])
-            with np.errstate(all="ignore"):
-                dx = x[:size] - x[:size].mean()
-                slope = float((dx * (y[:size] - y[0])).sum() / (dx * dx).sum())
-            are_timely = (abs(batch.at[cut]) <= batch.horizon).all()
-            return bool(are_timely) and slide(x, y, size, slope, trace_from(trace, start))
-
-        starts = range(_SHARE, len(rows.y), _SHARE)
-        return set(compress(starts, in_threads(slide_share, starts)))
 
     def _take_slid(self, rows: Rows) -> None:
         """They are all usable, and only the last ones stay."""
