@@ -129,11 +129,11 @@ class Series:
         except ValueError as error:
             return _UNREADABLE, -1, 0, str(error)
         field_number = self._field_numbers.setdefault(field, len(self._field_numbers))
-        if (rule := self._rules.of_series(fleet, key)).drop:
+        if self._rules.of_series(fleet, key).drop:
             return _DROPPED, field_number, 0, ""
         if fleet not in self._fleet_numbers:
             self._fleet_numbers[fleet] = len(self._fleets)
-            self._fleets.append((fleet, tuple(rule.x) if field else ()))
+            self._fleets.append((fleet, tuple(self._rules.of_stream(fleet).x) if field else ()))
         salt = int.from_bytes(hashlib.blake2b(key.encode(), digest_size=8).digest())
         return self._fleet_numbers[fleet], field_number, salt, key
 

@@ -29,7 +29,7 @@ class Creation:
 
     def _options_of_new(self, name: str, fleet: bool, chosen: dict[str, Any]) -> Options:
         """Those that the caller chose, and for the rest those of its rule."""
-        if ruled := self._rules.options_of(name):
+        if ruled := self._rules.of_stream(name).options:
             return Options.parse(ruled, fleet).altered(chosen, fleet)
         return Options.parse(chosen, fleet)
 

@@ -119,7 +119,7 @@ class Engine:
             if keys and not f"{name}/".startswith(grant.prefix):
                 names = [f"{name}/{key}" for key in keys]
             if not all(each.startswith(grant.prefix) for each in names):
-                raise AccessError(f"this token is only for names that start with {grant.prefix!r}")
+                raise grant.refusal()
         return target
 
     def listing(self, grant: Grant) -> Listing:

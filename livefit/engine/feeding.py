@@ -30,7 +30,9 @@ class _Part(NamedTuple):
     positions: Ints
 
     def take(self, chosen: Any) -> "_Part":
-        return _Part(self.rows.take(chosen), self.ids[chosen], self.positions[chosen])
+        rows = self.rows.take(chosen)
+        rows = rows._replace(keys=rows.keys and rows.keys.compact())
+        return _Part(rows, self.ids[chosen], self.positions[chosen])
 
 
 class Feeder:
@@ -40,19 +42,34 @@ class Feeder:
         self._admitting = asyncio.Lock()
 
     async def feed(self, grant: Grant, samples: Samples, predictors: Predictors) -> Refusals:
+        self._streams.producers.renewals.apply(samples)
         excluded = list(predictors)
         if grant.prefix:
             excluded += [name for name in samples.fleets if not f"{name}/".startswith(grant.prefix)]
         others, gathered = await self._streams.gather(samples, excluded)
         try:
-            parts = {}
+            parts, refusals = {}, Refusals()
             for name, (start, stop) in others:
-                parts[name] = _part_of(samples, start, stop, predictors.get(name))
+                part = _part_of(samples, start, stop, predictors.get(name))
+                if (is_foreign := self._foreign(grant, name, part.rows)).any():
+                    refusals.append((part.positions[is_foreign], grant.refusal()))
+                    part = part.take(~is_foreign)
+                if len(part.ids):
+                    parts[name] = part
                 await asyncio.sleep(0)
-            refusals = await self._transact(grant, parts) if parts else []
+            refusals += await self._transact(grant, parts) if parts else []
         finally:
             await gathered
         return refusals
+
+    def _foreign(self, grant: Grant, name: str, rows: Rows) -> Any:
+        """The rows that it may not write. A token for some members cannot create their fleet."""
+        assert rows.keys
+        if f"{name}/".startswith(grant.prefix):
+            return np.zeros(0, bool)
+        exists = name in self._streams.catalogue.fleets
+        are_own = [exists and f"{name}/{key}".startswith(grant.prefix) for key in rows.keys.names]
+        return ~np.array(are_own)[rows.keys.codes]
 
     async def _transact(self, grant: Grant, parts: dict[str, _Part]) -> Refusals:
         if not any([await self._new_keys(name, part.rows) for name, part in parts.items()]):

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from livefit.errors import AccessError
+
 SCOPES = ("read", "write", "admin")  # Each includes those before it.
 READ, WRITE, ADMIN = range(len(SCOPES))
 
@@ -11,3 +13,7 @@ class Grant(NamedTuple):
 
     scope: int = ADMIN
     prefix: str = ""
+
+    def refusal(self) -> AccessError:
+        """Of a name that lacks the prefix."""
+        return AccessError(f"this token is only for names that start with {self.prefix!r}")

@@ -16,6 +16,7 @@ from livefit.core.inputs.rows import fingerprint
 from livefit.engine.journal import Journal
 from livefit.engine.limits import Limits
 from livefit.engine.manifest import Changes
+from livefit.engine.renewals import Renewals
 from livefit.engine.row_ids import NO_IDS, Ids, RowIds
 from livefit.engine.store import Kind, Record
 from livefit.engine.writes import Action, RowsCodec, Write
@@ -87,12 +88,15 @@ class Producers:
         self.named: dict[str, dict[str, Progress]] = {}  # By stream, and then by source.
         self._keys: OrderedDict[str, Progress] = OrderedDict()
         self.row_ids = RowIds(journal, codec)
+        self.renewals = Renewals(journal)
         self.count = 0
 
     def load(self, record: Record) -> None:
         """Take in a committed record, whether it is a new one or a recovered one."""
         if record.kind == Kind.ROW_IDS:
             self.row_ids.load(record)
+        elif record.kind == Kind.RENEWAL:
+            self.renewals.load(record)
         elif record.kind == Kind.PRODUCER:
             source = record.data[_TIME.size :].decode()
             self._issued[source] = _Issued(record.id, *_TIME.unpack_from(record.data))

@@ -35,5 +35,6 @@ class Rules(tuple[Rule, ...]):
     def of_series(self, name: str, key: str = "") -> Rule:
         return next((rule for rule in self if rule.is_for(name, key)), _NO_RULE)
 
-    def options_of(self, name: str) -> Mapping[str, Any]:
-        return next((rule for rule in self if rule.is_for(name, None)), _NO_RULE).options
+    def of_stream(self, name: str) -> Rule:
+        """Of a stream or a whole fleet, for which rules with `where` do not count."""
+        return next((rule for rule in self if rule.is_for(name, None)), _NO_RULE)

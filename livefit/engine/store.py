@@ -44,6 +44,7 @@ class Kind(enum.IntEnum):
     ROW_IDS = 6
     READINGS = 7
     SAMPLES = 8
+    RENEWAL = 9
 
 
 class Record(NamedTuple):

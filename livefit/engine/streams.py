@@ -35,6 +35,7 @@ from livefit.errors import DamagedError, StorageError, UnreachableError
 Result = TypeVar("Result")
 
 _VACUUM_SECONDS = 1.0
+_TRANSACTION_SECONDS = 0.05
 _EXPIRE_SECONDS = 600.0
 _COMPACT_SECONDS = 5.0  # What shutdown cannot compact in this time stays in the log.
 
@@ -107,7 +108,8 @@ class Streams:
         if writers := [
             e.writer for name in samples.fleets if (e := entries.get(name)) and e.writer
         ]:
-            await asyncio.wait(writers)  # Else a busy agent would keep them in transactions.
+            # Else a busy agent would keep its fleets in transactions for ever.
+            await asyncio.wait(writers, timeout=_TRANSACTION_SECONDS)
         if self._closing.is_set():
             raise UnreachableError("the server is stopping")
         others = self._gatherer.declined(samples)
@@ -189,6 +191,8 @@ class Streams:
                 results = [await self._apply(entry, job, pending, done) for job in jobs]
             if done:
                 changes = entry.manifest.with_progress(pending.changes(done[-1]))
+                if entry.manifest.fleet:
+                    changes[0].extend(self.producers.renewals.records(entry.manifest.name, done))
                 if done[-1].action == Action.RENAME and done[-1].key is None:
                     await self._move(entry, done[-1].argument, changes)
                 else:

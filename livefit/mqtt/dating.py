@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from livefit.mqtt.counts import Counts
-from livefit.mqtt.payloads import LONGEST_LEAD, Fields, Reading
+from livefit.mqtt.payloads import Fields, Reading
 from livefit.mqtt.writer import Row, Writer
+from livefit.wire.plain import LONGEST_LEAD
 
 _CLOCK_ERROR = 600.0  # A live reading's time may be so many seconds from its arrival.
 _LONGEST_BACKLOG = 60_000

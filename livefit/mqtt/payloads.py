@@ -3,9 +3,8 @@
 import contextlib
 import json
 import math
-import sys
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
 from livefit.core.inputs import values
@@ -13,9 +12,6 @@ from livefit.core.inputs.epoch import one_in_seconds
 from livefit.wire import plain
 
 LONGEST_PAYLOAD = 2**16
-# A clock that was never set starts in 1900, 1970, 1980, 2000 or 2001, or wraps to 2036 or 2106.
-_EARLIEST_SET_CLOCK = datetime(2001, 2, 1, tzinfo=UTC).timestamp()
-LONGEST_LEAD = 366 * 86_400
 
 
 class Reading(NamedTuple):
@@ -51,9 +47,12 @@ class Fields(NamedTuple):
             records = (
                 one for each in (parsed if is_list else [parsed]) for one in self._records(each)
             )
-            return [each for record in records for each in self._readings(*record, arrived)]
+            readings = [each for record in records for each in self._readings(*record, arrived)]
         except (TypeError, OverflowError, RecursionError) as error:
             raise ValueError(str(error)) from None
+        if not readings:
+            raise ValueError(plain.NO_NUMBER)
+        return readings
 
     @property
     def _has_chosen_y(self) -> bool:
@@ -85,7 +84,9 @@ class Fields(NamedTuple):
         has_id = self.id is not None and _find(record, self.id) is not None
         at, *more = _time(_find(record, time), self.timezone) if time else (0.0,)
         # An unset clock repeats its times after each reboot, so they identify nothing.
-        when: Any = (None, has_id, None, False) if _is_unset(at, arrived) else (at, True, *more)
+        when: Any = (
+            (None, has_id, None, False) if plain.is_unset(at, arrived) else (at, True, *more)
+        )
         return (Reading._make([x, _number(y), *when, field]) for field, y in ys.items())
 
 
@@ -131,8 +132,3 @@ def _time(value: Any, zone: tzinfo | None) -> tuple[float, float | None, bool]:
         return seconds, None, not moment.tzinfo
     first, second = (moment.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
     return first, second if second > first else None, False
-
-
-def _is_unset(at: float, arrived: float) -> bool:
-    """A number that is no time at all is not unset. The server skips its row."""
-    return -math.inf < at < _EARLIEST_SET_CLOCK or arrived + LONGEST_LEAD < at < sys.float_info.max

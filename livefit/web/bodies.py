@@ -9,6 +9,7 @@ from livefit.engine.limits import MIB
 from livefit.errors import LimitError
 
 _QUICK_BYTES = 2**10  # They cannot unpack to more than a megabyte.
+_MOST_PARTS = 64  # gzip files may stand end to end.
 
 
 async def read(request: web.Request, most: int) -> bytes:
@@ -32,14 +33,20 @@ async def unpacked(request: web.Request, most: int) -> bytes:
 
 
 def _inflated(body: bytes, most: int) -> bytes:
-    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)  # It takes both gzip and deflate.
-    try:
-        data = unpacker.decompress(body, most + 1)
-    except zlib.error:
-        raise ValueError("the body is damaged, or its encoding is not gzip or deflate") from None
-    if len(data) > most:
-        raise _too_large(most)
-    if not unpacker.eof or unpacker.unused_data:
+    data = b""
+    for _ in range(_MOST_PARTS):
+        unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)  # It takes both gzip and deflate.
+        try:
+            data += unpacker.decompress(body, most + 1 - len(data))
+        except zlib.error:
+            raise ValueError(
+                "the body is damaged, or its encoding is not gzip or deflate"
+            ) from None
+        if len(data) > most:
+            raise _too_large(most)
+        if not (body := unpacker.unused_data):
+            break
+    if body or not unpacker.eof:
         raise ValueError("the body was cut short or damaged")
     return data
 

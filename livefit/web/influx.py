@@ -28,7 +28,7 @@ _CODES = {400: "invalid", 401: "unauthorized", 403: "forbidden", 413: "request t
 _SMALL_BYTES, _QUICK_BYTES = 2**12, 2**18
 # An open quote would reach into the next body.
 _WHOLE_TEXTS = re.compile(rb'(?:[^"\\]|(?<==)"[^"\\\n]*(?<!=)")*+')
-_MOST_TOGETHER, _MOST_LISTED = 256, 10
+_MOST_TOGETHER, _MOST_LISTED, _GROUP_SECONDS = 256, 10, 0.02
 _EXAMPLE = "A line looks like: disk,host=db1 used=71.5 1800000000000000000"
 
 Fault = tuple[int, Exception]  # Where a line starts, and why it was not taken.
@@ -97,9 +97,10 @@ class LineDoor:
             waiting.append((body, answer))
         return answer
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
+        return task
 
     async def _handle(self, request: web.Request) -> web.Response:
         try:
@@ -126,7 +127,9 @@ class LineDoor:
                 count = len(waiting)
                 await asyncio.sleep(0)
             group, waiting[:_MOST_TOGETHER] = waiting[:_MOST_TOGETHER], []
-            await self._answer(grant, per_second, group)
+            # A group whose fleet is busy must not hold up the next.
+            answering = self._spawn(self._answer(grant, per_second, group))
+            await asyncio.wait([answering], timeout=_GROUP_SECONDS)
         del self._waiting[grant, per_second]
 
     async def _answer(self, grant: Grant, per_second: float, group: list[Request]) -> None:

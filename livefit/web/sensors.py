@@ -1,10 +1,12 @@
 """A sensor's JSON as the rows of each stream that it feeds. `wire/plain.py` has the rule."""
 
 import math
+import time
 from collections import defaultdict
 from typing import Any
 
 from livefit.core.inputs import values
+from livefit.core.inputs.epoch import one_in_seconds
 from livefit.engine.rules import Rules
 from livefit.v1 import livefit_pb2 as pb
 from livefit.web import messages
@@ -19,22 +21,46 @@ def rows_by_stream(name: str, payload: Any, rules: Rules) -> dict[str, pb.Rows]:
         records = payload
     else:
         records = [payload]
-    columns = defaultdict[str, dict[str, Any]](dict)
+    columns, has_numbers = defaultdict[str, dict[str, Any]](dict), False
     for record in records:
-        rows = plain.as_rows(record)
-        for stream, more in (_named(name, record, rules) if rows is None else {name: rows}).items():
+        if _has_unset_clock(record, now := time.time()):
+            record = {name: v for name, v in record.items() if name not in plain.TIME_FIELDS}
+            record |= {"at": now} if len(records) > 1 else {}
+        if (rows := plain.as_rows(record)) is None:
+            readings = plain.named_readings(record)
+            found, has_numbers = (
+                _named(name, record, readings, rules),
+                has_numbers or bool(readings),
+            )
+        else:
+            found, has_numbers = {name: rows}, True
+        for stream, more in found.items():
             _append(columns[stream], more)
         if len(columns) > _MOST_STREAMS:
             raise ValueError(f"a body may feed at most {_MOST_STREAMS:,} streams")
+    if not has_numbers:
+        raise ValueError(plain.NO_NUMBER)
     return {stream: _message(fields) for stream, fields in columns.items()}
 
 
-def _named(name: str, record: dict[str, Any], rules: Rules) -> dict[str, dict[str, Any]]:
-    readings, time, found = plain.named_readings(record), plain.time_field(record), {}
+def _has_unset_clock(record: Any, now: float) -> bool:
+    """A time in `at` is taken as it is, so that any past can be sent."""
+    if not isinstance(record, dict) or (field := plain.time_field(record)) in (None, "at"):
+        return False
+    if not isinstance(given := record[field], int | float | str):
+        return False
+    at = values.from_text(given) if isinstance(given, str) else values.number(given, "a time")
+    return plain.is_unset(one_in_seconds(at), now)
+
+
+def _named(
+    name: str, record: dict[str, Any], readings: dict[str, float], rules: Rules
+) -> dict[str, dict[str, Any]]:
+    clock, found = plain.time_field(record), {}
     for field, y in readings.items():
         if (rule := rules.of_series(stream := f"{name}/{field}")).drop:
             continue
-        rows: dict[str, Any] = {"y": [y], **({"at": [record[time]]} if time else {})}
+        rows: dict[str, Any] = {"y": [y], **({"at": [record[clock]]} if clock else {})}
         if rule.x:
             rows["x"] = [readings.get(each, math.nan) for each in rule.x]
             rows |= {"predictors": len(rule.x), "labels": {"x_names": list(rule.x)}}
@@ -60,7 +86,9 @@ def _append(columns: dict[str, Any], more: dict[str, Any]) -> None:
 
 def _message(fields: dict[str, Any]) -> pb.Rows:
     if isinstance(keys := fields.get("keys"), list):
-        fields["keys"] = {"names": [str(key) if type(key) is int else key for key in keys]}
+        if not set(map(type, keys)) <= {str, int}:
+            raise ValueError('keys must be text or integers, as in {"keys": ["a", 7], ...}')
+        fields["keys"] = {"names": list(map(str, keys))}
     x = fields.get("x")
     x_is_time = isinstance(x, list) and _is_time(x[0] if x else None) and "labels" not in fields
     if x_is_time:

@@ -33,6 +33,11 @@ ceiling = 95
 window = "1d"
 
 [[rule]]
+match = "pump"
+y = "pressure"
+where = { id = "1" }
+
+[[rule]]
 match = ["pump", "rig"]
 x = ["flow", "speed"]
 y = "pressure"

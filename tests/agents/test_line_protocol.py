@@ -3,6 +3,7 @@
 import gzip
 import json
 import math
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -206,6 +207,44 @@ def test_lines_that_come_again_count_once_however_they_are_cut(server, size):
         assert_exact(client.get("m.f/a=1,b=2").fit(), times, y)
 
 
+@pytest.mark.parametrize("emptied", ["m.f", "m.f/a=1"])
+def test_lines_count_anew_after_their_stream_was_emptied(server, emptied):
+    def import_all():
+        for start in (0, 3, 3, 6):
+            write(
+                server.url,
+                "\n".join(f"m,a={a} f={i} {T + i}" for a in "12" for i in range(start, start + 3)),
+            )
+
+    with livefit.connect(server.address) as client:
+        for empty in (client.delete, lambda name: client.get(name).reset(), None):
+            import_all()
+            server.crash()
+            import_all()
+            assert client.counts() == {"m.f/a=1": 9, "m.f/a=2": 9}
+            if empty:
+                empty(emptied)
+
+
+def test_a_fleet_that_is_never_idle_holds_up_no_line(shared, address, name):
+    done, times = threading.Event(), (T + np.arange(20_000)).astype("datetime64[s]")
+
+    def load():
+        with livefit.connect(address) as client:
+            for _ in range(2000):
+                if not done.is_set():
+                    client.fleet(f"{name}.f").extend(np.arange(20_000) % 9, times, np.zeros(20_000))
+            return done.is_set()
+
+    with ThreadPoolExecutor(2) as pool:
+        loads = [pool.submit(load) for _ in range(2)]
+        for i in range(5):
+            time.sleep(0.05)
+            write(shared.url, f"{name} f=1 {T + i}")
+        done.set()
+        assert all(each.result() for each in loads)
+
+
 def test_the_statuses_by_which_clients_retry(server):
     write(server.url, f"m f=1 {T}")
     write(server.url, gzip.compress(b"#" * 40 * 2**20), 413, Content_Encoding="gzip")
@@ -237,12 +276,21 @@ def test_too_many_series_meet_a_limit_that_spares_the_known_ones(tmp_path):
         write(server.url, lines(40, 41, T))
 
 
-def test_a_token_for_a_prefix_writes_only_there():
-    with running_server(env={"LIVEFIT_TOKENS": f"{TOKEN} write own."}) as (_, address, url):
-        for at in (T, T + 1):
-            write(url, f"own f=1 {at}\nother f=1 {at}", 403, Authorization=f"Token {TOKEN}")
-        with livefit.connect(address, token=TOKEN) as client:
-            assert client.counts() == {"own.f/": 2}
+def test_a_token_for_a_prefix_writes_only_there_and_learns_nothing_else():
+    tokens = {"LIVEFIT_TOKENS": f"{TOKEN} write m.f/a=1;{TOKEN}-2 admin"}
+    with running_server("--max-series=3", env=tokens) as (_, address, url):
+        own = {"Authorization": f"Token {TOKEN}"}
+        write(url, f"m,a=1 f=1 {T}", 403, **own)
+        write(url, f"m,a=2 f=1 {T}\nother f=1 {T}", Authorization=f"Token {TOKEN}-2")
+        answers = {
+            write(url, f"m,a=1 f=1 {T + i}\n{foreign} f=1", 403, **own)
+            for i, foreign in enumerate(["m,a=2", "m,a=3", "other", "absent"])
+        }
+        with livefit.connect(address, token=f"{TOKEN}-2") as client:
+            assert (len(answers), client.counts()) == (
+                1,
+                {"m.f/a=1": 4, "m.f/a=2": 1, "other.f/": 1},
+            )
 
 
 def test_an_absurd_value_is_counted_as_skipped(shared, address, name):

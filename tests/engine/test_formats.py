@@ -47,7 +47,11 @@ def test_bytes(folder, name):
 def test_a_store_with_a_log_to_replay(folder, tmp_path):
     shutil.copy(folder / store.FILE, tmp_path)
     with contextlib.closing(store.Store(tmp_path)) as opened:
-        newer = {store.Kind.READINGS, store.Kind.SAMPLES} if folder.name == "format-1" else set()
+        newer = (
+            {store.Kind.READINGS, store.Kind.SAMPLES, store.Kind.RENEWAL}
+            if folder.name == "format-1"
+            else set()
+        )
         assert {record.kind for record in opened.scan()} == set(store.Kind) - newer
     with Server(tmp_path) as server, livefit.connect(server.address, timeout=120) as client:
         for name in KINDS:

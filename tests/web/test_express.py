@@ -126,4 +126,5 @@ def test_packed_bodies(shared, name):
     call(url, "POST", gzip.compress(BODY)[:-3], Content_Encoding="gzip", status=400)
     call(url, "POST", BODY, Content_Encoding="gzip", status=400)
     call(url, "POST", gzip.compress(b" " * 10**7), Content_Encoding="gzip", status=413)
-    assert count(shared, name) == 2
+    call(url, "POST", gzip.compress(BODY[:9]) + gzip.compress(BODY[9:]), Content_Encoding="gzip")
+    assert count(shared, name) == 3

@@ -25,7 +25,10 @@ class Text(NamedTuple):
     words: WordAtEachByte
     multipliers: Ids  # Two, which are odd and random.
 
-    ITEMS_A_ROW = 32  # type: ignore[misc]  # About so many bytes cost as much as a row.
+    @staticmethod
+    def items_a_row() -> int:
+        """About so many bytes cost as much as a row does in other kernels."""
+        return 32
 
     @classmethod
     def of(cls, data: Any, multipliers: Any) -> "Text":

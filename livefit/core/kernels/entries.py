@@ -116,7 +116,7 @@ def _rows(values: tuple[Any, ...], annotated: Any, is_nested: bool = False) -> i
             most = max(most, _rows(value, hint, True))
         elif hasattr(hint, "__metadata__") and (get_args(hint)[-1] or not is_nested):
             most = max(most, *value.shape)
-    return most // int(getattr(annotated, "ITEMS_A_ROW", 1))
+    return most // int(annotated.items_a_row()) if hasattr(annotated, "items_a_row") else most
 
 
 @functools.cache
