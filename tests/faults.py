@@ -143,7 +143,7 @@ def _post(url, seed, stop):
                 try:
                     link.request("POST", path, body, headers)
                     (response := link.getresponse()).read()
-                    assert response.status in (200, 503, 507)
+                    assert response.status in (200, 502, 503, 507)  # A proxy gives 502.
                     if response.status == 200:
                         break
                 except (OSError, http.client.HTTPException):

@@ -13,6 +13,7 @@ from google.protobuf import json_format
 from livefit.core import pieces as in_pieces
 from livefit.core.inputs.span import parse_length, parse_moment
 from livefit.v1 import livefit_pb2 as pb
+from livefit.wire.model import is_repeated
 from livefit.wire.rows import packed_field
 
 _COLUMNS = ("x", "y", "weight", "at")
@@ -88,7 +89,7 @@ def _read_times(message: Any, fields: dict[str, Any]) -> None:
 def _fill_columns(message: Any, fields: dict[str, Any]) -> None:
     for name in _COLUMNS:
         field = message.DESCRIPTOR.fields_by_name.get(name)
-        if field and field.is_repeated and isinstance(fields.get(name), list):
+        if field and is_repeated(field) and isinstance(fields.get(name), list):
             for piece in in_pieces.pieces(fields.pop(name)):
                 try:
                     packed = array("d", piece)
@@ -139,7 +140,7 @@ def from_query(message: Any, query: Iterable[tuple[str, str]]) -> dict[str, Any]
             value = next((each for each in known if each.endswith(f"_{text.upper()}")), text)
         elif field and field.type == field.TYPE_BOOL:
             value = json.loads(text) if text in ("true", "false") else text
-        target[name] = [*target.get(name, ()), value] if field and field.is_repeated else value
+        target[name] = [*target.get(name, ()), value] if field and is_repeated(field) else value
     return fields
 
 

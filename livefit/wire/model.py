@@ -57,9 +57,14 @@ _CONVERTERS: dict[str, tuple[Any, Any]] = {
 _TO, _FROM = range(2)
 
 
+def is_repeated(field: Any) -> bool:
+    """protobuf 5 lacks `is_repeated`, and 7 lacks `label`."""
+    return isinstance(field.default_value, list)
+
+
 def _convert(name: str, value: Any, direction: int) -> Any:
     convert = _CONVERTERS[name][direction] if name in _CONVERTERS else lambda same: same
-    repeated = pb.Options.DESCRIPTOR.fields_by_name[name].is_repeated
+    repeated = is_repeated(pb.Options.DESCRIPTOR.fields_by_name[name])
     return [convert(each) for each in value] if repeated else convert(value)
 
 

@@ -105,8 +105,8 @@ def test_writers_lose_nothing_across_restarts(server):
         time.sleep(0.7)  # For the writers to come back.
 
     endings = iter([server.stop, server.kill])
-    with nginx(server) as (address, _):
-        _, miscounted, error = write_through(address, restart, 2)
+    with nginx(server) as (address, url):
+        _, miscounted, error = write_through(address, url, restart, 2)
     assert (miscounted, error < 1e-9) == (0, True)
 
 

@@ -14,7 +14,8 @@ from tests.commands import livefit_command, refused, stub_of
 GRANTS = ["admin", "write", "read", "admin site/", "write pumps/7"]
 TOKENS = {grant: f"secret-{i}-0123456789" for i, grant in enumerate(GRANTS)}
 NEEDS = dict.fromkeys(
-    ["DeleteStream", "ResetStream", "ForgetRows", "AlterStream", "RenameStream"], "admin"
+    ["DeleteStream", "ResetStream", "ForgetRows", "AlterStream", "RenameStream", "DownloadBackup"],
+    "admin",
 ) | dict.fromkeys(
     ["AddRows", "StreamRows", "MergeSummary", "OpenProducer", "CloseProducer"], "write"
 )
@@ -70,12 +71,30 @@ def test_every_call_checks(guarded, method):
         for name in ("private", "absent", "site"):
             if method.name == "StreamRows":
                 assert call(stub, method, TOKENS["admin site/"], name).refusal.code == 7
+            elif method.name == "DownloadBackup":
+                with refused("PERMISSION_DENIED", "no prefix"):
+                    call(stub, method, TOKENS["admin site/"], name)
             elif not (
-                method.name.endswith(("Producer", "Streams"))
+                method.name.endswith(("Producer", "Streams", "Alerts"))
                 or (name, method.name) == ("site", "CreateFleet")
             ):
                 with refused("PERMISSION_DENIED", "site/"):
                     call(stub, method, TOKENS["admin site/"], name)
+
+
+def test_alerts_are_only_those_of_the_prefix(guarded, connect):
+    client = connect(guarded, token=TOKENS["admin"])
+    for name in ("site/full", "other/full"):
+        client.stream(name, ceiling=1).extend(range(20), [5] * 20, at=range(10**9, 10**9 + 20))
+    client.flush()
+    with stub_of(guarded) as stub:
+        method = SERVICE.methods_by_name["ListAlerts"]
+        found = [call(stub, method, TOKENS[grant], "").alerts for grant in ("read", "admin site/")]
+    client.delete("site/full")
+    assert [{alert.stream for alert in each} for each in found] == [
+        {"site/full", "other/full"},
+        {"site/full"},
+    ]
 
 
 def test_scopes_and_prefixes_from_python(guarded, connect):
