@@ -17,7 +17,7 @@ from livefit.core.inputs.reading import Form
 from livefit.engine import metrics
 from livefit.engine.backlog import Backlog
 from livefit.engine.catalogue import Catalogue, Entry
-from livefit.engine.jobs import REFUSALS, Job, Receipt
+from livefit.engine.jobs import REFUSALS, Job, Receipt, fail
 from livefit.engine.journal import Journal
 from livefit.engine.limits import MIB, Limits
 from livefit.engine.producers import PendingProgress, Producers, is_of_producer
@@ -168,8 +168,7 @@ class Gatherer:
             await self._commit_samples(samples)
             done.set_result(None)
         except Exception as error:
-            done.set_exception(error)
-            done.exception()  # Otherwise asyncio would log it if the caller has gone.
+            fail(done, error)
         for entry in entries:
             entry.gathering -= 1
 

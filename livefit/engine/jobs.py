@@ -38,5 +38,9 @@ class Job:
         if isinstance(result, Receipt):
             self.answer.set_result(result)
         else:
-            self.answer.set_exception(result)
-            self.answer.exception()  # Otherwise asyncio would log it if the caller has gone.
+            fail(self.answer, result)
+
+
+def fail(answer: "asyncio.Future[Any]", error: Exception) -> None:
+    answer.set_exception(error)
+    answer.exception()  # Otherwise asyncio would log it if the caller has gone.

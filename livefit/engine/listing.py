@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from livefit.core.inputs.arguments import check_choice
-from livefit.core.inputs.tags import selected, selector
+from livefit.core.inputs.tags import selector
 from livefit.core.numerics.arrays import Floats
 from livefit.core.states.fleet import FleetState, stacked
 from livefit.core.states.state import State
@@ -54,17 +54,19 @@ class Listing:
         """Return in order the next names of streams and members, each with its number of rows."""
         lowest, found = after + "\0", list[tuple[str, int]]()
 
+        has_tags = selector(where)
+
         def of_fleet(head: str, fleet: FleetState) -> list[tuple[str, int]]:
             wanted = most - len(found)
             keys = self._keys(head, fleet, prefix, lowest, 2**62 if where else wanted)
-            keys = list(islice(filter(selector(where), keys), wanted)) if where else keys
+            keys = list(islice(filter(has_tags, keys), wanted)) if where else keys
             return [(head + key, fleet.member(key).n) for key in keys]
 
         for entry in self._scan(prefix, lowest):
             name = entry.manifest.name
             if entry.manifest.fleet:
                 found += await self._read(name, partial(of_fleet, f"{name}/"))
-            elif entry.exists and selected([name.partition("/")[2]], where):
+            elif entry.exists and (not where or has_tags(name.partition("/")[2])):
                 await self._bring_up_to_date(entry)
                 found.append((name, int(entry.manifest.figures.n)))
             if len(found) == most:

@@ -5,7 +5,7 @@ import functools
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 
-from livefit.engine.jobs import Receipt
+from livefit.engine.jobs import Receipt, fail
 from livefit.server.refusals import as_message, refusal
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.rows import RowsRequest
@@ -34,8 +34,7 @@ async def in_order(
             try:
                 answer = submit(request)
             except Exception as error:
-                (answer := loop.create_future()).set_exception(error)
-                answer.exception()  # Otherwise asyncio would log it if the caller has gone.
+                fail(answer := loop.create_future(), error)
             answer.add_done_callback(wake)
             waiting.append((answer, size))
             while in_flight > _MOST_BYTES:

@@ -1,6 +1,5 @@
 """What the doors for agents share, and the one for Prometheus' remote write."""
 
-import asyncio
 import time
 
 from aiohttp import web
@@ -15,6 +14,7 @@ from livefit.server.refusals import refusal
 from livefit.server.service import Service
 from livefit.web import bodies
 from livefit.web.api import grant_of
+from livefit.web.offloading import in_thread_unless
 
 REMOTE_WRITE = "/api/v1/write"
 RETRY = {"Retry-After": "5"}
@@ -43,10 +43,8 @@ def remote_write_route(service: Service, series: Series) -> web.RouteDef:
         if "io.prometheus.write.v2" in request.headers.get("Content-Type", ""):
             return 415, "livefit takes remote write 1.0"
         body = await bodies.read(request, most := body_limit(service))
-        if len(body) < _QUICK_BYTES and not policy.is_waiting:
-            found = remote_write.parse(body, most)
-        else:
-            found = await asyncio.to_thread(remote_write.parse, body, most)
+        is_quick = len(body) < _QUICK_BYTES and not policy.is_waiting
+        found = await in_thread_unless(is_quick, remote_write.parse, body, most)
         samples, predictors, _, unreadable = await series.sort(found, time.time())
         refused = await service.engine.add_samples(grant, samples, predictors)
         problems = [status_of(error, is_partial=True) for _, error in refused]

@@ -17,6 +17,7 @@ from livefit.server.refusals import as_message, refusal
 from livefit.server.service import Service
 from livefit.v1 import livefit_pb2 as pb
 from livefit.web import bodies, messages, sensors
+from livefit.web.offloading import in_thread_unless
 from livefit.wire import SERVICE
 from livefit.wire.model import unsent
 from livefit.wire.rows import RowsRequest
@@ -124,10 +125,7 @@ class _Call:
         if self._body is not None and (
             body := await bodies.unpacked(request, request.client_max_size)
         ):
-            if len(body) < _QUICK_BYTES:
-                self._fill(message, body)
-            else:
-                await asyncio.to_thread(self._fill, message, body)
+            await in_thread_unless(len(body) < _QUICK_BYTES, self._fill, message, body)
         if self._method.name == "Predict" and request.path.endswith("/forecast"):
             message.forecast = True
         if key := request.headers.get("Idempotency-Key"):
@@ -155,14 +153,12 @@ class _FromSensor(_Call):
             payload = messages.parse_any(body or b"{}")
             return sensors.rows_by_stream(message.stream, payload, self._service.engine.rules)
 
-        receipts, found = (
-            [],
-            parse() if len(body) < _QUICK_BYTES else await asyncio.to_thread(parse),
-        )
+        found = await in_thread_unless(len(body) < _QUICK_BYTES, parse)
         if found.keys() - {message.stream} and _is_numbered(message.origin):
             raise ValueError(
                 "a producer numbers the rows of one stream, so it cannot send named readings"
             )
+        receipts = []
         for name, rows in found.items():
             rows.MergeFrom(message.rows)
             receipts.append(self._add(_with_encoding(name, message.origin, rows), grant))

@@ -1,12 +1,12 @@
 """Read a request's body, once its caller is known."""
 
-import asyncio
 import zlib
 
 from aiohttp import web
 
 from livefit.engine.limits import MIB
 from livefit.errors import LimitError
+from livefit.web.offloading import in_thread_unless
 
 _QUICK_BYTES = 2**10  # They cannot unpack to more than a megabyte.
 _MOST_PARTS = 64  # gzip files may stand end to end.
@@ -27,9 +27,7 @@ async def unpacked(request: web.Request, most: int) -> bytes:
     body = await read(request, most)
     if request.headers.get("Content-Encoding", "").lower() in ("", "identity"):
         return body
-    if len(body) < _QUICK_BYTES:
-        return _inflated(body, most)
-    return await asyncio.to_thread(_inflated, body, most)
+    return await in_thread_unless(len(body) < _QUICK_BYTES, _inflated, body, most)
 
 
 def _inflated(body: bytes, most: int) -> bytes:

@@ -68,10 +68,8 @@ async def serving(
     )
     await runner.setup()
     assert runner.server
-    express, loop = (
-        Express(service, lines, only_loopback, runner.server),
-        asyncio.get_running_loop(),
-    )
+    express = Express(service, lines, only_loopback, runner.server)
+    loop = asyncio.get_running_loop()
     async with contextlib.AsyncExitStack() as running:
         running.push_async_callback(runner.cleanup)
         running.callback(service.engine.end_watches)

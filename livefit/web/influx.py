@@ -21,6 +21,7 @@ from livefit.engine.grants import WRITE, Grant
 from livefit.server.service import Service
 from livefit.web import bodies
 from livefit.web.agents import RETRY, body_limit, status_of
+from livefit.web.offloading import in_thread_unless
 
 PATHS = "/write", "/api/v2/write"
 _VERSION = {"X-Influxdb-Version": "1.8-compatible", "X-Influxdb-Build": "livefit"}
@@ -134,10 +135,8 @@ class LineDoor:
 
     async def _answer(self, grant: Grant, per_second: float, group: list[Request]) -> None:
         texts = [body for body, _ in group]
-        starts, faults = (
-            [*accumulate((len(each) + 1 for each in texts), initial=0)],
-            defaultdict(list),
-        )
+        starts = [*accumulate((len(each) + 1 for each in texts), initial=0)]
+        faults = defaultdict(list)
         try:
             found, unlisted = await self._feed(grant, per_second, b"\n".join(texts))
             for start, error in found:
@@ -156,10 +155,9 @@ class LineDoor:
     async def _feed(self, grant: Grant, per_second: float, body: bytes) -> tuple[list[Fault], int]:
         """Also returns how many more lines are bad."""
         now = time.time()
-        if len(body) < _QUICK_BYTES and not policy.is_waiting:
-            found, bad, count = line_protocol.parse(body, per_second, now)
-        else:
-            found, bad, count = await asyncio.to_thread(line_protocol.parse, body, per_second, now)
+        is_quick = len(body) < _QUICK_BYTES and not policy.is_waiting
+        parsed = await in_thread_unless(is_quick, line_protocol.parse, body, per_second, now)
+        found, bad, count = parsed
         samples, predictors, order, unreadable = await self._series.sort(found, now)
         assert found.lines is not None
         faults = {start: SyntaxError(why) for start, why in bad}
