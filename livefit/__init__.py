@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from livefit import aio
+    from livefit import river as river
+    from livefit import sklearn as sklearn
     from livefit import spark as spark
     from livefit.client.sync import Client, RemoteFleet, Stream, connect
     from livefit.core.diagnostics import Diagnostics
@@ -53,7 +55,7 @@ _HOMES = {
 
 
 def _import(name: str) -> Any:
-    if name in ("aio", "spark"):
+    if name in ("aio", "river", "sklearn", "spark"):
         return importlib.import_module(f"livefit.{name}")
     for home, names in _HOMES.items():
         if name in names:
