@@ -1,7 +1,7 @@
 """The checks of a model's assumptions, with their verdicts and their plots."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from livefit.core.display import verdicts
 from livefit.core.fit import Fit
@@ -10,6 +10,8 @@ from livefit.core.statistics.residuals import Residuals
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+Panel: TypeAlias = Literal["residuals", "qq", "lag", "scale", "leverage", "boxcox"]
 
 
 class Diagnostics(Residuals):
@@ -40,11 +42,14 @@ class Diagnostics(Residuals):
         """The assumptions that the rows speak against."""
         return [verdict.assumption for verdict in self.verdicts if verdict.holds is False]
 
-    def plot(self) -> "Figure":
-        """Draw six views of the residuals."""
+    def plot(self, panel: Panel | None = None, ax: Any = None) -> "Figure":
+        """Draw six views of the residuals, or one `panel`, which may go on your own `ax`.
+
+        The panels are "residuals", "qq", "lag", "scale", "leverage" and "boxcox".
+        """
         from livefit.core.display.plots import draw_diagnostics
 
-        return draw_diagnostics(self)
+        return draw_diagnostics(self, panel, ax)
 
     def __repr__(self) -> str:
         return verdicts.as_text(self, self.verdicts)
