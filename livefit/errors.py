@@ -27,6 +27,10 @@ class RowsConflictError(ValueError):
     """Rows have other predictors than those that came before, or lack times that are needed."""
 
 
+class NotANumberError(RowsConflictError, TypeError):
+    """A predictor that holds numbers got text."""
+
+
 class AccessError(ServerError, PermissionError):
     """The token does not allow this."""
 

@@ -60,7 +60,7 @@ def test_importing_changes_nothing_global():
     done = python("""
 import csv, importlib, logging, pkgutil, sys, warnings
 import aiohttp.web, grpc, matplotlib.pyplot, numba, openpyxl, prometheus_client.metrics, pyarrow
-import scipy.special
+import scipy.special, sklearn.base
 def settings():
     created = prometheus_client.metrics._use_created
     return csv.field_size_limit(), warnings.filters[:], logging.getLogger("aiohttp").level, created

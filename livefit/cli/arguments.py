@@ -195,6 +195,7 @@ form = group(
 options = group(
     "options",
     [field.name for field in dataclasses.fields(Options)],
+    option("--formula", help="The model in R's notation, in place of -x and -y: 'y ~ log(x) + g'."),
     option("--intercept/--no-intercept", default=None, help="Without, fit through the origin."),
     parsed(
         "--x-names", "A,B", lambda text: text.split(","), "Labels in place of the columns' names."
@@ -218,6 +219,7 @@ options = group(
         "--alarm-level", type=float, help="Count the rows outside this interval, such as 0.999."
     ),
     option("--restart-after", type=int, help="Start afresh after so many alarms in a row."),
+    one_of("--outliers", ["keep", "skip"], "Skip the rows that lie far beyond the noise."),
     option("--ceiling", type=float, metavar="Y", help="A value that y should stay below."),
     option("--floor", type=float, metavar="Y", help="A value that y should stay above."),
     option("--sample", type=int, help="Rows to keep for the checks and the plot."),

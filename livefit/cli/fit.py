@@ -93,7 +93,13 @@ def fit(
     first = next(batches)
     options = for_rows(options, first[0])
     fitted: Any = (livefit.Fleet if is_fleet else livefit.Regression)(**options)
-    located = Lines(bool(options.get("window") or options.get("restart_after")))
+    located = Lines(
+        bool(
+            options.get("window")
+            or options.get("restart_after")
+            or options.get("outliers") == "skip"
+        )
+    )
     with replacing(trace, "w") as traced:
         learn = _learner(fitted, traced, questions.level)
         skips, is_any_learned = _Skips(fitted._stream, left_out), False
@@ -165,7 +171,7 @@ def why_no_coefficients(fit: "livefit.Fit") -> str:
 
 def for_rows(options: dict[str, Any], rows: "Rows") -> dict[str, Any]:
     """Check the options against the first rows, and give a polynomial in time its offset."""
-    names, _, time_column = rows.labels
+    names, _, time_column, *_ = rows.labels
     ranges = options.get("x_range", [])
     for j, name in enumerate(names or ()):
         for end in ranges[j] if j < len(ranges) else ():

@@ -15,13 +15,15 @@ from livefit.client.connection import Connection
 from livefit.client.writer import RowWriter
 from livefit.core.inputs.arguments import Inference, check_inference, check_level, summary_of
 from livefit.core.inputs.goal import Goal, GoalArguments
-from livefit.core.inputs.keys import parse_key
+from livefit.core.inputs.keys import as_given, parse_key
+from livefit.core.inputs.records import FROM_DATA
 from livefit.core.inputs.rows import Rows, parse_keyed_rows, parse_one_row, parse_rows
 from livefit.core.inputs.span import Span, SpanArguments, parse_length, parse_moment
 from livefit.core.inputs.tags import Where, parse_where
 from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.estimate import Estimate
 from livefit.core.options import OptionArguments, parse_each
-from livefit.core.statistics.results import Change, Columns, Comparison
+from livefit.core.statistics.results import Change, Columns, Comparison, with_keys_as_given
 from livefit.core.statistics.trace import TraceColumn, trace_without_learning
 from livefit.errors import RowsConflictError, ServerError, UnreachableError
 from livefit.v1 import livefit_pb2 as pb
@@ -148,6 +150,10 @@ class Remote:
     async def _call(self, request: Any, extra_time: float = 0.0) -> Any:
         return await self._connection.call(request, self._writer.name, extra_time)
 
+    @property
+    def _formula(self) -> str | None:
+        return self._writer.model.options.formula
+
     def _follow(self, response: Any) -> None:
         if response.HasField("model"):
             self._writer.set_model(model_from(response.model))
@@ -189,13 +195,13 @@ class Stream(Remote):
         self._key = key
         self._add: Callable[..., None] = writer.add if key is None else partial(writer.put, key=key)
 
-    async def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+    async def add(self, x: Any, y: Any = FROM_DATA, weight: Any = None, at: Any = None) -> None:
         """As `Regression.add`. The point is buffered, and sent within 50 ms."""
         await self._write(self._add, x, y, weight, at)
 
-    async def extend(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+    async def extend(self, x: Any, y: Any = FROM_DATA, weight: Any = None, at: Any = None) -> None:
         """As `Regression.extend`. Returns once the last rows are buffered."""
-        await self._send(parse_rows(x, y, weight, at))
+        await self._send(parse_rows(x, y, weight, at, self._formula))
 
     def _keyed(self, rows: Rows) -> Rows:
         return rows if self._key is None else rows.under(self._key)
@@ -211,7 +217,8 @@ class Stream(Remote):
         """As `Regression.fit`, with everything that this client added before."""
         span = Span.parse(start, end, last)
         response = await self._call(self._request(inference, span))
-        return _fit_from(response, inference, None if span else self._checks)
+        robust = partial(self._robust, Span(*response.span) if span else None)
+        return _fit_from(response, inference, None if span else self._checks, robust)
 
     async def history(
         self, every: Any, inference: Inference = "classical", **span: Unpack[SpanArguments]
@@ -232,25 +239,26 @@ class Stream(Remote):
     async def trace(
         self,
         x: Any,
-        y: Any,
+        y: Any = FROM_DATA,
         weight: Any = None,
         at: Any = None,
         *,
         columns: TraceColumn | Iterable[TraceColumn] | None = None,
         level: float = 0.95,
         learn: bool = True,
+        inference: Inference = "classical",
     ) -> Columns:
         """As `Regression.trace`, with `learn=False` only. The rows do not leave this process."""
         if learn:
             raise ValueError(
                 "a stream on a server traces only with learn=False: use extend to learn"
             )
-        rows = parse_rows(x, y, weight, at)
-        return trace_without_learning(await self.fit(), rows, columns, level)
+        rows = parse_rows(x, y, weight, at, self._formula)
+        return trace_without_learning(await self.fit(inference), rows, columns, level)
 
-    async def without(self, x: Any, y: Any, weight: Any = None) -> "Fit":
+    async def without(self, x: Any, y: Any = FROM_DATA, weight: Any = None) -> "Fit":
         """As `Regression.without`."""
-        point = rows_to(parse_one_row(x, y, weight))
+        point = rows_to(parse_one_row(x, y, weight, self._formula))
         return _fit_from(await self._call(pb.GetEstimateRequest(stream=self.name, without=point)))
 
     async def diagnostics(self, **span: Unpack[SpanArguments]) -> "Diagnostics":
@@ -262,12 +270,14 @@ class Stream(Remote):
         ax: Any = None,
         level: float = 0.95,
         inference: Inference = "classical",
+        *,
+        band: bool = False,
         **span: Unpack[SpanArguments],
     ) -> "Figure":
         """As `Regression.plot`."""
         from livefit.core.display.plots import draw_fit
 
-        return draw_fit(*await self._with_sample(inference, span), ax, level)
+        return draw_fit(*await self._with_sample(inference, span), ax, level, band)
 
     def _request(
         self, inference: str, span: Span | None = None, **more: Any
@@ -281,12 +291,18 @@ class Stream(Remote):
 
     def _checks(self, **span: Unpack[SpanArguments]) -> "Diagnostics | None":
         """`diagnostics` by one blocking call. None if there is no sample, or no answer."""
-        request = self._request("classical", Span.parse(**span), sample=True)
+        response = self._if_answered(self._request("classical", Span.parse(**span), sample=True))
+        return response and livefit.Diagnostics(*_fit_and_sample_from(response, "classical"))
+
+    def _robust(self, span: Span | None = None) -> Estimate | None:
+        response = self._if_answered(self._request("robust", span))
+        return response and estimate_from(response, "robust")[1]
+
+    def _if_answered(self, request: pb.GetEstimateRequest) -> pb.GetEstimateResponse | None:
         try:
-            response = self._connection.transport.call_now(request)
+            return self._connection.transport.call_now(request)  # type: ignore[no-any-return]
         except (ServerError, ValueError):
             return None
-        return livefit.Diagnostics(*_fit_and_sample_from(response, "classical"))
 
     def watch(
         self, interval: float = DEFAULT_WATCH_INTERVAL, inference: Inference = "classical"
@@ -312,20 +328,24 @@ class Stream(Remote):
             if response.version != request.known_version:
                 request.known_version = response.version
                 due = time.monotonic() + interval
-                yield _fit_from(response, inference, self._checks)
+                yield _fit_from(response, inference, self._checks, self._robust)
                 await transport.sleep(max(due - time.monotonic(), 0))
 
 
 class RemoteFleet(Remote):
     """A fleet on a server. Its members are the streams "<fleet>/<key>"."""
 
-    async def add(self, key: str | int, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+    async def add(
+        self, key: str | int, x: Any, y: Any = FROM_DATA, weight: Any = None, at: Any = None
+    ) -> None:
         """As `Fleet.add`."""
         await self._write(self._writer.add_to_member, key, x, y, weight, at)
 
-    async def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+    async def extend(
+        self, keys: Any, x: Any, y: Any = FROM_DATA, weight: Any = None, at: Any = None
+    ) -> None:
         """As `Fleet.extend`."""
-        await self._send(parse_keyed_rows(keys, x, y, weight, at))
+        await self._send(parse_keyed_rows(keys, x, y, weight, at, self._formula))
 
     async def table(
         self,
@@ -345,7 +365,8 @@ class RemoteFleet(Remote):
         )
         if goal := Goal.parse(time_to, forecast):
             request.time_to.CopyFrom(goal_to(goal))
-        return table_from(await self._connection.pages(request, self.name))
+        table = table_from(await self._connection.pages(request, self.name))
+        return with_keys_as_given(table, await self._has_integer_keys())
 
     async def compare(
         self,
@@ -361,13 +382,20 @@ class RemoteFleet(Remote):
             fleet=self.name, term=term, where=parse_where(where), **span_to(Span.parse(**span))
         )
         request.prefix, request.level = parse_key(prefix), check_level(level)
-        return comparison_from(await self._call(request, _SUMMARY_SECONDS))
+        found = comparison_from(await self._call(request, _SUMMARY_SECONDS))
+        members = with_keys_as_given(found.members, await self._has_integer_keys())
+        return found._replace(members=members)
 
-    async def keys(self) -> list[str]:
+    async def _has_integer_keys(self) -> bool:
+        response = await self._call(pb.GetModelRequest(stream=self.name))
+        return bool(response.model.labels.integer_keys)
+
+    async def keys(self) -> list[Any]:
         """As `Fleet.keys`."""
-        await self._call(pb.GetModelRequest(stream=self.name))  # It raises if the fleet is gone.
+        are_integers = await self._has_integer_keys()  # It raises if the fleet is gone.
         pages = await self._connection.pages(pb.ListStreamsRequest(prefix=f"{self.name}/"))
-        return [stream.name.partition("/")[2] for page in pages for stream in page.streams]
+        names = [stream.name.partition("/")[2] for page in pages for stream in page.streams]
+        return sorted(as_given(names, are_integers))
 
     async def member(self, key: str | int) -> Stream:
         """The member's stream. Raises StreamNotFoundError, a KeyError, if there is none."""
@@ -392,10 +420,8 @@ class RemoteFleet(Remote):
         await self._call(pb.DeleteStreamRequest(stream=name, key=new_key()))
 
 
-def _fit_from(
-    response: pb.GetEstimateResponse, inference: str = "classical", checks: Any = None
-) -> "Fit":
-    return livefit.Fit(*estimate_from(response, inference), checks)  # The first use imports scipy.
+def _fit_from(response: pb.GetEstimateResponse, inference: str = "classical", *later: Any) -> "Fit":
+    return livefit.Fit(*estimate_from(response, inference), *later)  # The first use imports scipy.
 
 
 def _fit_and_sample_from(response: pb.GetEstimateResponse, inference: str) -> tuple["Fit", Floats]:

@@ -8,6 +8,7 @@ from livefit.client import asynchronous, remote
 from livefit.client.transport import DEFAULT_TIMEOUT, BlockingTransport, Security
 from livefit.core.inputs.arguments import Inference
 from livefit.core.inputs.goal import GoalArguments
+from livefit.core.inputs.records import FROM_DATA
 from livefit.core.inputs.rows import Rows, fingerprint
 from livefit.core.inputs.span import SpanArguments
 from livefit.core.inputs.tags import Where
@@ -206,7 +207,7 @@ class Stream(_Remote[remote.Stream]):
         super().__init__(stream)
         self._connection, self._add = stream._connection, stream._add
 
-    def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+    def add(self, x: Any, y: Any = FROM_DATA, weight: Any = None, at: Any = None) -> None:
         """As `Regression.add`. The point is buffered, and sent within 50 ms."""
         outbox = self._connection.outbox
         if not (outbox.full or outbox.failures):
@@ -216,7 +217,7 @@ class Stream(_Remote[remote.Stream]):
                 pass
         return _run(self._remote.add(x, y, weight, at))
 
-    def extend(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+    def extend(self, x: Any, y: Any = FROM_DATA, weight: Any = None, at: Any = None) -> None:
         """As `Regression.extend`."""
         _run(self._remote.extend(x, y, weight, at))
 
@@ -244,18 +245,23 @@ class Stream(_Remote[remote.Stream]):
     def trace(
         self,
         x: Any,
-        y: Any,
+        y: Any = FROM_DATA,
         weight: Any = None,
         at: Any = None,
         *,
         columns: TraceColumn | Iterable[TraceColumn] | None = None,
         level: float = 0.95,
         learn: bool = True,
+        inference: Inference = "classical",
     ) -> Columns:
         """As `Regression.trace`, with `learn=False` only. The rows do not leave this process."""
-        return _run(self._remote.trace(x, y, weight, at, columns=columns, level=level, learn=learn))
+        return _run(
+            self._remote.trace(
+                x, y, weight, at, columns=columns, level=level, learn=learn, inference=inference
+            )
+        )
 
-    def without(self, x: Any, y: Any, weight: Any = None) -> "Fit":
+    def without(self, x: Any, y: Any = FROM_DATA, weight: Any = None) -> "Fit":
         """As `Regression.without`."""
         return _run(self._remote.without(x, y, weight))
 
@@ -268,10 +274,12 @@ class Stream(_Remote[remote.Stream]):
         ax: Any = None,
         level: float = 0.95,
         inference: Inference = "classical",
+        *,
+        band: bool = False,
         **span: Unpack[SpanArguments],
     ) -> "Figure":
         """As `Regression.plot`."""
-        return _run(self._remote.plot(ax, level, inference, **span))
+        return _run(self._remote.plot(ax, level, inference, band=band, **span))
 
     def watch(
         self, interval: float = DEFAULT_WATCH_INTERVAL, inference: Inference = "classical"
@@ -291,11 +299,15 @@ class Stream(_Remote[remote.Stream]):
 class RemoteFleet(_Remote[remote.RemoteFleet]):
     """A fleet on a server, with the methods of a `Fleet`."""
 
-    def add(self, key: str | int, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+    def add(
+        self, key: str | int, x: Any, y: Any = FROM_DATA, weight: Any = None, at: Any = None
+    ) -> None:
         """As `Fleet.add`."""
         _run(self._remote.add(key, x, y, weight, at))
 
-    def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+    def extend(
+        self, keys: Any, x: Any, y: Any = FROM_DATA, weight: Any = None, at: Any = None
+    ) -> None:
         """As `Fleet.extend`."""
         _run(self._remote.extend(keys, x, y, weight, at))
 
@@ -329,7 +341,7 @@ class RemoteFleet(_Remote[remote.RemoteFleet]):
         """As `Fleet.compare`."""
         return _run(self._remote.compare(prefix, level, term, where=where, **span))
 
-    def keys(self) -> list[str]:
+    def keys(self) -> list[Any]:
         """As `Fleet.keys`."""
         return _run(self._remote.keys())
 
@@ -348,7 +360,7 @@ class RemoteFleet(_Remote[remote.RemoteFleet]):
         except KeyError:
             return False
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[Any]:
         return iter(self.keys())
 
     def __len__(self) -> int:

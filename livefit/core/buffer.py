@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core.inputs import epoch
+from livefit.core.inputs import epoch, records
 from livefit.core.inputs.keys import MAX_KEY_LENGTH, from_objects, parse_key
-from livefit.core.inputs.rows import UNLABELLED, Rows, check_weight, parse_point
+from livefit.core.inputs.records import FROM_DATA
+from livefit.core.inputs.rows import UNLABELLED, Labels, Rows, check_weight, parse_point
 from livefit.core.inputs.values import number
 from livefit.core.model import Model
 
@@ -73,7 +74,7 @@ class RowBuffer(ABC):
         """How many values of x it gathers."""
         return MOST_BUFFERED
 
-    def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+    def add(self, x: Any, y: Any = FROM_DATA, weight: Any = None, at: Any = None) -> None:
         """Add one point to a regression, as `Regression.add` describes."""
         if (
             weight is None
@@ -86,13 +87,15 @@ class RowBuffer(ABC):
             for i in self._free: self._xs[i] = x; self._ys[i] = y; self._times[i] = now; return  # fmt: skip # noqa: E501, E701, E702
         self.put(x, y, weight, at)
 
-    def add_to_member(self, key: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+    def add_to_member(
+        self, key: Any, x: Any, y: Any = FROM_DATA, weight: Any = None, at: Any = None
+    ) -> None:
         """Add one point to a fleet, as `Fleet.add` describes."""
         if not (
             (key.__class__ is str and len(key) <= MAX_KEY_LENGTH and key.isascii())
             or (key.__class__ is int and 0 <= key < 2**64)
         ):
-            key = parse_key(key)
+            key = parse_key(key) if isinstance(key, str) else int(parse_key(key))
         if weight is None and at is None and x.__class__ is y.__class__ is float:
             now = time()
             for i in self._free: self._xs[i] = x; self._ys[i] = y; self._times[i] = now; self._keys[i] = key; return  # fmt: skip # noqa: E501, E701, E702
@@ -100,6 +103,10 @@ class RowBuffer(ABC):
 
     def put(self, x: Any, y: Any, weight: Any, at: Any, key: str | int | None = None) -> None:
         """Plain numbers in any of their usual forms still need no lock."""
+        if (formula := self.model.options.formula) or y is FROM_DATA:
+            x, y, weight, at = records.picked(formula, records.as_record(x), y, weight, at)
+            if x.__class__ is dict:  # Its columns are in the model's order now.
+                x = list(x.values()) if len(x) > 1 else next(iter(x.values()))
         free, p, kind, a = self._open, self.model.predictors, x.__class__, x
         # Once this buffer knows that x is a time, a timestamp is only a number.
         if is_dated := kind is datetime and self._labels.time_column == 0:
@@ -136,7 +143,11 @@ class RowBuffer(ABC):
         self._put_under_lock(x, y, weight, at, key)
 
     def _put_under_lock(self, x: Any, y: Any, weight: Any, at: Any, key: str | int | None) -> None:
-        point, labels = ([x], UNLABELLED) if x.__class__ in _PLAIN_NUMBERS else parse_point(x)
+        point, labels = (
+            ([x], UNLABELLED)
+            if x.__class__ in _PLAIN_NUMBERS
+            else parse_point(x, bool(self.model.options.formula))
+        )
         y = number(y, "y")
         if weight is not None:
             weight = check_weight(number(weight, "weight"))
@@ -148,12 +159,15 @@ class RowBuffer(ABC):
             at = time() if labels.time_column is None else point[labels.time_column]
         if self._lead is not None and (now := time()) + self._lead < epoch.one_in_seconds(at):
             # The buffer holds only points that were in time when they came. This one is skipped.
-            rows = Rows(
-                np.array([point], float), np.array([y]), None, np.array([at]), labels, None, now
-            )
-            return self.submit(rows if key is None else rows.under(str(key)))
+            return self._submit_one(point, y, None, at, labels, key, now)
         with self.lock:
             model, order = self.model.admit(len(point), labels)
+            if order:
+                point, labels = [point[j] for j in order], labels.reordered(order)
+            if labels.categories or model.has_categories:
+                if (coded := model.coded(point, labels.categories)) is None:
+                    return self._submit_one(point, y, weight, at, labels, key, 0.0)
+                point, labels = coded, labels._replace(categories=model.labels.categories)
             self._accepting()
             if model is not self.model:
                 self._check_change(model)
@@ -163,10 +177,8 @@ class RowBuffer(ABC):
             for column in (self._keys, self._xs, self._times, self._ys):
                 if slot == len(column):
                     column += [None] * max(slot, 2)
-            if order:
-                point = [point[j] for j in order]
             if labels is not UNLABELLED:
-                labels = labels.reordered(order).filled_from(self._labels)
+                labels = labels.filled_from(self._labels)
             # No call stands among these stores, so no interrupt can come between them.
             self._xs[slot] = point[0] if model.p == 1 else point
             self._ys[slot], self._times[slot], self._keys[slot] = y, at, key
@@ -176,6 +188,21 @@ class RowBuffer(ABC):
                 self._weights[slot] = weight
             self.model, self._count = model, slot + 1
             return self.open_slots()
+
+    def _submit_one(
+        self,
+        point: list[float],
+        y: float,
+        weight: float | None,
+        at: float,
+        labels: Labels,
+        key: str | int | None,
+        received: float,
+    ) -> None:
+        weights = None if weight is None else np.array([weight])
+        columns = np.array([point], float), np.array([y]), weights, np.array([at])
+        rows = Rows(*columns, labels, None, received, self._stamped)
+        self.submit(rows if key is None else rows.with_keys(from_objects([key])))
 
     def submit(self, rows: Rows) -> None:
         if len(rows.y):
@@ -210,7 +237,9 @@ class RowBuffer(ABC):
         if self._labels is not UNLABELLED:
             rows = rows._replace(labels=self._labels)
         if self._keys[0] is not None:
-            rows = rows._replace(keys=from_objects(self._keys[:n]))
+            rows = rows.with_keys(from_objects(self._keys[:n]))
+            if rows.labels.integer_keys and not model.labels.integer_keys:
+                model = model.admit(model.p, Labels(integer_keys=True))[0]
         if self._weights:
             weights = np.ones(n)
             weights[list(self._weights)] = list(self._weights.values())
@@ -232,7 +261,7 @@ class RowBuffer(ABC):
 
     def open_slots(self) -> None:
         """Let `add` fill the rest of the buffer. The caller holds the lock, and has closed them."""
-        if predictors := self.model.predictors:
+        if (predictors := self.model.predictors) and not self.model.has_categories:
             size = len(self._ys)
             free = iter(range(self._count, size))
             self._opened, self._count, self._open = free, size, free

@@ -1,6 +1,6 @@
 """Many regressions with the same options, in this process."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Self, Unpack
 
 from livefit.core.inputs.arguments import (
@@ -11,7 +11,8 @@ from livefit.core.inputs.arguments import (
     summary_of,
 )
 from livefit.core.inputs.goal import Goal, GoalArguments
-from livefit.core.inputs.keys import parse_key
+from livefit.core.inputs.keys import as_given, parse_key
+from livefit.core.inputs.records import FROM_DATA
 from livefit.core.inputs.rows import parse_keyed_rows
 from livefit.core.inputs.span import Span, SpanArguments
 from livefit.core.inputs.tags import Where, parse_where, selected
@@ -23,7 +24,8 @@ from livefit.core.regression import Regression
 from livefit.core.states import codec
 from livefit.core.states.fleet import FleetState
 from livefit.core.states.kinds import new_fleet
-from livefit.core.statistics.results import Columns, Comparison
+from livefit.core.statistics.results import Columns, Comparison, with_keys_as_given
+from livefit.core.statistics.trace import TraceColumn
 
 
 @documents_options
@@ -36,13 +38,35 @@ class Fleet:
     def __init__(self, **options: Unpack[OptionArguments]) -> None:
         self._hold(new_fleet(Model.blank(Options.parse(options, fleet=True))))
 
-    def add(self, key: str | int, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+    def add(
+        self, key: str | int, x: Any, y: Any = FROM_DATA, weight: Any = None, at: Any = None
+    ) -> None:
         """As `Regression.add`, for the member with this key."""
         self._stream.add_to_member(key, x, y, weight, at)
 
-    def extend(self, keys: Any, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
-        """As `Regression.extend`, with a key for each row, in any order."""
-        self._stream.submit(parse_keyed_rows(keys, x, y, weight, at, numbered))
+    def extend(
+        self, keys: Any, x: Any, y: Any = FROM_DATA, weight: Any = None, at: Any = None
+    ) -> None:
+        """As `Regression.extend`, with a key for each row. With a formula, `keys` may be a name."""
+        formula = self._stream.model.options.formula
+        self._stream.submit(parse_keyed_rows(keys, x, y, weight, at, formula, numbered))
+
+    def trace(
+        self,
+        keys: Any,
+        x: Any,
+        y: Any = FROM_DATA,
+        weight: Any = None,
+        at: Any = None,
+        *,
+        columns: TraceColumn | Iterable[TraceColumn] | None = None,
+        level: float = 0.95,
+        inference: Inference = "classical",
+    ) -> Columns:
+        """`extend`, and return each row's figures in its own member, as `Regression.trace` does."""
+        formula = self._stream.model.options.formula
+        rows = parse_keyed_rows(keys, x, y, weight, at, formula, numbered)
+        return self._stream.trace(rows, columns, level, inference)
 
     def table(
         self,
@@ -65,7 +89,8 @@ class Fleet:
         goal, span = Goal.parse(time_to, forecast), Span.parse(start, end, last)
         with self._stream.lock:
             fleet: FleetState = self._stream.current()
-            return fleet.table(selected(fleet.keys(), parse_where(where)), inference, goal, span)
+            table = fleet.table(selected(fleet.keys(), parse_where(where)), inference, goal, span)
+            return with_keys_as_given(table, fleet.model.labels.integer_keys)
 
     def compare(
         self,
@@ -82,7 +107,9 @@ class Fleet:
         `where` is as in `table`.
         """
         asked = parse_key(prefix), term, check_level(level), Span.parse(**span), parse_where(where)
-        return self._stream.read(None, lambda fleet: fleet.compare(*asked))  # type: ignore[no-any-return]
+        found: Comparison = self._stream.read(None, lambda fleet: fleet.compare(*asked))
+        are_integers = self._stream.model.labels.integer_keys
+        return found._replace(members=with_keys_as_given(found.members, are_integers))
 
     def forget(self, start: Any = None, end: Any = None, *, dry_run: bool = False) -> int:
         """As `Regression.forget`, in every member or in none."""
@@ -92,9 +119,10 @@ class Fleet:
         """As `Regression.alter`, for every member."""
         return self._stream.alter(options)
 
-    def keys(self) -> list[str]:
-        """The keys of the members, sorted."""
-        return self._stream.read(None, lambda fleet: list(fleet.keys()))
+    def keys(self) -> list[Any]:
+        """The keys of the members, sorted. They are integers if rows gave them so."""
+        names = self._stream.read(None, lambda fleet: list(fleet.keys()))
+        return sorted(as_given(names, self._stream.model.labels.integer_keys))
 
     def remove(self, key: str | int) -> None:
         """Remove a member. Raises KeyError if there is none."""
@@ -131,7 +159,7 @@ class Fleet:
     def __contains__(self, key: str | int) -> bool:
         return self._stream.read(None, lambda fleet: parse_key(key) in fleet.members)
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[Any]:
         return iter(self.keys())
 
     def __len__(self) -> int:

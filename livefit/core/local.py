@@ -12,16 +12,19 @@ from livefit.core.inputs.span import Span
 from livefit.core.interrupts import fork_safe_lock, uninterrupted
 from livefit.core.kernels.entries import MOST_UNCOMPILED
 from livefit.core.model import Model
+from livefit.core.numerics.estimate import Estimate
 from livefit.core.numerics.screening import SKIP_REASONS
 from livefit.core.small_batches import SmallBatches
 from livefit.core.states import are_compiled
 from livefit.core.states.alter import altered
 from livefit.core.states.fleet import FleetState
 from livefit.core.states.forget import forget
-from livefit.core.states.kinds import check_merge, check_time_axis
+from livefit.core.states.kinds import check_columns, check_merge
 from livefit.core.states.state import State
 from livefit.core.statistics.figures import Figures
 from livefit.core.statistics.residuals import Residuals
+from livefit.core.statistics.results import Columns
+from livefit.core.statistics.trace import TraceTable
 
 Whole = TypeVar("Whole", State, FleetState)
 Result = TypeVar("Result")
@@ -82,6 +85,17 @@ class LocalStream(RowBuffer, Generic[Whole]):
 
         self.change(merge)
 
+    def trace(self, rows: Rows, columns: Any, level: float, inference: str) -> Columns:
+        def learn(whole: Whole) -> TraceTable:
+            model, conformed = whole.model.conform(rows) if len(rows.y) else (whole.model, rows)
+            table = TraceTable(model, len(rows.y), columns, level, inference)
+            if len(rows.y):
+                check_columns(whole, model)
+                whole.trace(model, conformed, table.trace)
+            return table
+
+        return self.change(learn).columns()
+
     def reset(self) -> None:
         def start_afresh(whole: Whole) -> None:
             self._state, self._stamped = type(whole)(Model.blank(whole.model.options)), True
@@ -139,9 +153,9 @@ class LocalStream(RowBuffer, Generic[Whole]):
             self._commit(self.model, self._held.joined())
 
     def _check_change(self, model: Model) -> None:
-        if model.labels.time_column != self.model.labels.time_column:
+        if model.labels[2:4] != self.model.labels[2:4]:  # The time column and the categories.
             self.drain()
-            check_time_axis(self._state, model)
+            check_columns(self._state, model)
 
     def _deliver(self, model: Model, rows: Rows) -> None:
         self._held = None
@@ -162,20 +176,27 @@ class LocalStream(RowBuffer, Generic[Whole]):
             uninterrupted(super()._commit, model, rows)
 
 
-def late_checks(
-    weak: "weakref.ref[LocalStream[Any]]", key: str | None, remains: State | None
-) -> Residuals | None:
-    """Run the model checks for a `Fit`, which must not keep its regression or its fleet alive.
+def later(
+    weak: "weakref.ref[LocalStream[Any]]",
+    key: str | None,
+    remains: State | None,
+    look: Callable[[State], Result],
+) -> Result | None:
+    """Look at the state for a `Fit`, which must not keep its regression or its fleet alive.
 
     It may keep a state that is no larger than its sample: `remains`, once the rest is gone.
     """
     if (stream := weak()) is None:
-        return _residuals_of(remains) if remains else None
+        return look(remains) if remains else None
     with stream.lock:
         is_there = key is None or key in stream.current().members
-        return _residuals_of(stream.current(key)) if is_there else None
+        return look(stream.current(key)) if is_there else None
 
 
-def _residuals_of(state: State) -> Residuals | None:
+def residuals_of(state: State) -> Residuals | None:
     sample = state.sample_rows()
     return None if sample is None else Residuals(Figures(*state.snapshot()), sample)
+
+
+def robust_estimate_of(state: State, span: Span | None = None) -> Estimate | None:
+    return None if not span and state.refusal_of("robust") else state.snapshot("robust", span)[1]

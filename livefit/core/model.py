@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from livefit.core import levels
 from livefit.core.inputs import epoch
+from livefit.core.inputs.categories import Categories, positions
 from livefit.core.inputs.rows import UNLABELLED, ColumnNames, Labels, Rows
 from livefit.core.numerics import estimate
 from livefit.core.numerics.arrays import LARGEST, Floats
 from livefit.core.numerics.screening import KEPT_COLUMNS, Batch
 from livefit.core.options import MAX_PREDICTORS, Options, check_labels, most_window_rows
-from livefit.core.terms import Terms, terms_of
+from livefit.core.terms import Levels, Terms, terms_of
 from livefit.errors import RowsConflictError
 
 _FREE_IN_A_MERGE = (
@@ -22,6 +24,7 @@ _FREE_IN_A_MERGE = (
     "y_name",
     "alarm_level",
     "restart_after",
+    "outliers",
     "sample",
     "robust",
     "history",
@@ -29,6 +32,7 @@ _FREE_IN_A_MERGE = (
     "floor",
 )
 _ABSENT = np.empty(0)
+_FIRST_ROWS_A_COLUMN, _MOST_FIRST_ROWS = 12, 256
 
 
 def _derived() -> Any:
@@ -50,17 +54,29 @@ class Model:
     offsets: tuple[int, ...] = _derived()  # Of the parts of an estimate.
     slope_term: int | None = _derived()  # That of "the slope": the only one, or else time.
     axis: int | None = _derived()  # The same, if a level can wander along it.
+    axis_column: int = _derived()  # The predictor of that term.
+    only_term: int | None = _derived()  # If just one is shown.
+    categories: Categories = _derived()
+    levels: Levels = _derived()
+    has_categories: bool = _derived()  # Or will have, by its formula.
 
     def __post_init__(self) -> None:
         options, labels, p = self.options, self.labels, self.predictors or 1
         numbered = tuple(f"x{j + 1}" for j in range(p)) if p > 1 else ("x",)
-        x_names = options.x_names or labels.x_names or numbered
+        x_names = tuple(options.x_names or labels.x_names or numbered)
         y_name = options.y_name or labels.y_name or "y"
-        terms = terms_of(options, tuple(x_names), y_name)
-        slope = 0 if terms.k == 1 else labels.time_column if terms.k == p else None
-        is_straight = slope is not None and options.intercept and not terms[slope].transform
-        offsets, axis = estimate.offsets(p, terms.k), slope if is_straight else None
-        derived = p, terms.k, tuple(x_names), y_name, terms, offsets, slope, axis
+        categories = labels.categories or (None,) * p
+        known = tuple(each.levels if each else () for each in categories)
+        terms = terms_of(options, x_names, y_name, known)
+        only = terms.shown[0] if len(terms.shown) == 1 else None
+        j = 0 if p == 1 else labels.time_column
+        along = None if j is None else terms.trend_term(j)
+        is_straight = along is not None and options.intercept and not terms[j or 0].transform
+        derived = (
+            *(p, terms.k, x_names, y_name, terms, estimate.offsets(p, terms.k)),
+            *(along if only is None else only, along if is_straight else None, j or 0, only),
+            *(categories, known, bool(labels.categories or terms.factor_columns)),
+        )
         for field, value in zip(dataclasses.fields(self)[3:], derived, strict=True):
             object.__setattr__(self, field.name, value)
 
@@ -69,14 +85,17 @@ class Model:
         return cls(options, options.predictors())
 
     def admit(self, p: int, labels: Labels) -> tuple["Model", list[int] | None]:
-        """The model that also describes such rows, and their columns' order if it is not ours."""
+        """The model that also describes such rows, and their columns' order if it is not ours.
+
+        It has none of their levels yet.
+        """
         if p == self.predictors and labels in (self.labels, UNLABELLED):
             return self, None
         if self.predictors and p != self.predictors:
             raise RowsConflictError(f"x must have {_count(self.p)} in a row, got {p}")
         if not 1 <= p <= MAX_PREDICTORS:
             raise ValueError(f"x must have 1 to {MAX_PREDICTORS} predictors in a row, got {p}")
-        names, y_name, time_column = labels
+        names, y_name, time_column, *_ = labels
         check_labels(names or (), "x_names")
         check_labels(y_name or (), "y_name")
         if isinstance(self.options.window, int) and self.options.window > most_window_rows(p):
@@ -87,7 +106,7 @@ class Model:
             raise ValueError("a polynomial in timestamps needs x_offset, such as the first one")
         # The name of a lone predictor is only a label, unless it is that of a table's column.
         order = self._order(names) if names and (p > 1 or isinstance(names, ColumnNames)) else None
-        labels = labels.reordered(order)
+        labels = labels.reordered(order)._replace(categories=None)
         if labels.x_names == self.options.x_names and p > 1:
             labels = labels._replace(x_names=None)
         labels = self.labels.filled_from(labels)
@@ -100,7 +119,8 @@ class Model:
             if set(known) == set(names):
                 return None if known == names else [names.index(name) for name in known]
         # Names from the options may be mere labels, unless one of them turns up elsewhere.
-        if learned or any(name in given and given[j] != name for j, name in enumerate(names)):
+        is_strict = learned or (self.options.formula and self.terms.formula.terms)
+        if is_strict or any(name in given and given[j] != name for j, name in enumerate(names)):
             known = learned or given
             raise RowsConflictError(
                 f"x must have the columns {reprlib.repr(known)}, got {reprlib.repr(names)}"
@@ -117,7 +137,31 @@ class Model:
             rows = rows._replace(received=time.time())
         if order:
             rows = rows._replace(x=rows.x[:, order], labels=rows.labels.reordered(order))
+        if rows.labels.categories or model.has_categories:
+            categories, x = levels.learned(model.terms, model.categories, rows)
+            model = model.with_categories(categories)
+            rows = rows._replace(
+                x=x, labels=rows.labels._replace(categories=model.labels.categories)
+            )
         return model, model.in_seconds(rows)
+
+    def with_categories(self, categories: Categories) -> "Model":
+        if categories == self.categories:
+            return self
+        labels = self.labels._replace(categories=categories if any(categories) else None)
+        return Model(self.options, self.predictors, labels)
+
+    def coded(self, point: list[float], given: Categories | None) -> list[float] | None:
+        """One row in our codes. None unless `conform` would find nothing new or amiss in it."""
+        coded = []
+        for value, category, known in zip(point, given or (), self.levels, strict=False):
+            code = (
+                positions(known).get(category.levels[0]) if category else None if known else value
+            )
+            if code is None:
+                return None
+            coded.append(code)
+        return coded if given and self.labels.categories else None
 
     def in_seconds(self, rows: Rows) -> Rows:
         """With every time in seconds, by the rule of `epoch`."""
@@ -143,7 +187,16 @@ class Model:
             raise ValueError(f"x must have the column {known[0]!r}, got {names[0]!r}")
         if labels.time_column is not None:
             self.require_time(labels.reordered(order).time_column or 0)
-        return model.x_in_seconds(x[:, order] if order else x)
+        x, given = x[:, order] if order else x, labels.reordered(order).categories
+        if given or self.has_categories:
+            x = levels.asked(
+                model.terms,
+                model.categories,
+                x,
+                given,
+                bool(self.predictors and not self.options.formula),
+            )
+        return model.x_in_seconds(x)
 
     def require_time(self, j: int) -> None:
         if self.predictors and self.labels.time_column != j:
@@ -171,12 +224,13 @@ class Model:
             a != b and a in other.x_names for a, b in zip(model.x_names, other.x_names, strict=True)
         ):
             raise ValueError("other must have its predictors in the same order to be merged")
-        return model
+        return model.with_categories(levels.merged(model.terms, model.categories, other.categories))
 
     def altered(self, changes: Mapping[str, Any], fleet: bool) -> "Model":
         """With other options. Rows may go on coming under the old names of their columns."""
         blank = Model.blank(self.options.altered(changes, fleet))
-        if not self.predictors:
+        # Only a state with no rows may change its formula.
+        if not self.predictors or blank.options.formula != self.options.formula:
             return blank
         if blank.predictors not in (0, self.predictors):
             raise ValueError(
@@ -189,7 +243,8 @@ class Model:
             for j, name in enumerate(names or ())
         ):
             raise ValueError("x_names must not give a predictor the name of another one's column")
-        return blank.admit(self.predictors, self.labels._replace(x_names=names))[0]
+        model = blank.admit(self.predictors, self.labels._replace(x_names=names))[0]
+        return model.with_categories(self.categories)
 
     def horizon(self, now: float) -> float:
         """The latest time that a row may have if it arrives now."""
@@ -202,6 +257,17 @@ class Model:
             at = _ABSENT if labels.time_column is None else x[:, labels.time_column]
         horizon = self.horizon(received) if received else LARGEST
         return tuple.__new__(Batch, (x, y, _ABSENT if weight is None else weight, at, horizon))
+
+    @property
+    def is_line(self) -> bool:
+        """Whether it has the sizes for which there are kernels of their own."""
+        return self.p == self.k == 1
+
+    @property
+    def first_rows(self) -> int:
+        """How many are kept for a while, to find the outliers among them."""
+        count = min(_FIRST_ROWS_A_COLUMN * (self.k + 1), _MOST_FIRST_ROWS)
+        return count if self.options.outliers else 0
 
     @property
     def most_kept_rows(self) -> int:
@@ -218,14 +284,16 @@ class Model:
     @property
     def without_parts(self) -> "Model":
         """The same fit, with no alarms, sample, blocks or history beside it."""
-        off: dict[str, Any] = dict.fromkeys(("alarm_level", "restart_after"))
+        off: dict[str, Any] = dict.fromkeys(("alarm_level", "restart_after", "outliers"))
         options = dataclasses.replace(self.options, sample=0, robust=False, history=False, **off)
         return dataclasses.replace(self, options=options)
 
     @property
     def of_a_range(self) -> "Model":
         """The fit of some of the history's rows, which all count alike."""
-        off: dict[str, Any] = dict.fromkeys(("window", "half_life", "alarm_level", "restart_after"))
+        off: dict[str, Any] = dict.fromkeys(
+            ("window", "half_life", "alarm_level", "restart_after", "outliers")
+        )
         options = dataclasses.replace(self.options, robust=True, max_lead=Options.max_lead, **off)
         return dataclasses.replace(self, options=options)
 
@@ -234,7 +302,7 @@ class Model:
         """A window has its rows instead, and only a line's outline is small."""
         return (
             bool(self.options.history)
-            and self.k == 1
+            and self.is_line
             and self.axis == 0
             and not self.options.window
         )

@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 import numpy as np
 
 from livefit.core.inputs import durations, retention, values
+from livefit.core.inputs import formula as formulas
 from livefit.core.numerics import transforms
 from livefit.core.numerics.arrays import LARGEST
 from livefit.core.numerics.screening import KEPT_COLUMNS
@@ -24,6 +25,16 @@ MAX_SAMPLE = 100_000
 MAX_LABEL_LENGTH = 1000
 MAX_RUN = 100
 _DEFAULT_ALARM_LEVEL = 0.999
+_NO_PREDICTOR = "(none)"  # `y ~ 1` has one that it ignores.
+_SAID_BY_A_FORMULA = (
+    "intercept",
+    "x_names",
+    "y_name",
+    "x_transform",
+    "y_transform",
+    "degree",
+    "x_offset",
+)
 _MAX_WINDOW_VALUES = 40_000_000
 
 Documented = TypeVar("Documented")
@@ -82,6 +93,12 @@ def _alarm_level(value: Any, name: str) -> float:
             f"{name} must be from 0.5 to below 1, such as 0.999; got {reprlib.repr(value)}"
         )
     return float(value)
+
+
+def _outliers(value: Any, name: str) -> str | None:
+    if not isinstance(value, str) or value not in ("keep", "skip"):
+        raise ValueError(f'{name} must be "keep" or "skip", got {reprlib.repr(value)}')
+    return None if value == "keep" else value
 
 
 def _offset(value: Any, name: str) -> float:
@@ -172,6 +189,7 @@ Value: TypeAlias = Number | date | np.datetime64
 class OptionArguments(TypedDict, total=False):
     """The options as a caller gives them. None stands for the default."""
 
+    formula: str | None
     intercept: bool | None
     x_names: str | Iterable[str] | None
     y_name: str | None
@@ -187,6 +205,7 @@ class OptionArguments(TypedDict, total=False):
     max_lead: float | Duration | None
     alarm_level: float | None
     restart_after: int | None
+    outliers: Literal["keep", "skip"] | None
     sample: int | None
     robust: bool | None
     history: bool | str | None
@@ -199,6 +218,8 @@ class Options:
     """The same in normal form. In `x_transform` and `x_range`, one entry serves every predictor."""
 
     # fmt: off
+    formula: str | None = _option(None, formulas.normalised,
+        'The model in R\'s notation, such as "y ~ log(x) + g". Rows are then tables or records.')
     intercept: bool = _option(True, _flag,
         "False fits through the origin.")
     x_names: tuple[str, ...] = _option((), check_labels,
@@ -229,6 +250,8 @@ class Options:
         "Count the rows outside the prediction interval of this level, such as 0.999.")
     restart_after: int | None = _option(None, _whole(1, MAX_RUN),
         "Start afresh after so many alarms in a row on one side.")
+    outliers: str | None = _option(None, _outliers,
+        '"skip" leaves out the rows that lie far beyond the noise. Default "keep".')
     sample: int = _option(1000, _whole(0, MAX_SAMPLE),
         "The rows to keep for checks and plots. Default 1000, and in a fleet 0.")
     robust: bool = _option(True, _flag,
@@ -247,6 +270,8 @@ class Options:
         parsed = parse_each(given)
         if "restart_after" in parsed:
             parsed.setdefault("alarm_level", _DEFAULT_ALARM_LEVEL)
+        if "formula" in parsed:
+            parsed = _with_formula(parsed)
         options = cls(**(FLEET_DEFAULTS | parsed if fleet else parsed))
         if options.window and options.half_life:
             raise ValueError("window and half_life are two ways to forget: choose one")
@@ -292,6 +317,15 @@ class Options:
         """The window or the half-life, in points or seconds. 0 if there is neither."""
         length = self.window or self.half_life or 0
         return length.total_seconds() if isinstance(length, timedelta) else float(length)
+
+    @cached_property
+    def is_scored(self) -> bool:
+        """Whether each row is judged by the fit from before it."""
+        return bool(self.alarm_level or self.outliers)
+
+    @cached_property
+    def skips_spikes(self) -> bool:
+        return bool(self.restart_after or self.outliers)
 
     @cached_property
     def has_parts(self) -> bool:
@@ -360,7 +394,11 @@ class Options:
 
     def chosen(self, fleet: bool = False) -> dict[str, Any]:
         """The options that differ from their defaults, with durations as text."""
-        return {name: self._shown(name) for name in self.differing(Options.parse({}, fleet))}
+        plain = Options.parse({"formula": self.formula}, fleet)
+        return {
+            name: self._shown(name)
+            for name in ["formula"] * bool(self.formula) + self.differing(plain)
+        }
 
     def listed(self, fleet: bool = False) -> str:
         """The same as text to follow other text, such as ", degree=2"."""
@@ -383,6 +421,23 @@ class Options:
 
 
 _PARSERS = {field.name: field.metadata["parse"] for field in dataclasses.fields(Options)}
+
+
+def _with_formula(parsed: dict[str, Any]) -> dict[str, Any]:
+    """With the options that the formula settles. The caller's own must agree."""
+    formula = formulas.parse(parsed["formula"])
+    y = formula.response.first
+    said = {name: getattr(Options, name) for name in _SAID_BY_A_FORMULA} | {
+        "intercept": formula.intercept,
+        "x_names": check_labels(
+            formulas.predictors_of(parsed["formula"]) or _NO_PREDICTOR, "formula"
+        ),
+        "y_name": check_label(y.column, "formula"),
+        "y_transform": transforms.NAMES[y.transform],
+    }
+    for name in (name for name in said if parsed.get(name, said[name]) != said[name]):
+        raise ValueError(f"{name} cannot stand beside a formula: write it into the formula")
+    return parsed | said
 
 
 def parse_each(given: Mapping[str, Any]) -> dict[str, Any]:

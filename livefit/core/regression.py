@@ -13,17 +13,17 @@ from livefit.core.inputs.arguments import (
     check_level,
     summary_of,
 )
+from livefit.core.inputs.records import FROM_DATA
 from livefit.core.inputs.rows import Rows, parse_one_row, parse_rows
 from livefit.core.inputs.span import Span, SpanArguments, parse_length, parse_moment
-from livefit.core.local import LocalStream, late_checks
+from livefit.core.local import LocalStream, later, residuals_of, robust_estimate_of
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Floats
 from livefit.core.options import OptionArguments, Options, documents_options
 from livefit.core.states import codec, past
-from livefit.core.states.kinds import check_time_axis
 from livefit.core.states.state import State
 from livefit.core.statistics.results import Change, Columns
-from livefit.core.statistics.trace import TraceColumn, TraceTable, trace_without_learning
+from livefit.core.statistics.trace import TraceColumn, trace_without_learning
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,20 +45,23 @@ class Regression:
     def __init__(self, **options: Unpack[OptionArguments]) -> None:
         self._hold(State(Model.blank(Options.parse(options))))
 
-    def add(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
-        """Add one point. `x` is a number, a timestamp, or one value for each predictor.
+    def add(self, x: Any, y: Any = FROM_DATA, weight: Any = None, at: Any = None) -> None:
+        """Add one point. `x` is a number, a timestamp, a level, or one value for each predictor.
+
+        With a formula, `x` is a record that has y too.
 
         `weight` is a precision weight. `at` is the point's time, as a timestamp or in seconds; it
         defaults to `x` if that is a timestamp, and else to now.
         """
         self._stream.put(x, y, weight, at, self._key)
 
-    def extend(self, x: Any, y: Any, weight: Any = None, at: Any = None) -> None:
+    def extend(self, x: Any, y: Any = FROM_DATA, weight: Any = None, at: Any = None) -> None:
         """Add many points. `x` is (n,) or (n, p): a list, numpy, pandas, polars or Arrow.
 
         `weight` and `at` are each one value or n. `at` defaults to `x` if that holds timestamps.
+        With a formula, `x` is a table that has y too, and those two may name its columns.
         """
-        rows = parse_rows(x, y, weight, at)
+        rows = parse_rows(x, y, weight, at, self._stream.model.options.formula)
         self._stream.submit(rows if self._key is None else rows.under(self._key))
 
     def fit(
@@ -77,13 +80,17 @@ class Regression:
         """
         stream, key = self._stream, self._key
         check_inference(inference)
-        if start is not None or end is not None or last is not None:
-            span = Span.parse(start, end, last)
-            return Fit(*stream.read(key, lambda state: state.snapshot(inference, span)))
+        is_range = start is not None or end is not None or last is not None
+        span = Span.parse(start, end, last) if is_range else None
         with stream.lock:
             state: State = stream.current(key)
-            remains = state if state.model.options.sample_bounds_rows else None
-            return Fit(*state.snapshot(inference), partial(late_checks, stream.weak, key, remains))
+            source = stream.weak, key, state if state.model.options.sample_bounds_rows else None
+            model, estimate, skipped = state.snapshot(inference, span)
+        if estimate.span is not None:
+            robust = partial(robust_estimate_of, span=Span(*estimate.span))
+            return Fit(model, estimate, skipped, None, partial(later, *source, robust))
+        checks = partial(later, *source, residuals_of)
+        return Fit(model, estimate, skipped, checks, partial(later, *source, robust_estimate_of))
 
     def history(
         self, every: Any, inference: Inference = "classical", **span: Unpack[SpanArguments]
@@ -132,32 +139,34 @@ class Regression:
     def trace(
         self,
         x: Any,
-        y: Any,
+        y: Any = FROM_DATA,
         weight: Any = None,
         at: Any = None,
         *,
         columns: TraceColumn | Iterable[TraceColumn] | None = None,
         level: float = 0.95,
         learn: bool = True,
+        inference: Inference = "classical",
     ) -> Columns:
         """`extend`, and return the chosen columns, each with an entry for every row.
 
-        After the row: `n`, `slope`, `intercept`, `coef`, `stderr` and `r2`. Before it: `predicted`,
-        the prediction interval `lower` to `upper`, and `z`, the row's error in standard errors.
-        With `learn=False` the rows are only scored, against the fit as it stands.
+        After the row: `n`, `slope`, `intercept`, `coef`, `stderr`, `p`, the interval `slope_lower`
+        to `slope_upper`, and `r2`. Before it: `predicted`, the prediction interval `lower` to
+        `upper`, and `z`, the row's error in standard errors. With `inference="anytime"`, `p` and
+        the slope's interval hold at every row at once. With `learn=False` the rows are only scored.
         """
-        rows = parse_rows(x, y, weight, at)
+        rows = parse_rows(x, y, weight, at, self._stream.model.options.formula)
         if learn:
-            return self._trace(rows, columns, level)
-        return trace_without_learning(self.fit(), rows, columns, level)
+            return self._trace(rows, columns, level, inference)
+        return trace_without_learning(self.fit(inference), rows, columns, level)
 
     def diagnostics(self, **span: Unpack[SpanArguments]) -> Diagnostics:
         """Checks of the model's assumptions, from the sampled rows. A range is as in `fit`."""
         return Diagnostics(*self._with_sample("classical", Span.parse(**span)))
 
-    def without(self, x: Any, y: Any, weight: Any = None) -> Fit:
+    def without(self, x: Any, y: Any = FROM_DATA, weight: Any = None) -> Fit:
         """The classical fit with this point, which must be one of its own, left out."""
-        rows = parse_one_row(x, y, weight)
+        rows = parse_one_row(x, y, weight, self._stream.model.options.formula)
         return Fit(*self._stream.read(self._key, lambda state: state.without(rows)))
 
     def plot(
@@ -165,13 +174,15 @@ class Regression:
         ax: Any = None,
         level: float = 0.95,
         inference: Inference = "classical",
+        *,
+        band: bool = False,
         **span: Unpack[SpanArguments],
     ) -> "Figure":
-        """Draw the sampled points, the line, and its confidence and prediction bands."""
+        """Draw the sampled points, the line, its intervals and, with `band`, the simultaneous one."""
         check_inference(inference)
         from livefit.core.display.plots import draw_fit
 
-        return draw_fit(*self._with_sample(inference, Span.parse(**span)), ax, level)
+        return draw_fit(*self._with_sample(inference, Span.parse(**span)), ax, level, band)
 
     def merge(self, other: Summarised) -> None:
         """Add the rows of another regression with the same options, here or on a server."""
@@ -205,22 +216,12 @@ class Regression:
         if type(self).add is Regression.add:  # Passing the call on would double its cost.
             self.add = self._stream.add  # type: ignore[method-assign]
 
-    def _trace(self, rows: Rows, columns: Any, level: float) -> Columns:
-        def learn(whole: Any) -> TraceTable:
-            model, conformed = whole.model.conform(rows) if len(rows.y) else (whole.model, rows)
-            table = TraceTable(model, len(rows.y), columns, level)
-            if len(rows.y):
-                check_time_axis(whole, model)
-                whole.adopt(model)
-                if self._key is not None:
-                    whole.add_members([self._key])
-                    if len(model.batch(conformed).at):
-                        whole.expect_times()
-                    whole = whole.member(self._key)
-                whole.learn(model, conformed, table.trace)
-            return table
-
-        return self._stream.change(learn).columns()
+    def _trace(
+        self, rows: Rows, columns: Any, level: float, inference: str = "classical"
+    ) -> Columns:
+        return self._stream.trace(
+            rows if self._key is None else rows.under(self._key), columns, level, inference
+        )
 
     def _checks(self, **span: Unpack[SpanArguments]) -> Diagnostics | None:
         """`diagnostics`, or None if there is no sample."""

@@ -46,6 +46,6 @@ def _form_of(rows: Rows) -> tuple[Any, ...]:
 def _joined_keys(parts: tuple[Keys, ...]) -> Keys:
     if len(parts) == 1:
         return parts[0]
-    names, codes, longest = zip(*parts, strict=True)
+    names, codes, longest, _ = zip(*parts, strict=True)
     starts = np.cumsum([0, *map(len, names[:-1])], dtype=np.int32).repeat(list(map(len, codes)))
     return Keys(list(chain.from_iterable(names)), np.concatenate(codes) + starts, max(longest))

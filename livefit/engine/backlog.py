@@ -40,7 +40,8 @@ class Intake:
         form, values, _, received = reading
         options = self.model.options
         # In a time window, only the rows so far can tell whether one is late.
-        if form != self.form or (options.window and options.by_time):
+        # Any reading may bring a new level.
+        if form != self.form or (options.window and options.by_time) or self.model.has_categories:
             return False
         for value, (low, high) in zip(values, self._ranges, strict=False):
             if not low <= value <= high or value in self._missing:

@@ -251,6 +251,17 @@ class Engine:
     async def model(self, grant: Grant, name: str) -> Model:
         return await self._streams.read(self.authorize(grant, READ, name), _MODEL)
 
+    async def formula(self, grant: Grant, name: str) -> str | None:
+        """That by which a writer's records are read, even if the stream has yet to be made."""
+        entry = self._catalogue.resolve(name).entry
+        if not name.startswith(grant.prefix):
+            return None
+        if not (entry and entry.exists):
+            return self.rules.of_stream(name).options.get("formula")
+        whole = self._catalogue.resolve(entry.manifest.name)
+        model = entry.state.model if entry.state else await self._streams.read(whole, _MODEL)
+        return model.options.formula
+
     async def read(self, grant: Grant, name: str, query: Query) -> Answer:
         if query.without and (query.inference != "classical" or query.span):
             raise ValueError("without gives only classical inference, of all rows")

@@ -19,7 +19,7 @@ from livefit.core.states.alter import altered
 from livefit.core.states.codec import SizeCheck
 from livefit.core.states.fleet import FleetState, text_bytes
 from livefit.core.states.forget import forget
-from livefit.core.states.kinds import AnyState, check_merge, check_time_axis, new_fleet
+from livefit.core.states.kinds import AnyState, check_columns, check_merge, new_fleet
 from livefit.core.states.state import State
 from livefit.engine.limits import MIB, Limits
 from livefit.errors import LimitError, OptionsConflictError, StreamNotFoundError
@@ -110,9 +110,11 @@ class Write(NamedTuple):
             return False
         if self.rows is None:
             return self.key is not None or not state.is_fleet
+        if self.rows.labels.categories not in (None, state.model.labels.categories):
+            return False  # A new level widens all that is kept.
         options, width = state.model.options, max(state.model.k, self.rows.x.shape[1]) + 1
         steps = len(self.rows.y) * width**2
-        if options.alarm_level:
+        if options.is_scored:
             steps *= 16 * width
         elif options.memory or state.is_fleet:
             steps *= 16
@@ -207,7 +209,7 @@ def _add(state: AnyState, write: Write, rows: Rows, check_size: SizeCheck) -> in
         rows = rows.cut(write.duplicates, len(rows.y))
     model, rows = state.model.conform(rows if write.key is None else rows.under(write.key))
     if not write.is_replayed:
-        check_time_axis(state, model)
+        check_columns(state, model)
     stretches = len(model.batch(rows).at)
     try:  # Telling which members are new would cost a look-up each, so take all to be.
         members, longest = (len(rows.keys.names), rows.keys.longest) if rows.keys else (0, 0)

@@ -19,6 +19,7 @@ from livefit.core.model import Model
 from livefit.mqtt.counts import Counts
 from livefit.mqtt.payloads import Fields
 from livefit.v1 import livefit_pb2 as pb
+from livefit.wire.model import labels_to
 from livefit.wire.rows import BATCH_BYTES
 
 Result = TypeVar("Result")
@@ -205,9 +206,7 @@ class Writer:
             yield from self._requests(name, rows[len(rows) // 2 :])
 
     def _request(self, name: str, rows: list[Row]) -> pb.StreamRowsRequest:
-        message = pb.Rows(
-            y=[row.y for row in rows], labels=pb.Labels(**self._labels_of(name)._asdict())
-        )
+        message = pb.Rows(y=[row.y for row in rows], labels=labels_to(self._labels_of(name)))
         times = [row.at for row in rows if row.at is not None]
         if self._has_x:
             message.x.extend([value for row in rows for value in row.x])

@@ -1,5 +1,6 @@
 """A fit as plain named figures, for clients that do no statistics of their own."""
 
+import reprlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -29,7 +30,7 @@ _NUMBERS = [
 _CHECKS = ("reset", "breusch_pagan", "shapiro", "jarque_bera")
 _OF_A_POINT = ("row", "x", "y", "at", "fitted", "residual", "leverage", "cooks")
 _OF_A_FORECAST = ("remaining", "fitted", "extrapolated", "curvature", "cycles")
-_OF_A_COEFFICIENT = ("term", "estimate", "stderr", "t", "p", "lower", "upper")
+_OF_A_COEFFICIENT = ("term", "estimate", "stderr", "t", "p", "lower", "upper", "vif", "cov")
 
 
 def _records(names: tuple[str, ...], columns: Iterable[Any]) -> list[Any]:
@@ -41,7 +42,9 @@ def fit_message(snapshot: Snapshot, level: float) -> pb.Fit:
     fit, estimate = Fit(*snapshot), snapshot[1]
     mean_x, sd_x = np.atleast_1d(fit.mean_x, fit.sd_x)
     names = [name for name in _NUMBERS if FIGURES[name].need.is_met(fit._model)]
-    table = np.column_stack([fit.coef, fit.stderr, fit.t, fit.p, fit.confint(level)]).T.tolist()
+    table = np.column_stack(
+        [fit.coef, fit.stderr, fit.t, fit.p, fit.confint(level), fit.vif]
+    ).T.tolist()
     return pb.Fit(
         status=pb.Status.ValueType(pb.STATUS_OK + int(estimate.status)),
         status_text=fit.status,
@@ -49,7 +52,7 @@ def fit_message(snapshot: Snapshot, level: float) -> pb.Fit:
         trend=None if fit._model.slope_term is None else existing(Trend._fields, fit.trend(level)),
         n=fit.n,
         skipped=fit.skipped,
-        coefficients=_records(_OF_A_COEFFICIENT, [fit.terms, *table]),
+        coefficients=_records(_OF_A_COEFFICIENT, [fit.terms, *table, fit.cov.tolist()]),
         mean_x=mean_x[~np.isnan(mean_x)],
         sd_x=sd_x[~np.isnan(sd_x)],
         anova=[pb.AnovaRow(**existing(row._fields, row)) for row in fit.anova()],
@@ -84,19 +87,47 @@ def diagnostics_message(answer: Answer, with_points: bool) -> pb.GetDiagnosticsR
 
 
 def predictions(fit: Fit, request: pb.PredictRequest) -> pb.PredictResponse:
-    x = _at_most(as_table(np.asarray(request.x, np.float64), len(fit.x_names)), "x")
-    interval = choice_from(
-        request.interval, "interval", INTERVALS, "prediction" if request.forecast else "confidence"
+    usual = "prediction" if request.forecast or request.total else "confidence"
+    x, interval = (
+        _rows_asked(fit, request),
+        choice_from(request.interval, "interval", INTERVALS, usual),
     )
-    weight = optional(request, "weight", 1)
-    many = (fit.forecast if request.forecast else fit.predict)(
-        x, interval, level_of(request), weight, request.original_scale
-    )
+    level, weight = level_of(request), optional(request, "weight", 1)
+    if request.total:
+        total = fit.total(x, interval, level, weight, request.independent)
+        return pb.PredictResponse(predictions=[existing(total._fields, total)])
+    ask = fit.forecast if request.forecast else fit.predict
+    many = ask(x, interval, level, weight, request.original_scale)
     return pb.PredictResponse(predictions=_records(many._fields, (c.tolist() for c in many)))
 
 
+def _rows_asked(fit: Fit, request: pb.PredictRequest) -> Any:
+    flat, levels = np.asarray(request.x, np.float64), request.levels
+    if unknown := levels.keys() - set(fit.x_names):
+        raise ValueError(f"levels names {reprlib.repr(unknown.pop())}, which is no predictor")
+    numeric = [name for name in fit.x_names if name not in levels]
+    if len(flat) and not numeric:
+        raise ValueError("x must be empty, since levels has every predictor")
+    table = _at_most(as_table(flat, len(numeric)), "x") if numeric else np.empty((1, 0))
+    if not levels:
+        return table if len(flat) or fit._model.terms.formula.terms else np.zeros((1, 1))
+    columns = dict(zip(numeric, table.T, strict=True))
+    return columns | {name: [level] * len(table) for name, level in levels.items()}
+
+
+def tests(fit: Fit, request: pb.TestTermsRequest) -> pb.TestTermsResponse:
+    contrast = dict(request.contrast)
+    found = fit.test([*request.terms, *[contrast] * bool(contrast)])._asdict()
+    if contrast and not request.terms:
+        found |= fit.test(contrast, level=level_of(request))._asdict()
+    return pb.TestTermsResponse(**existing(found, found.values()))
+
+
 def solutions(fit: Fit, request: pb.SolveRequest) -> pb.SolveResponse:
-    given = {c.name: c.values[0] if len(c.values) == 1 else c.values[:] for c in request.given}
+    given: dict[str, Any] = {
+        c.name: c.values[0] if len(c.values) == 1 else c.values[:] for c in request.given
+    }
+    given |= request.levels
     y = _at_most(np.asarray(request.y, np.float64), "y")
     interval = choice_from(request.interval, "interval", INTERVALS, "prediction")
     many = fit.solve(y, interval, level_of(request), given or None, optional(request, "weight", 1))

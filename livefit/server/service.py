@@ -247,12 +247,19 @@ class Service:
         return await bulky.build(is_bulky, figures.diagnostics_message, answer, request.points)
 
     async def predict(self, request: pb.PredictRequest, grant: Grant) -> Message:
-        answer = await self.engine.read(grant, request.stream, _query(request))
+        query = _query(request)
+        if request.total and not request.independent:
+            query = query._replace(inference="robust")
+        answer = await self.engine.read(grant, request.stream, query)
         return await asyncio.to_thread(figures.predictions, Fit(*answer.snapshot), request)
 
     async def solve(self, request: pb.SolveRequest, grant: Grant) -> Message:
         answer = await self.engine.read(grant, request.stream, _query(request))
         return await asyncio.to_thread(figures.solutions, Fit(*answer.snapshot), request)
+
+    async def test_terms(self, request: pb.TestTermsRequest, grant: Grant) -> Message:
+        answer = await self.engine.read(grant, request.stream, _query(request))
+        return await asyncio.to_thread(figures.tests, Fit(*answer.snapshot), request)
 
     async def time_to(self, request: pb.TimeToRequest, grant: Grant) -> Message:
         query = _query(request)

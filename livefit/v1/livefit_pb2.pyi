@@ -60,13 +60,13 @@ class _StatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Status.ValueTy
     STATUS_TOO_FEW_POINTS: _Status.ValueType  # 2
     """With fewer rows than coefficients there is no fit; with as many, no standard errors."""
     STATUS_CONSTANT_X: _Status.ValueType  # 3
-    """A predictor does not vary, so there is no fit."""
+    """A term does not vary. It has no coefficient, and the others are fitted without it."""
     STATUS_COLLINEAR: _Status.ValueType  # 4
-    """A term is a combination of others, so there is no fit."""
+    """The same for a term that is a combination of earlier ones."""
     STATUS_CONSTANT_Y: _Status.ValueType  # 5
     """The slopes are exactly 0, and R-squared and F do not exist."""
     STATUS_ONE_BLOCK: _Status.ValueType  # 6
-    """Robust inference found no fit with one of its blocks left out, so there are no standard errors."""
+    """A term varies in only one of robust inference's blocks, so it has no standard error."""
     STATUS_OVERFLOW: _Status.ValueType  # 7
     """A sum of squares is beyond the largest double, so there is no fit."""
 
@@ -78,13 +78,13 @@ STATUS_OK: Status.ValueType  # 1
 STATUS_TOO_FEW_POINTS: Status.ValueType  # 2
 """With fewer rows than coefficients there is no fit; with as many, no standard errors."""
 STATUS_CONSTANT_X: Status.ValueType  # 3
-"""A predictor does not vary, so there is no fit."""
+"""A term does not vary. It has no coefficient, and the others are fitted without it."""
 STATUS_COLLINEAR: Status.ValueType  # 4
-"""A term is a combination of others, so there is no fit."""
+"""The same for a term that is a combination of earlier ones."""
 STATUS_CONSTANT_Y: Status.ValueType  # 5
 """The slopes are exactly 0, and R-squared and F do not exist."""
 STATUS_ONE_BLOCK: Status.ValueType  # 6
-"""Robust inference found no fit with one of its blocks left out, so there are no standard errors."""
+"""A term varies in only one of robust inference's blocks, so it has no standard error."""
 STATUS_OVERFLOW: Status.ValueType  # 7
 """A sum of squares is beyond the largest double, so there is no fit."""
 Global___Status: _TypeAlias = Status  # noqa: Y015
@@ -303,6 +303,8 @@ class Options(_message.Message):
     HISTORY_FIELD_NUMBER: _builtins.int
     CEILING_FIELD_NUMBER: _builtins.int
     FLOOR_FIELD_NUMBER: _builtins.int
+    FORMULA_FIELD_NUMBER: _builtins.int
+    OUTLIERS_FIELD_NUMBER: _builtins.int
     intercept: _builtins.bool
     """False fits through the origin, with R-squared and F measured about zero. Default true."""
     y_name: _builtins.str
@@ -336,6 +338,12 @@ class Options(_message.Message):
     ceiling: _builtins.float
     """Values that y should stay below and above. Tables and metrics say when they will be reached."""
     floor: _builtins.float
+    formula: _builtins.str
+    """The model in R's notation, such as "y ~ log(x) + g + season(time, '1d', 3)". It takes the place of
+    the first seven options. The predictors are its columns, in the order of their first mention.
+    """
+    outliers: _builtins.str
+    """"skip" leaves out the rows that lie far beyond the noise, as "spike". Default "keep"."""
     @_builtins.property
     def x_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """A label for each predictor."""
@@ -387,10 +395,12 @@ class Options(_message.Message):
         history: _builtins.str | None = ...,
         ceiling: _builtins.float | None = ...,
         floor: _builtins.float | None = ...,
+        formula: _builtins.str | None = ...,
+        outliers: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level", "_ceiling", b"_ceiling", "_degree", b"_degree", "_floor", b"_floor", "_history", b"_history", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_restart_after", b"_restart_after", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "alarm_level", b"alarm_level", "ceiling", b"ceiling", "degree", b"degree", "floor", b"floor", "half_life", b"half_life", "history", b"history", "intercept", b"intercept", "max_lead", b"max_lead", "restart_after", b"restart_after", "robust", b"robust", "sample", b"sample", "window", b"window", "y_name", b"y_name", "y_range", b"y_range"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level", "_ceiling", b"_ceiling", "_degree", b"_degree", "_floor", b"_floor", "_formula", b"_formula", "_history", b"_history", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_outliers", b"_outliers", "_restart_after", b"_restart_after", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "alarm_level", b"alarm_level", "ceiling", b"ceiling", "degree", b"degree", "floor", b"floor", "formula", b"formula", "half_life", b"half_life", "history", b"history", "intercept", b"intercept", "max_lead", b"max_lead", "outliers", b"outliers", "restart_after", b"restart_after", "robust", b"robust", "sample", b"sample", "window", b"window", "y_name", b"y_name", "y_range", b"y_range"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level", "_ceiling", b"_ceiling", "_degree", b"_degree", "_floor", b"_floor", "_history", b"_history", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_restart_after", b"_restart_after", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "alarm_level", b"alarm_level", "ceiling", b"ceiling", "degree", b"degree", "floor", b"floor", "half_life", b"half_life", "history", b"history", "intercept", b"intercept", "max_lead", b"max_lead", "missing", b"missing", "restart_after", b"restart_after", "robust", b"robust", "sample", b"sample", "window", b"window", "x_names", b"x_names", "x_offset", b"x_offset", "x_range", b"x_range", "x_transform", b"x_transform", "y_name", b"y_name", "y_range", b"y_range", "y_transform", b"y_transform"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level", "_ceiling", b"_ceiling", "_degree", b"_degree", "_floor", b"_floor", "_formula", b"_formula", "_history", b"_history", "_intercept", b"_intercept", "_max_lead", b"_max_lead", "_outliers", b"_outliers", "_restart_after", b"_restart_after", "_robust", b"_robust", "_sample", b"_sample", "_y_name", b"_y_name", "alarm_level", b"alarm_level", "ceiling", b"ceiling", "degree", b"degree", "floor", b"floor", "formula", b"formula", "half_life", b"half_life", "history", b"history", "intercept", b"intercept", "max_lead", b"max_lead", "missing", b"missing", "outliers", b"outliers", "restart_after", b"restart_after", "robust", b"robust", "sample", b"sample", "window", b"window", "x_names", b"x_names", "x_offset", b"x_offset", "x_range", b"x_range", "x_transform", b"x_transform", "y_name", b"y_name", "y_range", b"y_range", "y_transform", b"y_transform"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__alarm_level: _TypeAlias = _typing.Literal["alarm_level"]  # noqa: Y015
     _WhichOneofArgType__alarm_level: _TypeAlias = _typing.Literal["_alarm_level", b"_alarm_level"]  # noqa: Y015
@@ -400,12 +410,16 @@ class Options(_message.Message):
     _WhichOneofArgType__degree: _TypeAlias = _typing.Literal["_degree", b"_degree"]  # noqa: Y015
     _WhichOneofReturnType__floor: _TypeAlias = _typing.Literal["floor"]  # noqa: Y015
     _WhichOneofArgType__floor: _TypeAlias = _typing.Literal["_floor", b"_floor"]  # noqa: Y015
+    _WhichOneofReturnType__formula: _TypeAlias = _typing.Literal["formula"]  # noqa: Y015
+    _WhichOneofArgType__formula: _TypeAlias = _typing.Literal["_formula", b"_formula"]  # noqa: Y015
     _WhichOneofReturnType__history: _TypeAlias = _typing.Literal["history"]  # noqa: Y015
     _WhichOneofArgType__history: _TypeAlias = _typing.Literal["_history", b"_history"]  # noqa: Y015
     _WhichOneofReturnType__intercept: _TypeAlias = _typing.Literal["intercept"]  # noqa: Y015
     _WhichOneofArgType__intercept: _TypeAlias = _typing.Literal["_intercept", b"_intercept"]  # noqa: Y015
     _WhichOneofReturnType__max_lead: _TypeAlias = _typing.Literal["max_lead"]  # noqa: Y015
     _WhichOneofArgType__max_lead: _TypeAlias = _typing.Literal["_max_lead", b"_max_lead"]  # noqa: Y015
+    _WhichOneofReturnType__outliers: _TypeAlias = _typing.Literal["outliers"]  # noqa: Y015
+    _WhichOneofArgType__outliers: _TypeAlias = _typing.Literal["_outliers", b"_outliers"]  # noqa: Y015
     _WhichOneofReturnType__restart_after: _TypeAlias = _typing.Literal["restart_after"]  # noqa: Y015
     _WhichOneofArgType__restart_after: _TypeAlias = _typing.Literal["_restart_after", b"_restart_after"]  # noqa: Y015
     _WhichOneofReturnType__robust: _TypeAlias = _typing.Literal["robust"]  # noqa: Y015
@@ -423,11 +437,15 @@ class Options(_message.Message):
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__floor) -> _WhichOneofReturnType__floor | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__formula) -> _WhichOneofReturnType__formula | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__history) -> _WhichOneofReturnType__history | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__intercept) -> _WhichOneofReturnType__intercept | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_lead) -> _WhichOneofReturnType__max_lead | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__outliers) -> _WhichOneofReturnType__outliers | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__restart_after) -> _WhichOneofReturnType__restart_after | None: ...
     @_typing.overload
@@ -504,12 +522,20 @@ class Labels(_message.Message):
     X_NAMES_FIELD_NUMBER: _builtins.int
     Y_NAME_FIELD_NUMBER: _builtins.int
     TIME_COLUMN_FIELD_NUMBER: _builtins.int
+    CATEGORIES_FIELD_NUMBER: _builtins.int
+    INTEGER_KEYS_FIELD_NUMBER: _builtins.int
     y_name: _builtins.str
     time_column: _builtins.int
     """The predictor, counted from 0, that is a time."""
+    integer_keys: _builtins.bool
+    """The keys of a fleet's rows were integers, so a client may give them back as such."""
     @_builtins.property
     def x_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """A name for each predictor. Several predictors are matched to the stream's by name."""
+
+    @_builtins.property
+    def categories(self) -> _containers.RepeatedCompositeFieldContainer[Global___Category]:
+        """One for each predictor, or none if all are numbers. A stream adds the levels that are new to it."""
 
     def __init__(
         self,
@@ -517,10 +543,12 @@ class Labels(_message.Message):
         x_names: _abc.Iterable[_builtins.str] | None = ...,
         y_name: _builtins.str | None = ...,
         time_column: _builtins.int | None = ...,
+        categories: _abc.Iterable[Global___Category] | None = ...,
+        integer_keys: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_time_column", b"_time_column", "_y_name", b"_y_name", "time_column", b"time_column", "y_name", b"y_name"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_column", b"_time_column", "_y_name", b"_y_name", "time_column", b"time_column", "x_names", b"x_names", "y_name", b"y_name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_time_column", b"_time_column", "_y_name", b"_y_name", "categories", b"categories", "integer_keys", b"integer_keys", "time_column", b"time_column", "x_names", b"x_names", "y_name", b"y_name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__time_column: _TypeAlias = _typing.Literal["time_column"]  # noqa: Y015
     _WhichOneofArgType__time_column: _TypeAlias = _typing.Literal["_time_column", b"_time_column"]  # noqa: Y015
@@ -532,6 +560,36 @@ class Labels(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__y_name) -> _WhichOneofReturnType__y_name | None: ...
 
 Global___Labels: _TypeAlias = Labels  # noqa: Y015
+
+@_typing.final
+class Category(_message.Message):
+    """A predictor's levels: none for a number. In x, a row has the position of its level, or NaN."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LEVELS_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def levels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each of 1 to 255 characters. A stream sorts them, and the first is its baseline."""
+
+    @_builtins.property
+    def order(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Up to 1,000 levels that are to come first, in this order."""
+
+    def __init__(
+        self,
+        *,
+        levels: _abc.Iterable[_builtins.str] | None = ...,
+        order: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["levels", b"levels", "order", b"order"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Category: _TypeAlias = Category  # noqa: Y015
 
 @_typing.final
 class Model(_message.Message):
@@ -1553,6 +1611,8 @@ class Coefficient(_message.Message):
     P_FIELD_NUMBER: _builtins.int
     LOWER_FIELD_NUMBER: _builtins.int
     UPPER_FIELD_NUMBER: _builtins.int
+    VIF_FIELD_NUMBER: _builtins.int
+    COV_FIELD_NUMBER: _builtins.int
     term: _builtins.str
     estimate: _builtins.float
     stderr: _builtins.float
@@ -1562,6 +1622,12 @@ class Coefficient(_message.Message):
     lower: _builtins.float
     """The confidence interval at the level asked for."""
     upper: _builtins.float
+    vif: _builtins.float
+    """The variance inflation factor."""
+    @_builtins.property
+    def cov(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Its covariance with each coefficient. NaN where either has no standard error."""
+
     def __init__(
         self,
         *,
@@ -1572,10 +1638,12 @@ class Coefficient(_message.Message):
         p: _builtins.float | None = ...,
         lower: _builtins.float | None = ...,
         upper: _builtins.float | None = ...,
+        vif: _builtins.float | None = ...,
+        cov: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_estimate", b"_estimate", "_lower", b"_lower", "_p", b"_p", "_stderr", b"_stderr", "_t", b"_t", "_upper", b"_upper", "estimate", b"estimate", "lower", b"lower", "p", b"p", "stderr", b"stderr", "t", b"t", "upper", b"upper"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_estimate", b"_estimate", "_lower", b"_lower", "_p", b"_p", "_stderr", b"_stderr", "_t", b"_t", "_upper", b"_upper", "_vif", b"_vif", "estimate", b"estimate", "lower", b"lower", "p", b"p", "stderr", b"stderr", "t", b"t", "upper", b"upper", "vif", b"vif"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimate", b"_estimate", "_lower", b"_lower", "_p", b"_p", "_stderr", b"_stderr", "_t", b"_t", "_upper", b"_upper", "estimate", b"estimate", "lower", b"lower", "p", b"p", "stderr", b"stderr", "t", b"t", "term", b"term", "upper", b"upper"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_estimate", b"_estimate", "_lower", b"_lower", "_p", b"_p", "_stderr", b"_stderr", "_t", b"_t", "_upper", b"_upper", "_vif", b"_vif", "cov", b"cov", "estimate", b"estimate", "lower", b"lower", "p", b"p", "stderr", b"stderr", "t", b"t", "term", b"term", "upper", b"upper", "vif", b"vif"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__estimate: _TypeAlias = _typing.Literal["estimate"]  # noqa: Y015
     _WhichOneofArgType__estimate: _TypeAlias = _typing.Literal["_estimate", b"_estimate"]  # noqa: Y015
@@ -1589,6 +1657,8 @@ class Coefficient(_message.Message):
     _WhichOneofArgType__t: _TypeAlias = _typing.Literal["_t", b"_t"]  # noqa: Y015
     _WhichOneofReturnType__upper: _TypeAlias = _typing.Literal["upper"]  # noqa: Y015
     _WhichOneofArgType__upper: _TypeAlias = _typing.Literal["_upper", b"_upper"]  # noqa: Y015
+    _WhichOneofReturnType__vif: _TypeAlias = _typing.Literal["vif"]  # noqa: Y015
+    _WhichOneofArgType__vif: _TypeAlias = _typing.Literal["_vif", b"_vif"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__estimate) -> _WhichOneofReturnType__estimate | None: ...
     @_typing.overload
@@ -1601,6 +1671,8 @@ class Coefficient(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__t) -> _WhichOneofReturnType__t | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__upper) -> _WhichOneofReturnType__upper | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__vif) -> _WhichOneofReturnType__vif | None: ...
 
 Global___Coefficient: _TypeAlias = Coefficient  # noqa: Y015
 
@@ -3171,6 +3243,26 @@ Global___Column: _TypeAlias = Column  # noqa: Y015
 class PredictRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class LevelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     STREAM_FIELD_NUMBER: _builtins.int
     X_FIELD_NUMBER: _builtins.int
     INTERVAL_FIELD_NUMBER: _builtins.int
@@ -3182,6 +3274,9 @@ class PredictRequest(_message.Message):
     END_FIELD_NUMBER: _builtins.int
     LAST_FIELD_NUMBER: _builtins.int
     FORECAST_FIELD_NUMBER: _builtins.int
+    LEVELS_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    INDEPENDENT_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     interval: Global___Interval.ValueType
     level: _builtins.float
@@ -3199,9 +3294,19 @@ class PredictRequest(_message.Message):
     """Start from where the readings are now, and allow for wander and cycles. The default is then
     INTERVAL_PREDICTION, and there is no band.
     """
+    total: _builtins.bool
+    """Return one prediction, of the sum over the rows. The default is then INTERVAL_PREDICTION. The
+    interval allows for correlated errors, and needs what INFERENCE_ROBUST needs,
+    """
+    independent: _builtins.bool
+    """unless the errors are said to be independent."""
     @_builtins.property
     def x(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Raw values, laid out as in Rows, for at most 10,000 rows."""
+
+    @_builtins.property
+    def levels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The level of each category, by name, for all rows. `x` then has only the other predictors."""
 
     def __init__(
         self,
@@ -3217,10 +3322,13 @@ class PredictRequest(_message.Message):
         end: _builtins.float | None = ...,
         last: _builtins.float | None = ...,
         forecast: _builtins.bool = ...,
+        levels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        total: _builtins.bool = ...,
+        independent: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_weight", b"_weight", "end", b"end", "last", b"last", "level", b"level", "start", b"start", "weight", b"weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_weight", b"_weight", "end", b"end", "forecast", b"forecast", "inference", b"inference", "interval", b"interval", "last", b"last", "level", b"level", "original_scale", b"original_scale", "start", b"start", "stream", b"stream", "weight", b"weight", "x", b"x"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_weight", b"_weight", "end", b"end", "forecast", b"forecast", "independent", b"independent", "inference", b"inference", "interval", b"interval", "last", b"last", "level", b"level", "levels", b"levels", "original_scale", b"original_scale", "start", b"start", "stream", b"stream", "total", b"total", "weight", b"weight", "x", b"x"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
     _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
@@ -3321,6 +3429,26 @@ Global___Prediction: _TypeAlias = Prediction  # noqa: Y015
 class SolveRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class LevelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     STREAM_FIELD_NUMBER: _builtins.int
     Y_FIELD_NUMBER: _builtins.int
     INTERVAL_FIELD_NUMBER: _builtins.int
@@ -3331,6 +3459,7 @@ class SolveRequest(_message.Message):
     START_FIELD_NUMBER: _builtins.int
     END_FIELD_NUMBER: _builtins.int
     LAST_FIELD_NUMBER: _builtins.int
+    LEVELS_FIELD_NUMBER: _builtins.int
     stream: _builtins.str
     interval: Global___Interval.ValueType
     """Here the default is INTERVAL_PREDICTION, for readings that have noise. There is no band."""
@@ -3351,6 +3480,10 @@ class SolveRequest(_message.Message):
     def given(self) -> _containers.RepeatedCompositeFieldContainer[Global___Column]:
         """The values of all predictors but one, by name: one value, or one for each reading."""
 
+    @_builtins.property
+    def levels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The level of each category, by name."""
+
     def __init__(
         self,
         *,
@@ -3364,10 +3497,11 @@ class SolveRequest(_message.Message):
         start: _builtins.float | None = ...,
         end: _builtins.float | None = ...,
         last: _builtins.float | None = ...,
+        levels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_weight", b"_weight", "end", b"end", "last", b"last", "level", b"level", "start", b"start", "weight", b"weight"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_weight", b"_weight", "end", b"end", "given", b"given", "inference", b"inference", "interval", b"interval", "last", b"last", "level", b"level", "start", b"start", "stream", b"stream", "weight", b"weight", "y", b"y"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "_weight", b"_weight", "end", b"end", "given", b"given", "inference", b"inference", "interval", b"interval", "last", b"last", "level", b"level", "levels", b"levels", "start", b"start", "stream", b"stream", "weight", b"weight", "y", b"y"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
     _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
@@ -3391,6 +3525,167 @@ class SolveRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__weight) -> _WhichOneofReturnType__weight | None: ...
 
 Global___SolveRequest: _TypeAlias = SolveRequest  # noqa: Y015
+
+@_typing.final
+class TestTermsRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ContrastEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    STREAM_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
+    CONTRAST_FIELD_NUMBER: _builtins.int
+    LEVEL_FIELD_NUMBER: _builtins.int
+    INFERENCE_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    END_FIELD_NUMBER: _builtins.int
+    LAST_FIELD_NUMBER: _builtins.int
+    stream: _builtins.str
+    level: _builtins.float
+    """Between 0 and 1. Default 0.95."""
+    inference: Global___Inference.ValueType
+    start: _builtins.float
+    """A range of the history, as in GetFitRequest."""
+    end: _builtins.float
+    last: _builtins.float
+    @_builtins.property
+    def terms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Names of coefficients, or of the formula's terms, such as a category."""
+
+    @_builtins.property
+    def contrast(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """A weighted sum of coefficients, by their names, such as {"a": 1, "b": -1}."""
+
+    def __init__(
+        self,
+        *,
+        stream: _builtins.str = ...,
+        terms: _abc.Iterable[_builtins.str] | None = ...,
+        contrast: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        level: _builtins.float | None = ...,
+        inference: Global___Inference.ValueType = ...,
+        start: _builtins.float | None = ...,
+        end: _builtins.float | None = ...,
+        last: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "end", b"end", "last", b"last", "level", b"level", "start", b"start"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_end", b"_end", "_last", b"_last", "_level", b"_level", "_start", b"_start", "contrast", b"contrast", "end", b"end", "inference", b"inference", "last", b"last", "level", b"level", "start", b"start", "stream", b"stream", "terms", b"terms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__end: _TypeAlias = _typing.Literal["end"]  # noqa: Y015
+    _WhichOneofArgType__end: _TypeAlias = _typing.Literal["_end", b"_end"]  # noqa: Y015
+    _WhichOneofReturnType__last: _TypeAlias = _typing.Literal["last"]  # noqa: Y015
+    _WhichOneofArgType__last: _TypeAlias = _typing.Literal["_last", b"_last"]  # noqa: Y015
+    _WhichOneofReturnType__level: _TypeAlias = _typing.Literal["level"]  # noqa: Y015
+    _WhichOneofArgType__level: _TypeAlias = _typing.Literal["_level", b"_level"]  # noqa: Y015
+    _WhichOneofReturnType__start: _TypeAlias = _typing.Literal["start"]  # noqa: Y015
+    _WhichOneofArgType__start: _TypeAlias = _typing.Literal["_start", b"_start"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__end) -> _WhichOneofReturnType__end | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__last) -> _WhichOneofReturnType__last | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__level) -> _WhichOneofReturnType__level | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start) -> _WhichOneofReturnType__start | None: ...
+
+Global___TestTermsRequest: _TypeAlias = TestTermsRequest  # noqa: Y015
+
+@_typing.final
+class TestTermsResponse(_message.Message):
+    """A figure that does not exist is absent."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    F_FIELD_NUMBER: _builtins.int
+    P_FIELD_NUMBER: _builtins.int
+    DF_FIELD_NUMBER: _builtins.int
+    DF_RESID_FIELD_NUMBER: _builtins.int
+    T_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    STDERR_FIELD_NUMBER: _builtins.int
+    LOWER_FIELD_NUMBER: _builtins.int
+    UPPER_FIELD_NUMBER: _builtins.int
+    f: _builtins.float
+    """The test that the terms and the contrast are all zero, on `df` and `df_resid`."""
+    p: _builtins.float
+    df: _builtins.int
+    df_resid: _builtins.float
+    t: _builtins.float
+    """For a contrast alone: its t statistic, and its value with an interval."""
+    value: _builtins.float
+    stderr: _builtins.float
+    lower: _builtins.float
+    upper: _builtins.float
+    def __init__(
+        self,
+        *,
+        f: _builtins.float | None = ...,
+        p: _builtins.float | None = ...,
+        df: _builtins.int = ...,
+        df_resid: _builtins.float | None = ...,
+        t: _builtins.float | None = ...,
+        value: _builtins.float | None = ...,
+        stderr: _builtins.float | None = ...,
+        lower: _builtins.float | None = ...,
+        upper: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_df_resid", b"_df_resid", "_f", b"_f", "_lower", b"_lower", "_p", b"_p", "_stderr", b"_stderr", "_t", b"_t", "_upper", b"_upper", "_value", b"_value", "df_resid", b"df_resid", "f", b"f", "lower", b"lower", "p", b"p", "stderr", b"stderr", "t", b"t", "upper", b"upper", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_df_resid", b"_df_resid", "_f", b"_f", "_lower", b"_lower", "_p", b"_p", "_stderr", b"_stderr", "_t", b"_t", "_upper", b"_upper", "_value", b"_value", "df", b"df", "df_resid", b"df_resid", "f", b"f", "lower", b"lower", "p", b"p", "stderr", b"stderr", "t", b"t", "upper", b"upper", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__df_resid: _TypeAlias = _typing.Literal["df_resid"]  # noqa: Y015
+    _WhichOneofArgType__df_resid: _TypeAlias = _typing.Literal["_df_resid", b"_df_resid"]  # noqa: Y015
+    _WhichOneofReturnType__f: _TypeAlias = _typing.Literal["f"]  # noqa: Y015
+    _WhichOneofArgType__f: _TypeAlias = _typing.Literal["_f", b"_f"]  # noqa: Y015
+    _WhichOneofReturnType__lower: _TypeAlias = _typing.Literal["lower"]  # noqa: Y015
+    _WhichOneofArgType__lower: _TypeAlias = _typing.Literal["_lower", b"_lower"]  # noqa: Y015
+    _WhichOneofReturnType__p: _TypeAlias = _typing.Literal["p"]  # noqa: Y015
+    _WhichOneofArgType__p: _TypeAlias = _typing.Literal["_p", b"_p"]  # noqa: Y015
+    _WhichOneofReturnType__stderr: _TypeAlias = _typing.Literal["stderr"]  # noqa: Y015
+    _WhichOneofArgType__stderr: _TypeAlias = _typing.Literal["_stderr", b"_stderr"]  # noqa: Y015
+    _WhichOneofReturnType__t: _TypeAlias = _typing.Literal["t"]  # noqa: Y015
+    _WhichOneofArgType__t: _TypeAlias = _typing.Literal["_t", b"_t"]  # noqa: Y015
+    _WhichOneofReturnType__upper: _TypeAlias = _typing.Literal["upper"]  # noqa: Y015
+    _WhichOneofArgType__upper: _TypeAlias = _typing.Literal["_upper", b"_upper"]  # noqa: Y015
+    _WhichOneofReturnType__value: _TypeAlias = _typing.Literal["value"]  # noqa: Y015
+    _WhichOneofArgType__value: _TypeAlias = _typing.Literal["_value", b"_value"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__df_resid) -> _WhichOneofReturnType__df_resid | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__f) -> _WhichOneofReturnType__f | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lower) -> _WhichOneofReturnType__lower | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__p) -> _WhichOneofReturnType__p | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__stderr) -> _WhichOneofReturnType__stderr | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__t) -> _WhichOneofReturnType__t | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__upper) -> _WhichOneofReturnType__upper | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__value) -> _WhichOneofReturnType__value | None: ...
+
+Global___TestTermsResponse: _TypeAlias = TestTermsResponse  # noqa: Y015
 
 @_typing.final
 class SolveResponse(_message.Message):
@@ -3491,12 +3786,33 @@ class Goal(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class LevelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     Y_FIELD_NUMBER: _builtins.int
     DIRECTION_FIELD_NUMBER: _builtins.int
     LEVEL_FIELD_NUMBER: _builtins.int
     INTERVAL_FIELD_NUMBER: _builtins.int
     GIVEN_FIELD_NUMBER: _builtins.int
     WANDER_FIELD_NUMBER: _builtins.int
+    LEVELS_FIELD_NUMBER: _builtins.int
     y: _builtins.float
     """By default the ceiling or the floor."""
     direction: Global___Direction.ValueType
@@ -3512,6 +3828,10 @@ class Goal(_message.Message):
     def given(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """The values of the predictors other than time, by name. The one other needs none: use ""."""
 
+    @_builtins.property
+    def levels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """As `given`, for categories."""
+
     def __init__(
         self,
         *,
@@ -3521,10 +3841,11 @@ class Goal(_message.Message):
         interval: Global___Interval.ValueType = ...,
         given: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         wander: _builtins.bool | None = ...,
+        levels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "_wander", b"_wander", "_y", b"_y", "level", b"level", "wander", b"wander", "y", b"y"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "_wander", b"_wander", "_y", b"_y", "direction", b"direction", "given", b"given", "interval", b"interval", "level", b"level", "wander", b"wander", "y", b"y"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_level", b"_level", "_wander", b"_wander", "_y", b"_y", "direction", b"direction", "given", b"given", "interval", b"interval", "level", b"level", "levels", b"levels", "wander", b"wander", "y", b"y"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__level: _TypeAlias = _typing.Literal["level"]  # noqa: Y015
     _WhichOneofArgType__level: _TypeAlias = _typing.Literal["_level", b"_level"]  # noqa: Y015
@@ -3835,13 +4156,14 @@ class GetEstimateResponse(_message.Message):
     def model(self) -> Global___Model: ...
     @_builtins.property
     def estimate(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """For p predictors and k terms (the transformed predictors, or the powers of the one), in order:
+        """For p predictors and k terms (a category has one for every level), in order:
           n, the effective n under a half-life, df_resid, the sum of the weights, the sum of their
           logarithms, last_at, Status less 1, mean_y, syy, sxy of the first term, sse, mse, f,
           intercept, level;
           k each of: slopes, mean_x, sxx, ANOVA sums of squares, 1 if constant or collinear else 0;
           root, a matrix of k + 1 by k + 1, row after row;
-          p each of the lowest and the highest raw x.
+          p each of the lowest and the highest raw x; and parts that only livefit's own clients need.
+        A term that is left out, such as a baseline, has the slope NaN and counts as 0.
         NaN marks a number that does not exist. Let centre be mean_x (zeros without an intercept) and
         v = [1, terms - centre]. The fitted value is v . [level, slopes], its variance is
         mse * |root v|^2, and intervals use Student's t on df_resid.

@@ -197,6 +197,11 @@ class RegressionServiceStub(object):
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.SolveRequest.SerializeToString,
                 response_deserializer=livefit_dot_v1_dot_livefit__pb2.SolveResponse.FromString,
                 _registered_method=True)
+        self.TestTerms = channel.unary_unary(
+                '/livefit.v1.RegressionService/TestTerms',
+                request_serializer=livefit_dot_v1_dot_livefit__pb2.TestTermsRequest.SerializeToString,
+                response_deserializer=livefit_dot_v1_dot_livefit__pb2.TestTermsResponse.FromString,
+                _registered_method=True)
         self.TimeTo = channel.unary_unary(
                 '/livefit.v1.RegressionService/TimeTo',
                 request_serializer=livefit_dot_v1_dot_livefit__pb2.TimeToRequest.SerializeToString,
@@ -443,6 +448,13 @@ class RegressionServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def TestTerms(self, request, context):
+        """Tests several terms jointly, or a contrast.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def TimeTo(self, request, context):
         """Returns when the line will reach a value.
         """
@@ -605,6 +617,11 @@ def add_RegressionServiceServicer_to_server(servicer, server):
                     servicer.Solve,
                     request_deserializer=livefit_dot_v1_dot_livefit__pb2.SolveRequest.FromString,
                     response_serializer=livefit_dot_v1_dot_livefit__pb2.SolveResponse.SerializeToString,
+            ),
+            'TestTerms': grpc.unary_unary_rpc_method_handler(
+                    servicer.TestTerms,
+                    request_deserializer=livefit_dot_v1_dot_livefit__pb2.TestTermsRequest.FromString,
+                    response_serializer=livefit_dot_v1_dot_livefit__pb2.TestTermsResponse.SerializeToString,
             ),
             'TimeTo': grpc.unary_unary_rpc_method_handler(
                     servicer.TimeTo,
@@ -1379,6 +1396,33 @@ class RegressionService(object):
             '/livefit.v1.RegressionService/Solve',
             livefit_dot_v1_dot_livefit__pb2.SolveRequest.SerializeToString,
             livefit_dot_v1_dot_livefit__pb2.SolveResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def TestTerms(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/livefit.v1.RegressionService/TestTerms',
+            livefit_dot_v1_dot_livefit__pb2.TestTermsRequest.SerializeToString,
+            livefit_dot_v1_dot_livefit__pb2.TestTermsResponse.FromString,
             options,
             channel_credentials,
             insecure,

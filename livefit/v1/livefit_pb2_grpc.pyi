@@ -130,6 +130,8 @@ class RegressionServiceStub:
     """Returns fitted values with their intervals."""
     Solve: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.SolveRequest, _livefit_pb2.SolveResponse]
     """Returns the x that gave each reading, with Fieller's interval."""
+    TestTerms: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.TestTermsRequest, _livefit_pb2.TestTermsResponse]
+    """Tests several terms jointly, or a contrast."""
     TimeTo: _grpc.UnaryUnaryMultiCallable[_livefit_pb2.TimeToRequest, _livefit_pb2.TimeToResponse]
     """Returns when the line will reach a value."""
     WatchFit: _grpc.UnaryStreamMultiCallable[_livefit_pb2.WatchFitRequest, _livefit_pb2.WatchFitResponse]
@@ -245,6 +247,8 @@ class RegressionServiceAsyncStub(RegressionServiceStub):
     """Returns fitted values with their intervals."""
     Solve: _aio.UnaryUnaryMultiCallable[_livefit_pb2.SolveRequest, _livefit_pb2.SolveResponse]  # type: ignore[assignment]
     """Returns the x that gave each reading, with Fieller's interval."""
+    TestTerms: _aio.UnaryUnaryMultiCallable[_livefit_pb2.TestTermsRequest, _livefit_pb2.TestTermsResponse]  # type: ignore[assignment]
+    """Tests several terms jointly, or a contrast."""
     TimeTo: _aio.UnaryUnaryMultiCallable[_livefit_pb2.TimeToRequest, _livefit_pb2.TimeToResponse]  # type: ignore[assignment]
     """Returns when the line will reach a value."""
     WatchFit: _aio.UnaryStreamMultiCallable[_livefit_pb2.WatchFitRequest, _livefit_pb2.WatchFitResponse]  # type: ignore[assignment]
@@ -519,6 +523,14 @@ class RegressionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_livefit_pb2.SolveResponse, _abc.Awaitable[_livefit_pb2.SolveResponse]]:
         """Returns the x that gave each reading, with Fieller's interval."""
+
+    @_abc_1.abstractmethod
+    def TestTerms(
+        self,
+        request: _livefit_pb2.TestTermsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_livefit_pb2.TestTermsResponse, _abc.Awaitable[_livefit_pb2.TestTermsResponse]]:
+        """Tests several terms jointly, or a contrast."""
 
     @_abc_1.abstractmethod
     def TimeTo(

@@ -31,6 +31,7 @@ _ROUTES = [
     ("GET", f"{_STREAM}/predict", "Predict", None),
     ("GET", f"{_STREAM}/forecast", "Predict", None),
     ("GET", f"{_STREAM}/solve", "Solve", None),
+    ("GET", f"{_STREAM}/test", "TestTerms", None),
     ("GET", f"{_STREAM}/time-to", "TimeTo", None),
     ("GET", f"{_STREAM}/diagnostics", "GetDiagnostics", None),
     ("GET", f"{_STREAM}/history", "GetHistory", None),
@@ -149,8 +150,12 @@ class _FromSensor(_Call):
         message = await self._message(request)
         body = await bodies.unpacked(request, request.client_max_size)
 
+        formula = await self._service.engine.formula(grant, message.stream)
+
         def parse() -> dict[str, pb.Rows]:
             payload = messages.parse_any(body or b"{}")
+            if formula and (rows := sensors.rows_of_records(payload, formula)):
+                return {message.stream: rows}
             return sensors.rows_by_stream(message.stream, payload, self._service.engine.rules)
 
         found = await in_thread_unless(len(body) < _QUICK_BYTES, parse)

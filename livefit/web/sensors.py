@@ -5,12 +5,18 @@ import time
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
+
+from livefit.core.inputs import formula as formulas
 from livefit.core.inputs import values
 from livefit.core.inputs.epoch import one_in_seconds
+from livefit.core.inputs.records import FROM_DATA
+from livefit.core.inputs.rows import parse_rows
 from livefit.engine.rules import Rules
 from livefit.v1 import livefit_pb2 as pb
 from livefit.web import messages
 from livefit.wire import plain
+from livefit.wire.rows import rows_to
 
 _MOST_STREAMS = 1000
 
@@ -41,6 +47,47 @@ def rows_by_stream(name: str, payload: Any, rules: Rules) -> dict[str, pb.Rows]:
     if not has_numbers:
         raise ValueError(plain.NO_NUMBER)
     return {stream: _message(fields) for stream, fields in columns.items()}
+
+
+def rows_of_records(payload: Any, formula: str) -> pb.Rows | None:
+    """Objects that have a formula's columns, each a value or a list. None for any other body."""
+    records, names = (
+        payload if isinstance(payload, list) else [payload],
+        formulas.predictors_of(formula),
+    )
+    y = formulas.parse(formula).response.first.column
+    if not (records and all(isinstance(each, dict) for each in records)):
+        return None
+    present = {name for record in records for name in record}
+    if y not in present or ("x" in present - set(names) and not present & set(names)):
+        return None
+    clock, now = next((name for name in plain.TIME_FIELDS if name in present), None), time.time()
+    for name in set(names) - present - set(plain.TIME_FIELDS):
+        raise ValueError(f"the stream's formula needs the field {name!r}")
+    columns = defaultdict[str, list[Any]](list)
+    for record in records:
+        count = len(record[y]) if isinstance(record.get(y), list) else 1
+        for name in {*names, y, *[clock] * bool(clock)}:
+            cell = record.get(name if name in present else clock)
+            columns[name] += cell if isinstance(cell, list) else [cell] * count
+    for name in columns.keys() - {y}:
+        if name in plain.TIME_FIELDS or any(map(_is_time, columns[name][:1])):
+            columns[name] = [_moment(cell, now) for cell in columns[name]]
+    at = columns[clock] if clock else None
+    try:
+        rows = rows_to(parse_rows(dict(columns), FROM_DATA, None, at, formula))
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+    rows.stamp = len(rows.y) == 1
+    return rows
+
+
+def _moment(cell: Any, now: float) -> Any:
+    seconds = values.from_text(cell) if isinstance(cell, str) else now if cell is None else cell
+    if not isinstance(seconds, int | float):
+        raise ValueError("a time must be a number, or text such as 2027-03-01T12:00Z")
+    seconds = one_in_seconds(values.number(seconds, "a time"))
+    return np.datetime64(round(seconds * 1e6), "us") if abs(seconds) < 1e12 else None
 
 
 def _has_unset_clock(record: Any, now: float) -> bool:

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
+from livefit.core.inputs import categories
 from livefit.core.inputs.arguments import INFERENCES, check_inference
+from livefit.core.inputs.categories import Category
 from livefit.core.inputs.goal import DIRECTIONS, INTERVALS, Goal
 from livefit.core.inputs.rows import Labels
 from livefit.core.inputs.span import Span
@@ -127,13 +129,15 @@ def inference_from(code: int) -> str:
 def goal_to(goal: Goal) -> pb.Goal:
     direction: Any = (None, *DIRECTIONS).index(goal.direction)
     interval: Any = INTERVALS.index(goal.interval) + 1
-    given = {"": goal.given} if isinstance(goal.given, float) else goal.given
+    given = {"": goal.given} if isinstance(goal.given, float | str) else goal.given or {}
+    levels = {name: value for name, value in given.items() if isinstance(value, str)}
     return pb.Goal(
         y=goal.y,
         direction=direction,
         level=goal.level,
         interval=interval,
-        given=given,
+        given={name: value for name, value in given.items() if name not in levels},
+        levels=levels,
         wander=goal.wander,
     )
 
@@ -141,7 +145,8 @@ def goal_to(goal: Goal) -> pb.Goal:
 def goal_from(message: pb.Goal) -> Goal:
     direction = choice_from(message.direction, "direction", DIRECTIONS, None)
     interval = choice_from(message.interval, "interval", INTERVALS, INTERVALS[0])
-    given = message.given[""] if list(message.given) == [""] else dict(message.given) or None
+    named = {**message.given, **message.levels}
+    given = named[""] if list(named) == [""] else named or None
     return Goal.of(
         optional(message, "y"),
         direction,
@@ -153,13 +158,23 @@ def goal_from(message: pb.Goal) -> Goal:
 
 
 def labels_to(labels: Labels) -> pb.Labels:
-    return pb.Labels(**labels._asdict())
+    listed = [pb.Category(**each._asdict() if each else {}) for each in labels.categories or ()]
+    return pb.Labels(**labels._asdict() | {"categories": listed})
 
 
 def labels_from(message: pb.Labels) -> Labels:
-    names = tuple(message.x_names)
-    time_column = optional(message, "time_column")
-    return Labels(names if all(names) and names else None, message.y_name or None, time_column)
+    names, time_column = tuple(message.x_names), optional(message, "time_column")
+    found = tuple(
+        categories.check(Category(tuple(each.levels), tuple(each.order))) if each.levels else None
+        for each in message.categories
+    )
+    return Labels(
+        names if all(names) and names else None,
+        message.y_name or None,
+        time_column,
+        found if any(found) else None,
+        message.integer_keys or None,
+    )
 
 
 # Every read of a fit carries its model, which seldom changes.

@@ -46,6 +46,8 @@ def reading_from(message: pb.Rows, received: float) -> Reading | None:
             return None
         key = names[0]
     labels = labels_from(message.labels) if message.HasField("labels") else UNLABELLED
+    if labels.categories:
+        return None
     columns = message.x[:], y[:], message.weight[:], message.at[:]
     return reading_of(
         *columns, message.predictors, labels, key, received, message.stamp, message.stamped

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
+from livefit.core.inputs.categories import Categories
 from livefit.core.inputs.keys import Keys
 from livefit.core.inputs.rows import Labels, Rows, parse_rows
 from livefit.core.numerics.arrays import Floats
@@ -136,10 +137,22 @@ def rows_from(message: pb.Rows, received: float = 0.0) -> Rows:
     table = as_table(x, message.predictors or 1)
     if not message.predictors and len(x) > len(y):
         raise ValueError(f"x and y have {len(x)} and {len(y)} values, and predictors is not set")
+    _check_codes(table, labels.categories)
     rows = parse_rows(table, y, weight if len(weight) else None, at if len(at) else None)
     return rows._replace(
         labels=labels, keys=_keys_from(message), received=received, stamped=stamped
     )
+
+
+def _check_codes(x: Floats, categories: Categories | None) -> None:
+    if categories and len(categories) != x.shape[1]:
+        raise ValueError(f"categories must have one entry for each of {x.shape[1]} predictors")
+    for codes, category in zip(x.T, categories or (), strict=False):
+        if (
+            category
+            and ((codes < 0) | (codes >= len(category.levels)) | (codes > np.floor(codes))).any()
+        ):
+            raise ValueError("in x, a category must hold the position of one of its levels, or NaN")
 
 
 def stamp_with(
@@ -150,7 +163,7 @@ def stamp_with(
         if not len(at):
             at, stamped = clock, len(x) > 0
         if not len(x):
-            x, labels = at, Labels(labels.x_names or ("time",), labels.y_name, 0)
+            x, labels = at, labels._replace(x_names=labels.x_names or ("time",), time_column=0)
     return x, at, labels, stamped
 
 

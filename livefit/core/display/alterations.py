@@ -17,6 +17,8 @@ def notes(old: Options, new: Options, is_exact: bool) -> list[str]:
 
 
 def _effect(name: str, old: Options, new: Options, is_exact: bool) -> str:
+    if name == "outliers":
+        return _FOR_LATER_ROWS if new.outliers else "are kept from now on"
     if name in _SCREENING:
         return _IN_A_WINDOW if new.window else _FOR_LATER_ROWS
     if name in ("window", "half_life"):

@@ -29,12 +29,13 @@ def of_change(model: Model, change: Change, level: float) -> str:
         f"{change.n_before:,} rows before and {change.n_after:,} after:",
         line("Level", change.level),
     ]
-    for j, (name, effect) in enumerate(change.terms.items()):
-        if j == model.slope_term == model.labels.time_column and not model.terms[j].transform:
+    clock = None if model.labels.time_column is None else model.terms[model.labels.time_column]
+    for j, (name, effect) in zip(model.terms.shown, change.terms.items(), strict=False):
+        if clock and j == model.slope_term == clock.term and not clock.transform:
             unit = times.unit(min(change.end - change.at, change.at - change.start))
             lines.append(line("Slope", effect, times.UNITS[unit], f" per {unit}"))
         else:
-            lines.append(line("Slope" if model.k == 1 else f"Slope of {name}", effect))
+            lines.append(line("Slope" if len(change.terms) == 1 else f"Slope of {name}", effect))
     return "\n".join(map(text.printable, lines))
 
 
@@ -42,7 +43,7 @@ def of_comparison(comparison: Comparison, level: float, per_second: bool) -> str
     scale, unit = (times.UNITS["day"], " per day") if per_second else (1, "")
     slope, _, lower, upper, f, p, members = comparison
     common = with_interval(slope * scale, lower * scale, upper * scale, unit, level)
-    outstanding = ", ".join(members.key[members.stands_out]) or "none"
+    outstanding = ", ".join(map(str, members.key[members.stands_out])) or "none"
     lines = [
         f"Common slope: {common}",
         f"Test that the slopes differ: F = {text.figure(f)}, {text.p_is(p)}",

@@ -2,10 +2,13 @@
 
 import math
 
+import numpy as np
+
 from livefit.core.display import sentences, text, times
 from livefit.core.display.text import figure
 from livefit.core.inputs.goal import Goal
 from livefit.core.model import Model
+from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.estimate import Estimate
 from livefit.core.statistics import forecasts, inference
 from livefit.core.statistics.figures import Figures
@@ -16,17 +19,31 @@ from livefit.core.terms import RESPONSE
 _LEGEND = "Signif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
 
-def as_text(fit: Figures, cautions: list[str]) -> str:
-    heading = text.printable(formula(fit._model))
-    remarks = map(text.printable, remarks_on(fit, cautions))
-    table = text.as_text(coefficients(fit))
-    return "\n".join([heading, "", "Coefficients:", table, "---", _LEGEND, "", *remarks])
+def as_text(fit: Figures, errors: Floats, cautions: list[str]) -> str:
+    lines = [text.printable(formula(fit._model)), ""]
+    if block := _residuals(fit, errors):
+        lines += [block[0], *(line[2:] for line in text.as_text(block[1]).split("\n")), ""]
+    remarks, table = map(text.printable, remarks_on(fit, cautions)), coefficients(fit)
+    return "\n".join([*lines, "Coefficients:", text.as_text(table), "---", _LEGEND, "", *remarks])
 
 
-def as_html(fit: Figures, cautions: list[str]) -> str:
+def as_html(fit: Figures, errors: Floats, cautions: list[str]) -> str:
+    html = f"<p><b>{text.escape(formula(fit._model))}</b></p>"
+    if block := _residuals(fit, errors):
+        html += f"<p>{block[0]}</p>{text.as_html(block[1])}"
     remarks = "<br>".join(map(text.escape, remarks_on(fit, cautions)))
-    table = text.as_html(coefficients(fit))
-    return f"<div><p><b>{text.escape(formula(fit._model))}</b></p>{table}<p>{remarks}</p></div>"
+    return f"<div>{html}{text.as_html(coefficients(fit))}<p>{remarks}</p></div>"
+
+
+def _residuals(fit: Figures, errors: Floats) -> tuple[str, list[list[str]]] | None:
+    """The heading and the table of the sampled rows' residuals."""
+    if not (len(errors) and fit.df_resid > 0 and np.isfinite(errors).all()):
+        return None
+    is_weighted = fit._estimate.weight != fit.n and not fit._model.options.half_life
+    heading = "Weighted residuals" if is_weighted else "Residuals"
+    heading += f" of {len(errors):,} sampled rows" * (len(errors) < fit.n)
+    quartiles = map(figure, np.quantile(errors, np.arange(5) / 4))
+    return f"{heading}:", [["", "Min", "1Q", "Median", "3Q", "Max", ""], ["", *quartiles, ""]]
 
 
 def as_line(fit: Figures) -> str:
@@ -41,8 +58,10 @@ def last_row(fit: Figures) -> str:
 
 
 def formula(model: Model) -> str:
+    if model.options.formula:
+        return model.options.formula
     through_origin = "" if model.options.intercept else " - 1"
-    return f"{model.terms[RESPONSE].name} ~ {' + '.join(model.terms.names)}{through_origin}"
+    return f"{model.terms[RESPONSE].name} ~ {' + '.join(model.terms.groups)}{through_origin}"
 
 
 def coefficients(fit: Figures, level: float | None = None) -> list[list[str]]:
@@ -72,14 +91,12 @@ def anova(rows: tuple[AnovaRow, ...]) -> list[list[str]]:
 def remarks_on(fit: Figures, cautions: list[str]) -> list[str]:
     """The lines below the table of coefficients. `cautions` follow the mode of inference."""
     model, e = fit._model, fit._estimate
-    df, joint = (
-        f"{round(float(v), 1):.12g}" for v in (fit.df_resid, inference.joint_df(e, model.k))
-    )
+    rank = len(model.terms.shown) if math.isnan(fit.intercept) else int(e.rank)
+    df, joint = (f"{round(float(v), 1):.12g}" for v in (fit.df_resid, inference.joint_df(e, rank)))
     lines = [
         f"Residual standard error: {figure(fit.sigma)} on {df} degrees of freedom",
         f"Multiple R-squared: {figure(fit.r2)},  Adjusted R-squared: {figure(fit.adj_r2)}",
-        f"F-statistic: {figure(fit.f)} on {model.k} and {joint} DF,  "
-        f"p-value: {text.p_value(fit.f_p)}",
+        f"F-statistic: {figure(fit.f)} on {rank} and {joint} DF,  p-value: {text.p_value(fit.f_p)}",
         f"Rows: {fit.n:,}{_memory(model, e)}{_skipped(fit)}",
     ]
     if e.span is not None:
@@ -92,7 +109,11 @@ def remarks_on(fit: Figures, cautions: list[str]) -> list[str]:
             "  if errors are independent and of one size in every group and at every x",
         ]
     lines += cautions
-    if not math.isnan(fit.intercept) and (model.labels.time_column is not None or fit.wanders):
+    if (
+        rank
+        and not math.isnan(fit.intercept)
+        and (model.labels.time_column is not None or fit.wanders)
+    ):
         lines += _over_time(fit, model, e)
     if is_watched(model) and fit.n:
         one = outlook_of_one(model, e, goal := Goal.of(None))
@@ -137,7 +158,10 @@ def _skipped(fit: Figures) -> str:
 def _over_time(fit: Figures, model: Model, e: Estimate) -> list[str]:
     lines, column, dated = [], model.labels.time_column or 0, model.labels.time_column is not None
     newest = float(e.high[column])
-    if model.slope_term is not None and not model.terms[column].transform:
+    if (
+        model.slope_term == model.terms[column].term is not None
+        and not model.terms[column].transform
+    ):
         unit = times.unit(newest - float(e.low[column])) if dated else f"unit of {model.x_names[0]}"
         value, lower, upper, _ = (
             v.item() * (times.UNITS[unit] if dated else 1)

@@ -10,11 +10,13 @@ from scipy import special
 from livefit.core.display import text, times
 from livefit.core.display.text import figure
 from livefit.core.options import MAX_DEGREE
+from livefit.core.statistics import inflation
 from livefit.core.statistics.residuals import Residuals
 from livefit.core.statistics.shape import ALARMING, Shape, shape_of
 
 _FEWEST_DF = 6  # With fewer, a check that finds nothing has shown nothing.
 _DECISIVE = 4  # A Cook's distance that few points do not reach by chance.
+_MOST_INFLATION = 10  # The usual rule of thumb.
 _CANNOT_TELL = "these rows cannot tell"
 
 # It names a sampled row, given its place in the sample, such as "row 12".
@@ -37,7 +39,22 @@ def by_position(d: Residuals, i: int) -> str:
 def judge(d: Residuals, name_row: RowNamer = by_position) -> list[Verdict]:
     shape = shape_of(d := d.unfaded)
     found = _linearity(d, shape), _independence(d, shape), equal_variance(d), _normality(d)
-    return [_if_enough(d, verdict) for verdict in (*found, _influence(d, shape, name_row))]
+    checked = [_if_enough(d, verdict) for verdict in (*found, _influence(d, shape, name_row))]
+    return checked + _collinearity(d)
+
+
+def _collinearity(d: Residuals) -> list[Verdict]:
+    """It needs several predictors."""
+    if not (factors := inflation.of_predictors(d.fit._model, d.fit._estimate)):
+        return []
+    evidence = f"largest variance inflation {figure(max(factors.values()), 3)}"
+    if names := [name for name, factor in factors.items() if factor > _MOST_INFLATION]:
+        fault = (
+            f"other predictors nearly repeat {text.printable(', '.join(names))}, so those "
+            "coefficients are uncertain: drop one, or test them jointly"
+        )
+        return [Verdict("collinearity", False, fault, evidence)]
+    return [Verdict("collinearity", True, "no predictor nearly repeats the others", evidence)]
 
 
 def linearity(d: Residuals) -> Verdict:
@@ -45,7 +62,7 @@ def linearity(d: Residuals) -> Verdict:
 
 
 def _if_enough(d: Residuals, verdict: Verdict) -> Verdict:
-    if verdict.holds and d.n - len(d.fit.terms) < _FEWEST_DF:
+    if verdict.holds and d.n - d.fit._coefficients_fitted < _FEWEST_DF:
         return verdict._replace(holds=None, text="too few rows to tell")
     return verdict
 
@@ -63,13 +80,23 @@ def _or_transform(d: Residuals, p: float) -> str:
     box, used = d.boxcox, d.fit._model.options.y_transform
     differs = box.transform != used and (used or not box.lower <= 1 <= box.upper)
     near = box.lower <= 2 and box.upper >= -1
-    return f", or try y_transform={box.transform!r}" if differs and near else ""
+    if not (differs and near):
+        return ""
+    if d.fit._model.options.formula:
+        name = text.printable(d.fit.y_name)
+        return f", or try {box.transform}({name})" if box.transform else f", or try {name} itself"
+    return f", or try y_transform={box.transform!r}"
 
 
 def _x_of(d: Residuals, i: int) -> str:
-    j = d.fit._model.labels.time_column
+    model = d.fit._model
     return ", ".join(
-        times.moment(x) if k == j else f"{x:.12g}" for k, x in enumerate(np.atleast_1d(d.x[i]))
+        text.printable(levels[int(x)])
+        if levels
+        else times.moment(x)
+        if j == model.labels.time_column
+        else f"{x:.12g}"
+        for j, (levels, x) in enumerate(zip(model.levels, np.atleast_1d(d.x[i]), strict=True))
     )
 
 
@@ -84,7 +111,7 @@ def _linearity(d: Residuals, shape: Shape) -> Verdict:
         fault = f"the level jumps near x = {where}: fit from there on, or set restart_after"
         return Verdict("linearity", False, fault, evidence)
     degree = model.options.degree + shape.powers
-    can_rise = model.p == 1 and degree <= MAX_DEGREE
+    can_rise = model.p == 1 and not model.options.formula and degree <= MAX_DEGREE
     fault = (
         f"the relation is curved: {f'try degree={degree}' if can_rise else 'transform a predictor'}"
     )
@@ -147,7 +174,7 @@ def _influence(d: Residuals, shape: Shape, name_row: RowNamer) -> Verdict:
     def described(i: int) -> str:
         return f"{name_row(d, i)} (x = {_x_of(d, i)}, y = {d.y[i]:.12g})"
 
-    cure = "set y_range or missing, and forget past ones"
+    cure = "set outliers='skip', y_range or missing, and forget past ones"
     if d._outliers_unseen:
         return Verdict(
             "influence",
@@ -157,7 +184,7 @@ def _influence(d: Residuals, shape: Shape, name_row: RowNamer) -> Verdict:
     if math.isnan(d.jarque_bera.p) or not (strongest := d.influential(1)):
         return Verdict("influence", None, _CANNOT_TELL)
     [point] = strongest
-    i, df = int(d.rows.searchsorted(point.row)), d.fit.n - len(d.fit.terms) - 1
+    i, df = int(d.rows.searchsorted(point.row)), d.fit.n - d.fit._coefficients_fitted - 1
     evidence = f"Cook's distance {figure(point.cooks, 2)}, leverage {figure(point.leverage, 2)}"
     # Among few points a large Cook's distance is common, so it must also be an outlier.
     square = np.square(d.standardised[i])

@@ -54,7 +54,7 @@ class Goal(NamedTuple):
         if (names := values.column_names(given := by_name(given))) is not None:
             given = {str(name): _one(given[name]) for name in names}
         elif given is not None:
-            given = values.number(given, "given")
+            given = _one(given) if isinstance(given, str) else values.number(given, "given")
         if not isinstance(wander, bool | np.bool_):
             raise TypeError(f"wander must be True or False, got {wander!r}")
         y = None if y is None else values.number(y, "y")
@@ -68,8 +68,8 @@ class Goal(NamedTuple):
         return cls.of(time_to, **keywords) if keywords or time_to is not None else None
 
 
-def _one(value: Any) -> float:
+def _one(value: Any) -> float | str:
     cells = values.as_list(value)
     if len(cells) != 1:
         raise ValueError(f"given must hold one value for each predictor, got {len(cells)}")
-    return values.number(cells[0], "given")
+    return cells[0] if isinstance(cells[0], str) else values.number(cells[0], "given")

@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import itertools
 import operator
+import re
 import reprlib
 import struct
 from collections import defaultdict
@@ -19,6 +20,7 @@ from livefit.core.numerics.arrays import Codes
 
 MAX_KEY_LENGTH = 255
 _CHUNK = 2**13  # Python objects looked up at once: few enough to stay in the cache.
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _FEW = 200  # Up to here, numpy's calls cost more than Python's loop.
 _SHARE = 2**20  # Keys that a thread encodes at once.
 
@@ -29,19 +31,22 @@ class Keys(NamedTuple):
     names: list[str]
     codes: Codes
     longest: int  # No name has more bytes in UTF-8.
+    are_integers: bool = False  # The caller gave them so.
 
     @classmethod
-    def of(cls, names: list[str], codes: Any) -> "Keys":
+    def of(cls, names: list[str], codes: Any, argument: str = "keys") -> "Keys":
         longest = max(map(len, names), default=0)
         if longest > MAX_KEY_LENGTH:
-            raise ValueError(f"keys may have at most {MAX_KEY_LENGTH} characters, got {longest}")
-        is_ascii = values.check_unicode("".join(names), "keys").isascii()
+            raise ValueError(
+                f"{argument} may have at most {MAX_KEY_LENGTH} characters, got {longest}"
+            )
+        is_ascii = values.check_unicode("".join(names), argument).isascii()
         return cls(names, np.ascontiguousarray(codes, np.int32), longest * (1 if is_ascii else 4))
 
     def compact(self) -> "Keys":
         """With only the names that have a row."""
         used, codes = _rank(self.codes, len(self.names))
-        return Keys([self.names[i] for i in used.tolist()], codes, self.longest)
+        return self._replace(names=[self.names[i] for i in used.tolist()], codes=codes)
 
 
 # It numbers numpy's integers or a column of Arrow's in a quicker way, or else gives None.
@@ -64,7 +69,7 @@ def parse_keys(keys: Any, n: int, quicker: Numbering = lambda _: None) -> Keys:
         return Keys.of([], [])
     if isinstance(keys, list | tuple):
         return from_objects(keys)
-    if _is_arrow(keys):
+    if is_arrow(keys):
         return _from_arrow(keys, quicker)
     array = keys if isinstance(keys, np.ma.MaskedArray) else values.as_numpy(keys, "keys")
     if array.ndim != 1:
@@ -72,8 +77,19 @@ def parse_keys(keys: Any, n: int, quicker: Numbering = lambda _: None) -> Keys:
     if array.dtype.kind in "Mm":
         raise TypeError(f"keys must be text or integers, got {array.dtype}")
     if array.dtype.kind in "iu" and not np.ma.is_masked(array):
-        return quicker(np.asarray(array)) or _from_integers(np.asarray(array))
+        return _integers(np.asarray(array), quicker)
     return from_objects(array)
+
+
+def as_given(names: list[str], were_integers: bool | None) -> list[Any]:
+    """The names as integers, if the rows had such keys and every name is one."""
+    if not (were_integers and all(map(_INTEGER.fullmatch, names))):
+        return names
+    return list(map(int, names))
+
+
+def _integers(keys: np.ndarray[Any, Any], quicker: Numbering) -> Keys:
+    return (quicker(keys) or _from_integers(keys))._replace(are_integers=True)
 
 
 def _name(key: Any) -> str:
@@ -100,7 +116,8 @@ def from_objects(keys: Any) -> Keys:
     if not all(isinstance(key, str) for key in code_of):  # True and 1.0 would hide behind 1.
         for key in dict(zip(map(type, keys), keys, strict=True)).values():
             _name(key)
-    return Keys.of(list(map(_name, code_of)), codes)
+    are_integers = not any(isinstance(key, str) for key in code_of)
+    return Keys.of(list(map(_name, code_of)), codes)._replace(are_integers=are_integers)
 
 
 def _from_integers(keys: np.ndarray[Any, Any]) -> Keys:
@@ -113,9 +130,7 @@ def _from_integers(keys: np.ndarray[Any, Any]) -> Keys:
         if len(keys) > _CHUNK and importlib.util.find_spec("pyarrow"):  # Hashing beats sorting.
             import pyarrow as pa
 
-            return _hashed(
-                pa.chunked_array([keys.astype(keys.dtype.newbyteorder("="), copy=False)])
-            )
+            return hashed(pa.chunked_array([keys.astype(keys.dtype.newbyteorder("="), copy=False)]))
         distinct, positions = np.unique(keys, return_inverse=True)
         return Keys.of(list(map(str, distinct.tolist())), positions)
     codes = np.empty(len(keys), np.int32)
@@ -137,7 +152,7 @@ def _rank(codes: Codes, size: int) -> tuple[np.ndarray[Any, Any], Codes]:
     return used, rank[codes]
 
 
-def _is_arrow(keys: Any) -> bool:
+def is_arrow(keys: Any) -> bool:
     """Whether this is a column that pyarrow can read without a Python object for each row."""
     exports = hasattr(keys, "__arrow_c_stream__") or hasattr(keys, "__arrow_c_array__")
     if not exports or values.column_names(keys) or isinstance(getattr(keys, "dtype", 0), np.dtype):
@@ -155,14 +170,15 @@ def _from_arrow(keys: Any, quicker: Numbering) -> Keys:
     if column.null_count:
         raise TypeError("keys must be text or integers, got None")
     if pa.types.is_integer(column.type):
-        return quicker(array := column.to_numpy()) or _from_integers(array)
+        return _integers(column.to_numpy(), quicker)
 
     if pa.types.is_dictionary(column.type):  # Chunks can hold more names than their index type.
         column = column.cast(pa.dictionary(pa.int32(), column.type.value_type))
-    return quicker(column) or _hashed(column)
+        return hashed(column)._replace(are_integers=pa.types.is_integer(column.type.value_type))
+    return quicker(column) or hashed(column)
 
 
-def _hashed(column: Any) -> Keys:
+def hashed(column: Any, argument: str = "keys") -> Keys:
     import pyarrow as pa
 
     def encode(cut: slice) -> Any:
@@ -178,4 +194,4 @@ def _hashed(column: Any) -> Keys:
     joint = pa.concat_arrays([share.dictionary for share in encoded]).dictionary_encode()
     starts = np.cumsum([0, *(len(share.dictionary) for share in encoded)])
     threads.in_threads(renumber, range(len(shares)))
-    return Keys.of(list(map(_name, joint.dictionary.to_pylist())), codes)
+    return Keys.of(list(map(_name, joint.dictionary.to_pylist())), codes, argument)

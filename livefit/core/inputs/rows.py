@@ -1,12 +1,14 @@
 """A batch of observations, and the one validator that builds it for core, client and server."""
 
+import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from livefit.core.inputs import values
+from livefit.core.inputs import categories, records, values
+from livefit.core.inputs.categories import Categories
 from livefit.core.inputs.keys import Keys, Numbering, parse_keys
 from livefit.core.numerics.arrays import Floats
 
@@ -23,13 +25,18 @@ class Labels(NamedTuple):
     x_names: tuple[str, ...] | None = None
     y_name: str | None = None
     time_column: int | None = None  # The predictor that holds timestamps.
+    categories: Categories | None = None  # None if all are numbers.
+    integer_keys: bool | None = None  # A fleet's keys came as integers.
 
     def reordered(self, order: list[int] | None) -> "Labels":
-        names, y_name, time_column = self
+        names, _, time_column, known, _ = self
         if not order or not names:
             return self
-        time_column = None if time_column is None else order.index(time_column)
-        return Labels(tuple(names[j] for j in order), y_name, time_column)
+        return self._replace(
+            x_names=tuple(names[j] for j in order),
+            time_column=None if time_column is None else order.index(time_column),
+            categories=known and tuple(known[j] for j in order),
+        )
 
     def filled_from(self, other: "Labels") -> "Labels":
         fields: Any = (b if a is None else a for a, b in zip(self, other, strict=True))
@@ -58,15 +65,23 @@ class Rows(NamedTuple):
         keys = None if keys is None else keys._replace(codes=keys.codes[chosen])
         return Rows(x[chosen], y[chosen], weight, at, labels, keys, received, stamped)
 
+    def with_keys(self, keys: Keys) -> "Rows":
+        labels = self.labels._replace(integer_keys=True) if keys.are_integers else self.labels
+        return self._replace(keys=keys, labels=labels)
+
     def under(self, key: str) -> "Rows":
         return self._replace(keys=Keys.of([key], np.zeros(len(self.y), np.int32)))
 
 
-def parse_rows(x: Any, y: Any, weight: Any = None, at: Any = None) -> Rows:
+def parse_rows(
+    x: Any, y: Any, weight: Any = None, at: Any = None, formula: str | None = None
+) -> Rows:
+    if formula or y is records.FROM_DATA:
+        x, y, weight, at = records.picked(formula, records.as_table(x), y, weight, at)
     if rows := _plain_rows(x, y, weight, at):
         return rows
     require_same_index(x=x, y=y, weight=weight, at=at)
-    table, labels = parse_table(x)
+    table, labels = parse_table(x, bool(formula))
     n = len(table)
     y_values = parse_column(y, "y", n, may_be_scalar=False)
     weights = None if weight is None else parse_column(weight, "weight", n)
@@ -101,14 +116,21 @@ def _plain(column: Any) -> Floats | None:
     return np.array(column, float)
 
 
-def parse_keyed_rows(keys: Any, x: Any, y: Any, weight: Any, at: Any, *quicker: Numbering) -> Rows:
+def parse_keyed_rows(
+    keys: Any, x: Any, y: Any, weight: Any, at: Any, formula: str | None, *quicker: Numbering
+) -> Rows:
+    if formula and isinstance(keys, str):
+        keys = records.column_of(x := records.as_table(x), keys, "keys")
     require_same_index(keys=keys, x=x, y=y, weight=weight, at=at)
-    rows = parse_rows(x, y, weight, at)
-    return rows._replace(keys=parse_keys(keys, len(rows.y), *quicker))
+    rows = parse_rows(x, y, weight, at, formula)
+    return rows.with_keys(parse_keys(keys, len(rows.y), *quicker))
 
 
-def parse_one_row(x: Any, y: Any, weight: Any) -> Rows:
-    point, labels = parse_point(x)
+def parse_one_row(x: Any, y: Any, weight: Any, formula: str | None) -> Rows:
+    x, y, weight, _ = records.picked(
+        formula, records.as_record(x) if formula else x, y, weight, None
+    )
+    point, labels = parse_point(x, bool(formula))
     return parse_rows([point], [values.number(y, "y")], weight)._replace(labels=labels)
 
 
@@ -129,43 +151,57 @@ def require_same_index(**columns: Any) -> None:
             )
 
 
-def parse_table(x: Any) -> tuple[Floats, Labels]:
-    """Many rows of predictors, as (n, p)."""
+def parse_table(x: Any, with_booleans: bool = False) -> tuple[Floats, Labels]:
+    """Many rows of predictors, as (n, p). Booleans are 0 and 1, unless they are to be levels."""
     if _is_ready(x):
         return x[:, None], UNLABELLED
-    first = x[0] if isinstance(x, list | tuple) and x else None
-    if isinstance(first, Mapping) or hasattr(first, "_fields"):
-        x = _as_columns([row._asdict() if hasattr(row, "_fields") else row for row in x])
-    names = values.column_names(x)
-    if names is None:
-        _require_collection(x, "x")
-        table, time_column = values.array(x, "x")
-        if table.ndim == 1:
-            return table[:, None], Labels(_names([getattr(x, "name", None)]), None, time_column)
-        if table.ndim != 2:
-            raise ValueError(f"x must have the shape (n,) or (n, p), got {table.shape}")
-        return table, Labels(None, None, time_column)
-    if not names or len(set(names)) < len(names):
-        raise ValueError("x must have at least one column, and no two of the same name")
-    columns, times = zip(*(values.array(x[name], "x") for name in names), strict=True)
+    if (names := values.column_names(x := records.as_table(x))) is not None:
+        if not names or len(set(names)) < len(names):
+            raise ValueError("x must have at least one column, and no two of the same name")
+        return _of_columns([x[name] for name in names], _names(names, ColumnNames), with_booleans)
+    _require_collection(x, "x")
+    if _are_rows_with_text(x):
+        return _of_columns(list(zip(*x, strict=True)), None, with_booleans)
+    name = _names([getattr(x, "name", None)])
+    if coded := categories.parse_column(x, with_booleans):
+        return coded[0][:, None], Labels(name, categories=coded[1:])
+    table, time_column = values.array(x, "x")
+    if table.ndim == 1:
+        return table[:, None], Labels(name, None, time_column)
+    if table.ndim != 2:
+        raise ValueError(f"x must have the shape (n,) or (n, p), got {table.shape}")
+    return table, Labels(None, None, time_column)
+
+
+def _are_rows_with_text(x: Any) -> bool:
+    first = x[0] if isinstance(x, list | tuple | np.ndarray) and len(x) else None
+    if not isinstance(first, list | tuple | np.ndarray) or not values.is_collection(first):
+        return False
+    has_text = any(isinstance(cell, str) for cell in first)
+    return has_text and all(values.is_collection(row) and len(row) == len(first) for row in x)
+
+
+def _of_columns(
+    given: list[Any], names: tuple[str, ...] | None, with_booleans: bool
+) -> tuple[Floats, Labels]:
+    columns, found, time_column = [], [], None
+    for j, each in enumerate(given):
+        coded = categories.parse_column(each, with_booleans)
+        column, time = (coded[0], None) if coded else values.array(each, "x")
+        columns.append(column)
+        found.append(coded and coded[1])
+        time_column = j if time_column is None and time is not None else time_column
     if any(column.ndim != 1 or len(column) != len(columns[0]) for column in columns):
         raise ValueError("the columns of x must all be sequences of the same length")
-    time_column = next((j for j, time in enumerate(times) if time is not None), None)
     table = columns[0][:, None] if len(columns) == 1 else np.array(columns).T
-    return table, Labels(_names(names, ColumnNames), None, time_column)
+    return table, Labels(names, None, time_column, tuple(found) if any(found) else None)
 
 
 def _is_ready(column: Any) -> bool:
     return column.__class__ is np.ndarray and column.ndim == 1 and column.dtype == _FLOAT
 
 
-def _as_columns(records: list[Any]) -> dict[Any, list[Any]]:
-    if any(not isinstance(row, Mapping) or row.keys() != records[0].keys() for row in records):
-        raise ValueError("the rows of x must all have the same names")
-    return {name: [row[name] for row in records] for name in records[0]}
-
-
-def parse_point(x: Any) -> tuple[list[float], Labels]:
+def parse_point(x: Any, with_booleans: bool = False) -> tuple[list[float], Labels]:
     """One row of predictors: a value, p values, a dict or a row of a pandas table."""
     names = None
     if not values.is_collection(x):
@@ -180,11 +216,17 @@ def parse_point(x: Any) -> tuple[list[float], Labels]:
     else:
         names = _names(list(x.keys() if hasattr(x, "keys") else getattr(x, "_fields", ())))
         cells = list(x)
-    point = [values.number(cell, "x") for cell in cells]
+    point, found, time_column = [], [], None
     for j, cell in enumerate(cells):
-        if values.is_timestamp(cell):
-            return point, Labels(names, None, j)
-    return point, Labels(names) if names else UNLABELLED
+        is_level = isinstance(cell, str) or (with_booleans and isinstance(cell, bool | np.bool_))
+        level = categories.level_of(cell) if is_level else ""
+        point.append(0.0 if level else math.nan if is_level else values.number(cell, "x"))
+        found.append(categories.Category((level,)) if level else None)
+        if time_column is None and not is_level and values.is_timestamp(cell):
+            time_column = j
+    if names or time_column is not None or any(found):
+        return point, Labels(names, None, time_column, tuple(found) if any(found) else None)
+    return point, UNLABELLED
 
 
 def parse_column(column: Any, argument: str, n: int, may_be_scalar: bool = True) -> Floats:
@@ -240,8 +282,14 @@ def fingerprint(rows: Rows, before: int = 0) -> int:
     """A checksum of these rows after those that had the one `before`, however they were cut."""
     columns = [column for column in rows[:4] if column is not None]
     if rows.keys:
-        names = np.array([zlib.crc32(name.encode()) for name in rows.keys.names], float)
-        columns.append(names[rows.keys.codes])
+        columns.append(_checksums(rows.keys.names)[rows.keys.codes])
     table = np.ascontiguousarray(np.column_stack(columns), "<f8")
+    for j, category in enumerate(rows.labels.categories or ()):
+        if category:
+            table[:, j] = categories.recoded(table[:, j], _checksums(category.levels))
     table[np.isnan(table)] = np.nan  # It has many forms.
     return zlib.crc32(table.data, before) if table.size else before
+
+
+def _checksums(names: Sequence[str]) -> Floats:
+    return np.array([zlib.crc32(name.encode()) for name in names], float)

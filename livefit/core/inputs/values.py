@@ -125,7 +125,7 @@ def array(values: Any, argument: str) -> tuple[Floats, int | None]:
     if values.__class__ is not np.ndarray and _is_category(values):
         raise TypeError(
             f"{argument} must hold numbers, got categories: if they are amounts, convert them "
-            "with .astype(float); else make a column of 0 and 1 for each"
+            "with .astype(float)"
         )
     raw = as_numpy(values, argument)
     kind = raw.dtype.kind

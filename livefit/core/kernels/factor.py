@@ -70,6 +70,19 @@ def add_factor(factor: Factor, other: Factor, row: Floats) -> None:
 
 
 @inlined
+def leave_out(factor: Factor, j: int, row: Floats) -> None:
+    """Pass what column j explained on to the later ones, as if it were not there."""
+    values, start, m = factor
+    pivot = start + j * m - j * (j - 1) // 2
+    weight = values[pivot]
+    for i in range(m):
+        row[i] = values[pivot + i - j] if i > j else 0.0
+    for i in range(m - j):
+        values[pivot + i] = 0.0
+    rotate_in(factor, row, weight)
+
+
+@inlined
 def scale_factor(factor: Factor, by: float) -> None:
     values, pivot, m = factor
     for i in range(m):

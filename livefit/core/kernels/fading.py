@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livefit.core.kernels.factor import TINY, Factor, element, rotate_in
+from livefit.core.kernels.factor import TINY, Factor, element, rotate_in, sum_of_squares
 from livefit.core.kernels.jit import allocating, inlined, inner
 from livefit.core.kernels.summary import (
     COUNT,
@@ -34,7 +34,7 @@ from livefit.core.kernels.summary import (
 )
 from livefit.core.numerics import estimate as e
 from livefit.core.numerics.arrays import Floats
-from livefit.core.numerics.screening import TIMES, WEIGHTS
+from livefit.core.numerics.screening import TIMES, WEIGHTS, Design
 
 # Fewer degrees of freedom than this are the rounding of none.
 _LEAST_DF = 1e-6
@@ -147,6 +147,9 @@ def _wald(root: Floats, slopes: Floats, factor: Factor, row: Floats) -> float:
             row[j] = root[i * m + j + 1] if j < m - 1 else 0.0
         rotate_in(factor, row, 1.0)
     for j in range(m - 1):
+        if math.isnan(slopes[j]):
+            row[j] = 0.0
+            continue
         row[j] = slopes[j]
         for i in range(j):
             row[j] -= element(factor, i, j) * row[i]
@@ -161,7 +164,8 @@ def _allow_for_decay(record: Summary, intercept: bool, scratch: Floats, out: Flo
     sandwich, row, root = scratch[size:], scratch[size + m * m :], start[e.ROOT]
     decays, squares = values[2 * size], values[2 * size + 1]
     out[e.EFFECTIVE_N] = decays * decays / squares
-    df = out[e.EFFECTIVE_N] - k - intercept
+    rank = k if math.isnan(out[e.SSE]) else values[COUNT] - out[e.DF_RESID] - intercept
+    df = out[e.EFFECTIVE_N] - rank - intercept
     out[e.DF_RESID] = df if df >= _LEAST_DF else 0.0
     out[e.LOG_WEIGHT] = out[e.MSE] = out[e.F] = math.nan
     if math.isnan(out[e.SSE]):
@@ -175,22 +179,23 @@ def _allow_for_decay(record: Summary, intercept: bool, scratch: Floats, out: Flo
         return
     out[e.MSE] = out[e.SSE] / (decays - trace)
     clear(Summary(scratch, p, m))
-    out[e.F] = _wald(sandwich, out[e.SLOPES :], Factor(scratch, factor, m), row) / k / out[e.MSE]
+    out[e.F] = _wald(sandwich, out[e.SLOPES :], Factor(scratch, factor, m), row) / rank / out[e.MSE]
 
 
 @inlined
 def solve_record(
-    record: Summary, intercept: bool, fades: bool, scratch: Floats, out: Floats
+    record: Summary, design: Design, fades: bool, scratch: Floats, out: Floats
 ) -> None:
     values, p, m = record
     (pivot, _, size), first = starts_of(p, m), Summary(scratch, p, m)
     assign(first, values)
     if fades:
         # The second summary fades twice as fast. A spread that it has lost has no standard error.
+        second = Factor(values, size + pivot, m)
         for i in range(m - 1):
-            if values[size + pivot] < TINY:
+            if sum_of_squares(second, i) < TINY:
                 scratch[pivot] = 0.0
             pivot += m - i
-    solve(first, intercept, scratch[size:], out)
+    solve(first, design, scratch[size:], out)
     if fades and values[COUNT] > 0:
-        _allow_for_decay(record, intercept, scratch, out)
+        _allow_for_decay(record, design.intercept, scratch, out)

@@ -6,7 +6,7 @@ import numpy as np
 
 from livefit.core.kernels.entries import entry
 from livefit.core.kernels.jit import inlined
-from livefit.core.numerics.arrays import Codes, Ints, Matrix
+from livefit.core.numerics.arrays import Codes, Counts, Ints, Matrix, Vector
 from livefit.core.numerics.screening import Batch
 
 
@@ -46,3 +46,11 @@ def group(codes: Codes, size: int, batch: Batch, out: Matrix) -> Ints:
         if len(at):
             out[place, -1] = at[i]
     return starts
+
+
+@entry
+def ungroup(codes: Codes, starts: Counts, grouped: Vector, out: Vector) -> None:
+    """Put a value for each of the rows that `group` sorted back in their order."""
+    places = starts.astype(np.uint32)
+    for i in range(len(codes)):
+        out[i] = grouped[_next_place(places, codes[i])]

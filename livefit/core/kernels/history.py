@@ -18,7 +18,7 @@ from livefit.core.kernels.bulk import CHUNK_ROWS, learn_rows, new_chunk, new_wor
 from livefit.core.kernels.entries import entry
 from livefit.core.kernels.fading import HalfLife, add_to_record, clear_record, merge_record
 from livefit.core.kernels.jit import allocating, inner, pasted, read_only
-from livefit.core.kernels.parts import LEARNED, RESTARTED
+from livefit.core.kernels.parts import LEARNED, REDONE, RESTARTED
 from livefit.core.kernels.sample import link_by_time
 from livefit.core.kernels.stretches import FIRST_AT, LEVEL, USED, Layout, cut_sorted, level_of
 from livefit.core.kernels.summary import (
@@ -154,6 +154,9 @@ def learn_history(
     """
     x, y, weight, at, horizon = batch
     start, n = 0, outcome[LEARNED] if len(outcome) else len(y)
+    if len(outcome) and outcome[REDONE]:
+        for j in range(COUNTERS):
+            history.counters[j] = -math.inf if j == NEWEST else 0.0
     while start < n:
         stop, times = n, at
         if len(outcome):

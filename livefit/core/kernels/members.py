@@ -15,7 +15,7 @@ from livefit.core.kernels.entries import entry
 from livefit.core.kernels.fading import add_to_record, solve_record
 from livefit.core.kernels.jit import inlined, prefetch
 from livefit.core.kernels.outline import add_to_outline
-from livefit.core.kernels.parts import LEARNED, RESTARTED, UNUSABLE
+from livefit.core.kernels.parts import LEARNED, REDONE, RESTARTED, UNUSABLE
 from livefit.core.kernels.recent import Recent, note_reading
 from livefit.core.kernels.summary import Summary
 from livefit.core.numerics.arrays import Codes, Counts, CountTable, Floats, Matrix
@@ -83,7 +83,8 @@ def learner(line: bool) -> Callable[..., int]:
             rest = Routing(routing.slots, routing.codes[start:])
             screen(given, batch, start, n, chunk)
             skips += _learn_chunk(members, rest, design, chunk, n, row)
-        outcome[LEARNED], outcome[UNUSABLE], outcome[RESTARTED] = len(batch.y), skips, 0
+        outcome[LEARNED], outcome[UNUSABLE] = len(batch.y), skips
+        outcome[RESTARTED] = outcome[REDONE] = 0
         return skips
 
     return learn_members
@@ -103,4 +104,4 @@ def solve_members(members: Members, slots: Counts, design: Design, out: Matrix) 
     scratch, fades = fading.new_scratch(design.p, design.m), members.recent.half_life.length > 0
     for i in range(len(slots)):
         record = Summary(members.records[slots[i]], design.p, design.m)
-        solve_record(record, design.intercept, fades, scratch, out[i])
+        solve_record(record, design, fades, scratch, out[i])

@@ -16,7 +16,8 @@ from livefit.core.numerics.screening import Batch, Design
 
 # The outcome, which a memory's kernel leaves for the parts: how many rows of their batch to take,
 # how many of those are not usable, and at which of them, counted from 1, the fit last restarted.
-LEARNED, UNUSABLE, RESTARTED = range(3)
+# REDONE says that these rows take the place of all earlier ones, even in the history.
+LEARNED, UNUSABLE, RESTARTED, REDONE, OUTCOME_SIZE = range(5)
 
 
 class PartArrays(NamedTuple):

@@ -29,14 +29,17 @@ from livefit.core.kernels.factor import (
     add_factor,
     back_substitute,
     element,
+    leave_out,
     rotate_in,
     scale_factor,
     sum_of_squares,
 )
 from livefit.core.kernels.jit import inlined, inner, product, product_error
 from livefit.core.numerics import estimate as e
-from livefit.core.numerics.arrays import Floats, Vector
-from livefit.core.numerics.screening import RAW_X, TIMES, WEIGHTS
+from livefit.core.numerics import screening
+from livefit.core.numerics.arrays import Counts, Floats, Vector
+from livefit.core.numerics.scoring import ALIASED
+from livefit.core.numerics.screening import RAW_X, TIMES, WEIGHTS, Design
 
 # The count of rows, the sum of their weights and of the logarithms of those, and the newest time.
 # Then come the high parts of the m means and their low parts, the factor, and the lowest and the
@@ -87,9 +90,9 @@ class Summary(NamedTuple):
         scaled.values[LOG_WEIGHT] += self.values[COUNT] * math.log(by)
         return scaled
 
-    def solve(self, intercept: bool) -> Floats:
+    def solve(self, design: Design) -> Floats:
         """The values of an `Estimate`."""
-        solve_into(self, intercept, out := np.empty(e.offsets(self.p, self.m - 1)[-1]))
+        solve_into(self, design, out := np.empty(e.offsets(self.p, self.m - 1)[-1]))
         return out
 
 
@@ -227,18 +230,33 @@ def _scale_in_place(summary: Summary, by: float) -> None:
     scale(summary, by)
 
 
+@entry
+def choose_columns(summary: Summary, chosen: Counts, out: Summary) -> None:
+    """Give an empty summary the means and the factor of these columns. -1 is one of zeros."""
+    (values, p, m), row = summary, np.empty(out.m)
+    factor = Factor(values, starts_of(p, m)[0], m)
+    for j, column in enumerate(chosen):
+        if column >= 0:
+            out.values[MEANS + j] = values[MEANS + column]
+            out.values[MEANS + out.m + j] = values[MEANS + m + column]
+    for i in range(m):
+        for j, column in enumerate(chosen):
+            row[j] = element(factor, i, column) if column > i else 1.0 * (column == i)
+        rotate_in(Factor(out.values, starts_of(out.p, out.m)[0], out.m), row, element(factor, i, i))
+
+
 # Solving
 
 
 @inlined
-def solve(summary: Summary, intercept: bool, row: Floats, out: Floats) -> None:
-    """Write the estimate to `out`. Without an intercept, the summary is overwritten."""
+def solve(summary: Summary, design: Design, row: Floats, out: Floats) -> None:
+    """Write the estimate to `out`. The summary is overwritten."""
     values, p, m = summary
-    k, factor = m - 1, Factor(values, starts_of(p, m)[0], m)
+    k, factor, intercept = m - 1, Factor(values, starts_of(p, m)[0], m), design.intercept
+    start = e.offsets(p, k)
     _describe(summary, factor, out)
-    df = values[COUNT] - k - intercept
-    out[e.DF_RESID], out[e.STATUS] = max(df, 0.0), e.TOO_FEW_POINTS
-    if df < 0:
+    out[e.DF_RESID], out[e.STATUS] = max(values[COUNT] - k - intercept, 0.0), e.TOO_FEW_POINTS
+    if values[COUNT] == 0:
         return
     if not out[e.SYY] < math.inf:
         out[e.STATUS] = e.OVERFLOW
@@ -247,16 +265,21 @@ def solve(summary: Summary, intercept: bool, row: Floats, out: Floats) -> None:
         for j in range(m):
             row[j] = values[MEANS + j]
         rotate_in(factor, row, values[WEIGHT])
-    out[e.STATUS] = _find_dependent_term(factor, p, intercept, row, out)
-    if out[e.STATUS] != e.OK:
+    if not design.is_plain_line:
+        _mark_baselines(design, out)
+    status, rank = _leave_out_dependent_terms(factor, p, intercept, row, out)
+    df = values[COUNT] - rank - intercept
+    if df < 0 or (df == 0 and status != e.OK):  # The rows are too few to tell the terms apart.
+        for j in range(k):
+            out[start[e.AT_FAULT] + j] = 0.0
         return
 
+    out[e.DF_RESID], out[e.STATUS], ssr = df, status, 0.0
     back_substitute(factor, k, out[e.SLOPES :])
     if intercept:
         _place_line(summary, out)
     else:
         out[e.LEVEL] = out[e.INTERCEPT] = 0.0
-    start, ssr = e.offsets(p, k), 0.0
     _invert(summary, factor, intercept, row, out[start[e.ROOT] : start[e.LOW]])
     for j in range(k):
         share = element(factor, j, k)
@@ -264,13 +287,17 @@ def solve(summary: Summary, intercept: bool, row: Floats, out: Floats) -> None:
         ssr += out[start[e.EXPLAINED] + j]
     if df == 0:
         out[e.SSE], out[e.STATUS] = 0.0, e.TOO_FEW_POINTS
-        return
-    out[e.SSE] = element(factor, k, k)
-    out[e.MSE] = out[e.SSE] / df
-    out[e.F] = ssr / k / out[e.MSE]
-    if ssr + out[e.SSE] == 0:
+    else:
+        out[e.SSE] = element(factor, k, k)
+        out[e.MSE] = out[e.SSE] / df
+        out[e.F] = ssr / rank / out[e.MSE]
+    is_flat = df > 0 and ssr + out[e.SSE] == 0
+    if is_flat and status == e.OK:
         out[e.STATUS] = e.CONSTANT_Y
-        for j in range(k):  # What is left of a forgotten slope would test as certain.
+    for j in range(k):
+        if element(factor, j, j) == 0:
+            out[e.SLOPES + j] = math.nan
+        elif is_flat:  # What is left of a forgotten slope would test as certain.
             out[e.SLOPES + j] = 0.0
 
 
@@ -280,7 +307,10 @@ def _describe(summary: Summary, factor: Factor, out: Floats) -> None:
     values, p, m = summary
     start = e.offsets(p, m - 1)
     for i in range(start[-1]):
-        out[i] = 0.0 if start[e.AT_FAULT] <= i < start[e.ROOT] else math.nan
+        is_zero = start[e.AT_FAULT] <= i < start[e.ROOT] or i >= start[e.ALIASES]
+        out[i] = 0.0 if is_zero else math.nan
+    for i in range(start[-1] - start[e.MOMENTS]):
+        out[start[e.MOMENTS] + i] = values[MEANS + i]
     out[e.N] = out[e.EFFECTIVE_N] = values[COUNT]
     out[e.WEIGHT], out[e.LOG_WEIGHT] = values[WEIGHT], values[LOG_WEIGHT]
     if values[COUNT] == 0:
@@ -297,11 +327,30 @@ def _describe(summary: Summary, factor: Factor, out: Floats) -> None:
 
 
 @inlined
-def _find_dependent_term(factor: Factor, p: int, intercept: bool, row: Floats, out: Floats) -> int:
-    """Mark the first term that adds nothing, and those that it repeats. Returns the status."""
-    start = e.offsets(p, factor.m - 1)
+def _mark_baselines(design: Design, out: Floats) -> None:
+    """A category's baseline is the first of its levels that has rows. Any prediction may have it."""
+    k, rules = design.m - 1, design.rules
+    start = e.offsets(design.p, k)
+    for r in range(len(rules)):
+        if rules[r, screening.IS_CONTRAST]:
+            code, j = rules[r, screening.OFFSET], int(rules[r, screening.SOURCE]) - k - 1 - RAW_X
+            if code == out[start[e.LOW] + j] or code == math.inf:
+                out[start[e.ALIASES] + int(rules[r, screening.TARGET]) * (k + 1)] = math.inf
+
+
+@inlined
+def _leave_out_dependent_terms(
+    factor: Factor, p: int, intercept: bool, row: Floats, out: Floats
+) -> tuple[int, int]:
+    """Mark each term that adds nothing, and those that it repeats. Returns the status and rank."""
+    k, status, rank = factor.m - 1, e.OK, 0
+    start = e.offsets(p, k)
     mean_x, sxx, at_fault = start[e.MEAN_X], start[e.SXX], start[e.AT_FAULT]
-    for j in range(factor.m - 1):
+    for j in range(k):
+        aliases = start[e.ALIASES] + j * k
+        if out[aliases + j] == math.inf:
+            leave_out(factor, j, row)
+            continue
         back_substitute(factor, j, row)
         row[j] = 1.0
         rounding = 0.0  # All in squares: roots would take a fifth of the time of scoring a row.
@@ -310,16 +359,20 @@ def _find_dependent_term(factor: Factor, p: int, intercept: bool, row: Floats, o
             rounding += (j + 1) * _ROUNDING * row[i] * (_ROUNDING * row[i] * norm)
         left = element(factor, j, j)
         if left >= TINY and left > max(_COLLINEAR**2 * out[sxx + j], rounding):
+            rank += 1
             continue
-        out[at_fault + j] = 1.0
         size = math.sqrt(out[sxx + j] if intercept else norm)
-        if size * size < TINY or size <= _ROUNDING * math.sqrt(norm) or j == 0:
-            return e.CONSTANT_X
-        for i in range(j):
-            if abs(row[i]) * math.sqrt(sum_of_squares(factor, i)) > 1e-6 * size:
+        is_constant = size * size < TINY or size <= _ROUNDING * math.sqrt(norm) or rank == 0
+        if status == e.OK:
+            status = e.CONSTANT_X if is_constant else e.COLLINEAR
+        out[at_fault + j] = 1.0
+        out[aliases + j] = (ALIASED * size + 4 * math.sqrt(rounding)) / math.sqrt(out[e.WEIGHT])
+        for i in range(0 if is_constant else j):
+            out[aliases + i], own = row[i], out[e.WEIGHT] * out[mean_x + i] ** 2
+            if abs(row[i]) * math.sqrt(out[sxx + i] + (not intercept) * own) > 1e-6 * size:
                 out[at_fault + i] = 1.0
-        return e.COLLINEAR
-    return e.OK
+        leave_out(factor, j, row)
+    return status, rank
 
 
 @inlined
@@ -346,6 +399,8 @@ def _invert(summary: Summary, factor: Factor, intercept: bool, row: Floats, root
     if intercept:
         root[0] = 1 / math.sqrt(values[WEIGHT])
     for j in range(m - 1):
+        if element(factor, j, j) == 0:
+            continue
         back_substitute(factor, j, row)
         row[j] = -1.0
         length = 1 / math.sqrt(element(factor, j, j))
@@ -356,6 +411,6 @@ def _invert(summary: Summary, factor: Factor, intercept: bool, row: Floats, root
 
 
 @entry
-def solve_into(summary: Summary, intercept: bool, out: Vector) -> None:
+def solve_into(summary: Summary, design: Design, out: Vector) -> None:
     values, p, m = summary
-    solve(Summary(values.copy(), p, m), intercept, np.empty(m), out)
+    solve(Summary(values.copy(), p, m), design, np.empty(m), out)

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livefit.core.kernels.alarms import AlarmRules, Scorer, score_row
+from livefit.core.kernels.alarms import GO_ON, REDO, AlarmRules, Scorer, score_row
 from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
 from livefit.core.kernels.entries import entry
 from livefit.core.kernels.fading import add_to_record, clear_record, new_scratch, solve_record
 from livefit.core.kernels.jit import inlined, on_stack
 from livefit.core.kernels.members import Members, Routing, slot_of
 from livefit.core.kernels.outline import RISING, add_to_outline, clear_outline
-from livefit.core.kernels.parts import LEARNED, RESTARTED, UNUSABLE
+from livefit.core.kernels.parts import LEARNED, REDONE, RESTARTED, UNUSABLE
 from livefit.core.kernels.recent import note_reading
 from livefit.core.kernels.summary import Summary, starts_of
 from livefit.core.kernels.window import keep_row
@@ -26,7 +26,7 @@ _LINE_ESTIMATE, _LINE_SCRATCH = e.offsets(1, 1)[-1], starts_of(1, 2)[2] + 6
 
 
 class Learned(NamedTuple):
-    """What the parts are to learn. With restarts, only the kernel knows which rows those are."""
+    """What the parts are to learn. If spikes are skipped, only the kernel knows which rows those are."""
 
     outcome: Counts
     rows: Matrix  # Unless empty, it gets the raw rows that were learned.
@@ -55,7 +55,7 @@ def _trace_chunk(
     for i in range(n + after):
         slot = slot_of(routing, i)
         record = Summary(members.records[slot], design.p, design.m)
-        solve_record(record, design.intercept, fades, scratch, estimate)
+        solve_record(record, design, fades, scratch, estimate)
         if after and i:
             record_after(trace, trace.start + i - 1, estimate, design, row)
         if i == n:
@@ -65,8 +65,10 @@ def _trace_chunk(
         if reason == USABLE:
             note_reading(members.recent, slot, chunk, design.m, i)
         scorer = Scorer(rules, members.alarms[slot], members.skipped[slot], design, chunk, n)
-        restart, first, stop = score_row(scorer, estimate, i, reason, trace, row)
-        if restart:
+        action, first, stop = score_row(scorer, estimate, i, reason, trace, row)
+        if action == REDO:
+            count, learned.outcome[REDONE] = 0, 1
+        if action != GO_ON:
             clear_record(record)
             learned.outcome[RESTARTED] = count + 1
             if outlines.shape[1]:
@@ -102,8 +104,8 @@ def record_tracer(line: bool, fades: bool, after: bool) -> Callable[..., int]:
         row = on_stack(2) if line else np.empty(m)
         scratch = on_stack(_LINE_SCRATCH) if line else new_scratch(p, m)
         estimate = on_stack(_LINE_ESTIMATE) if line else np.empty(e.offsets(p, m - 1)[-1])
-        chunk = new_chunk(given, len(batch.y), rules.restart_after)
-        outcome[LEARNED] = outcome[UNUSABLE] = outcome[RESTARTED] = 0
+        chunk = new_chunk(given, len(batch.y), max(rules.restart_after, rules.first_rows))
+        outcome[LEARNED] = outcome[UNUSABLE] = outcome[RESTARTED] = outcome[REDONE] = 0
         for start in range(0, len(batch.y), CHUNK_ROWS):
             n = min(len(batch.y) - start, CHUNK_ROWS)
             screen(given, batch, start, n, chunk)

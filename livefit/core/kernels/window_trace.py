@@ -9,12 +9,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from livefit.core.kernels.alarms import AlarmRules, Scorer, score_row
+from livefit.core.kernels.alarms import GO_ON, REDO, AlarmRules, Scorer, end_first_rows, score_row
 from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
 from livefit.core.kernels.entries import entry
 from livefit.core.kernels.jit import allocating
 from livefit.core.kernels.members import Members
-from livefit.core.kernels.parts import LEARNED, RESTARTED
+from livefit.core.kernels.parts import LEARNED, REDONE, RESTARTED
 from livefit.core.kernels.summary import (
     Summary,
     add_row,
@@ -77,7 +77,8 @@ def window_tracer(line: bool) -> Callable[..., int]:
         p, m, marks, total = design.p, design.m, window.marks, len(batch.y)
         size, depth = starts_of(p, m)[2], min(total + 1, PANE)  # A few rows need no deep stack.
         row, estimate = np.empty(m), np.empty(offsets(p, m - 1)[-1])
-        chunk, fronts = new_chunk(given, total, rules.restart_after), np.empty((depth + 1, size))
+        chunk = new_chunk(given, total, max(rules.restart_after, rules.first_rows))
+        fronts, learned.outcome[REDONE] = np.empty((depth + 1, size)), 0
         back, whole = Summary(np.empty(size), p, m), Summary(np.empty(size), p, m)
         first, boundary = _restack(window, given, fronts, back.values)
         skips, count, after = 0, 0, trace.where[TRACE_N:].max() >= 0
@@ -89,7 +90,7 @@ def window_tracer(line: bool) -> Callable[..., int]:
             for i in range(n + after):
                 assign(whole, back.values)
                 merge(whole, fronts[marks[HEAD] - first], row)
-                solve(whole, design.intercept, row, estimate)
+                solve(whole, design, row, estimate)
                 if after and i:
                     record_after(here, here.start + i - 1, estimate, design, row)
                 if i == n:
@@ -99,10 +100,13 @@ def window_tracer(line: bool) -> Callable[..., int]:
                     reason = reason_to_skip(window, chunk[m + TIMES, i])
                 skips += reason != USABLE
                 if len(learned.rows) and reason >= LATE:  # The history still takes it.
+                    end_first_rows(scorer)
                     keep_row(chunk, design, i, learned.rows, count)
                     count += 1
-                restart, low, high = score_row(scorer, estimate, i, reason, here, row)
-                if restart:
+                action, low, high = score_row(scorer, estimate, i, reason, here, row)
+                if action == REDO:
+                    count, learned.outcome[REDONE] = 0, 1
+                if action != GO_ON:
                     empty(window)
                 for j in range(low, high):
                     if len(learned.rows):

@@ -45,8 +45,11 @@ SCALARS = (
     LEVEL,
     SLOPES,
 ) = range(len(SCALARS) + 1)
-VECTORS = ("slopes", "mean_x", "sxx", "explained", "at_fault", "root", "low", "high")
-MEAN_X, SXX, EXPLAINED, AT_FAULT, ROOT, LOW = range(1, 7)  # Their places in `offsets`.
+VECTORS = (
+    *("slopes", "mean_x", "sxx", "explained", "at_fault", "root", "low", "high"),
+    *("aliases", "moments"),
+)
+MEAN_X, SXX, EXPLAINED, AT_FAULT, ROOT, LOW, HIGH, ALIASES, MOMENTS = range(1, 10)  # In `offsets`.
 
 STATUSES = (
     "ok",
@@ -76,7 +79,11 @@ def offsets(p: int, k: int) -> tuple[int, ...]:
     """Where each of VECTORS starts, and last the size of the estimate."""
     root = SLOPES + 5 * k
     low = root + (k + 1) ** 2
-    return SLOPES, SLOPES + k, root - 3 * k, root - 2 * k, root - k, root, low, low + p, low + 2 * p
+    moments = low + 2 * p + k * k
+    return (
+        SLOPES, SLOPES + k, root - 3 * k, root - 2 * k, root - k, root, low, low + p, low + 2 * p,
+        moments, moments + 2 * (k + 1) + (k + 1) * (k + 2) // 2,
+    )  # fmt: skip
 
 
 class _Scalar:
@@ -101,6 +108,9 @@ class Estimate:
 
     With `centre` the means of the terms (zero without an intercept) and v = [1, terms - centre],
     the fitted value is v . [level, slopes] and its variance is mse * |root v|^2.
+
+    A term that is left out has the slope NaN, and counts as zero. Its row of `aliases` has its
+    shares of the terms before it, and then how far it may differ from their sum in a prediction.
     """
 
     __slots__ = ("_course", "alarms", "blocks", "inference", "latest", "offsets", "span", "values")
@@ -129,6 +139,8 @@ class Estimate:
     root = _Vector()  # (k + 1) by (k + 1), by rows.
     low = _Vector()  # The range of each raw predictor.
     high = _Vector()
+    aliases = _Vector()  # k by k, by rows.
+    moments = _Vector()  # The summary's means and factor.
 
     def __init__(
         self,
@@ -173,9 +185,26 @@ class Estimate:
         )
 
     @property
+    def rank(self) -> Any:
+        """How many terms were fitted."""
+        return np.count_nonzero(~np.isnan(self.slopes), axis=-1)
+
+    @property
     def root_matrix(self) -> Floats:
         size = self.slopes.shape[-1] + 1
         return self.root.reshape(*self.n.shape, size, size)
+
+    def one(self, i: int) -> "Estimate":
+        """Of many along a leading axis, without its alarms and its span."""
+        blocks, latest = (
+            np.broadcast_to(self.blocks, self.n.shape),
+            self.latest.reshape(-1, LATEST_SIZE),
+        )
+        course = self.course and Course(self.course.posterior[i], None)
+        own = latest[i % len(latest)]
+        return Estimate(
+            self.values[i], self.offsets, self.inference, blocks[i], latest=own, course=course
+        )
 
     def as_one_of_many(self) -> "Estimate":
         """With a leading axis of length 1."""

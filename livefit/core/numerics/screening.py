@@ -6,8 +6,8 @@ The loops run down the columns without branching, so that they vectorise.
 import math
 from typing import NamedTuple
 
+from livefit.core.numerics import transforms
 from livefit.core.numerics.arrays import LARGEST, Column, Floats, Matrix, Table, each, select
-from livefit.core.numerics.transforms import IDENTITY, transform
 
 # Why a row is skipped.
 SKIP_REASONS = (
@@ -18,8 +18,10 @@ MISSING, INFINITE, ABSURD, OUT_OF_RANGE, OUTSIDE_DOMAIN, ZERO_WEIGHT = range(6)
 FUTURE, LATE, WINDOW_FULL, SPIKE = range(6, len(SKIP_REASONS))
 USABLE = -1
 
-# A rule holds the fields of a `Term`, and then the values that mean "no reading".
-SOURCE, LEFT, RIGHT, TRANSFORM, OFFSET, LOW, HIGH, SENTINELS = range(8)
+# A rule fills the chunk's column TARGET with a function of its column SOURCE, times its column LEFT
+# unless that is -1. IS_CONTRAST marks a level that is measured from a baseline. A raw column's first
+# rule ends with its range and the values that mean "no reading", and any other with NaN.
+TARGET, LEFT, SOURCE, TRANSFORM, OFFSET, PERIOD, IS_CONTRAST, LOW, HIGH, SENTINELS = range(10)
 
 # A chunk of screened rows has the m columns [terms, y] and then these, counted from m. RAW_X is the
 # first of p.
@@ -32,7 +34,7 @@ _LEAST_WEIGHT = math.ulp(0.0)
 
 
 class Design(NamedTuple):
-    """A model's terms as numbers: a rule for each of the m columns [terms, y]."""
+    """A model's terms as numbers: a rule for each factor of the m columns [terms, y]."""
 
     rules: Matrix
     p: int
@@ -59,14 +61,19 @@ def screen(design: Design, batch: Batch, start: int, n: int, chunk: Floats) -> N
     copy_column(batch.y[start:stop], 0.0, chunk[m + RAW_Y, :n])
     for j in range(design.p):
         copy_column(batch.x[start:stop, j], 0.0, chunk[m + RAW_X + j, :n])
-    for j in range(m):
-        rule, column = design.rules[j], chunk[j, :n]
+    for r in range(len(design.rules)):
+        rule = design.rules[r]
+        raw, column = chunk[int(rule[SOURCE]), :n], chunk[int(rule[TARGET]), :n]
+        if rule[LOW] <= rule[HIGH]:
+            _screen_raw(raw, rule, reasons)
         if rule[LEFT] < 0:
-            screen_column(chunk[m + RAW_X + int(rule[SOURCE]), :n], rule, column, reasons)
-        else:
-            left, right = chunk[int(rule[LEFT])], chunk[int(rule[RIGHT])]
-            for i in each(n):
-                column[i] = left[i] * right[i]
+            _fill(column, raw, rule, reasons)
+            continue
+        left, right = chunk[int(rule[LEFT])], chunk[m + TIMES, :n]  # The times come later.
+        _fill(right, raw, rule, reasons)
+        for i in each(n):
+            column[i] = left[i] * right[i]
+        if rule[TRANSFORM] < transforms.LEVEL:
             _require_computed(column, float(ABSURD), reasons)
 
     weights, times = chunk[m + WEIGHTS, :n], chunk[m + TIMES, :n]
@@ -78,20 +85,33 @@ def screen(design: Design, batch: Batch, start: int, n: int, chunk: Floats) -> N
         _require(times, -LARGEST, batch.horizon, float(FUTURE), reasons)
 
 
-def screen_column(raw: Floats, rule: Floats, column: Floats, reasons: Floats) -> None:
-    """Fill the column from raw values, and give a reason to the rows that the rule refuses."""
+def _screen_raw(raw: Floats, rule: Floats, reasons: Floats) -> None:
     for sentinel in rule[SENTINELS:]:
         for i in each(len(raw)):
             is_missing = (raw[i] == sentinel) & (reasons[i] == USABLE)
             reasons[i] = select(is_missing, float(MISSING), reasons[i])
     _require(raw, rule[LOW], rule[HIGH], float(OUT_OF_RANGE), reasons)
-    code, offset = int(rule[TRANSFORM]), rule[OFFSET]
-    if code == IDENTITY:
+
+
+def _fill(column: Floats, raw: Floats, rule: Floats, reasons: Floats) -> None:
+    """As `transforms.of_factor`, with a loop for each kind so that each can vectorise."""
+    code, offset, period = int(rule[TRANSFORM]), rule[OFFSET], rule[PERIOD]
+    if code == transforms.IDENTITY:
         for i in each(len(raw)):
             column[i] = raw[i] - offset
-    else:
+    elif code == transforms.LEVEL:
         for i in each(len(raw)):
-            column[i] = transform(code, raw[i] - offset)
+            column[i] = transforms.indicator(raw[i], offset)
+    else:
+        if code >= transforms.SINE:
+            for i in each(len(raw)):
+                column[i] = transforms.wave(code, raw[i], offset, period)
+        elif code >= transforms.BELOW:
+            for i in each(len(raw)):
+                column[i] = transforms.hinge(code, raw[i], offset)
+        else:
+            for i in each(len(raw)):
+                column[i] = transforms.transform(code, raw[i] - offset)
         _require_computed(column, float(OUTSIDE_DOMAIN), reasons)
 
 

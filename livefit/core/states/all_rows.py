@@ -33,11 +33,11 @@ _TILES_IN_SHARE = 32
 class AllRows(Memory):
     @property
     def most_at_once(self) -> int:
-        is_scored = self.model.options.alarm_level
+        is_scored = self.model.options.is_scored
         return SCORED_AT_ONCE if is_scored else 2 * SHARE // self.summary.m - 1
 
     def steps(self, rows: Rows, trace: Trace = NO_TRACE) -> list[Step]:
-        if self.model.options.alarm_level or trace is not NO_TRACE:
+        if self.model.options.is_scored or trace is not NO_TRACE:
             return super().steps(rows, trace)
         batch = self.model.batch(rows)
         return [
@@ -47,9 +47,9 @@ class AllRows(Memory):
 
     def learn(self, rows: Rows, trace: Trace = NO_TRACE) -> int:
         options, is_large = self.model.options, len(rows.y) > self.most_at_once
-        if trace is NO_TRACE and not options.alarm_level:
+        if trace is NO_TRACE and not options.is_scored:
             return self._learn_in_threads(rows) if is_large else run(self.steps(rows))
-        if len(rows.y) > SCORED_AT_ONCE and not options.restart_after:
+        if len(rows.y) > SCORED_AT_ONCE and not options.skips_spikes:
             return self._score_in_threads(rows, trace)
         return super().learn(rows, trace)
 
@@ -57,7 +57,7 @@ class AllRows(Memory):
         merge_in_place(self.summary, other.summary)
 
     def solve(self, out: Floats) -> None:
-        solve_into(self.summary, self.model.options.intercept, out)
+        solve_into(self.summary, self.model.terms.design, out)
 
     def _learn_in_threads(self, rows: Rows) -> int:
         """Summarise tiles side by side, then merge them in order.
@@ -105,7 +105,7 @@ class AllRows(Memory):
             i += 1
         self.skipped += skipped
         outcome, only_sample = (
-            np.array([len(rows.y), skipped.sum(), 0]),
+            np.array([len(rows.y), skipped.sum(), 0, 0]),
             absent._replace(sample=sample),
         )
         learn(self.summary, no_skips(), only_sample, design, model.batch(rows), outcome)

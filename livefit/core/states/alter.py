@@ -24,7 +24,7 @@ from livefit.core.states.saved import Saved
 from livefit.core.states.state import State
 from livefit.core.states.window import Window
 
-_OF_THE_TERMS = ("x_transform", "y_transform", "degree", "x_offset")
+_OF_THE_TERMS = ("formula", "x_transform", "y_transform", "degree", "x_offset")
 # The options that decide what a state keeps. The others only decide how rows are read or solved.
 _OF_THE_STATE = ("window", "half_life", "max_lead", "restart_after", "sample", "robust", "history")
 _LEAST_DECAY = 1e-100  # Its square is still far from zero.
@@ -44,9 +44,11 @@ def altered(whole: Any, changes: Mapping[str, Any]) -> tuple[AnyState, list[str]
             )
         return _loaded(model, keys, None), alterations.notes(old.options, model.options, True)
     is_exact, saved = True, None
-    structure = {name: getattr(model.options, name) for name in (*_OF_THE_STATE, "alarm_level")}
+    structure = {
+        name: getattr(model.options, name) for name in (*_OF_THE_STATE, "alarm_level", "outliers")
+    }
     between = dataclasses.replace(old, options=dataclasses.replace(old.options, **structure))
-    if old.options.window or old.options.sample or set(names) & set(_OF_THE_STATE):
+    if old.options.has_objects or set(names) & set(_OF_THE_STATE):
         members = []
         for state in [whole] if keys is None else map(whole.member, keys):
             state, is_replayed = _restructured(state, between)
@@ -56,7 +58,8 @@ def altered(whole: Any, changes: Mapping[str, Any]) -> tuple[AnyState, list[str]
         saved = Saved.of_each(model, members)
     else:
         saved = whole.save(keys)
-        saved = saved._replace(alarms=Alarms(old, saved.alarms).continued_as(model))
+        counts = np.reshape(saved.bodies[0], (len(saved.skipped), len(blank_record(old))))[:, COUNT]
+        saved = saved._replace(alarms=Alarms(old, saved.alarms).continued_as(model, counts > 0))
     return _loaded(model, keys, saved), alterations.notes(old.options, model.options, is_exact)
 
 
@@ -74,7 +77,10 @@ def _restructured(state: State, model: Model) -> tuple[State, bool]:
     (old, before), after = (state.memory, state.model.options), model.options
     new, alarms = State(model), Alarms(state.model, old.own.alarms)
     memory, is_exact = new.memory, True
-    memory.own.skipped[:], memory.own.alarms[:] = old.own.skipped, alarms.continued_as(model)
+    memory.own.skipped[:], memory.own.alarms[:] = (
+        old.own.skipped,
+        alarms.continued_as(model, [old.count > 0]),
+    )
     keeps_fit = (before.window, before.half_life) == (after.window, after.half_life)
     keeps_fit &= bool(after.window or bool(before.restart_after) == bool(after.restart_after))
     if (alarms.pending()[-1] == -math.inf).any():

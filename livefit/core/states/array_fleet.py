@@ -23,6 +23,7 @@ from livefit.core.states.fleet import FleetState, grouped
 from livefit.core.states.saved import CARRIED, STRETCHES, Saved, no_pasts
 from livefit.core.states.state import State
 from livefit.core.states.validity import are_records, require
+from livefit.core.states.widening import Widening
 from livefit.core.threads import in_threads, shares
 
 # Sorting rows by member pays once a batch has this many, and this many for each member.
@@ -48,6 +49,8 @@ class ArrayFleet(FleetState):
     def adopt(self, model: Model) -> None:
         if model.p != self.model.p:
             self._arrays = members.blank_members(model, len(self._arrays.records), False)
+        elif model.levels != self.model.levels:
+            self._arrays = members.widened(self._arrays, Widening(self.model, model))
         self.model = model
 
     @property
@@ -160,7 +163,7 @@ class ArrayFleet(FleetState):
         self._last_lookup = None
 
     def _pays_to_group(self, keys: Keys) -> bool:
-        in_order = self.model.options.half_life or self.model.options.alarm_level
+        in_order = self.model.options.half_life or self.model.options.is_scored
         enough = max(_FEWEST_TO_GROUP, _FEWEST_IN_GROUP * len(keys.names))
         return not in_order and min(len(keys.codes), SHARE // (self.model.k + 1)) >= enough
 

@@ -13,6 +13,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from livefit.core.inputs import categories
+from livefit.core.inputs.categories import Category
 from livefit.core.inputs.keys import Keys
 from livefit.core.inputs.rows import Labels
 from livefit.core.kernels.stretches import USED
@@ -41,6 +43,7 @@ MAGIC = b"LVFT"
 VERSION = 2
 _PREFIX = struct.Struct("<4sHI")  # Magic, version, length of the header.
 _CHECKSUM = struct.Struct("<I")
+_ALWAYS_LABELS = Labels._fields[:3]
 _MALFORMED = ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError
 
 
@@ -55,7 +58,7 @@ def encode(state: AnyState, only: list[str] | None = None) -> bytes:
     header = {
         "options": model.options.chosen(),
         "predictors": model.predictors,
-        **model.labels._asdict(),
+        **{k: v for k, v in model.labels._asdict().items() if v or k in _ALWAYS_LABELS},
         "keys": keys,
         **({} if sizes is None else {"sizes": sizes}),
         **({"tails": True} if model.options.restart_after else {}),
@@ -192,10 +195,15 @@ def _model(header: dict[str, Any]) -> Model:
     model = Model.blank(Options.parse(header["options"]))
     if not header["predictors"]:
         return model
-    names, y_name, time_column = (header[key] for key in Labels._fields)
+    names, y_name, time_column = (header[key] for key in _ALWAYS_LABELS)
     time_column = None if time_column is None else _whole(time_column)
-    labels = Labels(tuple(names) if names else None, y_name, time_column)
-    return model.admit(_whole(header["predictors"]), labels)[0]
+    names, integer_keys = tuple(names) if names else None, bool(header.get("integer_keys")) or None
+    labels = Labels(names, y_name, time_column, None, integer_keys)
+    model = model.admit(_whole(header["predictors"]), labels)[0]
+    found = (
+        each and Category(*map(tuple, each)) for each in header.get("categories", model.categories)
+    )
+    return model.with_categories(tuple(each and categories.check(each) for each in found))
 
 
 def _whole(value: Any) -> int:

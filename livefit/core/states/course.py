@@ -65,11 +65,12 @@ def of_stretches(
     """Of these full stretches, for the estimate that has these values."""
     if model.axis is None or not len(stretches):
         return None
-    thin, whole = _adjusted(model, history.summaries(stretches), values), history.whole(stretches)
+    thin = _adjusted(model, history.summaries(stretches), values)
+    whole = Estimate(history.whole(stretches).solve(model.terms.design), model.offsets)
     is_time = (
         model.labels.time_column is not None or (thin[:, p.X_HIGH] == stretches[:, LAST_AT]).all()
     )
-    return _course(thin, whole.values[whole.pivots[-1]], bool(is_time))
+    return _course(thin, float(whole.sse), bool(is_time))
 
 
 def of_history(model: Model, mark: Mark, values: Floats) -> Course | None:
@@ -108,7 +109,7 @@ def of_own_outline(own: Recent, values: Floats) -> Callable[[], Course | None] |
 
 def of_window(model: Model, columns: Floats, carried: Floats, values: Floats) -> Course | None:
     """From raw rows, after the summaries of the stretches that the window carries."""
-    j, times = model.axis or 0, columns[model.p + KEPT_AT]
+    j, times = model.axis_column, columns[model.p + KEPT_AT]
     if model.options.by_time and (times[1:] < times[:-1]).any():
         columns = columns[:, times.argsort(kind="stable")]
     is_time = (
@@ -131,9 +132,8 @@ def of_window(model: Model, columns: Floats, carried: Floats, values: Floats) ->
     means = (v[:1] + np.add.reduceat(weight * (v - v[:1]), starts) / weights for v in (x, y))
     own = np.column_stack([stops - starts, weights, x[starts], x[stops - 1], *means])
     stretches = np.vstack([_adjusted(model, carried, values), own])
-    return _course(
-        stretches, values[MSE] * (stretches[:, p.COUNT].sum() - model.k - 1), bool(is_time)
-    )
+    df = stretches[:, p.COUNT].sum() - Estimate(values, model.offsets).rank - 1
+    return _course(stretches, values[MSE] * df, bool(is_time))
 
 
 def stacked(courses: list[Course | None]) -> Course:
@@ -156,5 +156,5 @@ def _adjusted(model: Model, summaries: Floats, values: Floats) -> Floats:
 
 
 def _others(model: Model, values: Floats, terms: Floats) -> Floats:
-    slopes = np.where(np.arange(model.k) == model.axis, 0, values[SLOPES : SLOPES + model.k])
+    slopes = np.nan_to_num(values[SLOPES : SLOPES + model.k]) * (np.arange(model.k) != model.axis)
     return np.asarray((terms - Estimate(values, model.offsets).mean_x) @ slopes)

@@ -5,20 +5,21 @@ import math
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
-from itertools import filterfalse
+from itertools import filterfalse, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 
 from livefit.core.inputs.goal import Goal
+from livefit.core.inputs.keys import Keys, from_objects
 from livefit.core.inputs.rows import Rows
 from livefit.core.inputs.span import Span
 from livefit.core.inputs.tags import selected
-from livefit.core.kernels.groups import group
+from livefit.core.kernels.groups import group, ungroup
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Floats, Ints
 from livefit.core.numerics.estimate import LATEST_SIZE, Estimate
-from livefit.core.numerics.scoring import PENDING
+from livefit.core.numerics.scoring import PENDING, Trace
 from livefit.core.numerics.screening import SKIP_REASONS
 from livefit.core.pieces import pieces, sorted_with
 from livefit.core.states import Step, course
@@ -138,7 +139,26 @@ class FleetState(ABC):
         if other.extent()[1] > -math.inf:
             self.expect_times()
         if other.model.predictors:
+            if other.model.levels != self.model.levels:
+                (other := other.copy()).adopt(other.model.with_categories(self.model.categories))
             self._merge(other)
+
+    def trace(self, model: Model, rows: Rows, trace: Trace) -> None:
+        """`learn`, one member after another, with each row's figures in its own place."""
+        self.adopt(model)
+        keys = distinct_keys(rows)
+        self.add_members(keys.names)
+        if len(model.batch(rows).at):
+            self.expect_times()
+        if len(keys.names) == 1:
+            self._member(keys.names[0]).learn(model, rows._replace(keys=None), trace)
+            return
+        ordered, starts = grouped(model, rows._replace(keys=keys))
+        out = np.empty_like(trace.out)
+        for key, (start, stop) in zip(keys.names, pairwise(starts.tolist()), strict=True):
+            self._member(key).learn(model, ordered.cut(start, stop), Trace(trace.where, out, start))
+        for source, target in zip(out, trace.out, strict=True):
+            ungroup(keys.codes, starts, source, target)
 
     def merge_member(self, key: str, other: State) -> None:
         self.adopt(self.member(key).model.merged(other.model))
@@ -252,6 +272,15 @@ def stacked(
         course.stacked(courses) if any(courses) else None,
     )
     return many, np.array(skipped, np.int64).reshape(-1, len(SKIP_REASONS))
+
+
+def distinct_keys(rows: Rows) -> Keys:
+    """With one name for each member that has a row. 7 and "7" are one member."""
+    assert rows.keys
+    keys = rows.keys.compact()
+    distinct = from_objects(keys.names)
+    is_same = len(distinct.names) == len(keys.names)
+    return keys if is_same else distinct._replace(codes=distinct.codes[keys.codes])
 
 
 def grouped(model: Model, rows: Rows) -> tuple[Rows, Ints]:

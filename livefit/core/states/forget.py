@@ -8,6 +8,7 @@ from livefit.core.display import times
 from livefit.core.inputs.span import Span
 from livefit.core.kernels.stretches import FIRST_AT
 from livefit.core.kernels.summary import COUNT, LAST_AT
+from livefit.core.numerics.estimate import SSE
 from livefit.core.numerics.scoring import OLD_MSE, RESTARTED_AT, RESTARTS
 from livefit.core.states.alarms import Alarms
 from livefit.core.states.alter import restated
@@ -79,8 +80,8 @@ def _before_its_restarts(memory: Memory, span: Span, rest: History) -> History |
         return None
     if later.any():  # The level must be as it was.
         both, *sides = (rest.whole(some) for some in (dated, dated[later], dated[~later]))
-        sse = both.pivots[-1]
-        if both.values[sse] > _MOST_EXTRA_ERROR * sum(side.values[sse] for side in sides):
+        sse, *apart = (each.solve(memory.model.terms.design)[SSE] for each in (both, *sides))
+        if sse > _MOST_EXTRA_ERROR * np.nansum(apart):
             return None
     alarms[[RESTARTS, RESTARTED_AT, OLD_MSE]] = 0, math.nan, math.nan
     return rest.holding(restated(rest, memory))

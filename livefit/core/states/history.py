@@ -26,6 +26,7 @@ from livefit.core.numerics.screening import REASONS, USABLE, Batch
 from livefit.core.states import Step, members, run
 from livefit.core.states.layouts import layout_of, most_stretches
 from livefit.core.states.validity import are_records, require
+from livefit.core.states.widening import Widening
 
 NO_OUTCOME, NO_SAMPLE = np.empty(0, np.int64), np.empty((0, 0))
 # numpy sorts several times as fast as a kernel, and fastest within the cache.
@@ -175,7 +176,7 @@ class History:
 
     def learn_kept(self, batch: Batch) -> None:
         """Rows that a window or a sample kept, in the order that they came."""
-        run(self.steps(batch, NO_SAMPLE, np.array([len(batch.y), 0, 0], np.int64)))
+        run(self.steps(batch, NO_SAMPLE, np.array([len(batch.y), 0, 0, 0], np.int64)))
 
     def cut_loosely(self, times: Floats) -> Cut:
         """Finer than need be, so that it still serves if some cells have no usable row."""
@@ -247,6 +248,13 @@ class History:
         twin.append(stretches, self.level if len(stretches) else 0.0)
         twin.since, twin.own_times = self.since, self.own_times
         return twin
+
+    def widened(self, widening: Widening) -> "History":
+        return self.holding(widening.summaries(self.stretches), widening.new)
+
+    def move(self) -> None:
+        """To a table of its own, so that its rows in use may change without changing a `mark`."""
+        self._arrays = self._arrays._replace(table=self._arrays.table.copy())
 
     def require_valid(self, stretches: Floats) -> None:
         model, blank = self.model, members.blank_record(self.model)

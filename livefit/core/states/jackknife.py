@@ -77,26 +77,32 @@ def jackknife(model: Model, whole: Summary, blocks: list[Summary], classical: Es
         for i in range(count)
     ]
     others = np.array([rest.values for rest in rests])
-    solved = [rest.solve(model.options.intercept) for rest in rests]
+    solved = [rest.solve(model.terms.design) for rest in rests]
     left = Estimate(np.array(solved), model.offsets)
-    if np.isnan(left.slopes).any():
+    is_fitted = ~np.isnan(classical.slopes)
+    is_lost = np.isnan(left.slopes).any(axis=0) & is_fitted
+    if np.isnan(left.level).any() or (is_lost.any() and (is_lost == is_fitted).all()):
         robust.values[codes.STATUS] = codes.ONE_BLOCK
         robust.values[codes.F] = robust.root[:] = math.nan
         return robust
+    if is_lost.any():
+        # Where a term is lost it counts as zero, which errs on the wide side (B. E. Hansen 2022).
+        robust.values[codes.STATUS], robust.at_fault[:] = codes.ONE_BLOCK, is_lost
 
+    slopes, own = np.nan_to_num(left.slopes), np.nan_to_num(classical.slopes)
     levels = np.zeros(count)
     if model.options.intercept:
         means = slice(MEANS, MEANS + 2 * m)
         moved = (others[:, means] - summary[means]).reshape(count, 2, m).sum(axis=1)
-        levels = moved[:, -1] - (left.slopes * moved[:, :-1]).sum(axis=1)
-    changes = np.column_stack([levels, left.slopes - classical.slopes]) * math.sqrt(1 - 1 / count)
+        levels = moved[:, -1] - (slopes * moved[:, :-1]).sum(axis=1)
+    changes = np.column_stack([levels, slopes - own]) * math.sqrt(1 - 1 / count)
     root = robust.root_matrix
     root[:] = 0
     if classical.mse > 0:
         root[: min(count, m)] = np.asarray(np.linalg.qr(changes, mode="r")) / math.sqrt(
             classical.mse
         )
-        robust.values[codes.F] = _hotelling(changes[:, 1:], classical.slopes)
+        robust.values[codes.F] = _hotelling(changes[:, 1:][:, is_fitted], own[is_fitted])
     return robust
 
 
@@ -104,7 +110,7 @@ def _hotelling(changes: Floats, slopes: Floats) -> float:
     """Wald's statistic, scaled to follow F on k and (blocks - k) degrees of freedom."""
     count, k = changes.shape
     triangle = np.asarray(np.linalg.qr(changes, mode="r"))
-    if count <= k or not triangle.diagonal().all():
+    if not 0 < k < count or not triangle.diagonal().all():
         return math.nan
     wald = np.square(np.linalg.solve(triangle.T, slopes)).sum()
     return float(wald * (count - k) / (k * (count - 1)))

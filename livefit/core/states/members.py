@@ -7,6 +7,7 @@ import numpy as np
 
 from livefit.core.kernels.fading import HalfLife
 from livefit.core.kernels.members import Members, Routing, learner, merge_members
+from livefit.core.kernels.parts import OUTCOME_SIZE
 from livefit.core.kernels.stretches import UNKNOWN
 from livefit.core.kernels.summary import COUNT, LAST_AT, Summary, starts_of
 from livefit.core.kernels.trace import Learned, record_tracer
@@ -16,6 +17,7 @@ from livefit.core.numerics.scoring import ALARMS, COEFFICIENTS, HEARD_AT, TRACE_
 from livefit.core.numerics.screening import SKIP_REASONS, SPIKE, Batch
 from livefit.core.states import Step, recent
 from livefit.core.states.alarms import Alarms, alarm_rules
+from livefit.core.states.widening import Widening
 
 ONLY_MEMBER = Routing(np.zeros(1, np.int64), np.empty(0, np.int32))
 NO_TRACE = Trace(np.full(COEFFICIENTS, -1), np.empty((0, 0)), 0)
@@ -50,6 +52,18 @@ def take(members: Members, chosen: slice | Ints) -> Members:
     return Members(records[chosen], skipped[chosen], alarms[chosen], recent.take(own, chosen))
 
 
+def widened(members: Members, widening: Widening) -> Members:
+    """The same members for a model with more levels. Only a line in numbers has an outline."""
+    records, skipped, alarms, own = members
+    outlines = own.outlines if widening.new.has_outline else own.outlines[:, :0].copy()
+    return Members(
+        widening.summaries(records),
+        skipped,
+        Alarms(widening.old, alarms).widened(widening),
+        own._replace(outlines=outlines),
+    )
+
+
 def assign(members: Members, others: Members) -> None:
     """Make the first members copies of the others."""
     size = len(others.records)
@@ -70,13 +84,13 @@ def learning_step(
     learned: Learned | None = None,
 ) -> Step:
     """Learn row by row, scoring each first if there are alarms or a trace."""
-    options, design, line = model.options, model.terms.design, model.k == 1
-    learned = learned or Learned(np.empty(3, np.int64), NO_TRACE.out)
-    if trace is NO_TRACE and not options.alarm_level:
+    options, design, line = model.options, model.terms.design, model.is_line
+    learned = learned or Learned(np.empty(OUTCOME_SIZE, np.int64), NO_TRACE.out)
+    if trace is NO_TRACE and not options.is_scored:
         return partial(learner(line), members, routing, design, batch, learned.outcome)
     after = trace is not NO_TRACE and bool((trace.where[TRACE_N:] >= 0).any())
     kernel = record_tracer(line, bool(options.half_life), after)
-    rules = alarm_rules(options.alarm_level, options.restart_after)
+    rules = alarm_rules(model)
     return partial(kernel, members, routing, design, rules, batch, trace, learned)
 
 
@@ -84,7 +98,9 @@ def merge_counts(
     model: Model, ours: Members, slots: Ints, empty: Ints, other: Model, theirs: Members
 ) -> None:
     """Merge their alarms and skipped rows into our slots, some of which are `empty` of rows."""
-    left_out = Alarms(model, ours.alarms).merge(slots, empty, Alarms(other, theirs.alarms))
+    left_out = Alarms(model, ours.alarms).merge(
+        slots, empty, Alarms(other, theirs.alarms), theirs.records[:, COUNT] > 0
+    )
     ours.skipped[slots] += theirs.skipped
     ours.skipped[slots, SPIKE] += left_out
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from livefit.core.inputs.rows import Rows
 from livefit.core.kernels.members import Members, solve_members
+from livefit.core.kernels.parts import OUTCOME_SIZE
+from livefit.core.kernels.sample import LAST_ROW
 from livefit.core.kernels.stretches import FIRST_AT, USED
 from livefit.core.kernels.summary import COUNT, LAST_AT, Summary
 from livefit.core.kernels.trace import Learned
@@ -18,12 +20,14 @@ from livefit.core.numerics.estimate import BEFORE_AT, NEWEST_Y, Course
 from livefit.core.numerics.scoring import RESTARTS, Trace
 from livefit.core.numerics.screening import KEPT_COLUMNS, Batch
 from livefit.core.states import Step, course, members, recent, run
+from livefit.core.states.alarms import Alarms
 from livefit.core.states.history import History
 from livefit.core.states.jackknife import FEWEST_BLOCKS, time_blocks
 from livefit.core.states.members import NO_TRACE, ONLY_MEMBER, learning_step, no_skips
 from livefit.core.states.parts import Parts
 from livefit.core.states.recent import Contents
 from livefit.core.states.validity import are_records, require
+from livefit.core.states.widening import Widening
 
 SCORED_AT_ONCE = 2**16
 
@@ -38,7 +42,7 @@ class Memory:
         self.summary = Summary(own.records[0], model.p, model.k + 1)
         self.skipped: Ints = own.skipped[0]
         self.history = History(model) if model.options.has_history else None
-        self._outcome = Learned(np.empty(3, np.int64), NO_TRACE.out)
+        self._outcome = Learned(np.empty(OUTCOME_SIZE, np.int64), NO_TRACE.out)
 
     @staticmethod
     def size(model: Model, members: int, rows: int) -> int:
@@ -220,6 +224,21 @@ class Memory:
         elif self.n:
             self.parts.blocks.forget_order()
 
+    def widened(self, widening: Widening) -> "Memory":
+        """The same for a model with more levels."""
+        wide = type(self)(widening.new, members.widened(self.own, widening))
+        wide.history = self.history and self.history.widened(widening)
+        if not self.parts.kept:
+            return wide
+        wide.parts.blocks.load(
+            self.parts.blocks.counters, widening.summaries(self.parts.blocks.save()).ravel(), self.n
+        )
+        counters, rows = self.parts.sample.counters.copy(), self.parts.sample.save().copy()
+        for raw in (counters[LAST_ROW:], rows, rows[:, self.model.p + KEPT_COLUMNS :]):
+            widening.recode(raw)
+        wide.parts.sample.load(counters, rows.ravel(), self.n)
+        return wide
+
     def blocks(self) -> list[Summary] | None:
         """Those of robust inference: by time if rows have their own, and else as they came."""
         history, counted = self.history, self.parts.blocks.summaries
@@ -249,8 +268,8 @@ class Memory:
         return Contents.of_summaries(self.model, in_fit[history.shares(stretches)[:, COUNT] > 0])
 
     def _room_for_learned(self, batch: Batch) -> tuple[Learned, Batch]:
-        """With restarts, only the kernel knows which rows it learns. Also returns those."""
-        most_pending = self.model.options.restart_after
+        """If spikes are skipped, only the kernel knows which rows it learns. Also returns those."""
+        most_pending = (self.model.options.restart_after or 0) + self.model.first_rows
         if not (most_pending and (self.parts.kept or self.history)):
             return self._outcome, batch
         room = np.empty((self.model.p + KEPT_COLUMNS, len(batch.y) + most_pending))
@@ -276,6 +295,8 @@ class Memory:
         if not (history := self._history_for(rows, batch)):
             return []
         if learned and len(learned.rows):
+            if Alarms(self.model, self.own.alarms).may_redo:
+                history.move()
             return history.steps(
                 batch_of_kept(learned.rows), self.parts.sample.arrays.rows, learned.outcome
             )
@@ -313,4 +334,4 @@ def batch_of_kept(columns: Floats) -> Batch:
 
 
 def trace_from(trace: Trace, start: int) -> Trace:
-    return trace if trace is NO_TRACE else trace._replace(start=start)
+    return trace if trace is NO_TRACE else trace._replace(start=trace.start + start)

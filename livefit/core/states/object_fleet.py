@@ -4,13 +4,12 @@ import math
 from collections.abc import Collection
 from itertools import pairwise
 
-from livefit.core.inputs.keys import from_objects
 from livefit.core.inputs.rows import Rows
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Ints
 from livefit.core.numerics.estimate import Estimate
 from livefit.core.states import Step, tidying
-from livefit.core.states.fleet import FleetState, grouped, stacked
+from livefit.core.states.fleet import FleetState, distinct_keys, grouped, stacked
 from livefit.core.states.members import no_skips
 from livefit.core.states.saved import Saved
 from livefit.core.states.state import State
@@ -82,13 +81,10 @@ class ObjectFleet(FleetState):
         self._touched.clear()
 
     def _split(self, rows: Rows) -> dict[str, Rows]:
-        """Each member's rows, in their order. 7 and "7" are one member."""
-        assert rows.keys
-        keys = rows.keys.compact()
-        distinct = from_objects(keys.names)
-        rows = rows._replace(keys=distinct._replace(codes=distinct.codes[keys.codes]))
-        rows, starts = grouped(self.model, rows)
-        spans = zip(distinct.names, pairwise(starts.tolist()), strict=True)
+        """Each member's rows, in their order."""
+        keys = distinct_keys(rows)
+        rows, starts = grouped(self.model, rows._replace(keys=keys))
+        spans = zip(keys.names, pairwise(starts.tolist()), strict=True)
         return {name: rows.cut(start, stop) for name, (start, stop) in spans}
 
     def _add_members(self, new: list[str]) -> None:

@@ -88,7 +88,7 @@ class Range(NamedTuple):
 
     def estimate(self, model: Model, mode: str = "classical") -> Estimate:
         whole = self.history.whole(self.stretches)
-        estimate = Estimate(whole.solve(model.options.intercept), model.offsets, mode)
+        estimate = Estimate(whole.solve(model.terms.design), model.offsets, mode)
         if mode == "robust":
             estimate = jackknife(model, whole, time_blocks(self.history, self.stretches), estimate)
         estimate.span, estimate.latest = (
@@ -218,12 +218,12 @@ def _sides(
         [history.whole(side) for side in sides],
         [time_blocks(history, side) for side in sides],
     )
-    plain = [Estimate(whole.solve(model.options.intercept), model.offsets) for whole in wholes]
+    plain = [Estimate(whole.solve(model.terms.design), model.offsets) for whole in wholes]
     i = int(plain[1].n > plain[0].n)
     finest = jackknife(model, wholes[i], blocks[i], plain[i])
     # Variances grow by about the number of rows that an error lasts.
-    memory = np.fmax(
-        np.max(inference.variances(finest, True) / inference.variances(plain[i], True)), 1
+    memory = np.fmax.reduce(
+        inference.variances(finest, True) / inference.variances(plain[i], True), initial=1
     )
     robust, least = [], []
     for whole, own, classical in zip(wholes, blocks, plain, strict=True):

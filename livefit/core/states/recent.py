@@ -114,11 +114,11 @@ def is_by_time(recent: Recent) -> bool:
 
 def as_stretches(model: Model, summaries: Floats) -> Floats:
     """With the columns of `numerics.posterior`, along the model's `axis`."""
-    j, low = model.axis or 0, starts_of(model.p, model.k + 1)[1]
+    j, low, term = model.axis_column, starts_of(model.p, model.k + 1)[1], model.axis or 0
     stretches = summaries[
-        :, [COUNT, WEIGHT, low + j, low + model.p + j, MEANS + j, MEANS + model.k]
+        :, [COUNT, WEIGHT, low + j, low + model.p + j, MEANS + term, MEANS + model.k]
     ]
-    stretches[:, posterior.MEAN_X] += model.options.x_offset
+    stretches[:, posterior.MEAN_X] += model.terms[j].offset
     return np.ascontiguousarray(stretches)
 
 

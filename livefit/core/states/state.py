@@ -23,6 +23,7 @@ from livefit.core.states.parts import Parts
 from livefit.core.states.sample import linked_by_time
 from livefit.core.states.saved import CARRIED, Saved, no_pasts
 from livefit.core.states.validity import require
+from livefit.core.states.widening import Widening
 from livefit.core.states.window import Window
 from livefit.core.statistics.figures import Snapshot
 
@@ -103,6 +104,8 @@ class State:
         """Take on what `self.model` became when it admitted rows or a merge."""
         if model.p != self.model.p:
             self.memory = memory_for(model)(model, blank_members(model, 1))
+        elif model.levels != self.model.levels:
+            self.memory = self.memory.widened(Widening(self.model, model))
         self.model = self.memory.model = model
 
     def copy(self) -> "State":
@@ -128,9 +131,13 @@ class State:
         steps = self.steps(rows) if trace is NO_TRACE else None
         return run(steps) if steps else self.memory.learn(rows, trace) + self.memory.tidy()
 
+    trace = learn
+
     def merge(self, other: "State") -> None:
         self.adopt(self.model.merged(other.model))
         if other.model.predictors:
+            if other.model.levels != self.model.levels:
+                (other := other.copy()).adopt(other.model.with_categories(self.model.categories))
             ours, theirs = self.memory, other.memory
             slot, empty = ONLY_MEMBER.slots, np.flatnonzero([not self.n])
             ours.merge_past(theirs)
@@ -212,10 +219,11 @@ class State:
         if len(rows.y) != 1:
             raise ValueError(f"without takes one point, got {len(rows.y)}")
         one, (model, estimate, skipped) = State(self.model.without_parts), self.snapshot()
-        if one.memory.learn(self.model.conform(rows)[1]):
+        conforming, rows = model.conform(rows)
+        if conforming.levels != model.levels or one.memory.learn(rows):
             raise ValueError("that point is not in the fit: it would be skipped")
         rest = remove_row(self.memory.summary, one.memory.summary, float(estimate.syy))
-        values = rest.solve(model.options.intercept)
+        values = rest.solve(model.terms.design)
         return model, Estimate(values, model.offsets, alarms=estimate.alarms), skipped
 
     def save(self, keys: list[str] | None = None) -> Saved:

@@ -40,6 +40,7 @@ from livefit.core.states.members import NO_TRACE, blank_members, no_skips
 from livefit.core.states.memory import Memory, batch_of_kept, trace_from
 from livefit.core.states.sliding import SHARE, slide_in_threads
 from livefit.core.states.validity import require
+from livefit.core.states.widening import Widening
 
 _AT_ONCE = 2**17  # Values, so that a large batch needs little more room than the window.
 _FEWEST_TO_SLIDE = 256
@@ -122,17 +123,17 @@ class Window(Memory):
 
     def steps(self, rows: Rows, trace: Trace = NO_TRACE) -> list[Step]:
         model, options, batch = self.model, self.model.options, self.model.batch(rows)
-        if trace is NO_TRACE and not options.alarm_level:
+        if trace is NO_TRACE and not options.is_scored:
             return self._appending(rows, self.skipped) + self._history_steps(rows, batch)
         self._make_room(len(rows.y))
         self._spare_lent_rows(batch.at)
         rules, learned = (
-            alarm_rules(options.alarm_level, options.restart_after),
+            alarm_rules(model),
             self._room_for_learned(batch)[0],
         )
         arguments = self._arrays, self.own, model.terms.design, rules, batch, trace, learned
         return [
-            partial(window_tracer(model.k == 1), *arguments),
+            partial(window_tracer(model.is_line), *arguments),
             *self._history_steps(rows, batch, learned),
         ]
 
@@ -191,6 +192,13 @@ class Window(Memory):
         self.hold(old.save())
         self._carried = old.carried and old.carried.holding(old.carried.stretches, self.model)
 
+    def widened(self, widening: Widening) -> Memory:
+        wide = super().widened(widening)
+        assert isinstance(wide, Window)
+        wide.hold(widening.recode(self.columns.T.copy()).T)
+        wide._carried = self.carried and self.carried.widened(widening)
+        return wide
+
     def fill(self, columns: Floats, history: History) -> None:
         """Have these rows, and before them the stretches that the window reaches."""
         self.hold(columns)
@@ -224,10 +232,10 @@ class Window(Memory):
         summarise(self._arrays, self.model.terms.design, summary)
         if self.carried:
             summary = summary.merge(self.carried.whole(self.carried.stretches))
-        solve_into(summary, self.model.options.intercept, out)
+        solve_into(summary, self.model.terms.design, out)
 
     def with_parts(self) -> Memory:
-        off: dict[str, Any] = dict.fromkeys(("window", "alarm_level", "restart_after"))
+        off: dict[str, Any] = dict.fromkeys(("window", "alarm_level", "restart_after", "outliers"))
         options = dataclasses.replace(self.model.options, history=False, **off)
         model = dataclasses.replace(self.model, options=options)
         memory, times, order = (
@@ -281,6 +289,14 @@ class Window(Memory):
             )
         return stretches[is_inside]
 
+    @property
+    def _most_released(self) -> int:
+        """How many earlier rows may come in with a batch: pending ones, or those of each review."""
+        may_redo = self.model.options.outliers and Alarms(self.model, self.own.alarms).may_redo
+        return (self.model.options.restart_after or 0) + (
+            6 * self.model.first_rows if may_redo else 0
+        )
+
     def _appending(self, rows: Rows, skipped: Ints) -> list[Step]:
         self._make_room(len(rows.y))
         design, batch = self.model.terms.design, self.model.batch(rows)
@@ -294,9 +310,9 @@ class Window(Memory):
             earliest = min(
                 np.fmin.reduce(times), rows[-1, heap[0]] if self._is_unsorted else math.inf
             )
-            may_be_held = self.model.options.restart_after  # Such rows come later than their call.
+            may_be_held = self._most_released  # Such rows come later than their call.
             if may_be_held or earliest <= window_cutoff(np.fmax.reduce(times), length):
-                self._move(self._as_they_stand, len(times) + (may_be_held or 0))
+                self._move(self._as_they_stand, len(times) + may_be_held)
 
     def _take(self, columns: Floats) -> Ints:
         """Append rows that another window kept. Returns those that were skipped, by reason."""
@@ -311,7 +327,7 @@ class Window(Memory):
     def _lacking(self, trace: Trace) -> int | None:
         """How many more rows `_slide` needs in the window, or None if it does not apply."""
         options, design = self.model.options, self.model.terms.design
-        if trace is NO_TRACE or options.alarm_level or options.by_time or options.memory <= 2:
+        if trace is NO_TRACE or options.is_scored or options.by_time or options.memory <= 2:
             return None
         applies = design.is_plain_line and design.intercept
         wanted = set(np.flatnonzero(trace.where >= 0))
@@ -350,7 +366,7 @@ class Window(Memory):
 
     def _make_room(self, more: int) -> None:
         """Move to a larger array if need be, and to a smaller one if it is mostly empty."""
-        more += self.model.options.restart_after or 0  # Pending rows may come in with these.
+        more += self._most_released
         capacity = self._arrays.rows.shape[1]
         is_roomy = capacity > 3 * (self.n + more) + 16
         if is_roomy or self._arrays.marks.item(TAIL) + more > capacity:

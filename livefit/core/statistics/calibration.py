@@ -34,7 +34,7 @@ def solve(
     for cut in cuts:
         scaled, others = model.terms.scaled(readings[cut], RESPONSE), (table[cut], unknown)
         crossing = Crossing(model, e, scaled, others, interval, level, weights[cut])
-        parts.append(_solve(model, e, crossing))
+        parts.append(_solve(e, crossing))
     *ends, codes, outside, roots = map(np.concatenate, zip(*parts, strict=True))
     if single:
         found = tuple(roots[~np.isnan(roots)].tolist())
@@ -42,8 +42,8 @@ def solve(
     return Solution(*ends, named(codes, SOLUTIONS), outside, roots)  # type: ignore[call-arg]
 
 
-def _solve(model: Model, e: Estimate, crossing: Crossing) -> tuple[Any, ...]:
-    low, high, offset = crossing.low[0], crossing.high[0], model.options.x_offset
+def _solve(e: Estimate, crossing: Crossing) -> tuple[Any, ...]:
+    low, high, offset = crossing.low[0], crossing.high[0], crossing.offset
     scaled = crossing.roots()
     roots = crossing.raw(scaled, scaled, scaled)[0]
     mirrors = crossing.code == transforms.SQUARE
@@ -55,9 +55,7 @@ def _solve(model: Model, e: Estimate, crossing: Crossing) -> tuple[Any, ...]:
     nearest = np.arange(len(roots)), distance.argmin(axis=1)
     origin, several = scaled[nearest], within.sum(axis=1) > 1
 
-    lower, upper = _hull(
-        model, crossing, np.where(np.isnan(origin), e.mean_x[0, 0], origin), origin
-    )
+    lower, upper = _hull(crossing, np.where(np.isnan(origin), crossing.centre, origin), origin)
     for root in np.where(within, scaled, math.nan).T:
         lower, upper = crossing.holding(root, lower, upper)
     unbounded = np.isinf(lower) | np.isinf(upper)
@@ -72,7 +70,8 @@ def _solve(model: Model, e: Estimate, crossing: Crossing) -> tuple[Any, ...]:
         )
     faults = {
         "no reading": ~crossing.usable,
-        "no fit": np.isnan(e.level) | (e.status == CONSTANT_Y),
+        "no fit": np.isnan(crossing.about(crossing.centre)[0]).any(axis=1)
+        | (e.status == CONSTANT_Y),
         "two roots": several,
         "no root": np.isnan(value),
         "too few points": np.isnan(e.mse) | np.isnan(lower),
@@ -83,10 +82,10 @@ def _solve(model: Model, e: Estimate, crossing: Crossing) -> tuple[Any, ...]:
     return np.where(several, math.nan, value), lower, upper, codes, outside, np.sort(roots)
 
 
-def _hull(model: Model, crossing: Crossing, origin: Floats, root: Floats) -> tuple[Floats, Floats]:
+def _hull(crossing: Crossing, origin: Floats, root: Floats) -> tuple[Floats, Floats]:
     """Around all the intervals. Of a curve's, only those that hold the root or meet the data."""
     starts, stops, _ = crossing.stretches(origin)
-    if model.options.degree > 1:
+    if crossing.degree > 1:
         first, last = np.sort([crossing.scaled(crossing.low), crossing.scaled(crossing.high)], 0)
         meets = (starts <= last) & (stops >= first)
         kept = meets | ((starts <= root[:, None]) & (stops >= root[:, None]))

@@ -1,16 +1,16 @@
 """How a fit's level and slopes differ on the two sides of a moment."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from livefit.core.model import Model
-from livefit.core.numerics import scoring
+from livefit.core.numerics import scoring, transforms
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.estimate import Estimate
 from livefit.core.statistics import inference, student
 from livefit.core.statistics.results import NO_EFFECT, Effect
-from livefit.core.terms import RESPONSE
 
 
 @np.errstate(all="ignore")
@@ -41,17 +41,28 @@ def effects(
     return (
         of_level,
         NO_EFFECT if j is None else of_terms[j],
-        dict(zip(model.terms.names, of_terms, strict=True)),
+        {model.terms.all_names[j]: of_terms[j] for j in model.terms.shown},
     )
 
 
 def _terms_between(model: Model, before: Estimate, after: Estimate, share: float) -> Floats:
     """A predictor that rises through the moment, like time, is taken there, others at the mean."""
-    rises = before.high <= after.low
-    at_the_moment = model.terms.of((before.high + share * (after.low - before.high))[None])[:, 0]
-    means = np.average([before.mean_x, after.mean_x], 0, [before.weight, after.weight])
-    sources = [term.source for term in model.terms.table[:RESPONSE]]
-    return np.where(rises[sources], at_the_moment, means)[:, None]
+    moment, table = before.high + share * (after.low - before.high), model.terms.table
+    terms = np.average([before.mean_x, after.mean_x], 0, [before.weight, after.weight])
+    means = {(): 1.0} | {term.factors: mean for term, mean in zip(table, terms, strict=True)}
+    rising = {
+        name for name, a, b in zip(model.x_names, before.high, after.low, strict=True) if a <= b
+    }
+    for j, term in enumerate(table):
+        # Seasons and levels are taken at their means too.
+        own = [f for f in term.factors if f.column in rising and f.transform < transforms.LEVEL]
+        if own and (rest := tuple(f for f in term.factors if f not in own)) in means:
+            each = (
+                transforms.of_factor(f.transform, moment[model.x_names.index(f.column)], *f[2:])
+                for f in own
+            )
+            terms[j] = means[rest] * math.prod(each)
+    return terms[:, None]
 
 
 def _figures(model: Model, e: Estimate, terms: Floats) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Floats
-from livefit.core.numerics.estimate import CONSTANT_X, Estimate
+from livefit.core.numerics.estimate import Estimate
 from livefit.core.statistics import inference, student
 from livefit.core.statistics.results import Columns, Comparison, text_column
 
@@ -28,11 +28,8 @@ def compare(
     weights = 1 / variances[fitted]
     common = weights @ slopes[fitted] / weights.sum()
     between, df_between = weights @ np.square(slopes[fitted] - common), max(len(weights) - 1, 0)
-    # A member at one x has no slope, but still shows the noise.
-    is_stuck = (e.status == CONSTANT_X) & (model.k == 1) & model.options.intercept
-    noisy = fitted & (e.df_resid > 0)
-    within = e.mse[noisy] @ e.df_resid[noisy] + e.syy[is_stuck].sum()
-    df_within = e.df_resid[noisy].sum() + (e.effective_n[is_stuck] - 1).sum()
+    noisy = e.mse >= 0  # A member at one x has no slope, but still shows the noise.
+    within, df_within = e.mse[noisy] @ e.df_resid[noisy], e.df_resid[noisy].sum()
     f = between / df_between / (within / df_within)
     df = df_within + df_between
     stderr = np.sqrt((within + between) / df / weights.sum())
@@ -50,7 +47,7 @@ def _position(model: Model, term: str | None) -> int:
         return model.slope_term
     if term not in names:
         raise ValueError(f"term must be one of {names}, got {reprlib.repr(term)}")
-    return names.index(term)
+    return model.terms.shown[names.index(term)]
 
 
 def _members(slopes: Floats, stderrs: Floats, dfs: Floats, level: float) -> dict[str, Any]:

@@ -17,7 +17,7 @@ class Need(NamedTuple):
 
 
 ALWAYS = Need()
-ONE_TERM = Need(lambda model: model.k == 1, ValueError)
+ONE_TERM = Need(lambda model: model.only_term is not None, ValueError)
 
 
 class Figure(property, Generic[Value]):
@@ -35,7 +35,7 @@ class Figure(property, Generic[Value]):
             if need is ALWAYS or need.is_met(fit._model):
                 return kind(formula(fit)) if fit._estimate.values.ndim == 1 else formula(fit)
             if need is ONE_TERM:
-                terms = f"this fit has {fit._model.k} terms: see coef"
+                terms = f"this fit has {len(fit._model.terms.shown)} terms: see coef"
                 raise ValueError(f"{formula.__name__} needs one predictor; {terms}")
             return need.otherwise
 

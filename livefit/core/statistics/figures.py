@@ -16,7 +16,7 @@ from livefit.core.numerics import scoring
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.estimate import NEWEST_Y, STATUSES, Estimate
 from livefit.core.numerics.screening import SKIP_REASONS
-from livefit.core.statistics import forecasts, inference, student, wander
+from livefit.core.statistics import forecasts, inference, wander
 from livefit.core.statistics.figure import ONE_TERM, Figure, Need, figure
 
 # What a fit is made of: its model, its estimate and its skipped rows by reason.
@@ -85,8 +85,15 @@ class Figures:
     def status(self) -> Any:
         """Either "ok" or why figures are missing. Of several terms, it names those at fault."""
         status = STATUSES[int(self._estimate.status)]
-        names = [self._model.terms.names[j] for j in np.flatnonzero(self._estimate.at_fault)]
-        return f"{status}: {', '.join(names)}" if names and self._model.k > 1 else status
+        e, terms = self._estimate, self._model.terms
+        names = [terms.all_names[j] for j in np.flatnonzero(e.at_fault)]
+        if not names or (self._model.k == 1 and not self._model.has_categories):
+            return status
+        is_baseline = np.isinf(e.aliases[:: terms.k + 1])
+        moved = [terms.all_names[j] for j in terms.shown if is_baseline[j]]
+        return f"{status}: {', '.join(names)}" + f"; the baseline is {', '.join(moved)}" * bool(
+            moved
+        )
 
     @figure(_names)
     def x_names(self) -> Any:
@@ -105,17 +112,16 @@ class Figures:
 
     @figure(_array)
     def coef(self) -> Any:
-        """The coefficients."""
+        """The coefficients. That of a term which is constant, or repeats others, is NaN."""
         e = self._estimate
         coefficients = np.concatenate([e.intercept[..., None], e.slopes], -1)
-        return coefficients[..., 1 - self._has_intercept :]
+        return coefficients[..., self._model.terms.coefficients]
 
     @figure(_array)
     @_quietly
     def stderr(self) -> Any:
         """The standard error of each coefficient."""
-        variances = inference.variances(self._estimate, self._has_intercept)
-        return np.sqrt(self._estimate.mse)[..., None] * np.sqrt(variances)
+        return np.sqrt(self._estimate.mse)[..., None] * np.sqrt(self._variances())
 
     @figure(_array)
     @_quietly
@@ -126,7 +132,7 @@ class Figures:
     @figure(_array)
     def p(self) -> Any:
         """The two-sided p-value of each coefficient, against zero."""
-        return inference.p_values(self._estimate, self._has_intercept, self.t)
+        return inference.p_values(self._estimate, self.t, self._variances)
 
     @figure(float)
     def intercept(self) -> Any:
@@ -136,15 +142,14 @@ class Figures:
     @figure(float, ONE_TERM)
     def slope(self) -> Any:
         """The change in y per unit of x: per second on a time axis."""
-        return self._estimate.slopes[..., 0]
+        return self._estimate.slopes[..., self._model.only_term]
 
     @figure(float, ONE_TERM)
     @_quietly
     def r(self) -> Any:
         """Pearson's correlation."""
-        e = self._estimate
-        r = e.sxy / (np.sqrt(e.sxx[..., 0]) * np.sqrt(e.syy))
-        return np.where(np.isnan(e.slopes[..., 0]), math.nan, np.clip(r, -1, 1))
+        r = self.sxy / (np.sqrt(self.sxx) * np.sqrt(self._estimate.syy))
+        return np.where(np.isnan(self.slope), math.nan, np.clip(r, -1, 1))
 
     @figure(float)
     def sse(self) -> Any:
@@ -173,7 +178,7 @@ class Figures:
     def adj_r2(self) -> Any:
         """R-squared, adjusted for the number of terms."""
         e = self._estimate
-        return self.r2 - e.sse / (e.explained.sum(axis=-1) + e.sse) * self._model.k / e.df_resid
+        return self.r2 - e.sse / (e.explained.sum(axis=-1) + e.sse) * e.rank / e.df_resid
 
     @figure(float)
     def f(self) -> Any:
@@ -183,11 +188,8 @@ class Figures:
     @figure(float)
     def f_p(self) -> Any:
         """The p-value of that test."""
-        e, k = self._estimate, self._model.k
-        if e.inference == "classical" or (e.inference == "robust" and e.blocks > k):
-            return student.f_p_value(k, inference.joint_df(e, k), e.f)
-        # Bonferroni's bound needs no covariance of the slopes, and holds whenever its parts do.
-        return np.minimum(k * self.p[..., -k:].min(axis=-1), 1)
+        e = self._estimate
+        return inference.joint_p(e, e.rank, e.f, lambda: self.p[..., self._has_intercept :])
 
     @figure(float)
     @_quietly
@@ -200,17 +202,20 @@ class Figures:
     @figure(float)
     def aic(self) -> Any:
         """Akaike's information criterion. Sigma counts as a parameter, as in R."""
-        return 2 * (len(self.terms) + 1) - 2 * self.loglik
+        return 2 * (self._coefficients_fitted + 1) - 2 * self.loglik
 
     @figure(float)
     def bic(self) -> Any:
         """The Bayesian information criterion. Sigma counts as a parameter, as in R."""
-        return np.log(np.maximum(self._estimate.n, 1)) * (len(self.terms) + 1) - 2 * self.loglik
+        return (
+            np.log(np.maximum(self._estimate.n, 1)) * (self._coefficients_fitted + 1)
+            - 2 * self.loglik
+        )
 
     @figure(_per_term)
     def mean_x(self) -> Any:
         """The weighted mean of x: a number, or an array if there are several terms."""
-        return self._estimate.mean_x
+        return self._estimate.mean_x[..., self._model.terms.shown]
 
     @figure(float)
     def mean_y(self) -> Any:
@@ -220,7 +225,7 @@ class Figures:
     @figure(_per_term)
     def sd_x(self) -> Any:
         """The standard deviation of x: a number, or an array if there are several terms."""
-        return self._standard_deviation(self._estimate.sxx.T).T
+        return self._standard_deviation(self._estimate.sxx.T[self._model.terms.shown]).T
 
     @figure(float)
     def sd_y(self) -> Any:
@@ -230,12 +235,13 @@ class Figures:
     @figure(float, ONE_TERM)
     def sxx(self) -> Any:
         """The weighted sum of squares of x about its mean, with or without an intercept."""
-        return self._estimate.sxx[..., 0]
+        return self._estimate.sxx[..., self._model.only_term]
 
     @figure(float, ONE_TERM)
     def sxy(self) -> Any:
         """The weighted sum of products of x and y about their means."""
-        return self._estimate.sxy
+        e = self._estimate
+        return e.sxy if self._model.k == 1 else self.slope * self.sxx
 
     @figure(float)
     def syy(self) -> Any:
@@ -313,13 +319,25 @@ class Figures:
     @_quietly
     def confint(self, level: float = 0.95) -> Floats:
         """A row of (lower, upper) for each coefficient."""
-        variances, coef = inference.variances(self._estimate, self._has_intercept), self.coef
+        variances, coef = self._variances(), self.coef
         margin = inference.multiplier(self._estimate, check_level(level), variances) * self.stderr
         return np.stack([coef - margin, coef + margin], axis=-1)
 
     @property
     def _has_intercept(self) -> bool:
         return self._model.options.intercept
+
+    @property
+    def _coefficients_fitted(self) -> Any:
+        return self._estimate.rank + self._has_intercept
+
+    @property
+    def _root(self) -> Floats:
+        """Of the coefficients' covariance over mse."""
+        return inference.root(self._estimate)[..., self._model.terms.coefficients]
+
+    def _variances(self) -> Floats:
+        return inference.variances(self._estimate, True)[..., self._model.terms.coefficients]
 
     def _alarm(self, which: int) -> Any:
         assert self._estimate.alarms is not None
@@ -340,5 +358,7 @@ COUNTS = {name for name, each in FIGURES.items() if each.kind in (int, count, _b
 
 def values_of(fit: Figures) -> dict[str, Any]:
     """Every figure of one fit, but those that need one term if it has more."""
-    names = (n for n, each in FIGURES.items() if each.need is not ONE_TERM or fit._model.k == 1)
+    names = (
+        n for n, each in FIGURES.items() if each.need is not ONE_TERM or ONE_TERM.is_met(fit._model)
+    )
     return {name: getattr(fit, name) for name in names}

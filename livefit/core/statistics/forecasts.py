@@ -10,6 +10,7 @@ from livefit.core.inputs.goal import INTERVALS
 from livefit.core.inputs.rows import parse_weights, require_same_index
 from livefit.core.model import Model
 from livefit.core.numerics import posterior as p
+from livefit.core.numerics import scoring
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.estimate import Estimate
 from livefit.core.statistics import inference, predict, student, wander
@@ -19,10 +20,10 @@ from livefit.core.statistics.rounding import with_rounding
 
 @np.errstate(all="ignore")
 def trend(model: Model, e: Estimate, level: float, p: Floats | None = None) -> Trend:
-    """`e` has a leading axis. `p` has the p-values of its slopes, if they are at hand."""
+    """`e` has a leading axis. `p` has the p-values of that slope, if they are at hand."""
     if (j := model.slope_term) is None:
         raise ValueError(
-            f"trend needs one predictor, or time; this fit has {model.k} terms: see coef"
+            f"trend needs one predictor, or time; this fit has {len(model.terms.shown)} terms: see coef"
         )
     rounded = with_rounding(model, e)
     value, variance = e.slopes[:, j], inference.variances(rounded, False)[:, j]
@@ -32,8 +33,8 @@ def trend(model: Model, e: Estimate, level: float, p: Floats | None = None) -> T
     else:
         margin = student.quantiles(inference.df(e), level) * stderr
     if p is None or rounded is not e:
-        p = inference.p_values(rounded, False, (value / stderr)[:, None].repeat(model.k, 1))
-    textbook = Trend(value, value - margin, value + margin, p[:, j])
+        p = inference.p_values(rounded, (value / stderr)[:, None], lambda: variance[:, None])[:, 0]
+    textbook = Trend(value, value - margin, value + margin, p)
     if not (wanders := wander.is_found(e)).any():
         return textbook
     assert e.course
@@ -54,26 +55,39 @@ def forecast(
     if not wander.is_found(e):
         rounded = e.with_values(with_rounding(model, e.as_one_of_many()).values[0])
         return predict.predict(model, rounded, x, interval, level, weight, original)
-    assert e.course
     require_same_index(x=x, weight=weight)
     table, single = predict.parse_x(model, x)
-    j, rows, level = model.axis or 0, e.course.posterior[None], check_level(level)
+    found = band(model, e, table, interval, check_level(level), parse_weights(weight, len(table)))
+    return predict.finished(model, e, table, single, found, original)
+
+
+@np.errstate(all="ignore")
+def band(
+    model: Model,
+    e: Estimate,
+    table: Floats,
+    interval: str,
+    level: float,
+    weights: Floats,
+    wanders: bool = True,
+) -> tuple[Floats, ...]:
+    """As `predict.band`, for a fit that wanders."""
+    if not wanders:
+        return predict.band(model, e, table, interval, level, weights)
+    assert e.course
+    j, rows = model.axis_column, e.course.posterior[None]
     along = np.where(np.isnan(model.terms.scaled(table[:, j], j)), math.nan, table[:, j])
-    band = wander.forecast(rows, along, interval, level, parse_weights(weight, len(table)))
-    value, stderr = band.value[0], band.stderr[0]
-    if model.k > 1:  # The other predictors add what the least-squares fit says.
-        rise, variance, _ = predict.fitted(model, e, _at_the_mean(table, j, e.mean_x[j]))
+    ahead = wander.forecast(rows, along, interval, level, weights)
+    value, stderr = ahead.value[0], ahead.stderr[0]
+    if model.k > 1:  # The other terms add what the least-squares fit says.
+        terms, room = model.terms.of(table), np.empty((model.k + 1, len(table)))
+        terms[model.axis] = e.mean_x[model.axis]
+        rise, variance = scoring.predict(e.values, model.terms.design, terms, slice(None), room)
         value, stderr = value + rise, np.sqrt(stderr**2 + e.mse * variance)
     margin = wander.multiplier(rows, level) * stderr
-    return predict.finished(
-        model, e, table, single, (value, value - margin, value + margin, stderr), original
-    )
+    return value, value - margin, value + margin, stderr
 
 
 def cycles(e: Estimate) -> tuple[str, ...]:
     row = e.course.posterior if e.course else np.zeros(p.PROFILE)
     return tuple(name for name, column in (("daily", p.DAILY), ("weekly", p.WEEKLY)) if row[column])
-
-
-def _at_the_mean(table: Floats, j: int, mean: float) -> Floats:
-    return np.where(np.arange(table.shape[1]) == j, mean, table)

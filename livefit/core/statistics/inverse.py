@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core.inputs import values
+from livefit.core.inputs import categories, values
 from livefit.core.inputs.arguments import check_choice, check_level
 from livefit.core.inputs.goal import INTERVALS, by_name
 from livefit.core.inputs.rows import parse_column
@@ -19,6 +19,7 @@ from livefit.core.model import Model
 from livefit.core.numerics import transforms
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.estimate import Estimate
+from livefit.core.numerics.scoring import ALIASED
 from livefit.core.statistics import inference, polynomials
 
 
@@ -45,7 +46,12 @@ def parse_given(model: Model, given: Any, n: int, default: int) -> tuple[Floats,
             f"got {reprlib.repr(names or given)}"
         )
     table = np.full((n, model.p), math.nan)
+    if model.levels[unknown[0]]:
+        raise ValueError(f"given must hold a level for {reprlib.repr(known[unknown[0]])}")
     for name, column in columns.items():
+        if levels := model.levels[known.index(name)]:
+            codes = [categories.code_of(cell, levels) for cell in values.as_list(column)]
+            column = codes if values.is_collection(column) else codes[0]
         if any(
             map(
                 values.is_timestamp,
@@ -75,29 +81,39 @@ class Crossing:
     ) -> None:
         check_choice(interval, "interval", INTERVALS)
         given, j = others
-        self._model, self.estimate, self._j = model, e, j
+        if not model.terms[j].is_smooth:
+            raise ValueError(
+                f"solve needs a line or a polynomial in {reprlib.repr(model.x_names[j])}, with no "
+                "hinge, season or second transform"
+            )
+        self._model, self.estimate = model, e
         self.y = y
-        self.code, self._offset = model.terms[j].transform, model.terms[j].offset
+        self.code, self.offset = model.terms[j].transform, model.terms[j].offset
         self.low, self.high = e.low[:, j], e.high[:, j]
         self.given_outside = ((given < e.low) | (given > e.high)).any(axis=1)
-        self._terms = model.terms.of(given).T
-        self.usable = ~np.isnan(self.y + np.delete(self._terms[:, : model.p], j, 1).sum(axis=1))
-        self._unit = np.sqrt(e.sxx[:, j] / e.weight)
-        self._unit = np.where(self._unit > 0, self._unit, abs(e.mean_x[:, j]))
+        self._others = model.terms.of(given, without=j).T
+        self._powers = [len(own) for own in model.terms.factors_of(j)]
+        self.degree = max(self._powers)
+        self.usable = ~np.isnan(self.y + self._others.sum(axis=1))
+        if (term := model.terms[j].term) is None:
+            low, high = self.scaled(self.low), self.scaled(self.high)
+            self.centre, spread = (low + high) / 2, abs(high - low) / 4
+        else:
+            self.centre, spread = e.mean_x[:, term], np.sqrt(e.sxx[:, term] / e.weight)
+        self._unit = np.where(spread > 0, spread, np.fmax(abs(self.centre), 1))
         noise = interval == "prediction"
         self._noise = noise / weight
         self._margin = inference.widest_multipliers(e, check_level(level), noise) ** 2 * e.mse
 
     def scaled(self, raw: Floats) -> Floats:
-        return transforms.transform(self.code, raw - self._offset)  # type: ignore[no-any-return]
+        return transforms.transform(self.code, raw - self.offset)  # type: ignore[no-any-return]
 
     def raw(self, value: Floats, lower: Floats, upper: Floats) -> list[Floats]:
-        return [end + self._offset for end in transforms.undo(self.code, value, lower, upper)]
+        return [end + self.offset for end in transforms.undo(self.code, value, lower, upper)]
 
     def roots(self) -> Floats:
         """Where the fit equals y, in order, and then NaN."""
-        centre = self.estimate.mean_x[:, self._j]
-        return self._placed(polynomials.roots(self.about(centre)[0]), centre)
+        return self._placed(polynomials.roots(self.about(self.centre)[0]), self.centre)
 
     def stretches(self, origin: Floats) -> tuple[Floats, Floats, Any]:
         """Where the intervals start and stop, among NaN, and whether they reach on for ever.
@@ -119,18 +135,31 @@ class Crossing:
     def about(self, origin: Floats) -> tuple[Floats, Floats]:
         """The fit less y, and the fit's variance over mse, in spreads of x from `origin`."""
         e, options = self.estimate, self._model.options
-        v = np.zeros((len(self.y), self._model.k + 1, options.degree + 1))
-        v[:, 0, 0], v[:, 1:, 0] = 1, self._terms
-        v[:, 1 + self._j, 0], v[:, 1 + self._j, 1] = origin, self._unit
-        for j, term in enumerate(self._model.terms.table, 1):
-            if term.left >= 0:
-                whole = polynomials.product(v[:, 1 + term.left], v[:, 1 + term.right])
-                v[:, j] = whole[:, : v.shape[2]]
+        line = np.zeros((len(self.y), self.degree + 1))
+        line[:, 0], line[:, 1] = origin, self._unit
+        powers = [np.eye(1, self.degree + 1), line]
+        while len(powers) <= self.degree:
+            powers.append(polynomials.product(powers[-1], line)[:, : self.degree + 1])
+        v = np.zeros((len(self.y), self._model.k + 1, self.degree + 1))
+        v[:, 0, 0] = 1
+        for j, power in enumerate(self._powers):
+            v[:, 1 + j] = self._others[:, j, None] * powers[power]
         if options.intercept:
             v[:, 1:, 0] -= e.mean_x
-        gap = np.einsum("...k,...kd->...d", e.slopes, v[:, 1:])
+        is_left_out = np.isnan(e.slopes)
+        gap = np.einsum("...k,...kd->...d", np.where(is_left_out, 0, e.slopes), v[:, 1:])
         gap[:, 0] += e.level - self.y
+        if is_left_out.any():
+            gap[_depends_on_a_term_left_out(e, v[:, 1:]) | np.isnan(e.level)[:, None]] = math.nan
         return gap, polynomials.square(e.root_matrix @ v).sum(axis=1)
 
     def _placed(self, steps: Floats, origin: Floats) -> Floats:
         return origin[:, None] + steps * self._unit[:, None]
+
+
+def _depends_on_a_term_left_out(e: Estimate, v: Floats) -> Any:
+    """As `scoring.predict` tells, for many fits and for each power in the terms (n, k, powers)."""
+    aliases = e.aliases.reshape(len(e.n), *v.shape[1:2] * 2)
+    shares = np.tril(aliases, -1)
+    allowed = np.diagonal(aliases, 0, 1, 2)[..., None] + ALIASED * (abs(shares) @ abs(v))
+    return (np.isnan(e.slopes)[..., None] & ~(abs(v - shares @ v) <= allowed)).any(axis=1)

@@ -11,11 +11,12 @@ from livefit.core.numerics import posterior, transforms
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.estimate import Estimate
 from livefit.core.numerics.scoring import SETTLED_DF
-from livefit.core.statistics import wander
-from livefit.core.statistics.arrival import time_to
+from livefit.core.statistics import forecasts, wander
+from livefit.core.statistics.arrival import Arrival, time_to
 from livefit.core.statistics.inverse import Crossing, parse_given
 from livefit.core.statistics.results import FORECASTS
 from livefit.core.statistics.rounding import with_rounding
+from livefit.core.statistics.scan import Scan
 from livefit.core.terms import RESPONSE
 
 REACHED, APPROACHING, MOVING_AWAY, NO_CLEAR_TREND = range(len(FORECASTS))
@@ -93,13 +94,16 @@ def _toward(model: Model, e: Estimate, goal: Goal) -> Outlook:
             np.where(is_past, REACHED, MOVING_AWAY),
         )
         return Outlook(status, when, when, when, *found[4:-1], np.full(len(when), y))
-    crossing = _crossing(model, with_rounding(model, e) if goal.wander else e, goal)
-    found = _of_the_line(model, crossing, goal)
-    if not goal.wander:
-        return found
-    if (wanders := wander.is_found(e)).any():
-        found = _either(wanders, _of_the_level(model, crossing, goal, found), found)
-    if goal.direction is None:
+    noisy, (table, j) = with_rounding(model, e) if goal.wander else e, _given(model, e, goal)
+    scaled = model.terms.scaled(np.full(len(e.n), goal.y), RESPONSE, is_reading=False)
+    if model.terms[j].is_smooth:
+        crossing = Crossing(model, noisy, scaled, (table, j), goal.interval, goal.level)
+        found = _of_the_line(model, crossing, goal)
+        if goal.wander and (wanders := wander.is_found(e)).any():
+            found = _either(wanders, _of_the_level(model, crossing, goal, found), found)
+    else:
+        found = _by_scanning(model, noisy, goal, scaled, (table, j))
+    if goal.direction is None or not goal.wander:
         return found
     # One reading may be a spike. If the two newest are past y, no line can say that it lies ahead.
     readings = e.latest[..., 1::2] * (1 if goal.direction == "up" else -1)
@@ -110,33 +114,75 @@ def _toward(model: Model, e: Estimate, goal: Goal) -> Outlook:
 
 def _of_the_level(model: Model, crossing: Crossing, goal: Goal, line: Outlook) -> Outlook:
     """For the fits that wander."""
-    e, j = crossing.estimate, model.axis or 0
+    e = crossing.estimate
     assert e.course
-    rows, flip = e.course.posterior, -1 if model.options.y_transform == "reciprocal" else 1
-    y = e.level - crossing.about(e.mean_x[:, j])[0][:, 0] if model.k > 1 else crossing.y
+    rows = e.course.posterior
+    y = e.level - crossing.about(crossing.centre)[0][:, 0] if model.k > 1 else crossing.y
     gap = rows[:, posterior.LEVEL] - y
+    start = np.sign(rows[:, posterior.LINE_LEVEL] - rows[:, posterior.LINE_SLOPE] - y)
+    rising = _is_rising(model, goal, np.where(start * np.sign(gap) <= 0, gap >= 0, gap < 0))
+    arrival = time_to(rows, y, rising, goal.interval, goal.level)
+    trend = wander.trend(rows, goal.level)[1:3]
+    return _judged(model, goal, (line.now, line.span), (gap, crossing.y), rising, arrival, trend)
+
+
+def _by_scanning(
+    model: Model, e: Estimate, goal: Goal, y: Floats, others: tuple[Floats, int]
+) -> Outlook:
+    """For seasons and hinges, one fit at a time."""
+    (table, j), n = others, len(y)
+    scans = [Scan(model, e.one(i), goal, table[i], j) for i in range(n)]
+    gap = np.array([scan.at(np.array(scan.now))[0] for scan in scans]) - y
+    rising = _is_rising(model, goal, gap < 0)
+    times = np.reshape([s.arrivals(y[i], rising[i]) for i, s in enumerate(scans)], (n, 3)).T
+    trend: Any = np.full((2, n), math.nan)
+    if model.slope_term is not None and model.slope_term == model.terms[j].term:
+        trend = forecasts.trend(model, e, goal.level)[1:3]
+    is_heading = np.where(rising, trend[0] > 0, trend[1] < 0) & np.isfinite(times[0])
+    value, lower, upper = np.where(np.isnan(gap + e.mse), math.nan, times)
+    arrival = Arrival(value, lower, upper, np.isfinite(upper) | is_heading)
+    now = e.high[:, j], e.high[:, j] - e.low[:, j]
+    return _judged(model, goal, now, (gap, y), rising, arrival, trend)
+
+
+def _flip(model: Model) -> int:
+    return -1 if model.options.y_transform == "reciprocal" else 1
+
+
+def _is_rising(model: Model, goal: Goal, unless_said: Any) -> Any:
+    """Whether each fit is to reach y from below, on the fitted scale."""
     if goal.direction is None:
-        start = np.sign(rows[:, posterior.LINE_LEVEL] - rows[:, posterior.LINE_SLOPE] - y)
-        rising: Any = np.where(start * np.sign(gap) <= 0, gap >= 0, gap < 0)
-    else:
-        rising = np.full(len(gap), (goal.direction == "up") == (flip > 0))
-    value, lower, upper, is_clear = time_to(rows, y, rising, goal.interval, goal.level)
-    _, least, most, _ = wander.trend(rows, goal.level)
-    is_leaving = np.where(rising, most < 0, least > 0) & (lower - line.now > line.span)
+        return unless_said
+    return np.full(len(unless_said), (goal.direction == "up") == (_flip(model) > 0))
+
+
+def _judged(
+    model: Model,
+    goal: Goal,
+    present: tuple[Floats, Floats],
+    standing: tuple[Floats, Floats],
+    rising: Any,
+    arrival: Arrival,
+    trend: Any,
+) -> Outlook:
+    """From the newest x and the span, the gap to the scaled y and that y, and the trend's ends."""
+    (now, span), (gap, y), (value, lower, upper, is_clear) = present, standing, arrival
+    is_leaving = np.where(rising, trend[1] < 0, trend[0] > 0) & (lower - now > span)
     reached, never = np.where(rising, gap >= 0, gap <= 0), np.isinf(lower) | is_leaving
     status = np.select(
         [reached, is_clear, never], [REACHED, APPROACHING, MOVING_AWAY], NO_CLEAR_TREND
     )
     value, lower, upper = (
-        np.choose(status, [line.now, end, math.nan, unclear])
+        np.choose(status, [now, end, math.nan, unclear])
         for end, unclear in ((value, math.nan), (lower, lower), (upper, math.inf))
     )
-    direction = np.where(rising == (flip > 0), UP, DOWN) * (
+    direction = np.where(rising == (_flip(model) > 0), UP, DOWN) * (
         bool(goal.direction) | (status <= APPROACHING)
     )
-    level = gap + crossing.y
-    fitted = transforms.undo(model.terms[RESPONSE].transform, level, level, level)[0]
-    return Outlook(status, value, lower, upper, line.now, line.span, fitted, direction, line.y)
+    fitted = transforms.undo(model.terms[RESPONSE].transform, *[gap + y] * 3)[0]
+    return Outlook(
+        status, value, lower, upper, now, span, fitted, direction, np.full(len(y), goal.y)
+    )
 
 
 def _of_the_line(model: Model, crossing: Crossing, goal: Goal) -> Outlook:
@@ -145,7 +191,7 @@ def _of_the_line(model: Model, crossing: Crossing, goal: Goal) -> Outlook:
     gap, variance = (part[:, 0] for part in crossing.about(now))
     only_now = (crossing.low == crossing.high) & np.isnan(gap)  # No line, but a reading.
     gap = np.where(only_now, e.mean_y - crossing.y, gap)
-    above = np.sign(gap) * (-1 if model.options.y_transform == "reciprocal" else 1)
+    above = np.sign(gap) * _flip(model)
     ends, never = _ahead(crossing, now)
     approaching = ends[2] < math.inf
     if goal.direction is None:
@@ -161,7 +207,7 @@ def _of_the_line(model: Model, crossing: Crossing, goal: Goal) -> Outlook:
     status = np.select(
         [reached, approaching, never], [REACHED, APPROACHING, MOVING_AWAY], NO_CLEAR_TREND
     )
-    open_end = np.where(np.isnan(e.mse), math.nan, math.inf)
+    open_end = np.where(np.isnan(e.mse) | (crossing.low == crossing.high), math.nan, math.inf)
     unclear: tuple[Any, ...] = math.nan, np.where(np.isnan(ends[1]), open_end, ends[1]), open_end
     value, lower, upper = (
         np.select([reached, approaching, never], [crossing.high, end, math.nan], otherwise)
@@ -208,20 +254,20 @@ def can_take(model: Model, y: float) -> bool:
 
 
 def keeps_order(model: Model, column: int) -> bool:
-    return model.terms[column].transform not in (transforms.SQUARE, transforms.RECIPROCAL)
+    is_category = column != RESPONSE and model.levels[column]
+    folds = model.terms[column].transform in (transforms.SQUARE, transforms.RECIPROCAL)
+    return not (is_category or folds)
 
 
-def _crossing(model: Model, e: Estimate, goal: Goal) -> Crossing:
-    y = model.terms.scaled(np.full(len(e.n), goal.y), RESPONSE, is_reading=False)
+def _given(model: Model, e: Estimate, goal: Goal) -> tuple[Floats, int]:
     clock = model.labels.time_column
     given = goal.given if model.predictors else None
-    table, j = parse_given(model, given, len(y), clock or 0)
+    table, j = parse_given(model, given, len(e.n), clock or 0)
     if clock not in (None, j):
         raise ValueError(f"given must leave out the time, {model.x_names[clock or 0]!r}")
     if not keeps_order(model, j):
         name = transforms.NAMES[model.terms[j].transform]
         raise ValueError(f"time_to needs x to keep its order, and {name} does not")
-    crossing = Crossing(model, e, y, (table, j), goal.interval, goal.level)
-    if not crossing.usable.all():
+    if np.isnan(model.terms.of(table[:1], j)).any():
         raise ValueError("given must hold values that the fit could take")
-    return crossing
+    return table, j

@@ -1,11 +1,11 @@
 """Fitted values and their intervals."""
 
 import math
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, cast, get_args
 
 import numpy as np
 
-from livefit.core.inputs import values
+from livefit.core.inputs import records, values
 from livefit.core.inputs.arguments import check_choice, check_level
 from livefit.core.inputs.rows import parse_point, parse_table, parse_weights, require_same_index
 from livefit.core.model import Model
@@ -13,7 +13,7 @@ from livefit.core.numerics import estimate, scoring, transforms
 from livefit.core.numerics.arrays import LARGEST, Floats
 from livefit.core.numerics.estimate import Estimate
 from livefit.core.statistics import inference, student
-from livefit.core.statistics.results import Prediction
+from livefit.core.statistics.results import Prediction, Predictions
 from livefit.core.terms import RESPONSE
 
 IntervalOrBand: TypeAlias = Literal["confidence", "prediction", "band"]
@@ -23,18 +23,28 @@ _SURELY_SECONDS = 1e10
 
 def parse_x(model: Model, x: Any) -> tuple[Floats, bool]:
     """Raw predictors as (n, p), and whether the caller gave just one row."""
+    x, formula = records.as_table(x), model.options.formula
     if isinstance(x, dict):
         single = not any(map(values.is_collection, x.values()))
     elif not values.is_collection(x):
         single = True
     else:
         flat = values.column_names(x) is None and not any(map(values.is_collection, _first(x)))
-        single = model.p > 1 and flat and len(_first(x)) > 0
+        is_record = flat and model.x_names[0] in (values.column_names(records.as_record(x)) or ())
+        single = is_record or (model.p > 1 and flat and len(_first(x)) > 0)
+    x = records.as_record(x) if single else x
+    if formula and not model.terms.formula.terms:
+        names = values.column_names(x)
+        return np.zeros((1 if single else len(x[names[0]] if names else x), 1)), single
+    for known in (model.labels.x_names or (), model.x_names):
+        x = records.chosen(x, known) if known else x
+    if formula:
+        x = records.predictors(formula, x, None)
     if single:
-        point, labels = parse_point(x)
+        point, labels = parse_point(x, model.has_categories)
         table = np.array([point])
     else:
-        table, labels = parse_table(x)
+        table, labels = parse_table(x, model.has_categories)
     if not len(table):
         return np.empty((0, model.p)), False
     return model.conform_query(table, labels), single
@@ -53,7 +63,7 @@ def fitted(model: Model, e: Estimate, x: Floats) -> tuple[Floats, Floats, Floats
 
 def _multiplier(model: Model, e: Estimate, interval: str, level: float, variance: Floats) -> Any:
     if interval == "band":
-        return inference.band_multiplier(e, level, model.k + model.options.intercept)
+        return inference.band_multiplier(e, level, max(int(e.rank) + model.options.intercept, 1))
     if interval == "prediction":  # It speaks of one new row, however often it is read.
         return student.quantile(float(inference.df(e)), level)
     return inference.multiplier(e, level, variance)
@@ -78,18 +88,30 @@ def predict(
         and weight == 1
         and isinstance(x, (float, int))
         and abs(x) <= (LARGEST if model.labels.time_column is None else _SURELY_SECONDS)
+        and (found := _on_line(model, e, float(x), level, noise))
     ):
-        return _on_line(model, e, float(x), level, noise)
+        return found
 
     require_same_index(x=x, weight=weight)
     table, single = parse_x(model, x)
     weights = parse_weights(weight, len(table))
-    with np.errstate(all="ignore"):
-        rise, variance, _ = fitted(model, e, table)
-        multiplier = _multiplier(model, e, interval, level, variance)
-        value, stderr = e.level + rise, np.sqrt(e.mse * (variance + noise / weights))
-        ends = value, value - multiplier * stderr, value + multiplier * stderr
-    return finished(model, e, table, single, (*ends, stderr), original)
+    return finished(
+        model, e, table, single, band(model, e, table, interval, level, weights), original
+    )
+
+
+@np.errstate(all="ignore")
+def band(
+    model: Model, e: Estimate, table: Floats, interval: str, level: float, weights: Floats
+) -> tuple[Floats, ...]:
+    """The value, its ends and its standard error at each row, on the fitted scale."""
+    rise, variance, _ = fitted(model, e, table)
+    multiplier = _multiplier(model, e, interval, level, variance)
+    value, stderr = (
+        e.level + rise,
+        np.sqrt(e.mse * (variance + (interval == "prediction") / weights)),
+    )
+    return value, value - multiplier * stderr, value + multiplier * stderr, stderr
 
 
 def finished(
@@ -106,13 +128,19 @@ def finished(
         ends = [*transforms.undo(model.terms[RESPONSE].transform, *ends)]
         stderr = np.full_like(stderr, math.nan)
     columns = (*ends, stderr, ~((e.low <= table) & (table <= e.high)).all(axis=1))
-    return Prediction._make(column.item() if single else column for column in columns)
+    if single:
+        return Prediction._make(column.item() for column in columns)
+    return cast(Prediction, Predictions(zip(Prediction._fields, columns, strict=True)))
 
 
-def _on_line(model: Model, e: Estimate, x: float, level: float, noise: float) -> Prediction:
+def _on_line(model: Model, e: Estimate, x: float, level: float, noise: float) -> Prediction | None:
     """One x on a plain line, in Python floats: numpy would take twenty times as long."""
     known = e.values.tolist()
-    slope, mean_x, _, _, _, r00, r01, r10, r11, low, high = known[estimate.SLOPES :]
+    slope, mean_x, _, _, _, r00, r01, r10, r11, low, high = known[
+        estimate.SLOPES : e.offsets[estimate.ALIASES]
+    ]
+    if slope != slope:  # There may still be a value at the one x that the rows had.
+        return None
     distance = x - mean_x if model.options.intercept else x
     value = known[estimate.LEVEL] + slope * distance
     spread = math.hypot(r00 + r01 * distance, r10 + r11 * distance, noise)

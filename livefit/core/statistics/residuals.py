@@ -71,7 +71,12 @@ class Residuals:
         self.fitted, self.residuals = fit._estimate.level + now.rise, now.residuals
         self.leverage = now.weight * now.variance
 
-        errors, previous, mse, size = now.errors, before.errors, fit.mse, len(fit.terms)
+        errors, previous, mse, size = (
+            now.errors,
+            before.errors,
+            fit.mse,
+            int(fit._coefficients_fitted),
+        )
         forgets, self._span = bool(fit._model.options.half_life), None
         self._outliers_unseen, self._expected_lag1 = False, math.nan
         if forgets:
@@ -134,7 +139,11 @@ class Residuals:
         """Whether the one predictor is a time, or never falls."""
         model, order = self.fit._model, np.lexsort([self.rows, np.nan_to_num(self.at)])
         is_time = model.labels.time_column is not None
-        return model.p == 1 and (is_time or bool((np.diff(self.x[order]) >= 0).all()))
+        return (
+            model.p == 1
+            and model.terms[0].is_smooth
+            and (is_time or bool((np.diff(self.x[order]) >= 0).all()))
+        )
 
     @cached_property
     def _least_variance(self) -> float:

@@ -1,8 +1,11 @@
 """What the methods of a fit return."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from livefit.core.inputs.keys import as_given
 
 FORECASTS = ("reached", "approaching", "moving away", "no clear trend")
 SOLUTIONS = ("ok", "unbounded", "too few points", "no root", "two roots", "no fit", "no reading")
@@ -55,12 +58,53 @@ class Columns(dict[str, Any]):
         try:
             return self[name]
         except KeyError:
-            raise AttributeError(f"there is no column {name!r}, only {', '.join(self)}") from None
+            raise AttributeError(
+                f"there is no column {name!r}, only {', '.join(self.keys())}"
+            ) from None
+
+
+class Predictions(Columns):
+    """A `Prediction` for many x. It unpacks as one does, and pandas takes it as columns."""
+
+    _fields = Prediction._fields
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values())
+
+    def __getitem__(self, key: Any) -> Any:
+        return super().__getitem__(key) if isinstance(key, str) else tuple(self)[key]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(tuple(self), dtype)
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(self.items())
+
+
+class TraceColumns(Columns):
+    """Those of several terms are "coef_<term>" and so on, and "coef" gives them as one table."""
+
+    def __missing__(self, name: str) -> Any:
+        each = [column for key, column in self.items() if key.startswith(f"{name}_")]
+        if not each or name == "slope":
+            raise KeyError(name)
+        return np.column_stack(each)
 
 
 def text_column(texts: Any) -> Any:
     # polars can tell that objects are text only from the first of them.
     return np.asarray(texts, object) if len(texts) else np.array([], str)
+
+
+def with_keys_as_given(table: Columns, were_integers: bool | None) -> Columns:
+    """With integer keys, and in their order, if the rows had such keys."""
+    names = table.key.tolist() if were_integers else []
+    if not names or (keys := as_given(names, True)) is names:
+        return table
+    column = np.array(keys)
+    column = column if column.dtype.kind in "iu" else np.array(keys, object)  # Never a float.
+    order = column.argsort()
+    return Columns({name: each[order] for name, each in (table | {"key": column}).items()})
 
 
 def named(codes: Any, names: tuple[str, ...]) -> Any:
@@ -119,6 +163,26 @@ class TTest(NamedTuple):
 
     t: float
     p: float
+
+
+class Contrast(NamedTuple):
+    """The test of a weighted sum of coefficients, and that sum with its two-sided interval."""
+
+    t: float
+    p: float
+    value: float
+    stderr: float
+    lower: float
+    upper: float
+
+
+class FTest(NamedTuple):
+    """The test that several coefficients or contrasts are all zero, on `df` and `df_resid`."""
+
+    f: float
+    p: float
+    df: int
+    df_resid: float
 
 
 class AnovaRow(NamedTuple):

@@ -49,7 +49,9 @@ def with_rounding(model: Model, e: Estimate) -> Estimate:
     some.values[:, MSE] = np.where(is_exact | is_plain, np.fmax(some.mse, least), some.mse)
     roots, is_blank = some.root_matrix, is_exact & ~some.root.any(axis=1)
     # The jackknife finds no variance in an exact fit.
-    diagonal = np.column_stack([some.weight, some.sxx]) ** -0.5
+    diagonal = (
+        np.column_stack([some.weight, np.where(np.isnan(some.slopes), np.inf, some.sxx)]) ** -0.5
+    )
     roots = np.where(is_blank[:, None, None], diagonal[:, None] * np.eye(model.k + 1), roots)
     shared = np.where(is_exact, np.maximum(some.effective_n / _WORTH, 1), 1)
     some.root[:] = (roots * np.sqrt(shared)[:, None, None]).reshape(len(fits), -1)

@@ -50,7 +50,7 @@ def p_value(df: Floats, t: Floats) -> Floats:
     return np.concatenate(in_threads(lambda cut: 2 * _special().stdtr(df[cut], -abs(t[cut])), cuts))
 
 
-def f_p_value(df_model: float, df: Any, f: Any) -> Floats:
+def f_p_value(df_model: Any, df: Any, f: Any) -> Floats:
     return np.asarray(_special().fdtrc(df_model, df, f))
 
 

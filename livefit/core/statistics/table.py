@@ -15,7 +15,7 @@ from livefit.core.statistics.results import FORECASTS, Columns, named, text_colu
 def table(keys: list[str] | None, fits: Figures, goal: Goal | None) -> Columns:
     model, e, p = fits._model, fits._estimate, fits.p
     names = [("intercept", "intercept_stderr", "intercept_p")] * model.options.intercept
-    if model.k == 1:
+    if model.only_term is not None:
         names.append(("slope", "stderr", "p"))
     else:
         names += [(f"coef_{t}", f"stderr_{t}", f"p_{t}") for t in model.terms.names]
@@ -26,7 +26,8 @@ def table(keys: list[str] | None, fits: Figures, goal: Goal | None) -> Columns:
     for three, *each in zip(names, fits.coef.T, fits.stderr.T, p.T, strict=True):
         columns.update(zip(three, map(np.ascontiguousarray, each), strict=True))
     if model.slope_term is not None:
-        trend = forecasts.trend(model, e, goal.level if goal else 0.95, p[:, -model.k :])
+        own = p[:, model.options.intercept + model.terms.shown.index(model.slope_term)]
+        trend = forecasts.trend(model, e, goal.level if goal else 0.95, own)
         columns |= dict(
             zip(
                 ("trend", "trend_lower", "trend_upper", "trend_p"),

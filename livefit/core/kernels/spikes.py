@@ -1,0 +1,80 @@
+"""Tell a spike from noise. `outliers="skip"` and `restart_after` differ only in their `SpikeRules`.
+
+A spike is far beyond the noise of the fit, and also far beyond the usual error of the last rows. So
+once a jump or a louder noise has lasted, its rows count again.
+"""
+
+import math
+from typing import NamedTuple
+
+from livefit.core.kernels.jit import inlined, inner
+from livefit.core.numerics import scoring
+from livefit.core.numerics.arrays import Floats, Matrix, select
+from livefit.core.numerics.scoring import LARGEST_ERROR, USUAL_SCORE, Miss
+
+ALARM_LIMIT, SPIKE_LIMIT = range(2)
+_TIMES_USUAL = 6  # A spike's score is so many times the median of the last ones.
+_LARGEST_USUAL = 1e30
+_WITHOUT_NOISE = 0.999  # Readings that are all alike lower the usual score only this slowly.
+# A row whose prediction has a variance between these, in units of the noise, is the second of its
+# level, and either of the two may be the spike.
+_OF_ONE_ROW, _FAR_OUTSIDE = 0.9, 2.0
+
+
+class SpikeRules(NamedTuple):
+    # The scores beyond which a row is an alarm, and may be a spike. Each is the normal quantile,
+    # then a Chebyshev series in 2 / df - 1 for the logarithm of Student's.
+    limits: Matrix
+    gross: float  # A spike is so many standard errors off,
+    unheard_of: float  # and so many times the largest error that was noise.
+    flicker: float  # With no noise to go by, it is so many times the reading.
+    step: float  # The factor by which each row moves the usual score.
+
+
+@inner
+def limit_of(series: Floats, df: float) -> float:
+    """Clenshaw's sum of a Chebyshev series."""
+    u, later, latest = 2 / df - 1, 0.0, 0.0
+    for i in range(len(series) - 1, 1, -1):
+        later, latest = series[i] + 2 * u * later - latest, later
+    return math.exp(series[1] + u * later - latest)
+
+
+@inlined
+def exceeds(limits: Floats, which: int, z: float, df: float) -> bool:
+    return bool(abs(z) > limits[which, 0] and abs(z) > limit_of(limits[which], df))
+
+
+@inner
+def is_spike(
+    rules: SpikeRules, miss: Miss, stderr: float, weight: float, usual: float, largest: float
+) -> bool:
+    """Whether an error that no normal noise would make is also too large for any other noise.
+
+    `usual` and `largest` are as USUAL_SCORE and LARGEST_ERROR.
+    """
+    error = abs(miss.error)
+    if not stderr > miss.rounding:  # The readings themselves are the scale. Zeros give none.
+        size = miss.rounding / scoring.ROUNDING
+        return bool(size > 0 and (usual == 0 or error > rules.flicker * size * (1 + usual) ** 2))
+    reach, leverage = rules.unheard_of * math.sqrt(miss.variance), miss.variance * weight - 1
+    if leverage <= _FAR_OUTSIDE and not rules.unheard_of:
+        if leverage >= _OF_ONE_ROW:
+            return False
+        reach = 3 * leverage / math.sqrt(weight)  # A spike that got in moves a rare level so far.
+    bar = max(rules.gross, _TIMES_USUAL * (1 + usual)) * stderr
+    return bool(error > max(bar, reach * math.sqrt(largest)))
+
+
+@inlined
+def note_score(rules: SpikeRules, state: Floats, z: float, has_noise: bool) -> None:
+    """A step toward each score tracks their median."""
+    usual = 1 + state[USUAL_SCORE]
+    step = select(abs(z) > usual, rules.step, select(has_noise, 1 / rules.step, _WITHOUT_NOISE))
+    state[USUAL_SCORE] = min(max(usual * step, 1.0), _LARGEST_USUAL) - 1
+
+
+@inlined
+def note_noise(state: Floats, miss: Miss) -> None:
+    if miss.error * miss.error > state[LARGEST_ERROR] * miss.variance:
+        state[LARGEST_ERROR] = miss.error * miss.error / miss.variance
