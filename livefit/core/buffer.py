@@ -143,6 +143,7 @@ class RowBuffer(ABC):
         self._put_under_lock(x, y, weight, at, key)
 
     def _put_under_lock(self, x: Any, y: Any, weight: Any, at: Any, key: str | int | None) -> None:
+        point: list[Any]
         point, labels = (
             ([x], UNLABELLED)
             if x.__class__ in _PLAIN_NUMBERS

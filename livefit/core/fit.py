@@ -86,9 +86,8 @@ class Fit(Figures):
     @property
     def vif(self) -> Floats:
         """The variance inflation factor of each coefficient. The intercept has none."""
-        return np.append(math.nan, inflation.of_terms(self._estimate))[
-            self._model.terms.coefficients
-        ]
+        factors = np.append(math.nan, inflation.of_terms(self._estimate))
+        return np.asarray(factors[self._model.terms.coefficients])
 
     def table(self, level: float = 0.95) -> Columns:
         """A row for each coefficient, as columns for pandas or polars."""
@@ -257,21 +256,22 @@ class Fit(Figures):
         e, groups, nan, rows = self._estimate, self._model.terms.groups, math.nan, []
         for term, places in groups.items():
             df, ss = int(np.count_nonzero(~np.isnan(e.slopes[places]))), e.explained[places].sum()
-            f, p = (f := ss / df / e.mse), student.f_p_value(df, e.df_resid, f)
+            f = float(ss / df / e.mse)
+            p = float(student.f_p_value(df, e.df_resid, f))
             if self._model.options.half_life or self.inference != "classical":
                 # Such ratios have no F distribution there. A lone term has the test of the fit.
                 f, p = (self.f, self.f_p) if len(groups) == 1 else (nan, nan)
-            rows.append(AnovaRow(term, df, *map(float, (ss, ss / df, f, p))))
+            rows.append(AnovaRow(term, df, float(ss), float(ss / df), f, p))
         df_total = max(float(e.effective_n) - self._has_intercept, 0)
         rows.append(AnovaRow("Residuals", self.df_resid, self.sse, self.mse, nan, nan))
         rows.append(AnovaRow("Total", df_total, float(e.explained.sum() + e.sse), nan, nan, nan))
         return Anova(rows)
 
     def __str__(self) -> str:
-        return report.as_text(self, *self._from_the_sample())
+        return report.as_text(self, self._sampled_errors(), self._cautions())
 
     def _repr_html_(self) -> str:
-        return report.as_html(self, *self._from_the_sample())
+        return report.as_html(self, self._sampled_errors(), self._cautions())
 
     def __repr__(self) -> str:
         return report.as_line(self)
@@ -307,16 +307,19 @@ class Fit(Figures):
             for name, levels, column in zip(theirs.x_names, theirs.levels, x.T, strict=True)
         }
 
-    def _from_the_sample(self) -> tuple[Floats, list[str]]:
-        """The sampled rows' weighted residuals, and what they say against anytime inference."""
+    def _sampled_errors(self) -> Floats:
+        """The sampled rows' weighted residuals, unless rows have come since this fit."""
         checks = self._checks() if self._checks else None
-        if checks is None:
-            return np.empty(0), []
-        is_ours = (checks.fit.n, checks.fit.sse) == (self.n, self.sse)  # No row has come since.
-        errors = checks.residuals * np.sqrt(checks.weight) if is_ours else np.empty(0)
-        if self.inference == "anytime" and equal_variance(checks).holds is False:
-            return errors, ["Here the noise changes with x, so they do not hold: give weights."]
-        return errors, []
+        if checks is None or (checks.fit.n, checks.fit.sse) != (self.n, self.sse):
+            return np.empty(0)
+        return checks.residuals * np.sqrt(checks.weight)
+
+    def _cautions(self) -> list[str]:
+        """What the sampled rows say against the promise of anytime inference."""
+        checks = self._checks() if self._checks and self.inference == "anytime" else None
+        if checks and equal_variance(checks).holds is False:
+            return ["Here the noise changes with x, so they do not hold: give weights."]
+        return []
 
     def _linearity(self) -> Verdict | None:
         checks = self._checks() if self._checks else None

@@ -188,8 +188,8 @@ class Terms:
                 )
         count = sum(math.prod(len(self._choices(each, False)) for each in term) for term in terms)
         if count > MAX_TERMS:
-            name = max(self._levels, key=lambda each: len(self._levels[each]), default=None)
-            raise too_many_terms(name, len(self._levels.get(name or "", ())))
+            most = max(self._levels, key=lambda each: len(self._levels[each]), default="")
+            raise too_many_terms(most, len(self._levels.get(most, ())))
         table, has_constant = list[Term](), self.formula.intercept
         for group, term in enumerate(terms):
             choices = []
@@ -251,7 +251,7 @@ class Terms:
         return limits[:kept] + [math.nan] * (len(limits) - kept)
 
 
-def too_many_terms(column: str | None, levels: int) -> ValueError:
+def too_many_terms(column: str, levels: int) -> ValueError:
     cause = (
         f"{reprlib.repr(column)} has too many levels ({levels:,})"
         if column

@@ -67,7 +67,7 @@ def rows_of_records(payload: Any, formula: str) -> pb.Rows | None:
     columns = defaultdict[str, list[Any]](list)
     for record in records:
         count = len(record[y]) if isinstance(record.get(y), list) else 1
-        for name in {*names, y, *[clock] * bool(clock)}:
+        for name in {*names, y, clock or y}:
             cell = record.get(name if name in present else clock)
             columns[name] += cell if isinstance(cell, list) else [cell] * count
     for name in columns.keys() - {y}:

@@ -136,7 +136,7 @@ def goal_to(goal: Goal) -> pb.Goal:
         direction=direction,
         level=goal.level,
         interval=interval,
-        given={name: value for name, value in given.items() if name not in levels},
+        given={name: float(value) for name, value in given.items() if name not in levels},
         levels=levels,
         wander=goal.wander,
     )
@@ -159,7 +159,8 @@ def goal_from(message: pb.Goal) -> Goal:
 
 def labels_to(labels: Labels) -> pb.Labels:
     listed = [pb.Category(**each._asdict() if each else {}) for each in labels.categories or ()]
-    return pb.Labels(**labels._asdict() | {"categories": listed})
+    fields: dict[str, Any] = labels._asdict() | {"categories": listed}
+    return pb.Labels(**fields)
 
 
 def labels_from(message: pb.Labels) -> Labels:

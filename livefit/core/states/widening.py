@@ -5,7 +5,7 @@ import numpy as np
 from livefit.core.inputs.categories import recoded
 from livefit.core.kernels.summary import MEANS, starts_of
 from livefit.core.model import Model
-from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.arrays import Floats, Ints
 
 
 class Widening:
@@ -45,7 +45,7 @@ class Widening:
         return starts_of(model.p, model.k + 1)[2]
 
 
-def _places(model: Model, columns: Floats) -> Floats:
+def _places(model: Model, columns: Ints) -> Ints:
     """Where a summary has all that concerns these columns."""
     (factor, ranges, size), m = starts_of(model.p, model.k + 1), model.k + 1
     i, j = (columns[each] for each in np.triu_indices(len(columns)))

@@ -76,11 +76,8 @@ def joint(fit: Figures, tested: list[Any]) -> FTest:
 def nested(a: Figures, b: Figures) -> FTest:
     """Whether the larger of two fits of the same rows explains more than the smaller."""
     small, large = sorted((a, b), key=lambda fit: fit._coefficients_fitted)
-    moments = ((fit.n, fit.mean_y, fit.syy) for fit in (a, b))
-    if (
-        not np.allclose(*moments, rtol=1e-8, atol=1e-8 * np.nan_to_num(a.sd_y), equal_nan=True)
-        or a.n != b.n
-    ):
+    moments, tolerance = [(fit.mean_y, fit.sd_y) for fit in (a, b)], 1e-8 * np.nan_to_num(a.sd_y)
+    if a.n != b.n or not np.allclose(moments[0], moments[1], 1e-12, tolerance, equal_nan=True):
         raise ValueError(
             "other must be a fit of the same rows and the same y: "
             f"they have {a.n:,} and {b.n:,} rows. drop() gives such a fit"

@@ -12,8 +12,8 @@ from livefit.core.numerics.estimate import Estimate
 @np.errstate(all="ignore")
 def of_terms(e: Estimate) -> Floats:
     """The usual factor, 1 / (1 - R^2) of each term on the others. NaN for one that was left out."""
-    factors, fitted = np.full(len(e.slopes), math.nan), np.flatnonzero(~np.isnan(e.slopes))
-    if len(fitted):
+    factors, fitted = np.full(len(e.slopes), math.nan), _fitted(e)
+    if fitted:
         _, sizes, directions = np.linalg.svd(_unit_columns(e, fitted), full_matrices=False)
         factors[fitted] = np.square(directions / sizes[:, None]).sum(axis=0)
     return factors
@@ -26,7 +26,7 @@ def of_predictors(model: Model, e: Estimate) -> dict[str, float]:
     Powers and interactions repeat their own parts by design, so that is not held against them.
     """
     own: dict[str, list[int]] = {}
-    for j in np.flatnonzero(~np.isnan(e.slopes)):
+    for j in _fitted(e):
         if len(columns := {factor.column for factor in model.terms.table[j].factors}) == 1:
             own.setdefault(columns.pop(), []).append(j)
     if len(own) < 2 or not model.options.intercept:
@@ -41,7 +41,11 @@ def of_predictors(model: Model, e: Estimate) -> dict[str, float]:
     return {name: float(np.exp(logs[name] / len(own[name]))) for name in own}
 
 
-def _unit_columns(e: Estimate, chosen: Floats | list[int]) -> Floats:
+def _fitted(e: Estimate) -> list[int]:
+    return list(map(int, np.flatnonzero(~np.isnan(e.slopes))))
+
+
+def _unit_columns(e: Estimate, chosen: list[int]) -> Floats:
     """Columns of length 1, with the same correlations as these terms."""
     m = len(e.slopes) + 1
     factor = np.zeros((m, m))

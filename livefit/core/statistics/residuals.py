@@ -1,7 +1,8 @@
 """The residuals of a sample of rows, and the statistics that check a model by them."""
 
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,16 +108,31 @@ class Residuals:
         self._sigma, self._terms = np.sqrt(mse), now.terms
         self._rise = now.rise / abs(now.rise).max(initial=_TINY)
         self._pairs = int(np.isfinite(previous).sum())
-        self.reset = self.breusch_pagan = self.shapiro = self.jarque_bera = Check()
+        self.reset = Check()
         self.durbin_watson = self.lag1 = math.nan
         if self._span is not None:
             self.reset = checks.reset(self._span, self._errors, np.sqrt(now.weight) * self._rise**2)
-            self.breusch_pagan = checks.breusch_pagan(now.terms, self._errors)
-            self.shapiro = checks.shapiro(self._errors)
-            self.jarque_bera = checks.jarque_bera(self._errors)
             self.durbin_watson, self.lag1 = checks.serial(
                 self._errors, self._previous, self.exact and self._pairs >= self.n - 1
             )
+
+    # A summary prints the residuals without these, and need not wait for `scipy.stats`.
+
+    @cached_property
+    def breusch_pagan(self) -> Check:
+        return self._checked(partial(checks.breusch_pagan, self._terms))
+
+    @cached_property
+    def shapiro(self) -> Check:
+        return self._checked(checks.shapiro)
+
+    @cached_property
+    def jarque_bera(self) -> Check:
+        return self._checked(checks.jarque_bera)
+
+    @np.errstate(all="ignore")
+    def _checked(self, check: Callable[[Floats], Check]) -> Check:
+        return Check() if self._span is None else check(self._errors)
 
     @cached_property
     def unfaded(self) -> "Residuals":

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -44,9 +46,13 @@ class Scan:
     def arrivals(self, y: float, is_rising: bool) -> list[float]:
         """When the forecast gets to y, and the earliest and latest that it may. inf for never."""
         sign, ends = (1, (0, 2, 1)) if is_rising else (-1, (0, 1, 2))
-        return [self._first(lambda x, end=end: sign * (self.at(x)[end] - y) >= 0) for end in ends]  # type: ignore[misc]
 
-    def _first(self, is_past: Callable[[Floats], Floats]) -> float:
+        def is_past(end: int, x: Floats) -> Any:
+            return sign * (self.at(x)[end] - y) >= 0
+
+        return [self._first(partial(is_past, end)) for end in ends]
+
+    def _first(self, is_past: Callable[[Floats], Any]) -> float:
         """Narrow down the first period that has a crossing, and then the crossing in it."""
         step, starts = self._step, self.now + (self.span or 1) * _HORIZONS
         offsets = np.arange(0, self._period + step, step) if step else np.zeros(1)
