@@ -9,7 +9,7 @@ from benchmarks import report
 # Seconds per item, by work and then by contender.
 RESULTS = defaultdict(dict)
 NOTES = []  # Lines to print under the table.
-SLOW = ("command", "mqtt", "pages", "spark")  # Each round takes seconds.
+SLOW = ("command", "formula", "mqtt", "outliers", "pages", "spark")  # Each round takes seconds.
 MONTH = 19_700 * 86_400.0, 19_730 * 86_400.0
 
 

@@ -32,7 +32,7 @@ _FREE_IN_A_MERGE = (
     "floor",
 )
 _ABSENT = np.empty(0)
-_FIRST_ROWS_A_COLUMN, _MOST_FIRST_ROWS = 12, 256
+_FIRST_ROWS_A_COLUMN, _MOST_FIRST_ROWS = 24, 256
 
 
 def _derived() -> Any:

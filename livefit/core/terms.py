@@ -40,7 +40,7 @@ class Term(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """How a raw column enters the terms: if it `is_smooth`, as powers of transform(raw - offset)."""
+    """If a raw column `is_smooth`, it enters the terms as powers of transform(raw - offset)."""
 
     name: str
     transform: int

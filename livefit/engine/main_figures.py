@@ -29,5 +29,5 @@ class MainFigures(NamedTuple):
 def main_figures(fit: Figures) -> Floats:
     """Return the fields of `MainFigures` along the first axis, for one fit or many."""
     absent = fit.n * math.nan
-    slope, alarms = fit.slope if fit._model.k == 1 else absent, fit.alarms
+    slope, alarms = absent if fit._model.only_term is None else fit.slope, fit.alarms
     return np.array([fit.n, fit.last_at, slope, fit.r2, absent if alarms is None else alarms])

@@ -131,7 +131,6 @@ def test_each_fault_gets_its_own_advice():
         ([1], [1]),
         ([1, 2], [1, 3]),
         ([1, 2, 3], [1, 3, 4]),
-        ([1] * 9, range(9)),
         (range(9), [2] * 9),
         (range(9), np.arange(1, 10) / 10),
     ],
@@ -146,6 +145,13 @@ def test_rows_that_cannot_tell(x, y, options):
     assert len(regression.plot().axes) == 1
     if not options:
         assert len(d.plot().axes) == 6
+
+
+def test_a_constant_x_still_shows_the_noise():
+    regression = feeding.in_bulk(Regression, [1] * 9, range(9))
+    assert regression.diagnostics().residuals == close(np.arange(9) - 4)
+    assert [regression.diagnostics().verdicts[i].holds for i in (0, 2)] == [None, None]
+    assert len(regression.plot().axes) == 1
 
 
 def numbered(n, start=0):

@@ -122,7 +122,7 @@ def test_no_reading_gives_no_prediction_and_no_residual():
         (lambda fit: fit.predict([1, 2], "pred"), ValueError, "interval must be one of"),
         (lambda fit: fit.predict([1, 2], weight=0), ValueError, "weight must be positive"),
         (lambda fit: fit.predict(1), ValueError, "x must have 2 predictors"),
-        (lambda fit: fit.predict(["1", "2"]), TypeError, "x must be a number"),
+        (lambda fit: fit.predict(["1", "2"]), TypeError, "Girth must be a number"),
         (lambda fit: fit.residuals([[1, 2]], [1, 2]), ValueError, "x and y"),
         (lambda fit: fit.test(0), ValueError, "term must be one of"),
         (lambda fit: fit.test(0, "up", 1), ValueError, "alternative must be one of"),

@@ -41,12 +41,12 @@ def rows(n, members=3):
 
 def assert_matches_singles(fleet, options, keys, *columns):
     table = pd.DataFrame(fleet.table()).set_index("key")
-    assert list(table.index) == fleet.keys() == sorted(map(str, set(keys)))
+    assert list(table.index) == fleet.keys() == sorted(set(keys))
     for key in set(keys.tolist()):
         single = feeding.in_bulk(
             lambda: Regression(**options), *(c[keys == key] for c in columns)
         ).fit()
-        member, row = fleet[key].fit(), table.loc[str(key)]
+        member, row = fleet[key].fit(), table.loc[key]
         assert (member.n, member.skipped) == (single.n, single.skipped)
         assert [*member.coef, *member.stderr] == close([*single.coef, *single.stderr])
         each = np.column_stack([single.coef, single.stderr, single.p]).ravel()
@@ -176,7 +176,9 @@ TEXT = [str(key) for key in KEYS]
 def test_keys_of_every_kind(make_fleet, keys, options):
     fleet = make_fleet(**options)
     fleet.extend(keys, [1, 2, 3, 4, 5], [1, 2, 3, 4, 9])
-    assert fleet.keys() == ["-3", "12", "7"]
+    cells = keys.to_pylist() if hasattr(keys, "to_pylist") else list(keys)
+    has_text = any(isinstance(cell, str) for cell in cells)
+    assert fleet.keys() == (["-3", "12", "7"] if has_text else [-3, 7, 12])
     assert fleet[7].fit().slope == fleet["7"].fit().slope == close(3 if options else 2)
 
 

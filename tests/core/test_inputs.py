@@ -262,8 +262,10 @@ def test_a_lone_predictor_is_matched_to_a_table_by_name(make, options):
 def test_categories_are_no_numbers(make):
     codes = pd.Series([1, 2, 3], dtype="category")
     for x in (codes, codes.to_frame("g"), codes.array, pa.array(codes)):
-        with pytest.raises(TypeError, match="got categories"):
-            make().extend(x, [1, 2, 3])
+        (regression := make()).extend(x, [1, 2, 7])
+        assert regression.fit().coef == pytest.approx([1, 1, 6])
+    with pytest.raises(TypeError, match="got categories"):
+        make().extend([1, 2, 3], codes)
 
 
 @pytest.mark.parametrize("keys", [[1, True], [1, 1.0], np.array([0, False], object)])

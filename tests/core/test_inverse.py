@@ -237,7 +237,7 @@ def test_few_or_noisy_rows_short_of_the_value_have_not_reached_it():
     assert "cannot be told from 90" in str(
         fitted(HOURS, 89.9 + NOISE).time_to(90, "up", wander=False)
     )
-    broken = fitted(np.c_[HOURS, 0 * HOURS], HOURS).time_to(9, given=0, wander=False)
+    broken = fitted(np.c_[HOURS, 0 * HOURS], HOURS).time_to(9, given=1, wander=False)
     assert (broken.status, math.isnan(broken.fitted)) == ("no clear trend", True)
 
 

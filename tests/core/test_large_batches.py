@@ -38,7 +38,7 @@ KEYS = {
 def test_keys_are_numbered(kind):
     keys = KEYS[kind]()
     is_text = not isinstance(keys, np.ndarray)
-    names, codes, _ = numbered(pa.chunked_array(keys) if is_text else keys)
+    names, codes, *_ = numbered(pa.chunked_array(keys) if is_text else keys)
     assert len(set(names)) == len(names)
     assert [names[i] for i in codes] == (keys.to_pylist() if is_text else list(map(str, keys)))
 

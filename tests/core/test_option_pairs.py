@@ -30,6 +30,8 @@ CHOICES = [
     {"half_life": "40s", "max_lead": "1m"},
     {"alarm_level": 0.9},
     {"restart_after": 3},
+    {"outliers": "skip"},
+    {"formula": "log(y) ~ x + below(x, 40) + season(x, 30)"},
     {"sample": 7},
     {"sample": 0},
     {"robust": True},
@@ -40,10 +42,20 @@ CHOICES = [
     {"history": "brief"},
     {"history": "10s:1m,1m:1h"},
 ]
+SAID_BY_A_FORMULA = {
+    "intercept",
+    "x_names",
+    "y_name",
+    "x_transform",
+    "y_transform",
+    "degree",
+    "x_offset",
+}
 PAIRS = [
     a | b
     for a, b in itertools.combinations(CHOICES, 2)
     if not (a.keys() & b.keys() or {"window", "half_life"} <= (a | b).keys())
+    and not ("formula" in a | b and SAID_BY_A_FORMULA & (a | b).keys())
 ]
 FIGURES = [
     "n",
@@ -129,12 +141,12 @@ def check_merge(options, client):
             merged.merge(fed(Regression(**options)))
         return
     # Merged rows are not scored, so with alarms only an empty regression ends up the same.
-    for start, stop in [(0, None)] if parsed.alarm_level else [(100, None), (0, 100)]:
+    for start, stop in [(0, None)] if parsed.is_scored else [(100, None), (0, 100)]:
         shard = Regression(**options)
         shard.extend(*cut(start, stop))
         merged.merge(shard)
     whole = fed(Regression(**options))
-    if "window" in options and not parsed.alarm_level:  # A shard cannot tell which rows are late.
+    if "window" in options and not parsed.is_scored:  # A shard cannot tell which rows are late.
         assert merged.fit().coef == close(whole.fit().coef, 1e-7)
     else:
         assert_same(merged, whole)
@@ -153,7 +165,7 @@ def check_forget_and_alter(options, client):
     if options.get("history") == "brief" and options.get("sample", 99) < 17:
         return
     assert whole.forget(START + 19) == 2
-    whole.alter(y_name="other")
+    whole.alter(ceiling=999)
     assert (whole.fit().n, *whole.fit().coef) == close((twin.fit().n, *twin.fit().coef), 1e-7)
 
 

@@ -14,7 +14,6 @@ from matplotlib import pyplot
 
 from livefit import Regression
 from livefit.core.diagnostics import Panel
-from livefit.core.display.plots import draw_fit
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(50, 12))
@@ -34,7 +33,7 @@ def fitted(x, y=Y, **options):
 
 
 def with_band(regression, level=0.95):
-    return draw_fit(*regression._with_sample("classical", None), None, level, band=True).axes[0]
+    return regression.plot(level=level, band=True).axes[0]
 
 
 def test_a_notebook_shows_each_plot_once(monkeypatch, tmp_path):

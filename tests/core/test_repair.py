@@ -20,7 +20,7 @@ IS_BAD = (BAD[0] <= T) & (BAD[1] > T)
 def assert_same(fit, twin):
     for name in ("n", "coef", "stderr", "sse", "df_resid", "last_at", "mean_y", "sd_x", "aic"):
         assert getattr(fit, name) == close(getattr(twin, name)), name
-    assert fit._estimate.values[-2:] == close(twin._estimate.values[-2:], 0)
+    assert [*fit._estimate.low, *fit._estimate.high] == [*twin._estimate.low, *twin._estimate.high]
 
 
 def reloaded(regression):

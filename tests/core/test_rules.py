@@ -214,26 +214,37 @@ def test_as_many_points_as_coefficients_give_no_standard_error(make):
     assert line.predict(0.4)[:3] == close((0.9, nan, nan))
 
 
+def assert_no_slope(fit, mean):
+    """As in R, the intercept is then the mean."""
+    assert (fit.status, fit.intercept, fit.r2) == ("constant x", close(mean), 0)
+    assert "Status: constant x" in str(fit)
+    assert np.isnan(
+        [fit.slope, fit.stderr[-1], fit.p[-1], fit.f, fit.f_p, *fit.predict(1e3)[:4]]
+    ).all()
+
+
 @pytest.mark.parametrize("feed", feeding.WAYS)
 @pytest.mark.parametrize("n", [3, 7, 130])
 @pytest.mark.parametrize("constant", [0.1, 0.7, 0.0, -1e15 / 3])
 def test_constants(make, feed, n, constant):
     varied, flat = np.random.default_rng(n).uniform(1, 2, n), np.full(n, constant)
     for weight in (None, varied[::-1]):
-        assert_no_fit(feed(make, flat, varied, weight).fit(), "constant x")
+        fit = feed(make, flat, varied, weight).fit()
+        assert_no_slope(fit, np.average(varied, weights=weight))
+        assert fit.predict(constant).value == close(fit.intercept)
         fit = feed(make, varied, flat, weight).fit()
         assert (fit.status, fit.slope, fit.intercept, fit.sse) == ("constant y", 0, constant, 0)
         assert np.isnan([fit.r2, fit.r, fit.f, fit.p[1]]).all()
 
 
 def test_x_that_differs_only_by_rounding_is_constant(make):
-    assert_no_fit(feeding.in_bulk(make, [0.3, 0.1 + 0.2, 0.3], Y[:3]).fit(), "constant x")
+    assert_no_slope(feeding.in_bulk(make, [0.3, 0.1 + 0.2, 0.3], Y[:3]).fit(), np.mean(Y[:3]))
 
 
 def test_through_the_origin_only_zero_x_is_constant(make):
     origin = {"intercept": False}
     assert_exact(feeding.in_bulk(lambda: make(**origin), [2] * 5, Y).fit(), [2] * 5, Y, **origin)
-    assert_no_fit(feeding.in_bulk(lambda: make(**origin), [0] * 5, Y).fit(), "constant x")
+    assert_no_slope(feeding.in_bulk(lambda: make(**origin), [0] * 5, Y).fit(), 0)
 
 
 @pytest.mark.parametrize("feed", feeding.WAYS)
@@ -249,5 +260,9 @@ def test_through_the_origin_only_zero_x_is_constant(make):
 def test_collinear_predictors_are_named(make, feed, third, status):
     a, b, y = np.random.default_rng(1).normal(20, 5, size=(3, 40))
     x = np.column_stack([a, b, third(a, b)])
-    assert_no_fit(feed(lambda: make(x_names=["a", "b", "c"]), x, y).fit(), status)
-    assert np.isnan(feed(make, x[:, ::-1], y).fit().coef).all()
+    fit = feed(lambda: make(x_names=["a", "b", "c"]), x, y).fit()
+    expected = np.linalg.lstsq(np.column_stack([np.ones(40), a, b]), y)[0]
+    assert (fit.status, fit.df_resid) == (status, 37)
+    assert fit.coef == close([*expected, nan], 1e-6)
+    assert fit.predict(x).value == close(expected[0] + x[:, :2] @ expected[1:], 1e-6)
+    assert np.isnan(feed(make, x[:, ::-1], y).fit().coef).sum() == 1

@@ -47,11 +47,11 @@ def joined(*parts):
 
 def fit_of(summary, intercept=True):
     model = Model(Options(intercept=intercept), summary.p)
-    return Fit(model, Estimate(summary.solve(intercept), model.offsets), [])
+    return Fit(model, Estimate(summary.solve(model.terms.design), model.offsets), [])
 
 
 def assert_same(a, b):
-    assert a.solve(True) == close(b.solve(True), 1e-7, 1e-9)
+    assert fit_of(a)._estimate.values == close(fit_of(b)._estimate.values, 1e-7, 1e-9)
 
 
 @given(pieces())
@@ -94,5 +94,5 @@ def test_scale_multiplies_every_weight(parts, by, again):
 def test_no_operation_changes_its_arguments(parts):
     a, b, _ = map(summary_of, parts)
     before = a.values.tolist(), b.values.tolist()
-    a.merge(b), a.scale(2.0), a.solve(False)
+    a.merge(b), a.scale(2.0), fit_of(a, False)
     assert (a.values.tolist(), b.values.tolist()) == before

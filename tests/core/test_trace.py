@@ -105,7 +105,7 @@ def test_transforms_and_fleet_members():
     fleet.add("a", x[0], y[0])
     trace = fleet["a"].trace(x[1:], y[1:], columns="coef")
     exact = exact_fit(np.column_stack([x, x * x])[-10:], np.log(y[-10:]))
-    assert list(trace) == ["coef"]
+    assert list(trace) == ["coef_(Intercept)", "coef_x", "coef_x^2"]
     assert trace.coef[-1] == close(exact.coef)
     assert fleet["a"].fit().coef == close(exact.coef)
 

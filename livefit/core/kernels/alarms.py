@@ -88,14 +88,15 @@ def _end_run(scorer: Scorer, count: int, limit: float) -> int:
 @inner
 def _drop_stray(scorer: Scorer, count: int, least: float) -> bool:
     """Drop a pending row whose error is far from all the others', which agree. False if none is."""
-    state = scorer.state
+    state, skips_outliers = scorer.state, scorer.rules.first_rows
     for row in range(count if count > 2 else 0):
         low, high, own = math.inf, -math.inf, state[_pending(scorer, row + 1) - 1]
         for other in range(count):
             if other != row:
                 error = state[_pending(scorer, other + 1) - 1]
                 low, high = min(low, error), max(high, error)
-        if max(low - own, own - high) > max(least, _RANGES * (high - low)):
+        # Where outliers are common, several may come in a row, and only agreement makes a jump.
+        if max(low - own, own - high) > max(least, _RANGES * (high - low) * (not skips_outliers)):
             for j in range(_pending(scorer, row), _pending(scorer, count - 1)):
                 state[j] = state[j + len(scorer.chunk) + 1]
             return True
@@ -109,18 +110,22 @@ def _among_first_rows(scorer: Scorer, i: int, is_spike: bool) -> tuple[int, int,
     counter, width, flag = _pending(scorer, rules.restart_after), len(chunk), design.m + REASONS
     count = int(state[counter]) + 1
     for j in range(width):
-        state[counter + 1 + (count - 1) * width + j] = is_spike if j == flag else chunk[j, i]
+        state[counter + first_rows.ROWS + (count - 1) * width + j] = (
+            is_spike if j == flag else chunk[j, i]
+        )
     state[counter] = count if count < rules.first_rows else first_rows.OVER
     skipped[SPIKE] += is_spike
     if not first_rows.is_due(count, rules.first_rows, design.m):
         return GO_ON, i, i + (not is_spike)
     for row in range(count):
         for j in range(width):
-            chunk[j, spare + row] = state[counter + 1 + row * width + j]
-    state[LARGEST_ERROR] = first_rows.review(rules.spikes, design, chunk, spare, count)
+            chunk[j, spare + row] = state[counter + first_rows.ROWS + row * width + j]
+    state[LARGEST_ERROR] = first_rows.review(
+        rules.spikes, design, chunk, spare, count, state[counter + first_rows.RESOLUTION]
+    )
     stop, has_changed = spare, False
     for row in range(count):
-        kept, found = counter + 1 + row * width + flag, chunk[flag, spare + row]
+        kept, found = counter + first_rows.ROWS + row * width + flag, chunk[flag, spare + row]
         has_changed |= state[kept] != found
         skipped[SPIKE] += int(found - state[kept])
         state[kept] = found
@@ -154,8 +159,15 @@ def _judge(scorer: Scorer, estimate: Floats, miss: Miss, i: int) -> tuple[bool, 
     if not (restart_after or skips_outliers):
         return side != 0, GO_ON, i, i + 1
 
-    is_spike, usual = False, state[USUAL_SCORE]
-    if side != 0 and exceeds(limits, SPIKE_LIMIT, z, df):
+    is_spike, usual, resolution = False, state[USUAL_SCORE], 0.0
+    if skips_outliers:
+        first_rows.note_reading(state, _pending(scorer, restart_after), chunk[design.m - 1, i])
+        resolution = state[_pending(scorer, restart_after) + first_rows.RESOLUTION]
+    if (
+        side != 0
+        and exceeds(limits, SPIKE_LIMIT, z, df)
+        and not spikes.is_flicker(rules, miss, resolution)
+    ):
         # An error that is still in the fit cannot be larger than all of them together.
         sse, weight = estimate[e.SSE], chunk[design.m + WEIGHTS, i]
         largest = sse if sse < state[LARGEST_ERROR] else state[LARGEST_ERROR]

@@ -4,21 +4,23 @@ Those rows are kept, and reviewed a few times as they grow. A review takes out t
 and again, and lets the last one that is a spike to the rest decide, so that spikes cannot hide each
 other (B. Rosner 1983, Percentage points for a generalized ESD many-outlier procedure).
 
-The kept rows stand behind their count, as a chunk has them, with 1 in REASONS for a spike.
+The kept rows stand behind a few numbers, as a chunk has them, with 1 in REASONS for a spike.
 """
 
 import math
 
 import numpy as np
 
-from livefit.core.kernels.jit import allocating, inner
-from livefit.core.kernels.spikes import SPIKE_LIMIT, SpikeRules, exceeds, is_spike
+from livefit.core.kernels.jit import allocating, inlined, inner
+from livefit.core.kernels.spikes import SPIKE_LIMIT, SpikeRules, exceeds, is_flicker, is_spike
 from livefit.core.kernels.summary import Summary, add_row, clear, solve, starts_of
 from livefit.core.numerics import estimate as e
 from livefit.core.numerics import scoring
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.screening import REASONS, WEIGHTS, Design
 
+# How many rows are kept, the last y, and the least step between two that differed.
+COUNT, LAST_Y, RESOLUTION, ROWS = range(4)
 OVER = -1  # In place of the count, once no review is to come.
 _LEAST_DF, _LEAST_SHARE = 4, 0.6  # What a review leaves at least.
 
@@ -31,8 +33,18 @@ def is_due(count: int, most: int, m: int) -> bool:
     return count in (due, most)
 
 
+@inlined
+def note_reading(state: Floats, head: int, y: float) -> None:
+    step, least = abs(y - state[head + LAST_Y]), state[head + RESOLUTION]
+    state[head + LAST_Y] = y
+    if 0 < step < least or not least:
+        state[head + RESOLUTION] = step
+
+
 @allocating
-def review(rules: SpikeRules, design: Design, rows: Floats, start: int, n: int) -> float:
+def review(
+    rules: SpikeRules, design: Design, rows: Floats, start: int, n: int, resolution: float
+) -> float:
     """Set REASONS in n columns of the chunk `rows`. Returns about the largest squared error left."""
     p, m = design.p, design.m
     summary, room = Summary(np.empty(starts_of(p, m)[2]), p, m), np.empty(m)
@@ -48,11 +60,13 @@ def review(rules: SpikeRules, design: Design, rows: Floats, start: int, n: int) 
         solve(summary, design, room, estimate)
         if not estimate[e.DF_RESID] >= _LEAST_DF:
             break
-        if not taken or _is_spike_to(estimate, rules, design, rows, worst, room):
+        if not taken or _is_spike_to(estimate, rules, design, rows, worst, room, resolution):
             largest = estimate[e.SSE]
             for i in range(start, start + n):
                 if is_out[i]:
-                    rows[m + REASONS, i] = _is_spike_to(estimate, rules, design, rows, i, room)
+                    rows[m + REASONS, i] = _is_spike_to(
+                        estimate, rules, design, rows, i, room, resolution
+                    )
         worst, most = -1, 0.0
         for i in range(start, start + n):
             miss = scoring.miss_of(estimate, design, rows, i, room)
@@ -68,11 +82,19 @@ def review(rules: SpikeRules, design: Design, rows: Floats, start: int, n: int) 
 
 @inner
 def _is_spike_to(
-    estimate: Floats, rules: SpikeRules, design: Design, rows: Floats, i: int, room: Floats
+    estimate: Floats,
+    rules: SpikeRules,
+    design: Design,
+    rows: Floats,
+    i: int,
+    room: Floats,
+    resolution: float,
 ) -> bool:
     miss, df = scoring.miss_of(estimate, design, rows, i, room), estimate[e.DF_RESID]
     stderr = math.sqrt(estimate[e.MSE] * miss.variance)
     usual = 0.0 if stderr > miss.rounding else 1e-9  # No deviation is the first here.
+    if is_flicker(rules, miss, resolution):
+        return False
     return exceeds(rules.limits, SPIKE_LIMIT, scoring.score(miss, stderr, df), df) and is_spike(
         rules, miss, stderr, rows[design.m + WEIGHTS, i], usual, 0.0
     )

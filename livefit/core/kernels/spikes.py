@@ -13,9 +13,10 @@ from livefit.core.numerics.arrays import Floats, Matrix, select
 from livefit.core.numerics.scoring import LARGEST_ERROR, USUAL_SCORE, Miss
 
 ALARM_LIMIT, SPIKE_LIMIT = range(2)
-_TIMES_USUAL = 6  # A spike's score is so many times the median of the last ones.
+_TIMES_USUAL = 2.5  # A spike's score is so many times that which a fifth of the last rows exceed.
 _LARGEST_USUAL = 1e30
-_WITHOUT_NOISE = 0.999  # Readings that are all alike lower the usual score only this slowly.
+_LASTING = 1000  # With no noise to go by, a usual score of this shows that a change has lasted.
+_WITHOUT_NOISE = 0.999  # Readings that are all alike are this slow to forget a spike.
 # A row whose prediction has a variance between these, in units of the noise, is the second of its
 # level, and either of the two may be the spike.
 _OF_ONE_ROW, _FAR_OUTSIDE = 0.9, 2.0
@@ -28,7 +29,8 @@ class SpikeRules(NamedTuple):
     gross: float  # A spike is so many standard errors off,
     unheard_of: float  # and so many times the largest error that was noise.
     flicker: float  # With no noise to go by, it is so many times the reading.
-    step: float  # The factor by which each row moves the usual score.
+    rise: float  # The factors by which a row moves the usual score up and down.
+    fall: float
 
 
 @inner
@@ -56,7 +58,9 @@ def is_spike(
     error = abs(miss.error)
     if not stderr > miss.rounding:  # The readings themselves are the scale. Zeros give none.
         size = miss.rounding / scoring.ROUNDING
-        return bool(size > 0 and (usual == 0 or error > rules.flicker * size * (1 + usual) ** 2))
+        return bool(
+            size > 0 and (usual == 0 or (error > rules.flicker * size and usual < _LASTING))
+        )
     reach, leverage = rules.unheard_of * math.sqrt(miss.variance), miss.variance * weight - 1
     if leverage <= _FAR_OUTSIDE and not rules.unheard_of:
         if leverage >= _OF_ONE_ROW:
@@ -66,11 +70,20 @@ def is_spike(
     return bool(error > max(bar, reach * math.sqrt(largest)))
 
 
+@inner
+def is_flicker(rules: SpikeRules, miss: Miss, resolution: float) -> bool:
+    """Whether a steady sensor's last digit has moved, which is no spike however rare it is."""
+    error, size = abs(miss.error), miss.rounding / scoring.ROUNDING
+    is_small = error <= rules.flicker * size or abs(miss.predicted) < resolution / 2
+    return bool(error <= 1.5 * resolution and is_small)
+
+
 @inlined
 def note_score(rules: SpikeRules, state: Floats, z: float, has_noise: bool) -> None:
-    """A step toward each score tracks their median."""
+    """A step toward each score tracks a quantile of them."""
     usual = 1 + state[USUAL_SCORE]
-    step = select(abs(z) > usual, rules.step, select(has_noise, 1 / rules.step, _WITHOUT_NOISE))
+    fall = select(has_noise or usual > 2 * rules.rise, rules.fall, _WITHOUT_NOISE)
+    step = select(abs(z) > usual, rules.rise, fall)
     state[USUAL_SCORE] = min(max(usual * step, 1.0), _LARGEST_USUAL) - 1
 
 

@@ -9,7 +9,7 @@ from numpy.polynomial import chebyshev
 
 from livefit.core.inputs.span import Span
 from livefit.core.kernels.alarms import WIDENING_STEP, AlarmRules
-from livefit.core.kernels.first_rows import OVER
+from livefit.core.kernels.first_rows import OVER, ROWS
 from livefit.core.kernels.spikes import SpikeRules
 from livefit.core.model import Model
 from livefit.core.numerics import scoring
@@ -26,7 +26,7 @@ _SPIKE_LEVEL = 0.9999
 _EXCESS_OF_ALARMS = 5
 _SERIES_TERMS = 40
 # The rest of the `SpikeRules`. Restarts only need to pass over what no noise could make.
-_FOR_RESTARTS, _FOR_OUTLIERS = (20.0, 2.0, 20.0, 2.0), (6.0, 0.0, 0.3, 1.2)
+_FOR_RESTARTS, _FOR_OUTLIERS = (20.0, 2.0, 20.0, 2.0, 2**-0.25), (5.0, 0.0, 0.3, 1.2, 1.2**-0.25)
 _TAILS = PENDING - LARGEST_ERROR  # The numbers that describe the noise's tails.
 
 
@@ -42,7 +42,7 @@ class Alarms(NamedTuple):
     @staticmethod
     def size(model: Model) -> int:
         """The doubles of one member."""
-        first_rows = model.first_rows and 1 + model.first_rows * (_row_width(model) - 1)
+        first_rows = model.first_rows and ROWS + model.first_rows * (_row_width(model) - 1)
         return _counter(model) + first_rows if model.options.is_scored else 0
 
     @classmethod
@@ -70,7 +70,7 @@ class Alarms(NamedTuple):
         )
         new.table[:, :PENDING] = self.table[:, :PENDING]
         if old.first_rows:
-            new.table[:, _counter(new.model)] = self.table[:, _counter(old)]
+            new.table[:, _counter(new.model) :][:, :ROWS] = self.table[:, _counter(old) :][:, :ROWS]
         for (ours, is_used), (theirs, _) in zip(self._held(), new._held(), strict=True):
             rows, wide_m = ours[is_used], new.model.k + 1
             x = widening.recode(rows[:, m + RAW_X : m + RAW_X + old.p].copy())
@@ -87,7 +87,7 @@ class Alarms(NamedTuple):
             return []
         most, counter, width = model.options.restart_after or 0, _counter(model), _row_width(model)
         pending = table[:, PENDING:counter].reshape(len(table), most, width)
-        first = table[:, counter + 1 :].reshape(len(table), model.first_rows, width - 1)
+        first = table[:, counter + ROWS :].reshape(len(table), model.first_rows, width - 1)
         counts = table[:, counter, None] if model.first_rows else table[:, :1]
         return [
             (pending, np.arange(most) < abs(table[:, RUN, None])),
@@ -174,8 +174,11 @@ class Alarms(NamedTuple):
 
     def save(self) -> Floats:
         """The tails go in the room of the last pending row, which is never in use at rest."""
-        if self.model.options.outliers:
-            return self.table
+        if self.model.options.outliers:  # Of the first rows, only those in use.
+            rows, is_used = self._held()[1]
+            return np.concatenate(
+                [self.table[:, : _counter(self.model) + ROWS], rows[is_used]], None
+            )
         saved = np.delete(self.table, slice(LARGEST_ERROR, PENDING), axis=1)
         if self.model.options.restart_after:
             saved[:, -_TAILS:] = self.table[:, LARGEST_ERROR:PENDING]
@@ -186,9 +189,15 @@ class Alarms(NamedTuple):
         cls, model: Model, members: int, numbers: Floats, has_tails: bool
     ) -> tuple[Floats, Floats]:
         """The table that `numbers` start with, and the rest of them."""
-        width = max(cls.size(model) - _TAILS * (not model.options.outliers), 0)
+        is_whole = model.options.outliers
+        width = _counter(model) + ROWS if is_whole else max(cls.size(model) - _TAILS, 0)
         table, rest = numbers[: members * width].reshape(members, width), numbers[members * width :]
-        if width and not model.options.outliers:
+        if is_whole:
+            table = np.pad(table, [(0, 0), (0, cls.size(model) - width)])
+            rows, is_used = cls(model, table)._held()[1]
+            count = rows[is_used].size
+            rows[is_used], rest = rest[:count].reshape(rows[is_used].shape), rest[count:]
+        elif width:
             tails = table[:, -_TAILS:] if has_tails else 0
             table = np.insert(table, [LARGEST_ERROR] * _TAILS, tails, axis=1)
         require(not table.size or cls(model, table)._is_valid(), "alarms")

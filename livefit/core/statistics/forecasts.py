@@ -22,8 +22,9 @@ from livefit.core.statistics.rounding import with_rounding
 def trend(model: Model, e: Estimate, level: float, p: Floats | None = None) -> Trend:
     """`e` has a leading axis. `p` has the p-values of that slope, if they are at hand."""
     if (j := model.slope_term) is None:
+        count = len(model.terms.shown)
         raise ValueError(
-            f"trend needs one predictor, or time; this fit has {len(model.terms.shown)} terms: see coef"
+            f"trend needs one predictor, or time; this fit has {count} terms: see coef"
         )
     rounded = with_rounding(model, e)
     value, variance = e.slopes[:, j], inference.variances(rounded, False)[:, j]

@@ -120,14 +120,17 @@ class Residuals:
 
     @cached_property
     def breusch_pagan(self) -> Check:
+        """The test that the noise has one size at every x."""
         return self._checked(partial(checks.breusch_pagan, self._terms))
 
     @cached_property
     def shapiro(self) -> Check:
+        """Shapiro and Wilk's test that the errors are normal."""
         return self._checked(checks.shapiro)
 
     @cached_property
     def jarque_bera(self) -> Check:
+        """The same by their skew and their tails."""
         return self._checked(checks.jarque_bera)
 
     @np.errstate(all="ignore")
