@@ -58,6 +58,7 @@ TARGETS = {
     "seasons": Target("a trend with three daily harmonics, 2 million rows", 4),
     "outliers": Target('`outliers="skip"`, 1 million rows', 20),
     "fleet_trace": Target("`Fleet.trace`, window 100, 5 million rows over 1,000 keys", 1),
+    "fleet_trace_short": Target("the same, 1 million rows", 1),
     "half_life": Target("`extend` with a half-life", 20),
     "scoring": Target("`extend` with alarms", 20),
     "scoring_trace": Target("`trace`: the prediction and score of each row", 20),

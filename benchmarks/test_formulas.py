@@ -76,7 +76,10 @@ def test_outliers(measure, frame, contender):
 
 
 @pytest.mark.parametrize("contender", ["livefit", "polars over"])
-def test_grouped_rolling_slopes(measure, frame, contender):
+@pytest.mark.parametrize(("name", "n"), [("fleet_trace", 5_000_000), ("fleet_trace_short", 10**6)])
+def test_grouped_rolling_slopes(measure, frame, contender, name, n):
+    frame = frame[:n]
+
     def ours():
         return livefit.Fleet(window=100).trace(frame.key, frame.x, frame.y, columns="slope").slope
 
@@ -86,4 +89,4 @@ def test_grouped_rolling_slopes(measure, frame, contender):
         return rows.select(slope.over("key")).to_series().to_numpy()
 
     work = ours if contender == "livefit" else theirs
-    assert measure("fleet_trace", contender, work, len(frame))[-1] == pytest.approx(2, 0.05)
+    assert measure(name, contender, work, len(frame))[-1] == pytest.approx(2, 0.05)

@@ -157,7 +157,7 @@ def check_forget_and_alter(options, client):
     whole, twin = Regression(**options), Regression(**options)
     for each in (whole, twin):
         each.extend(*cut(4, 19))
-    whole.extend([50, 60], [40, 90], at=START + 19)
+    whole.extend([50, 60], [43, 52], at=START + 19)
     if options.get("history") is False and "window" not in options:
         with pytest.raises(ValueError, match="history"):
             whole.forget(START + 19)

@@ -330,7 +330,7 @@ class Window(Memory):
         if trace is NO_TRACE or options.is_scored or options.by_time or options.memory <= 2:
             return None
         applies = design.is_plain_line and design.intercept
-        wanted = set(np.flatnonzero(trace.where >= 0))
+        wanted = {figure for figure, place in enumerate(trace.where.tolist()) if place >= 0}
         return int(options.memory) - self.n if applies and wanted <= FIGURES else None
 
     def _take_slid(self, rows: Rows) -> None:

@@ -150,7 +150,8 @@ class Crossing:
         gap = np.einsum("...k,...kd->...d", np.where(is_left_out, 0, e.slopes), v[:, 1:])
         gap[:, 0] += e.level - self.y
         if is_left_out.any():
-            gap[_depends_on_a_term_left_out(e, v[:, 1:]) | np.isnan(e.level)[:, None]] = math.nan
+            gap[_depends_on_a_term_left_out(e, v[:, 1:])] = math.nan
+            gap[np.isnan(gap[:, 0])] = math.nan
         return gap, polynomials.square(e.root_matrix @ v).sum(axis=1)
 
     def _placed(self, steps: Floats, origin: Floats) -> Floats:
