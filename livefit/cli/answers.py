@@ -1,13 +1,13 @@
 """Print a fit or a fleet's table, with the answers to the questions asked of it."""
 
+import math
 from typing import Any
 
 import click
 import numpy as np
 
-from livefit.cli import tables
+from livefit.cli import hypotheses, points, tables
 from livefit.cli.arguments import Questions
-from livefit.cli.moments import require_time
 from livefit.core.display import changes, sentences, text
 from livefit.core.display.json_text import as_json
 from livefit.core.display.verdicts import RowNamer, by_position
@@ -16,48 +16,65 @@ from livefit.core.inputs.tags import selected
 from livefit.core.model import Model
 from livefit.core.statistics.figures import values_of
 from livefit.core.statistics.results import NO_EFFECT, Columns
-from livefit.files.cells import folded
 from livefit.files.problems import LeftOut
 
 _OF_A_FORECAST = ("status", "value", "lower", "upper", "remaining", "fitted", "direction")
+_IN_A_TABLE = ("value", "lower", "upper", "f", "p")
 _CAUTIONS = ("extrapolated", "curvature", "cycles")
 
 
-def require_time_axis(model: Model, asked: Questions) -> None:
-    """Refuse a question that has a date for a predictor which is not a time."""
-    if not model.predictors:  # A stream with no rows has no axis yet.
-        return
-    places = {folded(name): j for j, name in enumerate(model.x_names)}
-    for point in asked.predict or ():
-        for j, x in enumerate(point[: model.p]):
-            require_time("--predict", x, model.x_names[j], model.labels.time_column == j)
-    for name, x in asked.given or ():
-        if (k := places.get(folded(name))) is not None:
-            require_time("--given", x, model.x_names[k], model.labels.time_column == k)
+def require_answerable(model: Model, asked: Questions) -> None:
+    """Refuse a question about a predictor, a level or a term that the model lacks."""
+    points.to_predict(model, asked)
+    points.given(model, asked)
+    hypotheses.dropped(model, asked.drop or ())
+    for typed in asked.test or ():
+        hypotheses.parse(model, typed)
 
 
 def describe_fit(fit: Fit, asked: Questions) -> tuple[list[str], dict[str, Any]]:
     """Paragraphs for a person, and the same for JSON."""
     asked.require_use(fleet=False)
-    require_time_axis(fit._model, asked)
-    facts: dict[str, Any] = values_of(fit) | {"confint": fit.confint(asked.level)}
+    facts, given = _figures(fit, asked.level), points.given(fit._model, asked)
     if fit._model.slope_term is not None:
         facts["trend"] = fit.trend(asked.level)._asdict()
     lines = []
-    for x in asked.predict or ():
+    for x in points.to_predict(fit._model, asked):
         kind, found = asked.interval or "confidence", _predict(fit, x, asked)
         facts.setdefault("predict", []).append({"x": x, "interval": kind, **found._asdict()})
-        lines.append(sentences.prediction(fit, x, found, kind, asked.level))
+        lines.append(_prediction(fit, x, found, kind, asked.level))
     for y in asked.solve or ():
         kind, solved = asked.interval or "prediction", _solve(fit, y, asked)
         facts.setdefault("solve", []).append({"y": y, "interval": kind, **solved._asdict()})
-        lines.append(sentences.solution(fit, y, _given(fit, asked), solved, kind, asked.level))
+        lines.append(sentences.solution(fit, y, given, solved, kind, asked.level))
+    for typed in asked.test or ():
+        tested = hypotheses.test(fit, typed, asked.level)
+        facts.setdefault("test", []).append({"test": typed, **tested._asdict()})
+        lines.append(hypotheses.sentence(typed, tested, asked.level))
     paragraphs = ["\n".join(lines)]
+    if asked.drop:
+        gone = hypotheses.dropped(fit._model, asked.drop)
+        compared = fit.compare(smaller := fit.drop(*gone))
+        facts["drop"] = {"terms": gone, **compared._asdict(), "fit": _figures(smaller, asked.level)}
+        paragraphs.append(text.printable(f"Without {', '.join(gone)}:") + f"\n{smaller}")
+        paragraphs.append(f"Against the whole fit: {hypotheses.as_f_test(compared)}")
     if asked.time_to is not None:
         forecast = fit.time_to(asked.time_to, **_goal(fit, asked))
         facts["time_to"] = {name: getattr(forecast, name) for name in _OF_A_FORECAST + _CAUTIONS}
         paragraphs.append(str(forecast))
     return paragraphs, facts
+
+
+def _prediction(fit: Fit, x: list[Any], found: Any, interval: str, level: float) -> str:
+    """The core's sentence takes only numbers for x."""
+    shown = (v if isinstance(v, str) else sentences._x(fit, j, v) for j, v in enumerate(x))
+    at = ", ".join(map("{} = {}".format, fit.x_names, shown))
+    whole = sentences.prediction(fit, [math.nan] * len(x), found, interval, level)
+    return text.printable(f"{fit.y_name} at {at}: {whole.rpartition(': ')[2]}")
+
+
+def _figures(fit: Fit, level: float) -> dict[str, Any]:
+    return values_of(fit) | {"confint": fit.confint(level), "cov": fit.cov, "vif": fit.vif}
 
 
 def print_fit(
@@ -92,11 +109,12 @@ def print_fit(
 
 
 def print_fleet(fleet: Any, asked: Questions, left_out: LeftOut | None = None) -> None:
-    keys = selected(fleet.keys(), asked.where or ())
+    by_name = {str(key): key for key in fleet.keys()}  # noqa: SIM118
+    keys = [by_name[name] for name in selected(list(by_name), asked.where or ())]
     first = fleet[keys[0]].fit() if keys else None
     asked.require_use(True, bool(first and first._model.options.limits))
     if first:
-        require_time_axis(first._model, asked)
+        require_answerable(first._model, asked)
     dated = bool(first and first._model.labels.time_column is not None)
     facts: dict[str, Any] = {}
     if asked.compare:
@@ -140,17 +158,25 @@ def _members(fleet: Any, first: Fit | None, asked: Questions) -> Columns:
     if asked.within is not None:
         soon = table.remaining.argsort(kind="stable")[: (table.remaining <= asked.within).sum()]
         table = Columns({name: column[soon] for name, column in table.items()})
-    questions = ("predicted", _predict, asked.predict), ("solved", _solve, asked.solve)
-    fits = [
-        fleet[key].fit(asked.inference, **asked.span)
-        for key in table.key
-        if asked.predict or asked.solve
-    ]
-    for name, ask, points in questions:
-        for i, point in enumerate(points or ()):
-            found = np.array([ask(fit, point, asked)[:3] for fit in fits]).reshape(-1, 3)
-            head = f"{name}{i + 1}" if i else name
-            table.update(zip((head, f"{head}_lower", f"{head}_upper"), found.T, strict=True))
+    if not (first and (asked.predict or asked.solve or asked.test or asked.drop)):
+        return table
+    fits = [fleet[key].fit(asked.inference, **asked.span) for key in table.key]
+    gone = [hypotheses.dropped(first._model, asked.drop)] if asked.drop else []
+    for name, ask, questions in (
+        ("predicted", _predict, points.to_predict(first._model, asked)),
+        ("solved", _solve, asked.solve),
+        ("test", lambda fit, typed, _: hypotheses.test(fit, typed, asked.level), asked.test),
+        ("drop", lambda fit, terms, _: fit.compare(fit.drop(*terms)), gone),
+    ):
+        for i, question in enumerate(questions or ()):
+            found, head = (
+                [ask(fit, question, asked) for fit in fits],
+                f"{name}{i + 1}" if i else name,
+            )
+            for field in ask(first, question, asked)._fields:
+                if field in _IN_A_TABLE:
+                    column = np.array([getattr(each, field) for each in found], float)
+                    table[f"{head}_{field}".removesuffix("_value")] = column
     return table
 
 
@@ -171,14 +197,11 @@ def _predict(fit: Fit, x: Any, asked: Questions) -> Any:
 
 
 def _solve(fit: Fit, y: Any, asked: Questions) -> Any:
-    return fit.solve(y, asked.interval or "prediction", asked.level, _given(fit, asked))
+    return fit.solve(
+        y, asked.interval or "prediction", asked.level, points.given(fit._model, asked)
+    )
 
 
 def _goal(fit: Fit, asked: Questions) -> dict[str, Any]:
     how = {"wander": asked.wander, "level": asked.level, "interval": asked.interval or "confidence"}
-    return {"direction": asked.direction, "given": _given(fit, asked), **how}
-
-
-def _given(fit: Fit, asked: Questions) -> dict[str, Any] | None:
-    known = {folded(name): name for name in fit.x_names}
-    return {known.get(folded(name), name): value for name, value in asked.given or ()} or None
+    return {"direction": asked.direction, "given": points.given(fit._model, asked), **how}

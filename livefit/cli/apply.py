@@ -1,20 +1,16 @@
 """livefit apply"""
 
-import dataclasses
-import math
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-import numpy as np
 
 import livefit
 from livefit.cli import arguments, waiting
 from livefit.cli.fit import OUTPUT, replacing, require_outputs, require_same_axis
 from livefit.core.display import text
 from livefit.core.inputs import epoch
-from livefit.core.numerics.arrays import Floats
 from livefit.files.cells import folded
 from livefit.files.hints import Hints
 from livefit.files.problems import ColumnError, FileError, LeftOut
@@ -26,7 +22,8 @@ if TYPE_CHECKING:
 _EPILOG = """\b
 Examples:
   livefit apply sensor.livefit readings.csv -o calibrated.csv
-  livefit apply sensor.livefit check.csv --solve > /dev/null"""
+  livefit apply sensor.livefit check.csv --solve > /dev/null
+  livefit apply baseline.livefit this-year.csv --total"""
 _Y = -1
 
 
@@ -36,6 +33,11 @@ _Y = -1
 @click.option(
     "--solve", is_flag=True, help="Calibrate the first predictor, even if the file has it."
 )
+@click.option(
+    "--total", is_flag=True, help="Print the sum of the predictions in place of the rows."
+)
+@click.option("--independent", is_flag=True, help="For --total: take errors to be uncorrelated.")
+@click.option("--json", "as_json", is_flag=True, help="For --total: print JSON.")
 @arguments.x
 @arguments.y
 @arguments.by
@@ -48,6 +50,9 @@ def apply(
     model: Any,
     file: Any,
     solve: bool,
+    total: bool,
+    independent: bool,
+    as_json: bool,
     x: tuple[str, ...],
     y: str | None,
     by: tuple[str, ...],
@@ -63,6 +68,8 @@ def apply(
     has y and all but one, that one is solved for. If it also has the true values, the bias and
     the share outside the interval are reported.
     """
+    from livefit.cli.rowwise import Asked, Score, in_codes
+    from livefit.cli.totals import Totals
     from livefit.files import columns, names
     from livefit.files.fields import Field, read_fields
     from livefit.files.formats import open_table
@@ -70,36 +77,49 @@ def apply(
     from livefit.files.reader import unread
     from livefit.files.source import Source
 
+    if not total and (independent or as_json):
+        raise click.UsageError(f"{'--independent' if independent else '--json'} needs --total")
     require_outputs([output], [model, file])
     waiting.use_kernels_once()
     saved, source, form = _load(model, bool(by)), Source(file), Hints(**hints)
     shape: Model = saved._stream.model
-    table = open_table(source, [*(x or shape.x_names), y or shape.y_name, *by], form)
+    table = open_table(source, [*(x or _predictors(shape)), y or shape.y_name, *by], form)
     present, target = _plan(table, shape, x, y, solve)
+    if total and target != _Y:
+        raise ColumnError(f"--total adds up predictions, which need {', '.join(shape.x_names)}")
     timed = shape.labels.time_column if shape.p > 1 else 0
     if timed not in present:
         form.refuse("time_format", "time_unit", reason="no time is read from this file")
+    kinds: dict[int, Any] = {j: "levels" for j, levels in enumerate(shape.levels) if levels}
     fields = {
-        role: Field(table, name, form, False, role == timed, role != _Y)
+        role: Field(table, name, form, False, role == timed, role != _Y, kinds.get(role, "numbers"))
         for role, name in present.items()
     }
     name = shape.y_name if target == _Y else shape.x_names[target]
-    asked = _Asked(saved, target, interval, level, inference)
+    asked = Asked(saved, target, interval, level, inference)
+    totals = Totals(asked, independent) if total else None
     key_columns = [j for each in by for j in names.find(table, each)]
-    kept, left_out, score = sorted({0, *names.filled(table), *key_columns}), LeftOut(), _Score()
+    kept, left_out, score = sorted({0, *names.filled(table), *key_columns}), LeftOut(), Score()
     delimiter = table.delimiter if table.delimiter in (";", "\t") else ","
     with replacing(output, "w") as written:
         writer = CsvWriter(written or sys.stdout, delimiter)
         blocks = read_fields(table, list(fields.values()), key_columns, kept, form, left_out)
-        for block, values, _, keys in waiting.with_progress(blocks, source):
+        for block, values, _, keys, categories in waiting.with_progress(blocks, source):
             known = dict(zip(fields, values, strict=True))
             for j in known.keys() - {_Y}:
                 require_same_axis(shape, j, fields[j].is_date, known[j])
                 if j == shape.labels.time_column:
                     known[j] = epoch.in_seconds(known[j])
-            added = asked.of(known, keys)
+            unknown = in_codes(shape, known, dict(zip(fields, categories, strict=True)))
+            added = asked.of(known, keys, len(block.lines))
+            for j, rows in unknown.items():
+                added["note"][rows] = f"unknown level of {shape.x_names[j]}"
             truth = shape.terms.readable(known[target], target) if target in known else None
             score.add(added, truth, block.lines)
+            if totals:
+                totals.add(known, keys, added, truth, block.lines)
+                if not written:
+                    continue
             if target == shape.labels.time_column:
                 added |= {end: as_times(added[end]) for end in ("value", "lower", "upper")}
             stem = f"{name}_{'predicted' if target == _Y else 'calibrated'}"
@@ -110,10 +130,13 @@ def apply(
         if score.rows == sum(score.without.counts.values()):
             reasons = [*unread(list(fields.values())), *score.without.counts, *left_out.counts]
             raise FileError(": ".join(["no row got a value", *reasons[:1]]))
+    if totals:
+        return totals.print(left_out, as_json)
     for line in score.report(name, level):
         click.echo(text.printable(line), err=True)
     if left_out:
         click.echo(text.printable_lines(str(left_out)), err=True)
+    return None
 
 
 def _load(model: Any, keyed: bool) -> Any:
@@ -130,6 +153,11 @@ def _load(model: Any, keyed: bool) -> Any:
     if keyed and not is_fleet:
         raise click.UsageError("--by cannot apply: the model is one regression, not a fleet")
     return (livefit.Fleet if is_fleet else livefit.Regression).from_bytes(data)
+
+
+def _predictors(model: "Model") -> tuple[str, ...]:
+    """`y ~ 1` has none that a file could hold."""
+    return model.x_names if model.terms.formula.terms else ()
 
 
 def _plan(
@@ -149,7 +177,7 @@ def _plan(
     for role, name in [*learned, *enumerate(model.x_names), (_Y, model.y_name)]:
         if role not in present and (role == _Y or not x) and names.has(table, name):
             present[role] = name
-    absent = [j for j in range(model.p) if j not in present]
+    absent = [j for j in range(len(_predictors(model))) if j not in present]
     if not (absent or solve):
         return present, _Y
     if _Y not in present or len(absent) > 1:
@@ -157,83 +185,10 @@ def _plan(
             f"the model needs {', '.join(model.x_names)} to predict, or {model.y_name} to "
             f"calibrate: name them with -x or -y. {names.listing(table)}"
         )
-    return present, absent[0] if absent else 0
-
-
-class _Asked:
-    def __init__(
-        self, saved: Any, target: int, interval: str, level: float, inference: str
-    ) -> None:
-        self._saved, self._target, self._inference = saved, target, inference
-        self._how = interval, level
-        self._fits: dict[str | None, Any] = {}
-
-    def of(self, known: dict[int, Floats], keys: Any) -> dict[str, Any]:
-        n = len(next(iter(known.values())))
-        added = {name: np.full(n, math.nan) for name in ("value", "lower", "upper")}
-        note = np.full(n, "not in the model", object)
-        groups: Any = [(None, slice(None))]
-        if keys:
-            order = keys.codes.argsort(kind="stable")
-            starts = np.bincount(keys.codes).cumsum()[:-1]
-            groups = zip(keys.names, np.split(order, starts), strict=False)
-        for key, rows in groups:
-            if key is None or key in self._saved:
-                own = {role: column[rows] for role, column in known.items()}
-                *ends, note[rows] = self._one(key, own)
-                for column, end in zip(added.values(), ends, strict=True):
-                    column[rows] = end
-        return added | {"note": note}
-
-    def _one(self, key: str | None, known: dict[int, Floats]) -> tuple[Any, ...]:
-        if key not in self._fits:
-            regression = self._saved if key is None else self._saved[key]
-            self._fits[key] = regression.fit(self._inference)
-        fit = self._fits[key]
-        x = {name: known[j] for j, name in enumerate(fit.x_names) if j != self._target}
-        if self._target == _Y:
-            found = fit.predict(np.column_stack(list(x.values())), *self._how, original_scale=True)
-            why_not = "no reading" if fit.status == "ok" else fit.status
-            status = np.where(np.isnan(found.value), why_not, "ok")
-        else:
-            found = fit.solve(known[_Y], *self._how, x or None)
-            status = found.status
-        caution = np.where(found.extrapolated, "extrapolated", "")
-        return *found[:3], np.where(status != "ok", status, caution)
-
-
-@dataclasses.dataclass
-class _Score:
-    rows: int = 0
-    extrapolated: int = 0
-    judged: int = 0
-    error: float = 0.0
-    squares: float = 0.0
-    outside: int = 0
-    without: LeftOut = dataclasses.field(default_factory=LeftOut)
-
-    def add(self, added: dict[str, Any], truth: Floats | None, lines: Any) -> None:
-        self.rows += len(lines)
-        self.extrapolated += (added["note"] == "extrapolated").sum()
-        for note in np.unique(added["note"][np.isnan(added["value"])]):
-            self.without.add(note, lines[added["note"] == note])
-        if truth is not None:
-            errors = added["value"] - truth
-            both = np.isfinite(errors)
-            self.judged += both.sum()
-            self.error += errors[both].sum()
-            self.squares += np.square(errors[both]).sum()
-            self.outside += (both & ((truth < added["lower"]) | (truth > added["upper"]))).sum()
-
-    def report(self, name: str, level: float) -> list[str]:
-        lines = [f"Wrote {self.rows:,} rows, {self.extrapolated:,} of them extrapolated."]
-        if self.without:
-            lines += ["Without a value:", *str(self.without).split("\n")[1:]]
-        if self.judged:
-            bias, spread = self.error / self.judged, math.sqrt(self.squares / self.judged)
-            lines.append(
-                f"Against {self.judged:,} true values of {name}: bias {bias:+.4g}, "
-                f"RMS error {spread:.4g}, {self.outside / self.judged:.1%} "
-                f"outside the {100 * level:g}% interval"
-            )
-        return lines
+    numeric = [j for j in absent or range(len(_predictors(model))) if not model.levels[j]]
+    if not numeric:
+        raise ColumnError(
+            f"only a number can be calibrated, and the model needs {', '.join(model.x_names)} to "
+            f"predict. {names.listing(table)}"
+        )
+    return present, numeric[0]

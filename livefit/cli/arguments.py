@@ -92,11 +92,10 @@ def _seconds(text: str) -> float:
     return parse_length(_length(text), "it")
 
 
-def _given(text: str) -> tuple[str, Any]:
-    name, equals, number = text.rpartition("=")
-    if not equals:
+def _given(text: str) -> str:
+    if "=" not in text:
         raise ValueError(f"expected NAME=VALUE, got {text!r}")
-    return name, from_text(number)
+    return text
 
 
 def _delimiter(text: str) -> str:
@@ -136,10 +135,6 @@ def _transform(name: str, text: str = "", **settings: Any) -> Decorator:
     choices = [each or "none" for each in transforms.NAMES]
     as_option = checked(lambda each: None if each == "none" else each)
     return one_of(name, choices, text, callback=as_option, **settings)
-
-
-def _point(text: str) -> list[float]:
-    return [from_text(each) for each in text.split(",")]
 
 
 _repeated = functools.partial(parsed, multiple=True)
@@ -242,6 +237,11 @@ def chosen(given: dict[str, Any], fleet: bool) -> dict[str, Any]:
     return given
 
 
+def require_one_model(options: dict[str, Any], x: Sequence[str], y: str | None) -> None:
+    if options.get("formula") and (x or y):
+        raise click.UsageError("--formula takes the place of -x and -y: give one or the other")
+
+
 def as_usage(parse: Callable[..., Any], *given: Any) -> Any:
     """Blame the flags for what it refuses."""
     try:
@@ -251,12 +251,12 @@ def as_usage(parse: Callable[..., Any], *given: Any) -> Any:
 
 
 class Questions(NamedTuple):
-    predict: list[list[Any]] | None = None
+    predict: list[str] | None = None  # As typed, since only the model tells a level from a number.
     solve: list[float] | None = None
     time_to: float | None = None
     direction: str | None = None
     within: float | None = None
-    given: list[tuple[str, Any]] | None = None
+    given: list[str] | None = None
     interval: Any = None
     level: float = 0.95
     inference: Inference = "classical"
@@ -269,6 +269,9 @@ class Questions(NamedTuple):
     change: float | None = None
     compare: bool = False
     where: list[str] | None = None
+    test: list[str] | None = None
+    drop: list[str] | None = None
+    zone: tzinfo | None = None  # Of the times in `predict` and `given`.
 
     @property
     def span(self) -> SpanArguments:
@@ -295,7 +298,8 @@ class Questions(NamedTuple):
             if value is not None and not applies:
                 raise click.UsageError(f"{flag} needs {needed}")
         as_usage(Span.parse, *self.span.values())
-        if fleet and any_question and (self.every or self.change is not None or self.compare):
+        is_about_a_fit = any_question or self.test or self.drop
+        if fleet and is_about_a_fit and (self.every or self.change is not None or self.compare):
             raise click.UsageError("for a fleet, ask --every, --change or --compare by itself")
         if fleet and bool(self.every) + (self.change is not None) + self.compare > 1:
             raise click.UsageError("for a fleet, ask one of --every, --change and --compare")
@@ -331,8 +335,8 @@ past = group(
 )
 questions = group(
     "asked",
-    [name for name in Questions._fields if name not in _OF_THE_PAST],
-    _repeated("--predict", "X", _point, "Give y at this x. Commas separate several predictors."),
+    [name for name in Questions._fields if name not in (*_OF_THE_PAST, "zone")],
+    _repeated("--predict", "X", str, "Give y at this x. Several predictors are 3,B or x=3,g=B."),
     _repeated("--solve", "Y", float, "Give the x behind this reading.", type=float),
     option("--time-to", type=float, metavar="Y", help="Say when the level will reach this."),
     option(
@@ -348,6 +352,13 @@ questions = group(
         "List only a fleet's members that get there so soon, such as 1d, soonest first.",
     ),
     _repeated("--given", "NAME=X", _given, "Another predictor, for --solve and --time-to."),
+    _repeated(
+        "--test",
+        "TERMS",
+        str,
+        "Test that terms are all zero, as in 'g' or 'x, z', or a contrast, as in 'gB - gC = 2'.",
+    ),
+    _repeated("--drop", "TERM", str, "Also fit without this term, and compare the two."),
     interval,
     level,
     inference,

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from livefit.core.inputs import formula as formulas
 from livefit.core.inputs.tags import parse_where
 from livefit.core.options import OptionArguments, Options, parse_each
 from livefit.engine.rules import Rule
@@ -97,7 +98,16 @@ def _rule(ctx: click.Context, table: dict[str, Any]) -> Rule:
         Options.parse(options)
     except ValueError as error:
         raise _Mistake(error) from None
-    return rule
+    return _with_x_of_formula(rule) if "formula" in options else rule
+
+
+def _with_x_of_formula(rule: Rule) -> Rule:
+    """Without an x, an agent's samples would have their time taken for the formula's predictor."""
+    predictors = formulas.predictors_of(rule.options["formula"])
+    fields = () if "time" in predictors else predictors
+    if rule.x and set(rule.x) != set(fields):
+        raise _Mistake("the formula takes the place of x: leave that out", "x")
+    return rule._replace(x=fields)
 
 
 def _field(name: str, value: Any) -> Any:

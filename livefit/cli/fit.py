@@ -18,22 +18,24 @@ from livefit.cli.arguments import Questions
 from livefit.cli.lines import Lines
 from livefit.core.inputs import epoch
 from livefit.core.inputs.span import Span
-from livefit.core.numerics.screening import REASONS, SKIP_REASONS
+from livefit.core.numerics.estimate import COLLINEAR
 from livefit.files.hints import Hints
 from livefit.files.problems import LeftOut
 
 if TYPE_CHECKING:
     from livefit.core.inputs.rows import Rows
-    from livefit.core.local import LocalStream
     from livefit.core.numerics.arrays import Ints
+    from livefit.files.levels import Kind
 
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 # One file's history need not be small.
 _FINE_HISTORY = "1s:1h,1m:14d,1h:5y,1d:60y"
+_FAR = 10  # So many times their range from 0, the powers of x start to look alike.
 _EPILOG = """\b
 Examples:
   livefit fit two-columns.csv
   livefit fit air.csv -x Date+Time -y CO --missing -200 --inference robust
+  livefit fit meter.csv --formula 'kwh ~ below(temp, 15) + daytype' --test daytype
   livefit fit sensor.xlsx -x ppm -y volts --solve 1.2 --save sensor.livefit
   livefit fit disks.parquet --by host -x time -y used --time-to 95"""
 
@@ -70,53 +72,54 @@ def fit(
 
     gc.set_threshold(100_000)  # Collections take a tenth of the time of the imports.
     questions, is_fleet = (
-        Questions(**moments.in_zone(asked | past, hints["timezone"])),
+        Questions(**moments.in_zone(asked | past, hints["timezone"]), zone=hints["timezone"]),
         bool(choice["by"]),
     )
     questions.require_use(is_fleet, (options["ceiling"], options["floor"]) != (None, None))
-    if is_fleet and (plot or trace):
-        raise click.UsageError("--plot and --trace are for one regression: leave out --by")
+    arguments.require_one_model(options, choice["x"], choice["y"])
+    if is_fleet and plot:
+        raise click.UsageError("--plot is for one regression: leave out --by")
     if is_fleet and questions.inference == "robust" and options["robust"] is None:
         options["robust"] = True
-    if questions.needs_history and options["history"] is None:
-        options["history"] = True if is_fleet or len(choice["x"]) > 4 else _FINE_HISTORY
     options = arguments.chosen(moments.in_zone(options, hints["timezone"]), is_fleet)
     require_outputs([plot, trace, save], [file])
     if plot:
         os.environ["MPLBACKEND"] = "agg"
         importlib.import_module("livefit.core.display.plots")  # If it is absent, say so now.
     source, left_out = Source(file), LeftOut()
-    batches = waiting.read_ahead(RowReader(source, Choice(**choice), Hints(**hints), left_out))
+    chosen = Choice(**choice, formula=options.get("formula"), kind_of=lambda _: kind_for(options))
+    batches = waiting.read_ahead(RowReader(source, chosen, Hints(**hints), left_out))
     waiting.use_kernels_once()
-    from livefit.cli import answers
+    from livefit.cli import answers, tracing
+    from livefit.cli.skips import Skips
 
     first = next(batches)
     options = for_rows(options, first[0])
+    if questions.needs_history and "history" not in options:
+        options["history"] = True if is_fleet or _is_wide(options, first[0]) else _FINE_HISTORY
     fitted: Any = (livefit.Fleet if is_fleet else livefit.Regression)(**options)
-    located = Lines(
-        bool(
-            options.get("window")
-            or options.get("restart_after")
-            or options.get("outliers") == "skip"
-        )
-    )
+    stream = fitted._stream
+    require_times(stream.model, first[0])
+    located = Lines(bool(stream.model.options.window or stream.model.options.skips_spikes))
+    batches = waiting.with_progress(chain([first], batches), source)
+    if questions.needs_history:
+        batches = (_within(questions, *batch) for batch in batches)
+    if trace and first[0].labels.categories:
+        batches = tracing.once_levels_are_known(stream, batches)
     with replacing(trace, "w") as traced:
-        learn = _learner(fitted, traced, questions.level)
-        skips, is_any_learned = _Skips(fitted._stream, left_out), False
-        for rows, lines in waiting.with_progress(chain([first], batches), source):
-            require_times(fitted._stream.model, rows)
-            if questions.needs_history:
-                rows, lines = _within(questions, rows, lines)
-            is_any_learned |= len(lines) > 0
+        learn = tracing.learner(stream, traced, questions, "+".join(choice["by"]))
+        skips, is_any_learned = Skips(fitted, left_out), False
+        for rows, lines in (batch for batch in batches if len(batch[1])):
+            is_any_learned = True
             learn(rows, lines)
             if not is_fleet:
                 located.note(rows, lines)
             skips.locate(rows, lines)
         skips.finish()
-        answers.require_time_axis(fitted._stream.model, questions)
-        if questions.needs_history and not is_any_learned:
+        if not is_any_learned:
             raise ValueError("the file has no rows between --from and --to")
         _require_coefficients(fitted, is_fleet, left_out)
+        answers.require_answerable(stream.model, questions)
     with replacing(save, "wb") as saved:
         if saved:
             saved.write(fitted.to_bytes())
@@ -128,6 +131,12 @@ def fit(
         fitted.plot(level=questions.level, inference=questions.inference, **questions.span).savefig(
             plot, dpi=150
         )
+
+
+def _is_wide(options: dict[str, Any], rows: "Rows") -> bool:
+    """Whether the model has, or may come to have, too many terms for a fine history."""
+    model = livefit.Regression(**options)._stream.model.admit(rows.x.shape[1], rows.labels)[0]
+    return bool(rows.labels.categories) or (model.k > 4 and model.options.degree == 1)
 
 
 def _within(questions: Questions, rows: "Rows", lines: "Ints") -> tuple["Rows", "Ints"]:
@@ -146,16 +155,30 @@ def _within(questions: Questions, rows: "Rows", lines: "Ints") -> tuple["Rows", 
 def _require_coefficients(fitted: Any, is_fleet: bool, left_out: LeftOut) -> None:
     """One member that has coefficients is enough for a fleet."""
     first = (fitted[fitted.keys()[0]] if is_fleet else fitted).fit()
-    if not np.isnan(first.coef).all():
+    if _is_usable(first):
         return
     if is_fleet:
         table = fitted.table()
-        candidates = table.key[table.n >= len(first.coef)]
-        if not all(np.isnan(fitted[key].fit().coef).all() for key in candidates):
+        candidates = table.key[table.n > first._model.options.intercept]
+        if any(_is_usable(fitted[key].fit()) for key in candidates):
             return
         first = fitted[table.key[table.n.argmax()]].fit()
     problem = "in the largest member, " * is_fleet + why_no_coefficients(first)
     raise ValueError(" ".join(f"{problem}. {left_out or ''}".split()))
+
+
+def _is_usable(fit: "livefit.Fit") -> bool:
+    """An intercept alone is no fit, unless it is all that was asked for."""
+    asked_for = fit.coef[bool(fit._model.terms.formula.terms) and fit._model.options.intercept :]
+    return not (np.isnan(asked_for).all() or needs_offset(fit))
+
+
+def needs_offset(fit: "livefit.Fit") -> bool:
+    """Whether a polynomial lost its powers only because x is far from 0."""
+    options, e = fit._model.options, fit._estimate
+    is_plain = options.degree > 1 and not options.x_offset and fit.n > options.degree
+    is_far = is_plain and 0 < _FAR * (e.high[0] - e.low[0]) < abs(e.low[0])
+    return bool(is_far and e.status == COLLINEAR)
 
 
 def why_no_coefficients(fit: "livefit.Fit") -> str:
@@ -164,9 +187,20 @@ def why_no_coefficients(fit: "livefit.Fit") -> str:
     if not fit.n:
         advice = ". If the times are not seconds since 1970, give their --time-unit"
         return "every row was skipped" + advice * options.by_time
-    advice = ". For a polynomial far from 0, give an --x-offset near the first x"
-    needs_offset = options.degree > 1 and not options.x_offset and fit.n > options.degree
-    return f"there are no coefficients, with n = {fit.n:,}: {fit.status}" + advice * needs_offset
+    if needs_offset(fit):
+        return f"{fit.status}. For a polynomial far from 0, give an --x-offset near the first x"
+    lone = [
+        name for name, each in zip(fit.x_names, fit._model.levels, strict=True) if len(each) == 1
+    ]
+    reason = f"{lone[0]!r} has only one level" if lone and fit.status == "ok" else fit.status
+    return f"there are no coefficients, with n = {fit.n:,}: {reason}"
+
+
+def kind_for(options: dict[str, Any]) -> "Kind":
+    """Options that only numbers can have settle what the predictors hold."""
+    transforms = options.get("x_transform")
+    is_numeric = options.get("degree", 1) > 1 or "x_offset" in options
+    return "numbers" if is_numeric or (transforms and all(transforms)) else "either"
 
 
 def for_rows(options: dict[str, Any], rows: "Rows") -> dict[str, Any]:
@@ -227,46 +261,3 @@ def replacing(path: Path | None, mode: str) -> Iterator[Any]:
         draft.replace(path.resolve())
     finally:
         draft.unlink(missing_ok=True)
-
-
-def _learner(regression: Any, file: Any, level: float) -> Any:
-    """Return a function that learns rows, and writes their trace if there is a file for it."""
-    if not file:
-        return lambda rows, _: regression._stream.submit(rows)
-    from livefit.files.output import CsvWriter, as_times
-
-    writer = CsvWriter(file)
-
-    def learn(rows: "Rows", lines: "Ints") -> None:
-        traced, model = regression._trace(rows, None, level), regression._stream.model
-        x = [*rows.x.T]
-        if (j := rows.labels.time_column) is not None:
-            x[j] = as_times(x[j])
-        named = [("line", lines), *zip(model.x_names, x, strict=True), (model.y_name, rows.y)]
-        terms = model.terms.coefficient_names
-        for name, column in traced.items():
-            heads = [name] if column.ndim == 1 else [f"{name}_{term}" for term in terms]
-            named += zip(heads, np.atleast_2d(column.T), strict=True)
-        writer.write(*zip(*named, strict=True))
-
-    return learn
-
-
-class _Skips:
-    """Finds the first line of each kind of row that screening skips, and counts every kind."""
-
-    def __init__(self, stream: "LocalStream[Any]", left_out: LeftOut) -> None:
-        self._stream, self._left_out = stream, left_out
-        self._lines: dict[str, list[int]] = {}
-
-    def locate(self, rows: "Rows", lines: "Ints") -> None:
-        if new := self._stream.skipped().keys() - self._lines.keys():
-            model, rows = self._stream.model.conform(rows)
-            reasons = model.terms.screen(model.batch(rows))[model.k + 1 + REASONS]
-            for reason in new:
-                self._lines[reason] = lines[reasons == SKIP_REASONS.index(reason)][:1].tolist()
-
-    def finish(self) -> None:
-        for reason, count in self._stream.skipped().items():
-            said = "a --missing value" if reason == "missing" else reason.replace("_", " ")
-            self._left_out.add(said, self._lines[reason], count)

@@ -19,12 +19,17 @@ class Lines:
 
     def __init__(self, renumbers: bool) -> None:
         self._renumbers, self._count = renumbers, 0
+        self._column, self._has_numbers = 0, True
         self._recent = deque[tuple[Any, Any, Any]]()
         self._runs: list[Any] = []  # Each run of consecutive lines, as its first position and line.
 
     def note(self, rows: "Rows", lines: Any) -> None:
         if self._renumbers:
-            self._recent.append((rows.x[:, 0], rows.y, lines))
+            # The code of a level changes as others appear.
+            levels = rows.labels.categories or [None]
+            self._column = next((j for j, each in enumerate(levels) if not each), self._column)
+            self._has_numbers = not all(levels)
+            self._recent.append((rows.x[:, self._column], rows.y, lines))
             self._count += len(lines)
             while self._count - len(self._recent[0][2]) > _RECENT_ROWS:
                 self._count -= len(self._recent.popleft()[2])
@@ -39,6 +44,7 @@ class Lines:
             run = positions.searchsorted(d.rows[i], "right") - 1
             return f"line {lines[run] + d.rows[i] - positions[run]}"
         for x, y, lines in reversed(self._recent):
-            if len(found := lines[(x == np.ravel(d.x[i])[0]) & (y == d.y[i])]):
+            has_x = (x == np.ravel(d.x[i])[self._column]) if self._has_numbers else True
+            if len(found := lines[has_x & (y == d.y[i])]):
                 return f"line {found[-1]}"
         return "a row"

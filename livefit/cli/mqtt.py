@@ -11,12 +11,14 @@ import click
 
 from livefit.cli import arguments, flags
 from livefit.cli.flags import flag
+from livefit.core.inputs import formula as formulas
 from livefit.mqtt.topics import check
 from livefit.wire import calls
 
 _EPILOG = """\b
 Examples:
   livefit mqtt 'home/+/temperature' --window 1h
+  livefit mqtt 'home/+/power' --formula "y ~ time + season(time, '1d', 3)"
   livefit mqtt 'tele/#' --broker mqtt.lan -y ENERGY.Power --at Time --timezone Europe/Berlin"""
 
 
@@ -115,6 +117,8 @@ def mqtt(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO)
     target = Target(prefix, fleet, arguments.chosen(options, bool(fleet)))
+    if formula := options["formula"]:
+        x, y = _fields_of(formula, x, y)
     responses = tuple(sorted(set(y))) if len(set(y)) > 1 else y[0] if y else Fields().y
     fields, counts = Fields(x, responses, at, identifier, timezone, bool(y)), Counts()
     host, port = calls.split_address(broker, 8883 if broker_tls or broker_ca else 1883)
@@ -134,3 +138,22 @@ def mqtt(
                 click.echo(f"Stopped after {counts}. The rest stay with the broker.", err=True)
                 raise
     click.echo(f"Stopped after {counts}.", err=True)
+
+
+def _fields_of(
+    formula: str, x: tuple[str, ...], y: tuple[str, ...]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """In a formula `y` is whatever a payload gives, and `time` its time. Other names are fields."""
+    from livefit.mqtt.payloads import CLOCK
+
+    parsed = formulas.parse(formula)
+    response = parsed.response.first.column
+    if x or (y and response != "y"):
+        raise click.UsageError(
+            "--formula takes the place of -x, and of -y unless it starts with 'y ~'"
+        )
+    # One message with a level too many would be refused for ever, and hold up all the others.
+    if any(variable.is_factor for term in parsed.terms for variable in term):
+        raise click.UsageError("the bridge takes no categories: leave factor() out of --formula")
+    x = tuple(name for name in formulas.predictors_of(formula) if name != CLOCK)
+    return x, y if response == "y" else (response,)

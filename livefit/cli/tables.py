@@ -40,7 +40,7 @@ def as_records(table: Columns) -> list[dict[str, Any]]:
     return [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)]
 
 
-def stacked(tables: dict[str, Columns]) -> Columns:
+def stacked(tables: dict[Any, Columns]) -> Columns:
     """Members' tables one under another, with their keys."""
     keys = [key for key, table in tables.items() for _ in next(iter(table.values()))]
     names = next(iter(tables.values()), ())

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from livefit.core.inputs.categories import Category
 from livefit.core.numerics.arrays import Floats, Ints
 from livefit.files import cells, dates, numbers
 from livefit.files.hints import Hints
@@ -44,6 +45,7 @@ class Reading(NamedTuple):
     by_style: dict[str, Floats]
     missing: Any
     local: Any = False  # Whether a date has no zone: one bool for all, or an array.
+    category: Category | None = None  # With one, the numbers are the codes of its levels.
 
 
 class Column:
@@ -126,6 +128,8 @@ class Column:
             return Reading(by_style, missing, local)
         if not self.styles:
             self._decide_kind(text.drop_null()[:_LOOKED_AT].to_pylist())
+        if not self.styles:  # A log may open with many lines such as "warming up".
+            self._decide_kind(text.drop_null()[-_LOOKED_AT:].to_pylist())
         if not self.styles:
             return Reading({"": np.full(len(lines), np.nan)}, missing)
         if self.styles[0] in dates.ORDERS:
@@ -172,7 +176,8 @@ class Column:
             if other := cells.unit_of(text[i].as_py()):
                 raise FileError(
                     f"{quoted(self.name)} is in {quoted(self._unit)}, but on line {lines[i]} in "
-                    f"{quoted(other)}: write all its numbers in one unit"
+                    f"{quoted(other)}: write all its numbers in one unit, or if they are levels, "
+                    "put factor() around the column in a --formula"
                 )
         return pc.if_else(same, number, None)
 

@@ -1,4 +1,4 @@
-"""Read the columns that a user named as numbers, times and keys."""
+"""Read the columns that a user named as numbers, times, levels and keys."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from livefit.core.inputs.keys import MAX_KEY_LENGTH, Keys
+from livefit.core.inputs.categories import Category
+from livefit.core.inputs.keys import Keys
 from livefit.core.numerics.arrays import Floats, Ints
 from livefit.files import cells, clocks, columns, dates
 from livefit.files.columns import Column, Reading
 from livefit.files.formats import parsing
 from livefit.files.hints import Hints
+from livefit.files.levels import Kind, LevelColumn, encoded
 from livefit.files.names import find, label
 from livefit.files.problems import ColumnError, FileError, FlagError, LeftOut, quoted
 from livefit.files.tables import Block, Marks, Table
@@ -27,7 +29,14 @@ class Field:
     """
 
     def __init__(
-        self, table: Table, name: str, hints: Hints, live: bool, is_time: bool, is_axis: bool
+        self,
+        table: Table,
+        name: str,
+        hints: Hints,
+        live: bool,
+        is_time: bool,
+        is_axis: bool,
+        kind: Kind = "numbers",
     ) -> None:
         self.positions = find(table, name)
         self.name = "+".join(label(table, j) for j in self.positions)
@@ -51,6 +60,17 @@ class Field:
         may_wrap = is_axis and (period > clocks.DAY or not _has_dates(table))
         self._rollover = clocks.Rollover(self.name, period, "" if may_wrap else remedy)
         self.has_local_times = False
+        if self.positions[1:] and kind == "levels":
+            raise ColumnError(f"{quoted(self.name)} joins columns, which only makes a time")
+        is_told_time = self.positions[1:] or hints.time_format or hints.time_unit
+        self.levels = LevelColumn(
+            self.name, "numbers" if is_told_time and kind == "either" else kind, live
+        )
+        self.may_be_levels = kind == "either" and not is_told_time
+
+    @property
+    def expected(self) -> str:
+        return "text" if self.levels.kind == "levels" else self.parts[0].expected
 
     @property
     def is_date(self) -> bool:
@@ -58,6 +78,8 @@ class Field:
 
     def take(self, block: Block) -> list[Reading]:
         own = [block.columns[j] for j in self.positions]
+        if reading := self.levels.take(own[0], block.lines):
+            return [reading]
         if self._format:
             text = [pc.utf8_trim(columns.shown(column), cells.PADDING) for column in own]
             own = [pc.binary_join_element_wise(*map(columns.with_nulls, text), " ")]
@@ -65,6 +87,8 @@ class Field:
 
     def values(self, readings: list[Reading], lines: Ints, series: clocks.Series) -> Floats:
         """Return the block's numbers, now that no doubt is left of how they are written."""
+        if readings[0].category:
+            return readings[0].by_style[""]
         first, found = self.parts[0], self.parts[0].values(readings[0])
         if readings[1:]:
             if (found % clocks.DAY > 0).any():
@@ -107,6 +131,7 @@ class Numbers(NamedTuple):
     values: list[Floats]
     missing: list[Any]
     keys: Keys | None  # A row with a blank key has the name "".
+    categories: list[Category | None]  # Of each field whose numbers are codes in this block.
 
 
 def read_fields(
@@ -169,7 +194,7 @@ def _settled(
         series = np.array(numbers, np.int32)[keys.codes]
     values = [f.values(own, block.lines, series) for f, own in zip(fields, readings, strict=True)]
     missing = [np.logical_or.reduce([reading.missing for reading in own]) for own in readings]
-    return Numbers(block, values, missing, keys)
+    return Numbers(block, values, missing, keys, [own[0].category for own in readings])
 
 
 def _require_use(hints: Hints, fields: list[Field]) -> None:
@@ -193,13 +218,4 @@ def _keys(parts: list[Any], lines: Ints) -> Keys:
         text = [pc.replace_substring_regex(part, r"[+\\]", r"\\\0") for part in text]
         text = [pc.if_else(pc.equal(part, ""), None, part) for part in text]
         text = [pc.binary_join_element_wise(*text, "+").fill_null("")]
-    encoded = text[0].dictionary_encode()
-    names, codes = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-    for code, name in enumerate(names):
-        if "\ufffd" in name or len(name) > MAX_KEY_LENGTH:
-            fault = "is not in the encoding of the lines before: set --encoding"
-            if "\ufffd" not in name:
-                fault = f"has more than {MAX_KEY_LENGTH} characters"
-            line = lines[(codes == code).argmax()]
-            raise FileError(f"the key {quoted(name)} on line {line} {fault}")
-    return Keys.of(names, codes)
+    return Keys.of(*encoded(text[0], lines, "key"))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-_LINES_SHOWN = 3
+LINES_SHOWN = 3
 
 
 class FileError(ValueError):
@@ -34,7 +34,7 @@ class LeftOut:
         if count := len(lines) if count is None else count:
             is_new, known = reason not in self.counts, self.lines.get(reason, [])
             self.counts[reason] = self.counts.get(reason, 0) + count
-            self.lines[reason] = sorted([*known, *map(int, lines[:_LINES_SHOWN])])[:_LINES_SHOWN]
+            self.lines[reason] = sorted([*known, *map(int, lines[:LINES_SHOWN])])[:LINES_SHOWN]
             if is_new:
                 self._on_first(f"Left out {self._describe(reason)}")
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from livefit.core.numerics.arrays import Ints
 from livefit.files.problems import LeftOut
@@ -53,23 +54,30 @@ class StoredNumber(str):
         return typed
 
 
+class StoredBoolean(str):
+    """The 0 or 1 of a stored boolean, which as a predictor is a level."""
+
+
 def as_text(value: Any) -> str:
     if isinstance(value, str | None):
         return value or ""
+    if isinstance(value, bool):
+        return StoredBoolean(int(value))
     if isinstance(value, timedelta):
         value = value.total_seconds()
     if isinstance(value, float | Decimal):
         return StoredNumber.of(value)
     if isinstance(value, date | time):
         return value.isoformat()
-    return str(int(value)) if isinstance(value, int) else json.dumps(value, default=str)
+    return str(value) if isinstance(value, int) else json.dumps(value, default=str)
 
 
 class Cells(NamedTuple):
-    """A column that mixes stored numbers and text, in a form to read and a form to show."""
+    """A column that mixes stored values and text, in forms to read as numbers, to show and to fit."""
 
     text: Any
     shown: Any
+    as_levels: Any
 
 
 def blocks_of(rows: Iterable[NumberedRow], wanted: list[int]) -> Iterator[Block]:
@@ -95,7 +103,12 @@ def _block(rows: list[NumberedRow], wanted: list[int]) -> Block:
     for place, j in enumerate(wanted):
         cells = [row[place] for _, row in rows]
         text = pa.array(cells, pa.string())
-        if StoredNumber in set(map(type, cells)):
-            text = Cells(text, pa.array([getattr(cell, "shown", cell) for cell in cells]))
+        if {StoredNumber, StoredBoolean} & (kinds := set(map(type, cells))):
+            shown = as_levels = pa.array([getattr(cell, "shown", cell) for cell in cells])
+            if StoredBoolean in kinds:
+                are_booleans = pa.array([isinstance(cell, StoredBoolean) for cell in cells])
+                words = pc.if_else(pc.equal(text, "1"), "TRUE", "FALSE")
+                as_levels = pc.if_else(are_booleans, words, shown)
+            text = Cells(text, shown, as_levels)
         columns[j] = text
     return Block(np.array([line for line, _ in rows], np.int64), columns)

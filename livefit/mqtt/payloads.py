@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import reprlib
 from collections.abc import Iterator, Sequence
 from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from livefit.core.inputs.epoch import one_in_seconds
 from livefit.wire import plain
 
 LONGEST_PAYLOAD = 2**16
+CLOCK = "time"  # As a predictor, the time of a reading.
 
 
 class Reading(NamedTuple):
@@ -116,7 +118,12 @@ def _find(record: Any, path: str) -> Any:
 
 
 def _number(value: Any) -> float:
-    return math.nan if value is None else float(value)
+    try:
+        return math.nan if value is None else float(value)
+    except ValueError:
+        raise ValueError(
+            f"the bridge reads numbers, and got the text {reprlib.repr(value)}"
+        ) from None
 
 
 def _time(value: Any, zone: tzinfo | None) -> tuple[float, float | None, bool]:

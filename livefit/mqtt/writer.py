@@ -13,11 +13,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import livefit
 from livefit import errors
+from livefit.core.inputs import formula as formulas
 from livefit.core.inputs.keys import parse_key
 from livefit.core.inputs.rows import Labels
 from livefit.core.model import Model
 from livefit.mqtt.counts import Counts
-from livefit.mqtt.payloads import Fields
+from livefit.mqtt.payloads import CLOCK, Fields
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.model import labels_to
 from livefit.wire.rows import BATCH_BYTES
@@ -56,7 +57,9 @@ class Writer:
         """Raises at once if the token cannot write, or the fleet cannot take these readings."""
         self._client, self._target, self._counts = client, target, counts
         self._has_x = bool(fields.x)
-        x_names, time_column = (tuple(fields.x), None) if fields.x else (("time",), 0)
+        formula = (target.options or {}).get("formula")
+        x_names = (formula and formulas.predictors_of(formula)) or tuple(fields.x) or (CLOCK,)
+        time_column = x_names.index(CLOCK) if len(x_names) > len(fields.x) else None
         y = fields.y if isinstance(fields.y, str) else ",".join(fields.y)[:_LONGEST_LABEL]
         self._labels = Labels(x_names, _FIELD_MARK + y, time_column)
         self._fields: dict[str, str] = {}  # Of the streams that are named after one.
@@ -86,7 +89,7 @@ class Writer:
     def takes_undated(self, topic: str) -> bool:
         """Whether the topic's stream can use a row that has no time."""
         model = self._model(topic)
-        return bool(self._has_x and model and not model.options.by_time)
+        return bool(self._labels.time_column is None and model and not model.options.by_time)
 
     def last_time_and_pace(self, topic: str) -> tuple[float, float]:
         """The time of the topic's newest row or NaN, and the seconds between rows or infinity."""
@@ -192,6 +195,7 @@ class Writer:
                     "fields a --prefix or a --fleet of their own"
                 )
         try:
+            _require_same_terms(model, x_names)
             model.admit(len(x_names), ours)
         except ValueError as error:
             raise errors.OptionsConflictError(f"{name!r} cannot take readings: {error}") from None
@@ -209,7 +213,9 @@ class Writer:
         message = pb.Rows(y=[row.y for row in rows], labels=labels_to(self._labels_of(name)))
         times = [row.at for row in rows if row.at is not None]
         if self._has_x:
-            message.x.extend([value for row in rows for value in row.x])
+            j = self._labels.time_column
+            each: Any = (r.x if j is None else [*r.x[:j], r.at, *r.x[j:]] for r in rows)
+            message.x.extend([value for x in each for value in x])
             message.at.extend(times)
             message.predictors = len(message.labels.x_names)
         else:
@@ -226,3 +232,12 @@ class Writer:
             except _PASSING as error:
                 self._counts.warn("waiting for the server", name, error, 0)
                 time.sleep(_RETRY_SECONDS)
+
+
+def _require_same_terms(model: Model, x_names: tuple[str, ...]) -> None:
+    """The core takes a lone predictor under any name, but a formula means its own."""
+    if model.has_categories:
+        raise ValueError("it has categories, and the bridge sends only numbers")
+    formula = model.options.formula
+    if formula and model.terms.formula.terms and set(model.x_names) != set(x_names):
+        raise ValueError(f"it has the formula {formula!r}, so give that as --formula")

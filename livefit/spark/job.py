@@ -4,7 +4,7 @@ import dataclasses
 import math
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -45,10 +45,29 @@ class Job(NamedTuple):
     buckets: int = 0  # A fleet's keys are shuffled into so many groups. One regression has 0.
     is_dated: bool = False
     null_key: str = "\0null"
+    numeric: tuple[str, ...] = ()  # Predictors that must not become categories.
 
     @property
     def model(self) -> Model:
-        return Model.blank(self.options).admit(len(self.labels.x_names or ()), self.labels)[0]
+        model = Model.blank(self.options).admit(self._predictors, self.labels)[0]
+        return model.with_categories(self.labels.categories or model.categories)
+
+    @property
+    def _predictors(self) -> int:
+        return len(self.labels.x_names or ()) or 1
+
+    def levels(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """A summary with a partition's levels, and none of its rows."""
+        model = self.model
+        for rows in self._rows(batches):
+            model = model.conform(rows)[0]
+        yield pa.record_batch({"summary": [codec.encode(State(model))]})
+
+    def with_levels(self, summaries: Iterable[bytes]) -> "Job":
+        model = self.model
+        for summary in summaries:
+            model = model.merged(codec.decode_state(summary).model)
+        return self._replace(labels=self.labels._replace(categories=model.labels.categories))
 
     def parts(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """A partition's summary, with its first and last time if its rows were in order."""
@@ -105,13 +124,13 @@ class Job(NamedTuple):
     def _rows(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Rows]:
         for batch in filter(len, batches):
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-            x = {f"x{j}": columns[f"x{j}"] for j in range(len(self.labels.x_names or ()))}
+            x = {f"x{j}": columns[f"x{j}"] for j in range(self._predictors)}
             rows = parse_rows(x, columns["y"], columns.get("weight"), columns.get("at"))
             keys = columns.get("key")
             if keys is not None and keys.null_count:
                 keys = keys.cast(pa.string()).fill_null(self.null_key)
-            keys = None if keys is None else parse_keys(keys, len(batch))
-            yield rows._replace(labels=self.labels, keys=keys)
+            rows = rows._replace(labels=self.labels._replace(categories=rows.labels.categories))
+            yield rows if keys is None else rows.with_keys(parse_keys(keys, len(batch)))
 
     def _split(self, fleet: FleetState) -> Iterator[pa.RecordBatch]:
         shares = defaultdict(list)

@@ -5,18 +5,21 @@ from typing import Any, NamedTuple
 
 from pyspark.sql import functions, types
 
+from livefit.core.inputs import formula as formulas
 from livefit.core.inputs import values
 from livefit.core.inputs.rows import Labels
+from livefit.core.model import Model
 from livefit.core.options import Options
 from livefit.spark.job import CHUNK_SCHEMA, PART_SCHEMA, Job, require_no_order
 
 _TIMES = (types.TimestampType, types.TimestampNTZType, types.DateType)
 _NUMBERS = (types.NumericType, types.BooleanType, types.NullType)
+_TEXTS = (types.StringType, types.CharType, types.VarcharType)
 
 
 class Columns(NamedTuple):
-    x: str | Sequence[str]
-    y: str
+    x: str | Sequence[str] | None
+    y: str | None
     weight: str | None = None
     at: str | None = None
     by: str | Sequence[str] | None = None
@@ -25,7 +28,22 @@ class Columns(NamedTuple):
     def keys(self) -> list[str]:
         return [] if self.by is None else values.as_list(self.by)
 
-    def job(self, df: Any, options: Options) -> Job:
+    def under(self, formula: str | None) -> "Columns":
+        """With the formula's columns as x and y."""
+        if not formula:
+            if self.x is None or self.y is None:
+                raise TypeError(
+                    'x and y are needed, unless there is a formula such as formula="y ~ x"'
+                )
+            return self
+        if self.x is not None or self.y is not None:
+            raise ValueError(f"the formula {formula!r} takes the place of x and y: leave them out")
+        y = formulas.parse(formula).response.first.column
+        return self._replace(x=formulas.predictors_of(formula), y=y)
+
+    def job(self, df: Any, known: Model) -> Job:
+        """`known` has the options, and for a stream also what its rows have shown so far."""
+        options = known.options
         if self.by is not None and not self.keys:
             raise ValueError("by must name a column")
         x = tuple(values.as_list(self.x))
@@ -34,7 +52,21 @@ class Columns(NamedTuple):
             raise ValueError("at is needed: the window or half-life is a time, and x is not")
         shuffled = df.sparkSession.conf.get("spark.sql.shuffle.partitions")
         buckets = (int(shuffled) if shuffled.isdecimal() else 200) if self.keys else 0
-        return Job(options, Labels(x, self.y, clock), buckets, clock is not None or bool(self.at))
+        labels = Labels(x or None, self.y, clock)
+        # A stream that has learned booleans as 0 and 1 goes on so.
+        names = known.labels.x_names or known.x_names if any(known.labels) else ()
+        numeric = tuple(name for name, each in zip(names, known.levels, strict=False) if not each)
+        return Job(options, labels, buckets, clock is not None or bool(self.at), numeric=numeric)
+
+    def with_levels(self, df: Any, job: Job) -> Job:
+        """The job with every level known beforehand. If there are any, that takes a pass."""
+        if not (
+            job.model.has_categories
+            or any(_has_levels(df, name) for name in job.labels.x_names or ())
+        ):
+            return job
+        found = self._selected(df, job).mapInArrow(job.levels, "summary binary").collect()
+        return job.with_levels(row.summary for row in found)
 
     def parts(self, df: Any, job: Job) -> list[Any]:
         """The summary of each partition, on the driver."""
@@ -48,9 +80,16 @@ class Columns(NamedTuple):
     def _selected(self, df: Any, job: Job) -> Any:
         require_no_order(job.options, bool(self.keys), job.is_dated)
         _ = job.model  # Raise a mistake in the options here, and not on every executor.
-        named = {f"x{j}": name for j, name in enumerate(values.as_list(self.x))}
-        named |= {role: name for role in ("y", "weight", "at") if (name := getattr(self, role))}
-        columns = [_numeric(df, name).alias(role) for role, name in named.items()]
+        x = [
+            _as_levels(df, name)
+            if _has_levels(df, name) and name not in job.numeric
+            else _numeric(df, name)
+            for name in job.labels.x_names or ()
+        ]
+        # `y ~ 1` has one predictor, which it ignores.
+        columns = [each.alias(f"x{j}") for j, each in enumerate(x or [functions.lit(0.0)])]
+        named = {role: name for role in ("y", "weight", "at") if (name := getattr(self, role))}
+        columns += [_numeric(df, name).alias(role) for role, name in named.items()]
         return df.select(*columns, *([self._key(df).alias("key")] if self.keys else []))
 
     def _key(self, df: Any) -> Any:
@@ -94,6 +133,15 @@ def type_of(df: Any, name: str) -> Any:
 
 def _is_time(df: Any, name: str) -> bool:
     return isinstance(type_of(df, name), _TIMES)
+
+
+def _has_levels(df: Any, name: str) -> bool:
+    return isinstance(type_of(df, name), (*_TEXTS, types.BooleanType))
+
+
+def _as_levels(df: Any, name: str) -> Any:
+    text = column(df, name).cast("string")
+    return functions.upper(text) if isinstance(type_of(df, name), types.BooleanType) else text
 
 
 def _numeric(df: Any, name: str) -> Any:

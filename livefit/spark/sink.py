@@ -32,8 +32,8 @@ class Sink:
         self,
         address: str,
         name: str,
-        x: str | Sequence[str],
-        y: str,
+        x: str | Sequence[str] | None = None,
+        y: str | None = None,
         *,
         weight: str | None = None,
         at: str | None = None,
@@ -44,6 +44,7 @@ class Sink:
         self._address = address
         self._connect = partial(livefit.connect, address, **connection or {})
         self._name, self._columns, self._options = name, Columns(x, y, weight, at, by), options
+        self._columns.under(options.get("formula"))  # Raise a mistake now, and not in a batch.
 
     def __call__(self, df: Any, batch_id: int) -> None:
         query = Query(df)
@@ -85,8 +86,12 @@ class Sink:
         return opener(self._name, producer=producer, **self._options)
 
     def _summaries(self, df: Any, target: _Target) -> list[bytes]:
-        columns = self._columns
-        job = columns.job(df, target._model.options).for_a_server()
+        if (formula := target._model.options.formula) and not self._options.get("formula"):
+            raise ValueError(
+                f"{self._name!r} has a formula: give formula={formula!r} in place of x and y"
+            )
+        columns = self._columns.under(formula)
+        job = columns.job(df, target._model).for_a_server()
         if not columns.keys:
             return [codec.encode(job.joined(columns.parts(df, job)))]
         chunks = columns.chunks(df, job).mapInArrow(partial(_summary, job), "summary binary")

@@ -5,7 +5,9 @@ The robust estimate shows by how much: it raises the variance of the mean by abo
 rows that an error lasts.
 """
 
+import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
@@ -16,20 +18,42 @@ from livefit.core.statistics import inference, predict, student
 from livefit.core.statistics.results import Prediction
 
 
-@np.errstate(all="ignore")
-def total(
-    model: Model,
-    e: Estimate,
-    x: Floats,
-    noise: float,
-    level: float,
-    robust: Estimate | None,
-) -> Prediction:
-    """`noise` is the sum of the new rows' variances over mse. `robust` may have more rows."""
+@dataclasses.dataclass
+class Sums:
+    """All that a total needs of its rows, so that they may come in pieces."""
+
+    n: int = 0
+    rise: float = 0.0
+    centred: Any = 0.0  # Of [1, terms - centre].
+    is_outside: bool = False
+
+    @np.errstate(all="ignore")
+    def add(self, model: Model, e: Estimate, x: Floats) -> None:
+        rise, _, centred = predict.fitted(model, e, x)
+        self.n, self.rise = self.n + len(x), self.rise + rise.sum()
+        self.centred = self.centred + centred.sum(axis=0)
+        self.is_outside |= not ((e.low <= x) & (x <= e.high)).all()
+
+
+def require_plain_y(model: Model) -> None:
     if model.options.y_transform:
         raise ValueError("total needs a fit of y itself, since a transform does not add up")
-    rise, _, centred = predict.fitted(model, e, x)
-    value, summed = len(x) * e.level + rise.sum(), centred.sum(axis=0)
+
+
+def total(
+    model: Model, e: Estimate, x: Floats, noise: float, level: float, robust: Estimate | None
+) -> Prediction:
+    (sums := Sums()).add(model, e, x)
+    return of_sums(model, e, sums, noise, level, robust)
+
+
+@np.errstate(all="ignore")
+def of_sums(
+    model: Model, e: Estimate, sums: Sums, noise: float, level: float, robust: Estimate | None
+) -> Prediction:
+    """`noise` is the sum of the new rows' variances over mse. `robust` may have more rows."""
+    require_plain_y(model)
+    value, summed = sums.n * e.level + sums.rise, sums.centred
     variance, df = np.square(e.root_matrix @ summed).sum(), inference.df(e)
     multiplier = (
         student.quantile(df, level) if noise else inference.multiplier(e, level, variance[None])
@@ -41,12 +65,12 @@ def total(
             variance = np.maximum(variance, wider)
         else:
             variance *= memory
-        noise *= _for_so_many(len(x), memory)
+        noise *= _for_so_many(sums.n, memory)
         multiplier = np.maximum(multiplier, student.quantile(inference.df(robust), level))
     stderr = np.sqrt(e.mse * (variance + noise)) + 0 * value
-    margin, is_outside = (multiplier * stderr).item(), not ((e.low <= x) & (x <= e.high)).all()
+    margin = (multiplier * stderr).item()
     return Prediction(
-        float(value), float(value - margin), float(value + margin), float(stderr), is_outside
+        float(value), float(value - margin), float(value + margin), float(stderr), sums.is_outside
     )
 
 
