@@ -24,9 +24,8 @@ def to_predict(model: Model, asked: Questions) -> list[list[Any]]:
                 enumerate([typed] if model.p == 1 and model.levels[0] else typed.split(","))
             )
         if sorted(cells) != list(range(model.p)):
-            raise ValueError(
-                f"--predict needs a value for each of {', '.join(model.x_names)}, with commas between"
-            )
+            names = ", ".join(model.x_names)
+            raise ValueError(f"--predict needs a value for each of {names}, with commas between")
         points.append([_value(model, j, cells[j], asked, "--predict") for j in range(model.p)])
     return points
 
@@ -64,8 +63,9 @@ def _value(model: Model, j: int, cell: str, asked: Questions, flag: str) -> Any:
         level = cell if cell in known else among(level_in(cell), known)
         alike = [each for each in known if folded(each) == folded(level)]
         if level not in known and len(alike) != 1:
+            only = reprlib.repr(list(known))
             raise click.UsageError(
-                f"{flag}: {quoted(name)} has no level {quoted(cell)}, only {reprlib.repr(list(known))}"
+                f"{flag}: {quoted(name)} has no level {quoted(cell)}, only {only}"
             )
         return level if level in known else alike[0]
     try:

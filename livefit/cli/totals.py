@@ -59,7 +59,7 @@ class Totals:
                 fit, sums = self._asked.fit(key), self._sums[key]
                 sums.rows.add(fit._model, fit._estimate, predictors(fit._model, known, rows))
                 sums.actual += 0.0 if truth is None else truth[rows].sum()
-                sums.extrapolated += np.count_nonzero(notes[rows] == "extrapolated")
+                sums.extrapolated += int((notes[rows] == "extrapolated").sum())
 
     def print(self, left_out: LeftOut, in_json: bool) -> None:
         for more in (self._without_value, self._without_y)[: 1 + self._has_truth]:

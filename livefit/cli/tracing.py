@@ -46,7 +46,8 @@ def learner(
             named.append((key_name, pa.array(rows.keys.names).take(rows.keys.codes)))
         if model.terms.formula.terms:
             named += [(name, _shown(rows, j)) for j, name in enumerate(model.x_names)]
-        writer.write(*zip(*named, (model.y_name, rows.y), *traced.items(), strict=True))
+        names, columns = zip(*named, (model.y_name, rows.y), *traced.items(), strict=True)
+        writer.write(names, columns)
 
     return learn
 

@@ -27,15 +27,16 @@ _MISSING = set(cells.MISSING) - {"none", "nil", "-"}
 _BOOLEANS = ("FALSE", "TRUE")
 # Leading zeros make a code, and "1,234" could be two numbers, so both stay as they are written.
 _NUMBER = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)[-+]?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]?\d+)?")
-_TIME = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)|\d\D\D?\d+\D\D?\d")
+_TIME = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)|^\d{6}|\d\D\D?\d+\D\D?\d")
 
 
 def kinds_in(formula: str) -> dict[str, Kind]:
     """What the formula says of each of its predictors."""
     kinds: dict[str, Kind] = dict.fromkeys(formulas.predictors_of(formula), "either")
     for variable in (each for term in formulas.parse(formula).terms for each in term):
-        for _, product in () if variable.is_bare and not variable.is_factor else variable.products:
-            kinds |= {f.column: "levels" if variable.is_factor else "numbers" for f in product}
+        if variable.label != variable.first.column:
+            factors = (factor for _, product in variable.products for factor in product)
+            kinds |= {f.column: "levels" if variable.is_factor else "numbers" for f in factors}
     return kinds
 
 

@@ -62,7 +62,9 @@ class Parquet(Table):
         is_large = any(pa.types.is_nested(t) or pa.types.is_fixed_size_binary(t) for t in types)
         fitting = min(_MOST_ROWS, BLOCK_BYTES // 8 // len(names) + 1)
         rows = _FEW_ROWS if delta or is_large else fitting
-        repeating = (text & names) - delta
+        # A stored dictionary comes as one anyway, and asking for that would lose its order.
+        ordered = {field.name for field in self._schema if getattr(field.type, "ordered", False)}
+        repeating = (text & names) - delta - ordered
         file = parquet.ParquetFile(
             self._file, metadata=self._metadata, read_dictionary=repeating, pre_buffer=False
         )

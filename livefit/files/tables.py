@@ -73,7 +73,7 @@ def as_text(value: Any) -> str:
 
 
 class Cells(NamedTuple):
-    """A column that mixes stored values and text, in forms to read as numbers, to show and to fit."""
+    """A column that mixes stored values and text, in a form for each use."""
 
     text: Any
     shown: Any

@@ -9,7 +9,6 @@ from livefit.core.inputs import formula as formulas
 from livefit.core.inputs import values
 from livefit.core.inputs.rows import Labels
 from livefit.core.model import Model
-from livefit.core.options import Options
 from livefit.spark.job import CHUNK_SCHEMA, PART_SCHEMA, Job, require_no_order
 
 _TIMES = (types.TimestampType, types.TimestampNTZType, types.DateType)

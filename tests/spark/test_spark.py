@@ -1,5 +1,6 @@
 """Two executor processes give the figures of one process, and a replayed batch counts once."""
 
+import json
 import math
 import os
 import shutil
@@ -11,12 +12,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import statsmodels.formula.api as smf
 
 import livefit
 from livefit.v1 import livefit_pb2 as pb
 from tests.cluster import spark_session
 from tests.commands import refused, stub_of
 from tests.exact import assert_exact, close
+from tests.formats import DATA
 
 pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore")]
 
@@ -131,13 +134,68 @@ def test_timestamps_a_microsecond_apart_are_two_keys(spark, by):
         ({"restart_after": 3}, "no order"),
         ({"by": "id", "robust": True, "x": "w"}, "no order"),
         ({"window": "1h", "x": "w"}, "at is needed"),
-        ({"x": "site"}, "numbers or timestamps"),
+        ({"y": "site"}, "numbers or timestamps"),
+        ({"formula": "y ~ time"}, "takes the place of x and y"),
+        ({"y": None}, "x and y are needed"),
         ({"degree": 2}, "x_offset"),
     ],
 )
 def test_what_cannot_be_right_is_refused_on_the_driver(df, arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         livefit.spark.fit(df, **{"x": "time", "y": "y"} | arguments)
+
+
+FRAME = pd.read_csv(DATA / "formulas.csv")
+OF_R = json.loads((DATA / "formulas.json").read_text())["fits"]
+
+
+@pytest.fixture(scope="module")
+def by_level(spark):
+    """Each partition has at most one level of g."""
+    return spark.createDataFrame(FRAME).repartitionByRange(5, "g").cache()
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ x * g", "y ~ flag * z", "y ~ factor(cyl) + x", "y ~ 1", "y ~ x + g"]
+)
+def test_categories_give_the_figures_of_r(by_level, formula):
+    model = {"x": ["x", "g"], "y": "y"} if formula == "y ~ x + g" else {"formula": formula}
+    fit = livefit.spark.fit(by_level, **model).fit()
+    case = next(case for case in OF_R if case["formula"] == formula)
+    assert (list(fit.terms), fit.coef, fit.stderr) == (
+        case["terms"],
+        close(case["coef"]),
+        close(case["stderr"]),
+    )
+
+
+def test_the_table_of_keys_has_every_level(by_level):
+    renamed = {"delta": "a.b", "gamma": "A.b"}  # Spark would take these for one column.
+    rows = livefit.spark.fit(by_level.replace(renamed), formula="y ~ x + g", by="h").collect()
+    assert len(rows) == 2
+    for row in rows:
+        own = FRAME[FRAME.h == row.h]
+        expected = smf.ols("y ~ x + C(g, Treatment('delta'))", own).fit().params.iloc[1:]
+        assert [row[f"coef_{t}"] for t in ("gBeta", "galpha", "gA.b", "x")] == close(expected)
+
+
+def test_each_partition_skips_its_outliers(spark):
+    frame = FRAME.copy()
+    frame.loc[[3, 200], "y"] = 9999
+    fit = livefit.spark.fit(spark.createDataFrame(frame), formula="y ~ x", outliers="skip").fit()
+    expected = smf.ols("y ~ x", frame.drop([3, 200])).fit().params
+    assert (fit.coef, fit.skipped) == (close(expected), {"spike": 2})
+
+
+@pytest.mark.parametrize("by", [None, "zero"])
+def test_a_sink_with_a_formula_learns_levels_as_they_come(by_level, address, name, by):
+    sink = livefit.spark.Sink(address, name, formula="y ~ x * g", by=by, outliers="skip")
+    for rows in ("g != 'alpha'", "g = 'alpha'"):
+        sink.backfill(by_level.where(rows), rows)
+    with livefit.connect(address) as client:
+        fit = client.get(f"{name}/0" if by else name).fit()
+        assert not by or client.get(name).keys() == [0]
+    assert fit.coef == close(next(c for c in OF_R if c["formula"] == "y ~ x * g")["coef"])
 
 
 def arriving(df, folder):
