@@ -67,6 +67,7 @@ def fit(
 
     FILE is CSV or its kin, JSON, Parquet or xlsx; or - for standard input.
     """
+    from livefit.files.levels import look_alikes
     from livefit.files.reader import Choice, RowReader
     from livefit.files.source import Source
 
@@ -120,6 +121,8 @@ def fit(
             raise ValueError("the file has no rows between --from and --to")
         _require_coefficients(fitted, is_fleet, left_out)
         answers.require_answerable(stream.model, questions)
+    for warning in look_alikes(stream.model.x_names, stream.model.levels):
+        click.echo(warning, err=True)
     with replacing(save, "wb") as saved:
         if saved:
             saved.write(fitted.to_bytes())

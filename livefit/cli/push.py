@@ -70,6 +70,7 @@ def push(
     options = arguments.chosen(moments.in_zone(options, hints["timezone"]), bool(choice["by"]))
     arguments.require_one_model(options, choice["x"], choice["y"])
     with flags.connect(server) as client:
+        from livefit.files.levels import look_alikes
         from livefit.files.reader import Choice, RowReader
         from livefit.files.source import Source
 
@@ -107,6 +108,8 @@ def push(
         with contextlib.suppress(AccessError):  # A token may be allowed only to write.
             _require_usable_rows(target, first.keys, sent)
     _say(f"Sent {sent:,} rows to {stream}" + f", after {before:,} sent before" * bool(before) + ".")
+    for warning in look_alikes(target._model.x_names, target._model.levels):
+        _say(warning)
     if left_out:
         _say(str(left_out))
     if source.unfinished and resumes and not complete:

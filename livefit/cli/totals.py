@@ -1,6 +1,7 @@
 """livefit apply --total"""
 
 import dataclasses
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -112,8 +113,11 @@ class Totals:
         return robust
 
     def _sentences(self, found: dict[str, Any]) -> list[str]:
-        digits = text.digits(found["predicted"], found["upper"] - found["predicted"], 7)
-        shown = {name: f"{value:,.{digits}g}" for name, value in found.items()}
+        scale = found["upper"] - found["predicted"]
+        scale = scale if 0 < scale < math.inf else abs(found["predicted"])
+        # Four digits of the margin, and no exponent, which a sum would soon have.
+        decimals = max(3 - math.floor(math.log10(scale)), 0) if 0 < scale < math.inf else 0
+        shown = {name: f"{value:z,.{decimals}f}" for name, value in found.items()}
         rows = f"{found['n']:,} row{'s' * (found['n'] != 1)}"
         lines = [
             text.printable(f"Total of {self._asked.model.y_name} over {rows}")

@@ -1,7 +1,8 @@
 """Tell whether a predictor's column holds levels, such as "weekday", and read them."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -46,7 +47,7 @@ def level_in(cell: str) -> str:
         return cell.upper()
     if _NUMBER.fullmatch(cell):
         return categories.level_of(float(cell.replace(",", ".")))
-    return "" if cell.lower() in _MISSING else cell
+    return "" if cell.lower() in _MISSING else unicodedata.normalize("NFC", cell)
 
 
 def among(level: str, known: Sequence[str]) -> str:
@@ -57,6 +58,18 @@ def among(level: str, known: Sequence[str]) -> str:
         return _BOOLEANS[int(level)]
     # A model from Python may have levels such as "true", which no file gives.
     return next((each for each in known if level and level_in(each) == level), level)
+
+
+def look_alikes(names: Sequence[str], levels: Sequence[Sequence[str]]) -> Iterator[str]:
+    """A warning for each predictor that seems to have one level in two spellings."""
+    for name, own in zip(names, levels, strict=True):
+        seen: dict[str, str] = {}
+        for level in own:
+            plain = cells.folded(unicodedata.normalize("NFKC", level)).rstrip(".,;")
+            if (other := seen.setdefault(plain, level)) != level:
+                both = f"{quoted(other)} and {quoted(level)}"
+                yield f"Warning: in {quoted(name)}, {both} are two levels."
+                break
 
 
 def encoded(text: Any, lines: Ints, what: str) -> tuple[list[str], Any]:

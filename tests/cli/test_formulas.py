@@ -43,19 +43,24 @@ def test_formulas_give_the_figures_of_r(case):
     assert_is_of_r(fit, case)
 
 
-def test_a_category_without_a_formula_and_questions_about_it(tmp_path):
+def test_a_category_without_a_formula_and_questions_about_it():
     case, command = OF_R["y ~ x + g"], ["fit", FILE, "-xx", "-xg", "-yy", "--interval=prediction"]
     command += ["--predict=23.8,alpha", "--predict", "G=beta, x=8.32", "--given=g=delta"]
     command += ["--solve", case["predictions"][2], "--time-to", 99, "--no-wander"]
-    fit = as_json(*command, "--plot", tmp_path / "p.png")
+    fit = as_json(*command)
     assert_is_of_r(fit, case)
     found = [each[end] for end in ("value", "lower", "upper") for each in fit["predict"]]
     assert found == close(np.reshape(case["predictions"], (3, 3))[:, :2].ravel())
     intercept, slope, _, delta, _ = case["coef"]
     assert fit["solve"][0]["value"] == close(21.28)
     assert fit["time_to"]["value"] == close((99 - intercept - delta) / slope)
-    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
     assert f"y at x = 8.32, g = Beta: {case['predictions'][1]:.4f} (95%" in run(*command).stdout
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ g"])
+def test_a_plot_with_a_category(tmp_path, formula):
+    done = run("fit", FILE, "--formula", formula, "--plot", tmp_path / "p.png")
+    assert (done.stderr, (tmp_path / "p.png").read_bytes()[:4]) == ("", b"\x89PNG")
 
 
 def test_tests_and_dropped_terms():
@@ -133,13 +138,23 @@ def test_outliers_are_left_out_with_their_lines(tmp_path, by):
     assert (fit["members"][0]["coef_x"] if by else fit["coef"][1]) == close(slope)
 
 
+def test_a_level_in_two_spellings_gets_a_warning(tmp_path):
+    (tmp_path / "f").write_text("g,y\na,1\nb,2\nA.,3\n\x1b[2J,4\nb,5\n")
+    done = run("fit", tmp_path / "f", "--predict=\x1b[2J")
+    assert ("'a' and 'A.' are two levels" in done.stderr, "g\\x1b[2J" in done.stdout) == (
+        True,
+        True,
+    )
+    assert "y at g = \\x1b[2J: 4 (" in done.stdout
+
+
 def test_questions_for_each_member():
     command = ["fit", FILE, "--formula=y ~ x + g", "--by=h", "--predict=3,delta", "--drop=g"]
     for member in as_json(*command, "--test=g", "--test=x")["members"]:
         own = FRAME[FRAME.h == member["key"]]
         fit = smf.ols("y ~ x + g", own).fit()
         f = fit.compare_f_test(smf.ols("y ~ x", own).fit())[0]
-        expected = [fit.predict(own[:1].assign(x=3, g="delta")).to_numpy()[0], f, f, fit.params["x"]]
+        expected = [fit.predict(own[:1].assign(x=3, g="delta")).item(), f, f, fit.params["x"]]
         assert [member[name] for name in ("predicted", "test_f", "drop_f", "test2")] == close(
             expected
         )
@@ -183,7 +198,7 @@ def test_totals(tmp_path):
     # The daily cycle that this model lacks makes its errors correlated.
     assert as_json(*command)["upper"] > value + 1.2 * margin
     printed = run(*command, "-o", tmp_path / "out").stdout
-    assert (f"Actual: {rows.y.sum():,.3f}" in printed, len(pd.read_csv(tmp_path / "out"))) == (
+    assert (f"Actual: {rows.y.sum():,.1f}" in printed, len(pd.read_csv(tmp_path / "out"))) == (
         True,
         120,
     )

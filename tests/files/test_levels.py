@@ -32,6 +32,7 @@ def column(tmp_path, cells):
     ("cells", "formula", "expected", "left_out"),
     [
         ([" a ", '"a"', "", "b\xa0", "NA"], "y ~ G", ["a", "a", "b"], {"g is missing": [4, 6]}),
+        (["\xe9", "e\u0301"], "y ~ g", ["\xe9", "\xe9"], {}),
         (["none", "+", "-", "none"], "y ~ g", ["none", "+", "-", "none"], {}),
         (["true", "False", "TRUE"], "y ~ g", ["TRUE", "FALSE", "TRUE"], {}),
         (["18-25", "26-35", "A1"], "y ~ g", ["18-25", "26-35", "A1"], {}),
