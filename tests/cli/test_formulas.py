@@ -139,13 +139,13 @@ def test_outliers_are_left_out_with_their_lines(tmp_path, by):
 
 
 def test_a_level_in_two_spellings_gets_a_warning(tmp_path):
-    (tmp_path / "f").write_text("g,y\na,1\nb,2\nA.,3\n\x1b[2J,4\nb,5\n")
-    done = run("fit", tmp_path / "f", "--predict=\x1b[2J")
-    assert ("'a' and 'A.' are two levels" in done.stderr, "g\\x1b[2J" in done.stdout) == (
+    (tmp_path / "f").write_text("g,y\na,1\nb,2\nA.,3\nz\x1b[2J,4\nb,5\n")
+    done = run("fit", tmp_path / "f", "--predict=z\x1b[2J")
+    assert ("'a' and 'A.' are two levels" in done.stderr, "gz\\x1b[2J" in done.stdout) == (
         True,
         True,
     )
-    assert "y at g = \\x1b[2J: 4 (" in done.stdout
+    assert "y at g = z\\x1b[2J: 4 (" in done.stdout
 
 
 def test_questions_for_each_member():
