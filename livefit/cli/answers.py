@@ -1,6 +1,5 @@
 """Print a fit or a fleet's table, with the answers to the questions asked of it."""
 
-import math
 from typing import Any
 
 import click
@@ -42,7 +41,7 @@ def describe_fit(fit: Fit, asked: Questions) -> tuple[list[str], dict[str, Any]]
     for x in points.to_predict(fit._model, asked):
         kind, found = asked.interval or "confidence", _predict(fit, x, asked)
         facts.setdefault("predict", []).append({"x": x, "interval": kind, **found._asdict()})
-        lines.append(_prediction(fit, x, found, kind, asked.level))
+        lines.append(sentences.prediction(fit, x, found, kind, asked.level))
     for y in asked.solve or ():
         kind, solved = asked.interval or "prediction", _solve(fit, y, asked)
         facts.setdefault("solve", []).append({"y": y, "interval": kind, **solved._asdict()})
@@ -63,14 +62,6 @@ def describe_fit(fit: Fit, asked: Questions) -> tuple[list[str], dict[str, Any]]
         facts["time_to"] = {name: getattr(forecast, name) for name in _OF_A_FORECAST + _CAUTIONS}
         paragraphs.append(str(forecast))
     return paragraphs, facts
-
-
-def _prediction(fit: Fit, x: list[Any], found: Any, interval: str, level: float) -> str:
-    """The core's sentence takes only numbers for x."""
-    shown = (v if isinstance(v, str) else sentences._x(fit, j, v) for j, v in enumerate(x))
-    at = ", ".join(map("{} = {}".format, fit.x_names, shown))
-    whole = sentences.prediction(fit, [math.nan] * len(x), found, interval, level)
-    return text.printable(f"{fit.y_name} at {at}: {whole.rpartition(': ')[2]}")
 
 
 def _figures(fit: Fit, level: float) -> dict[str, Any]:

@@ -107,6 +107,6 @@ def _refuse_text(name: str, category: Category, is_number: bool) -> None:
         else categories.reads_as_number(category)
     ):
         raise NotANumberError(
-            f"{name} must be a number or a timestamp, got text {reprlib.repr(example)}: convert it, "
-            "or if it is a level, write factor() around its column in a formula"
+            f"{name} must be a number or a timestamp, got text {reprlib.repr(example)}: convert "
+            "it, or if it is a level, write factor() around its column in a formula"
         )

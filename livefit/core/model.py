@@ -104,8 +104,9 @@ class Model:
             raise ValueError(f"x_names and time_column must describe {_count(p)}")
         if time_column is not None and self.options.degree > 1 and not self.options.x_offset:
             raise ValueError("a polynomial in timestamps needs x_offset, such as the first one")
-        # The name of a lone predictor is only a label, unless it is that of a table's column.
-        order = self._order(names) if names and (p > 1 or isinstance(names, ColumnNames)) else None
+        # The name of a lone predictor is only a label, unless a table or a formula gave it.
+        must_match = p > 1 or isinstance(names, ColumnNames) or self._has_formula
+        order = self._order(names) if names and must_match else None
         labels = labels.reordered(order)._replace(categories=None)
         if labels.x_names == self.options.x_names and p > 1:
             labels = labels._replace(x_names=None)
@@ -113,13 +114,18 @@ class Model:
         unchanged = p == self.predictors and labels == self.labels
         return self if unchanged else Model(self.options, p, labels), order
 
+    @property
+    def _has_formula(self) -> bool:
+        """`y ~ 1` does not count, since it takes any x."""
+        return bool(self.options.formula and self.terms.formula.terms)
+
     def _order(self, names: tuple[str, ...]) -> list[int] | None:
         learned, given = self.labels.x_names or (), self.options.x_names
         for known in (learned, given):
             if set(known) == set(names):
                 return None if known == names else [names.index(name) for name in known]
         # Names from the options may be mere labels, unless one of them turns up elsewhere.
-        is_strict = learned or (self.options.formula and self.terms.formula.terms)
+        is_strict = learned or self._has_formula
         if is_strict or any(name in given and given[j] != name for j, name in enumerate(names)):
             known = learned or given
             raise RowsConflictError(

@@ -178,7 +178,7 @@ class Regression:
         band: bool = False,
         **span: Unpack[SpanArguments],
     ) -> "Figure":
-        """Draw the sampled points, the line, its intervals and, with `band`, the simultaneous one."""
+        """Draw the sampled points, the line and its intervals, with the simultaneous `band` too."""
         check_inference(inference)
         from livefit.core.display.plots import draw_fit
 

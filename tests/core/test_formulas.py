@@ -78,6 +78,13 @@ def test_a_formula_gives_rs_fit(case, way):
     assert regression.diagnostics().verdicts
 
 
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ g", "y ~ x * g", "y ~ factor(cyl)"])
+def test_a_plot_draws_the_fitted_values(formula):
+    line = fitted(formula).plot(band=True).axes[0].lines[0].get_ydata()
+    expected = smf.ols(formula.replace("factor", "C"), FRAME).fit().fittedvalues
+    assert [line.min(), line.max()] == near([expected.min(), expected.max()])
+
+
 @pytest.mark.parametrize("formula", ["y ~ 1", "y ~ x * g", "y ~ factor(cyl) + x", "y ~ flag * z"])
 def test_a_stream_on_a_server_is_the_same(make, formula):
     stream = fitted(formula, BASELINE_LAST[:100], make)

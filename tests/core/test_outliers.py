@@ -68,8 +68,8 @@ def test_a_member_that_is_saved_at_every_row(options):
         Regression(**options),
     )
     for row in zip(x, y, strict=True):
-        fleet.add("a", *row)
         fleet = Fleet.from_bytes(fleet.to_bytes())
+        fleet.add("a", *row)
     clean.extend(x[is_clean], y[is_clean])
     assert fleet["a"].fit().coef == near(clean.fit().coef)
 

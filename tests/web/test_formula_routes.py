@@ -57,6 +57,11 @@ def test_codes_must_be_of_levels(shared, name):
     assert call(f"{url}/fit")["fit"]["slope"] == near(FITS["y ~ h"]["coef"][1])
 
 
+def test_the_time_of_arrival_is_no_other_predictor(shared, name):
+    call(url := f"{shared.url}/v1/streams/{name}", "PUT", {"formula": "v ~ load"})
+    assert "load" in call(f"{url}/rows", "POST", {"y": 3}, status=400)["message"]
+
+
 def test_a_sensor_without_a_clock_can_have_seasons(shared, name):
     call(
         url := f"{shared.url}/v1/streams/{name}",

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from livefit.core.inputs.arguments import check_level
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.screening import KEPT_Y
+from livefit.core.statistics import forecasts, predict
 from livefit.core.statistics.figures import Figures
-from livefit.core.statistics.forecasts import forecast
-from livefit.core.statistics.predict import predict
 from livefit.core.statistics.results import Prediction
 
 _AHEAD = 0.25  # As a share of the rows' span.
@@ -31,25 +31,35 @@ def is_forecast(fit: Figures) -> bool:
     return fit._model.p == 1 and fit._model.labels.time_column is not None and fit.wanders
 
 
+def is_along_x(fit: Figures) -> bool:
+    return fit._model.p == 1 and not fit._model.has_categories
+
+
+def at(fit: Figures, rows: Floats, interval: str, level: float) -> Prediction:
+    """On the scale of y, for rows as a sample keeps them."""
+    model, e, level = fit._model, fit._estimate, check_level(level)
+    found = forecasts.band(model, e, rows, interval, level, np.ones(1), is_forecast(fit))
+    return predict.finished(model, e, rows, False, found, True)
+
+
 def of_fit(fit: Figures, sample: Floats | None, level: float, steps: int) -> Curve:
-    """With several predictors, y is drawn against its fitted value.
+    """With categories or several predictors, y is drawn against its fitted value.
 
     If the readings wander on a time axis, the bands allow for that, and go on as a forecast.
     """
     model, e = fit._model, fit._estimate
     sample = np.empty((0, model.sample_width)) if sample is None else sample
     x, y = sample[:, : model.p], sample[:, model.p + KEPT_Y]
-    if model.p == 1:
+    if is_along_x(fit):
         across, grid = x[:, 0], np.linspace(e.low, e.high, steps)
         if is_forecast(fit):
-            detail = steps * (5 if fit.cycles else 1)
+            detail = steps * (5 if fit.cycles or not model.terms[0].is_smooth else 1)
             grid = np.linspace(e.low, e.high + _AHEAD * (e.high - e.low), detail)
     else:
-        across = predict(model, e, x, "confidence", level).value
+        across = at(fit, x, "confidence", level).value
         grid = x[across.argsort()[np.linspace(0, len(x) - 1, min(len(x), steps)).astype(int)]]
-    line = forecast if is_forecast(fit) else predict
-    mean, new = (line(model, e, grid, kind, level) for kind in ("confidence", "prediction"))
-    if model.p > 1:
+    mean, new = (at(fit, grid, kind, level) for kind in ("confidence", "prediction"))
+    if not is_along_x(fit):
         return Curve(across, y, mean.value, mean, new, f"fitted {fit.y_name}", False)
     dated = model.labels.time_column is not None and fit.n > 0
     return Curve(across, y, grid[:, 0], mean, new, fit.x_names[0] + " (UTC)" * dated, dated)

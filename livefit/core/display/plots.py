@@ -12,7 +12,6 @@ from livefit.core.inputs.arguments import check_choice
 from livefit.core.numerics.arrays import Floats
 from livefit.core.statistics.checks import FULL_LEVERAGE
 from livefit.core.statistics.figures import Figures
-from livefit.core.statistics.predict import predict
 from livefit.core.statistics.residuals import Residuals
 
 try:
@@ -123,11 +122,11 @@ def _simultaneous(ax: Any, fit: Figures, sample: Floats, curve: curves.Curve, le
     if curves.is_forecast(fit):  # The plain line's band would be far too narrow.
         ax.plot([], [], " ", label="no simultaneous band for a forecast")
         return
-    p = fit._model.p
-    x = curve.along[:, None] if p == 1 else sample[curve.across.argsort(), :p]
-    ends = predict(fit._model, fit._estimate, x, "band", level)
-    along = ends.value if p > 1 else _dates(curve.along) if curve.dated else curve.along
-    style = {"color": _LINE_COLOUR, "linewidth": 0.9 if p == 1 else 0.5, "linestyle": "--"}
+    is_line = curves.is_along_x(fit)
+    x = curve.along[:, None] if is_line else sample[curve.across.argsort(), : fit._model.p]
+    ends = curves.at(fit, x, "band", level)
+    along = _dates(curve.along) if curve.dated else curve.along if is_line else ends.value
+    style = {"color": _LINE_COLOUR, "linewidth": 0.9 if is_line else 0.5, "linestyle": "--"}
     ax.plot(along, ends.lower, label=f"{100 * level:g}% simultaneous", **style)
     ax.plot(along, ends.upper, **style)
 

@@ -13,7 +13,7 @@ from livefit.core.statistics.results import FORECASTS, Prediction, Solution
 
 
 def predict_one(
-    fit: Figures, x: list[float], interval: str, level: float, wander: bool = True
+    fit: Figures, x: list[Any], interval: str, level: float, wander: bool = True
 ) -> Prediction:
     """On the scale of y itself. On a time axis it is a forecast."""
     if len(x) != len(fit.x_names):
@@ -26,7 +26,7 @@ def predict_one(
     )
 
 
-def prediction(fit: Figures, x: list[float], found: Prediction, interval: str, level: float) -> str:
+def prediction(fit: Figures, x: list[Any], found: Prediction, interval: str, level: float) -> str:
     at = ", ".join(f"{name} = {_x(fit, j, x[j])}" for j, name in enumerate(fit.x_names))
     digits = text.digits(found.value, found.upper - found.value)
     ends = [text.figure(end, digits) for end in found[:3]]
@@ -45,7 +45,9 @@ def solution(
     return text.printable(f"{fit.x_names[j]} for {fit.y_name} = {y:.10g}: {answer}")
 
 
-def _x(fit: Figures, j: int, x: float) -> str:
+def _x(fit: Figures, j: int, x: float | str) -> str:
+    if isinstance(x, str):
+        return x
     dated = fit._model.labels.time_column == j and math.isfinite(x)
     return times.moment(x) if dated else text.figure(x, 7)
 

@@ -22,8 +22,8 @@ ALIASED = 1e-7
 
 # The state of a regression's alarms. RUN is negative below the fit, and HEARD_AT is the newest time
 # of a row that was held out. OLD_MSE is from before the last restart. LARGEST_ERROR is the largest
-# squared error that counted as noise, USUAL_SCORE how far a high quantile of the last scores is above 1,
-# and WIDENING how much farther than an alarm a jump must be.
+# squared error that counted as noise. USUAL_SCORE is how far a high quantile of the last scores is
+# above 1, and WIDENING how much farther than an alarm a jump must be.
 # From PENDING on come the rows that are held out now, which a fit does not get.
 ALARMS, LAST_SCORE, RUN, RESTARTS, RESTARTED_AT, HEARD_AT, USUAL_SCORE, OLD_MSE = range(8)
 LARGEST_ERROR, WIDENING, PENDING = range(8, 11)

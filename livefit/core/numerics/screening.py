@@ -19,8 +19,8 @@ FUTURE, LATE, WINDOW_FULL, SPIKE = range(6, len(SKIP_REASONS))
 USABLE = -1
 
 # A rule fills the chunk's column TARGET with a function of its column SOURCE, times its column LEFT
-# unless that is -1. IS_CONTRAST marks a level that is measured from a baseline. A raw column's first
-# rule ends with its range and the values that mean "no reading", and any other with NaN.
+# unless that is -1. IS_CONTRAST marks a level that is measured from a baseline. A raw column's
+# first rule ends with its range and the values that mean "no reading", and any other with NaN.
 TARGET, LEFT, SOURCE, TRANSFORM, OFFSET, PERIOD, IS_CONTRAST, LOW, HIGH, SENTINELS = range(10)
 
 # A chunk of screened rows has the m columns [terms, y] and then these, counted from m. RAW_X is the

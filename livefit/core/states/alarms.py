@@ -83,7 +83,7 @@ class Alarms(NamedTuple):
     def _held(self) -> list[tuple[Floats, Any]]:
         """The room for the pending rows and for the first rows, each with which of it is in use."""
         model, table = self
-        if not table.size:
+        if not model.options.is_scored:
             return []
         most, counter, width = model.options.restart_after or 0, _counter(model), _row_width(model)
         pending = table[:, PENDING:counter].reshape(len(table), most, width)

@@ -47,10 +47,8 @@ def single(fit: Figures, weights: Floats, null: float, alternative: str, level: 
     p = inference.p_values(e, t, lambda: variance).item()
     if alternative != "two-sided" and not math.isnan(p):
         agrees = (t.item() > 0) == (alternative == "greater")
-        if e.inference == "anytime":  # Its two tails cannot be split.
-            p = p if agrees else 1.0
-        else:
-            p = p / 2 if agrees else 1 - p / 2
+        tail = p if e.inference == "anytime" else p / 2  # Its two tails cannot be split.
+        p = tail if agrees else 1.0 if e.inference == "anytime" else 1 - tail
     margin = (inference.multiplier(e, level, variance) * stderr).item()
     return Contrast(
         t.item(), p, float(value), stderr.item(), float(value - margin), float(value + margin)
