@@ -22,6 +22,8 @@ KINDS = {
     "fading": {"half_life": 1e100},
     "watched": {"restart_after": 3, "y_name": "level"},
 }
+FORMULA = {"formula": "y ~ x + g", "outliers": "skip"}
+LEVELS = ["b"] * 12 + ["a"] * 8  # The baseline comes last.
 
 
 def feed(stream, fleet, watched, start, stop):
@@ -73,6 +75,14 @@ def main():
             for x, y in zip(X, Y, strict=True):
                 lone.add(x, y)
                 lone.flush()
+            pairs["formula"] = (
+                client.stream("formula", **FORMULA),
+                client.fleet("formulas", **FORMULA),
+            )
+            for cut in (slice(10), slice(10, 20)):
+                records = {"x": X[cut], "g": LEVELS[cut], "y": Y[cut]}
+                pairs["formula"][0].extend(records, at=AT[cut])
+                pairs["formula"][1].extend(["a"] * 10, records, at=AT[cut])
             for name, pair in pairs.items():
                 for suffix, handle in zip(("", "s"), pair, strict=True):
                     (folder / f"{name}{suffix}.bin").write_bytes(handle.to_bytes())

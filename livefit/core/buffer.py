@@ -143,12 +143,10 @@ class RowBuffer(ABC):
         self._put_under_lock(x, y, weight, at, key)
 
     def _put_under_lock(self, x: Any, y: Any, weight: Any, at: Any, key: str | int | None) -> None:
-        point: list[Any]
-        point, labels = (
-            ([x], UNLABELLED)
-            if x.__class__ in _PLAIN_NUMBERS
-            else parse_point(x, bool(self.model.options.formula))
-        )
+        point: list[Any] = [x]
+        labels = UNLABELLED
+        if x.__class__ not in _PLAIN_NUMBERS:
+            point, labels = parse_point(x, bool(self.model.options.formula))
         y = number(y, "y")
         if weight is not None:
             weight = check_weight(number(weight, "weight"))

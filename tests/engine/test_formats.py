@@ -15,7 +15,7 @@ from livefit.core.states import codec
 from livefit.engine import store
 from tests.exact import assert_exact, close
 from tests.faults import Server
-from tests.formats import AT, DATA, KINDS, X, Y
+from tests.formats import AT, DATA, KINDS, LEVELS, X, Y
 from tests.series import as_dates, assert_ols, readings
 
 FOLDERS = sorted(DATA.glob("format-*"))
@@ -32,6 +32,13 @@ def check(name, stream, fleet):
         assert (stream.fit().restarts, stream.fit().n, stream.fit().y_name) == (1, 3, "level")
 
 
+def check_formula(stream, fleet):
+    columns = np.column_stack([np.ones(len(X)), X, np.equal(LEVELS, "b")])
+    for fit in (stream.fit(), fleet["a"].fit()):
+        assert fit.terms[-1] == "gb"
+        assert fit.coef == close(np.linalg.lstsq(columns, np.array(Y))[0])
+
+
 def test_the_current_format_has_fixtures():
     assert DATA / f"format-{max(codec.VERSION, store.VERSION)}" in FOLDERS
 
@@ -41,6 +48,12 @@ def test_the_current_format_has_fixtures():
 def test_bytes(folder, name):
     stream, fleet = ((folder / f"{name}{s}.bin").read_bytes() for s in ("", "s"))
     check(name, livefit.Regression.from_bytes(stream), livefit.Fleet.from_bytes(fleet))
+
+
+@pytest.mark.parametrize("folder", FOLDERS[1:], ids=lambda folder: folder.name)
+def test_bytes_with_a_formula(folder):
+    stream, fleet = ((folder / f"formula{s}.bin").read_bytes() for s in ("", "s"))
+    check_formula(livefit.Regression.from_bytes(stream), livefit.Fleet.from_bytes(fleet))
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
@@ -61,6 +74,7 @@ def test_a_store_with_a_log_to_replay(folder, tmp_path):
         assert client.fleet("plains").table().n.tolist() == [20, 0]
         if folder.name != "format-1":
             assert_exact(client.stream("altered").fit(), X[8:], Y[8:])
+            check_formula(client.stream("formula"), client.fleet("formulas"))
             assert_exact(client.stream("lone").fit(), X, Y)
             assert_exact(client.stream("m.f/a=1").fit(), AT, Y)
         assert client.stream("plain").forget(AT[15]) == 5
@@ -111,7 +125,8 @@ def test_forged_bytes_are_refused_or_harmless(path):
         opened += 1
         with contextlib.suppress(ValueError, KeyError), np.errstate(all="ignore"):
             one = forged["a"] if kind is livefit.Fleet else forged
-            one.extend(X, Y, at=AT)
+            rows = [{"x": X, "g": LEVELS, "y": Y}] if "formula" in path.stem else [X, Y]
+            one.extend(*rows, at=AT)
             assert one.fit().n >= 0
             forged.merge(forged)
     assert 0 < opened < 1500

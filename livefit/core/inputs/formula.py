@@ -4,6 +4,7 @@ import functools
 import re
 import reprlib
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any, NamedTuple, NoReturn
 
 from livefit.core.inputs import durations, values
@@ -94,7 +95,7 @@ def predictors_of(text: str) -> tuple[str, ...]:
     """The columns on the right, in the order of their first mention."""
     used = {factor.column for factor in parse(text).factors}
     tokens = [*_TOKEN.findall(text), ""]
-    names = (_unquoted(a) for a, b in zip(tokens, tokens[1:], strict=False) if b not in ("(", "="))
+    names = (_unquoted(a) for a, b in pairwise(tokens) if b not in ("(", "="))
     return tuple(dict.fromkeys(name for name in names if name in used))
 
 

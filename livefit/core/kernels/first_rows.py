@@ -45,7 +45,7 @@ def note_reading(state: Floats, head: int, y: float) -> None:
 def review(
     rules: SpikeRules, design: Design, rows: Floats, start: int, n: int, resolution: float
 ) -> float:
-    """Set REASONS in n columns of the chunk `rows`. Returns about the largest squared error left."""
+    """Set REASONS in n columns of the chunk `rows`. Returns about the largest good row's error²."""
     p, m = design.p, design.m
     summary, room = Summary(np.empty(starts_of(p, m)[2]), p, m), np.empty(m)
     estimate, is_out = np.empty(e.offsets(p, m - 1)[-1]), np.zeros(start + n)

@@ -328,7 +328,7 @@ def _describe(summary: Summary, factor: Factor, out: Floats) -> None:
 
 @inlined
 def _mark_baselines(design: Design, out: Floats) -> None:
-    """A category's baseline is the first of its levels that has rows. Any prediction may have it."""
+    """A category's baseline is its first level that has rows. Any prediction may have it."""
     k, rules = design.m - 1, design.rules
     start = e.offsets(design.p, k)
     for r in range(len(rules)):

@@ -26,7 +26,7 @@ _LINE_ESTIMATE, _LINE_SCRATCH = e.offsets(1, 1)[-1], starts_of(1, 2)[2] + 6
 
 
 class Learned(NamedTuple):
-    """What the parts are to learn. If spikes are skipped, only the kernel knows which rows those are."""
+    """What the parts are to learn. Only the kernel knows which rows were skipped as spikes."""
 
     outcome: Counts
     rows: Matrix  # Unless empty, it gets the raw rows that were learned.
