@@ -97,7 +97,7 @@ def _feed_page(client: "livefit.Client", url: str, seconds: float) -> None:
     from livefit.cli import simulation
 
     click.echo(
-        f"\nNow feeding a drifting sensor, a filling disk and a pump. Ctrl-C ends it.\n{url}"
+        f"\nNow feeding simulated disks and sensors, with a month's past. Ctrl-C ends it.\n{url}"
     )
     with contextlib.suppress(KeyboardInterrupt):
         for step, _ in enumerate(simulation.feed(client)):

@@ -1,4 +1,4 @@
-"""Which streams need somebody: those with a ceiling, a floor or alarms are watched."""
+"""Which streams need somebody. The alerts and the live page both go by this."""
 
 import math
 from collections.abc import Iterator
@@ -8,9 +8,9 @@ import numpy as np
 
 from livefit.core.display import times
 from livefit.core.inputs.goal import Goal
-from livefit.core.numerics.estimate import BEFORE_AT, NEWEST_AT
+from livefit.core.model import Model
 from livefit.core.statistics import outlook
-from livefit.engine.listing import Group
+from livefit.engine.groups import Group
 
 KINDS = PAST, DUE, ALARMING, SILENT = "past", "due", "alarming", "silent"
 _ALARMS_IN_A_ROW = 3
@@ -23,7 +23,14 @@ _FEWEST_ROWS, _LEVEL, _LEAST_REACH, _DOUBT = 12, 0.99, 4, 3
 
 class Thresholds(NamedTuple):
     within: float = 86_400.0
-    silence: float = 3600.0
+    silence: Any = 3600.0  # Seconds, for all streams or for each.
+
+
+class Limit(NamedTuple):
+    """A ceiling or a floor, for streams that have none of their own."""
+
+    y: float
+    direction: str
 
 
 class Alert(NamedTuple):
@@ -33,51 +40,68 @@ class Alert(NamedTuple):
     remaining: float = math.nan  # The seconds until a stream that is due gets there.
 
 
-@np.errstate(all="ignore")
+class Findings:
+    """What a group's streams are like at one moment, with an entry for each."""
+
+    @np.errstate(all="ignore")
+    def __init__(
+        self, group: Group, thresholds: Thresholds, now: float, limit: Limit | None = None
+    ) -> None:
+        self.group, self.now, model = group, now, group.fits._model
+        self.has = {kind: np.zeros(len(group.names), bool) for kind in KINDS}
+        self.reaches_at = np.full(len(group.names), math.nan)  # Whether that is due or not.
+        self.is_sure = np.zeros(len(group.names), bool)  # Whether that time has evidence enough.
+        self.has[SILENT] = now - group.seen > np.fmax(thresholds.silence, _PAUSES * group.pause)
+        if model.options.alarm_level:
+            has_restarted = now - group.fits.restarted_at < _AFTER_RESTART
+            is_off = np.asarray(group.fits.alarm_run) >= _ALARMS_IN_A_ROW
+            self.has[ALARMING] = is_off | has_restarted
+        if goal := _goal(model, limit):
+            self._ahead = outlook.outlook(model, group.fits._estimate, goal, strict=False)
+            self._judge_limit(thresholds.within)
+
+    def alerts(self, i: int) -> Iterator[Alert]:
+        """Those of one stream, the most pressing first."""
+        name, fits = self.group.names[i], self.group.fits
+        if self.has[PAST][i]:
+            yield Alert(name, PAST, f"is past {self.limit(i)}, at {fits.last_y[i]:g}")  # type: ignore[index]
+        if self.has[DUE][i]:
+            left = float(max(self.reaches_at[i] - self.now, 0))
+            yield Alert(name, DUE, f"reaches {self.limit(i)} in {times.length(left)}", left)
+        if self.has[ALARMING][i]:
+            yield Alert(name, ALARMING, "has left its line")
+        if self.has[SILENT][i]:
+            length = times.length(self.now - self.group.seen[i])
+            yield Alert(name, SILENT, f"has sent nothing for {length}")
+
+    def limit(self, i: int) -> str:
+        way = "ceiling" if self._ahead.direction[i] == outlook.UP else "floor"
+        return f"its {way} of {self._ahead.y[i]:g}"
+
+    def _judge_limit(self, within: float) -> None:
+        fits, ahead = self.group.fits, self._ahead
+        # A line may have passed a limit that the readings have not.
+        sign, latest = (
+            np.where(ahead.direction == outlook.UP, 1, -1),
+            fits._estimate.latest[:, 1::2],
+        )
+        is_past = (ahead.status == outlook.REACHED) & (sign * (latest.T - ahead.y) >= 0).any(axis=0)
+        is_coming = (ahead.status <= outlook.APPROACHING) & outlook.is_time(fits._model, ahead)
+        self.reaches_at = np.where(is_coming & ~is_past, ahead.value, math.nan)
+        reach = np.fmax(_LEAST_REACH, fits.r2 / (1 - fits.r2) / _DOUBT)
+        self.is_sure = (ahead.value - ahead.now <= reach * ahead.span) & (fits.n >= _FEWEST_ROWS)
+        self.has[PAST] = is_past
+        self.has[DUE] = self.is_sure & (self.reaches_at - self.now <= within)
+
+
+def _goal(model: Model, limit: Limit | None) -> Goal | None:
+    if outlook.is_watched(model):
+        return Goal.of(None, level=_LEVEL)
+    can_forecast = model.p == 1 and outlook.keeps_order(model, 0)
+    return Goal.of(*limit, level=_LEVEL) if limit and can_forecast else None
+
+
 def alerts_of(group: Group, thresholds: Thresholds, now: float) -> list[Alert]:
-    return list(_alerts(group, thresholds, now))
-
-
-def _alerts(group: Group, thresholds: Thresholds, now: float) -> Iterator[Alert]:
-    names, fits, seen = group
-    model, e = fits._model, fits._estimate
-    is_silent = now - seen > np.fmax(thresholds.silence, _PAUSES * _usual_pause(group))
-    for i in np.flatnonzero(is_silent):
-        yield Alert(names[i], SILENT, f"has sent nothing for {times.length(now - seen[i])}")
-    if model.options.alarm_level:
-        run, restarted_at = fits.alarm_run, fits.restarted_at if model.options.restart_after else 0
-        has_left = (abs(np.asarray(run)) >= _ALARMS_IN_A_ROW) | (
-            now - restarted_at < _AFTER_RESTART
-        )
-        yield from (
-            Alert(names[i], ALARMING, "has left its line") for i in np.flatnonzero(has_left)
-        )
-    if not outlook.is_watched(model):
-        return
-    ahead = outlook.outlook(model, e, Goal.of(None, level=_LEVEL), strict=False)
-    limits = [
-        f"its {'ceiling' if way == outlook.UP else 'floor'} of {y:g}"
-        for way, y in zip(ahead.direction, ahead.y, strict=True)
-    ]
-    # A line may have passed a limit that the readings have not.
-    sign, latest = np.where(ahead.direction == outlook.UP, 1, -1), e.latest[:, 1::2]
-    is_past = (ahead.status == outlook.REACHED) & (sign * (latest.T - ahead.y) >= 0).any(axis=0)
-    for i in np.flatnonzero(is_past):
-        yield Alert(names[i], PAST, f"is past {limits[i]}, at {latest[i, 0]:g}")
-    reach = np.fmax(_LEAST_REACH, fits.r2 / (1 - fits.r2) / _DOUBT)
-    is_sure = ahead.value - ahead.now <= reach * ahead.span
-    is_due = (ahead.status <= outlook.APPROACHING) & ~is_past & is_sure & (e.n >= _FEWEST_ROWS)
-    remaining = np.maximum(ahead.value - now, 0)
-    for i in np.flatnonzero(
-        is_due & outlook.is_time(model, ahead) & (remaining <= thresholds.within)
-    ):
-        text = f"reaches {limits[i]} in {times.length(remaining[i])}"
-        yield Alert(names[i], DUE, text, float(remaining[i]))
-
-
-def _usual_pause(group: Group) -> Any:
-    """The latest one, or the mean if that is shorter. One long gap would spoil either alone."""
-    model, e = group.fits._model, group.fits._estimate
-    latest, j = e.latest[:, NEWEST_AT] - e.latest[:, BEFORE_AT], model.labels.time_column
-    mean = math.nan if j is None else (e.high[:, j] - e.low[:, j]) / (e.n - 1)
-    return np.fmin(np.where(np.isfinite(latest), latest, math.nan), mean)
+    findings = Findings(group, thresholds, now)
+    in_need = np.flatnonzero(np.any(list(findings.has.values()), axis=0))
+    return [alert for i in in_need.tolist() for alert in findings.alerts(i)]

@@ -11,6 +11,7 @@ from livefit.core.states.kinds import AnyState
 from livefit.engine.backlog import Intake
 from livefit.engine.changes import NextChange
 from livefit.engine.manifest import Manifest
+from livefit.engine.write_times import WriteTimes
 from livefit.errors import OptionsConflictError, StreamNotFoundError
 
 
@@ -68,6 +69,7 @@ class Catalogue:
         self.entries = {each.name: Entry(each, True, each.size) for each in recovered}
         self.fleets = {each.name for each in recovered if each.fleet}
         self.size = sum(each.size for each in recovered)
+        self.write_times = WriteTimes()
         self._index = sorted(map(_index_key, recovered))  # A page costs no more than its length.
 
     def resolve(self, name: str) -> Target:

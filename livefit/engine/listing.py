@@ -2,51 +2,39 @@
 
 import asyncio
 import bisect
-import heapq
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
-
-from livefit.core.inputs.arguments import check_choice
 from livefit.core.inputs.tags import selector
-from livefit.core.numerics.arrays import Floats
-from livefit.core.states.fleet import FleetState, stacked
+from livefit.core.pieces import pieces
+from livefit.core.states.fleet import FleetState
 from livefit.core.states.state import State
-from livefit.core.statistics.figures import Figures, Snapshot
+from livefit.core.states.timeline import Timeline
 from livefit.engine.catalogue import Entry
-from livefit.engine.main_figures import MainFigures, main_figures
+from livefit.engine.groups import Group, Solved
 from livefit.engine.manifest import Manifest
 from livefit.engine.streams import Streams
 from livefit.errors import DamagedError, StreamNotFoundError
 
+__all__ = ["Group", "Listing"]
+
 Item = TypeVar("Item")
-Row = tuple[str, MainFigures]
 _QUICK_BYTES = 2**20
-
-
-class Group(NamedTuple):
-    """Streams of one model, with their figures along a leading axis."""
-
-    names: list[str]
-    fits: Figures
-    seen: Any  # As in `MainFigures`.
-
-
-def _with_course(state: State) -> list[Snapshot]:
-    state.work_out_course((snapshot := state.snapshot())[1])
-    return [snapshot]
+# A fleet takes no writes while it is read, so that goes in steps of some 50 ms.
+_MEMBERS_AT_ONCE, _OBJECTS_AT_ONCE, _STREAMS_AT_ONCE = 2048, 128, 512
+_READ_SECONDS = 1e-4  # About what a read costs beside the look itself.
 
 
 class Listing:
     """A view of the streams and members whose names start with the prefix `visible`."""
 
     def __init__(self, streams: Streams, visible: str) -> None:
-        self._streams, self._catalogue, self._visible = streams, streams.catalogue, visible
+        self._streams, self._catalogue, self.visible = streams, streams.catalogue, visible
+        self.seconds = 0.0  # The processor's time that it has taken.
 
     async def counts(
         self, prefix: str, after: str, most: int, where: list[str]
@@ -78,113 +66,154 @@ class Listing:
         return sorted(
             (name, int(entry.manifest.figures.n))
             for name in self._catalogue.fleets
-            if name.startswith(prefix) and name > after and f"{name}/".startswith(self._visible)
+            if name.startswith(prefix) and name > after and f"{name}/".startswith(self.visible)
             if (entry := self._catalogue.entries[name]).exists
         )
 
-    async def ranked(
-        self, search: str, sort: str, descending: bool, most: int
-    ) -> tuple[list[Row], int, float]:
-        """Return the first rows by name or by a figure, how many match, and the CPU seconds.
+    def anew(self) -> "Listing":
+        """The same view, which counts its own `seconds`."""
+        return Listing(self._streams, self.visible)
 
-        Words of the search such as host=db1 choose by tags.
-        """
-        check_choice(sort, "sort", ("name", *MainFigures._fields))
-        where = [word for word in search.split() if word.find("=") > 0]
-        words = [word for word in search.split() if word not in where] if where else [search]
-        search, total, seconds, has_tags = " ".join(words).casefold(), 0, 0.0, selector(where)
+    def fleet_of(self, name: str) -> str | None:
+        """The fleet that it is a member of, if any."""
+        return None if self._catalogue.resolve(name).key is None else name.partition("/")[0]
 
-        def timed(look: Callable[..., list[Row]], *arguments: Any) -> list[Row]:
-            nonlocal seconds
-            start, rows = time.thread_time(), look(*arguments)
-            seconds += time.thread_time() - start
-            return rows
-
-        def matching(head: str, names: list[str]) -> list[str]:
-            nonlocal total
-            names = [n for n in names if search in (head + n).casefold()] if search else names
-            names = [n for n in names if has_tags((head + n).partition("/")[2])] if where else names
-            total += len(names)
-            return names
-
-        def best(figures: Floats) -> Any:
-            column = figures[MainFigures._fields.index(sort)]  # NaN comes last in either order.
-            return (-column if descending else column).argsort(kind="stable")[:most]
-
-        def first(rows: list[Row]) -> list[Row]:
-            if sort == "name" or not rows:
-                return (heapq.nlargest if descending else heapq.nsmallest)(most, rows)
-            return [rows[i] for i in best(np.array([figures for _, figures in rows]).T)]
-
-        def of_streams(entries: list[Entry]) -> list[Row]:
-            manifests = (e.manifest for e in entries if e.exists and not e.manifest.fleet)
-            found = {m.name: m.figures for m in manifests if m.name.startswith(self._visible)}
-            return first([(name, found[name]) for name in matching("", list(found))])
-
-        def of_fleet(head: str, fleet: FleetState) -> list[Row]:
-            keys = matching(head, self._keys(head, fleet))
-            if sort == "name":
-                keys = keys[-most:] if descending else keys[:most]
-            figures = main_figures(Figures(fleet.model, *fleet.estimates(keys)))
-            chosen = range(len(keys)) if sort == "name" else best(figures)
-            return [(head + keys[i], MainFigures(*figures[:, i].tolist())) for i in chosen]
-
-        start = time.thread_time()
-        for entry in self._streams.behind:
-            await self._bring_up_to_date(entry)
-        seconds += time.thread_time() - start
-        rows = await asyncio.to_thread(timed, of_streams, list(self._catalogue.entries.values()))
-        for name in list(self._catalogue.fleets):
-            if self._overlaps(f"{name}/"):
-                rows += await self._read(name, partial(timed, of_fleet, f"{name}/"))
-        return first(rows), total, seconds
+    def fleets_in_sight(self) -> list[Manifest]:
+        """Those of which any member could be visible."""
+        entries = map(self._catalogue.entries.__getitem__, sorted(self._catalogue.fleets))
+        return [e.manifest for e in entries if e.exists and self._overlaps(f"{e.manifest.name}/")]
 
     async def estimates(
         self, prefix: str, wanted: Callable[[str], bool], only: Callable[[Manifest], bool] = bool
     ) -> list[Group]:
         """Solve the wanted streams and members with this prefix, of `only` some manifests."""
+        return [group async for group in self.groups(prefix, wanted, only)]
 
-        def of_fleet(head: str, fleet: FleetState) -> list[Group]:
-            keys = [key for key in self._keys(head, fleet, prefix) if wanted(head + key)]
-            fits = Figures(fleet.model, *fleet.estimates(keys, with_course=True))
-            return [Group([head + key for key in keys], fits, fits.last_at)]
-
-        groups, alike = [], defaultdict(list)
+    async def groups(
+        self,
+        prefix: str,
+        wanted: Callable[[str], bool] = bool,
+        only: Callable[[Manifest], bool] = bool,
+        with_course: bool = True,
+    ) -> AsyncIterator[Group]:
+        """The same a few at a time, so that the caller need not hold them all."""
+        solved: list[Solved] = []
         for count, entry in enumerate(self._scan(prefix), 1):
             name = entry.manifest.name
             if not only(entry.manifest):
                 pass
             elif entry.manifest.fleet:
-                groups += await self._read(name, partial(of_fleet, f"{name}/"))
+                async for group in self._members(entry, prefix, wanted, with_course):
+                    yield group
             elif wanted(name):
-                for snapshot in await self._read(name, _with_course, entry.size > _QUICK_BYTES):
-                    alike[snapshot[0]].append((name, snapshot, entry.manifest.figures.seen))
-                    await asyncio.sleep(0)
+                look = partial(_solved, entry)
+                solved += await self._read(name, look, entry.size > _QUICK_BYTES)
+                await asyncio.sleep(0)
+            if len(solved) == _STREAMS_AT_ONCE:
+                for group in await self._grouped(solved):
+                    yield group
+                solved = []
             if count % 100 == 0:
                 await asyncio.sleep(0)
-        for model, members in alike.items():
-            names, snapshots, seen = zip(*members, strict=True)
-            fits = Figures(model, *stacked(model, snapshots, "classical", True))
-            groups.append(Group(list(names), fits, np.array(seen)))
-        return groups
+        for group in await self._grouped(solved):
+            yield group
+        self._forget_the_deleted()
+
+    async def named(self, names: list[str]) -> tuple[list[Group], dict[str, Timeline]]:
+        """Solve those of the names that are visible streams or members, and trace their pasts."""
+        keys_by_entry, timelines = defaultdict(list), {}
+        for name, entry, key, is_fleet in map(self._catalogue.resolve, names):
+            if entry and not is_fleet and name.startswith(self.visible):
+                keys_by_entry[entry].append(key or "")
+
+        def of_fleet(entry: Entry, fleet: FleetState) -> list[Group]:
+            keys, head = keys_by_entry[entry], f"{entry.manifest.name}/"
+            members = ((key, fleet.member(key)) for key in keys if key in fleet.members)
+            timelines.update({head + key: Timeline.of(state) for key, state in members})
+            return self._group_of_members(entry, keys, True, fleet)
+
+        def of_stream(entry: Entry, state: State) -> list[Solved]:
+            timelines[entry.manifest.name] = Timeline.of(state)
+            return _solved(entry, state)
+
+        groups, solved = list[Group](), list[Solved]()
+        for entry in keys_by_entry:
+            if entry.manifest.fleet:
+                groups += await self._read(entry.manifest.name, partial(of_fleet, entry))
+            else:
+                solved += await self._read(entry.manifest.name, partial(of_stream, entry))
+        return groups + await self._grouped(solved), timelines
+
+    async def one(self, name: str, look: Callable[[State], Item]) -> Item:
+        """Look at a stream or a member, in a thread. Unlike the others, it raises what it meets."""
+        target = self._catalogue.resolve(name)
+        if not name.startswith(self.visible):
+            raise target.not_found()
+        if target.is_fleet:
+            raise ValueError(f"{name!r} is a fleet: name a member, as in '{name}/<key>'")
+        return await self._streams.read(target, partial(self._timed, look), True)
+
+    async def in_thread(self, work: Callable[..., Item], *arguments: Any) -> Item:
+        """For work on what was read, so that `seconds` counts it too."""
+        return await asyncio.to_thread(self._timed, work, *arguments)
+
+    def _timed(self, work: Callable[..., Item], *arguments: Any) -> Item:
+        start = time.thread_time()
+        try:
+            return work(*arguments)
+        finally:
+            self.seconds += time.thread_time() - start + _READ_SECONDS
+
+    async def _members(
+        self, entry: Entry, prefix: str, wanted: Callable[[str], bool], with_course: bool
+    ) -> AsyncIterator[Group]:
+        name = entry.manifest.name
+
+        def in_steps(fleet: FleetState) -> list[list[str]]:
+            keys = self._keys(f"{name}/", fleet, prefix)
+            keys = keys if wanted is bool else [key for key in keys if wanted(f"{name}/{key}")]
+            return list(pieces(keys, _OBJECTS_AT_ONCE if fleet.AS_OBJECTS else _MEMBERS_AT_ONCE))
+
+        for keys in await self._read(name, in_steps):
+            look = partial(self._group_of_members, entry, keys, with_course)
+            for group in await self._read(name, look):
+                yield group
+
+    def _group_of_members(
+        self, entry: Entry, keys: list[str], with_course: bool, fleet: FleetState
+    ) -> list[Group]:
+        if fleet is not entry.state:  # Its name has gone to another meanwhile.
+            return []
+        keys, times = list(filter(fleet.members.__contains__, keys)), self._catalogue.write_times
+        return [Group.of_members(entry.manifest, fleet, keys, with_course, times)] if keys else []
+
+    async def _grouped(self, solved: list[Solved]) -> list[Group]:
+        times = self._catalogue.write_times
+        return await self.in_thread(Group.of_streams, solved, times) if solved else []
+
+    def _forget_the_deleted(self) -> None:
+        entries, times = self._catalogue.entries, self._catalogue.write_times
+        members = sum(entries[name].manifest.figures.n for name in self._catalogue.fleets)
+        if len(times) > 2 * (population := len(entries) + int(members)):
+            times.keep(population)
 
     async def _bring_up_to_date(self, entry: Entry) -> None:
-        if entry.is_behind and entry.manifest.name.startswith(self._visible):
+        if entry.is_behind and entry.manifest.name.startswith(self.visible):
             await self._read(entry.manifest.name, lambda _: [], False)
             await asyncio.sleep(0)
 
     def _overlaps(self, prefix: str) -> bool:
-        return prefix.startswith(self._visible) or self._visible.startswith(prefix)
+        return prefix.startswith(self.visible) or self.visible.startswith(prefix)
 
     def _scan(self, prefix: str, lowest: str = "") -> Iterator[Entry]:
         if self._overlaps(prefix):
-            yield from self._catalogue.scan(max(prefix, self._visible, key=len), lowest)
+            yield from self._catalogue.scan(max(prefix, self.visible, key=len), lowest)
 
     def _keys(
         self, head: str, fleet: FleetState, prefix: str = "", lowest: str = "", most: int = 2**62
     ) -> list[str]:
         """Return in order the keys of visible members. A member's name is `head` and its key."""
-        keys, prefix = fleet.keys(), max(prefix, self._visible, key=len)
+        keys, prefix = fleet.keys(), max(prefix, self.visible, key=len)
         start = bisect.bisect_left(keys, max(prefix, lowest), key=head.__add__)
         stop = bisect.bisect_right(keys, prefix, key=lambda key: (head + key)[: len(prefix)])
         return keys[start : min(stop, start + most)]
@@ -192,7 +221,12 @@ class Listing:
     async def _read(
         self, name: str, look: Callable[[Any], list[Item]], slow: bool = True
     ) -> list[Item]:
+        target = self._catalogue.resolve(name)
         try:
-            return await self._streams.read(self._catalogue.resolve(name), look, slow)
+            return await self._streams.read(target, partial(self._timed, look), slow)
         except (StreamNotFoundError, DamagedError):
             return []
+
+
+def _solved(entry: Entry, state: State) -> list[Solved]:
+    return [Solved.of(entry.manifest, state)] if state is entry.state else []

@@ -6,28 +6,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.estimate import NEWEST_AT, NEWEST_Y
 from livefit.core.statistics.figures import Figures
 
 
 class MainFigures(NamedTuple):
-    """A fleet has only `n`, which counts its members."""
+    """A fleet has only `n`, which counts its members, and the time of its latest write."""
 
     n: float = 0
-    seen: float = math.nan  # The time of its newest row, or else of its latest write.
+    seen: float = math.nan  # The time of its newest row, or of its latest write if that had none.
     slope: float = math.nan
     r2: float = math.nan
     alarms: float = math.nan
 
     @classmethod
     def of(cls, state: Any, is_fleet: bool, written: float | None = None) -> "MainFigures":
-        main = cls(state.n) if is_fleet else cls(*main_figures(Figures(*state.snapshot())).tolist())
-        undated = not is_fleet and main.n and math.isnan(main.seen)
-        return main._replace(seen=written or time.time()) if undated else main
+        if is_fleet:
+            return cls(state.n, written or time.time())
+        fit = Figures(*state.snapshot())
+        seen = (written or time.time()) if ends_undated(fit) else fit.last_at
+        slope = fit.slope if fit._model.k == 1 else math.nan
+        return cls(fit.n, seen, slope, fit.r2, math.nan if fit.alarms is None else fit.alarms)
 
 
-def main_figures(fit: Figures) -> Floats:
-    """Return the fields of `MainFigures` along the first axis, for one fit or many."""
-    absent = fit.n * math.nan
-    slope, alarms = absent if fit._model.only_term is None else fit.slope, fit.alarms
-    return np.array([fit.n, fit.last_at, slope, fit.r2, absent if alarms is None else alarms])
+def ends_undated(fit: Figures) -> Any:
+    """Whether the row that came last had no time, for one fit or many."""
+    latest = fit._estimate.latest
+    came_undated = (latest[..., NEWEST_AT] == -math.inf) & ~np.isnan(latest[..., NEWEST_Y])
+    return came_undated | (np.isnan(fit.last_at) & (fit.n > 0))

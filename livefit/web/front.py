@@ -12,9 +12,10 @@ from livefit.agents.series import Series
 from livefit.engine.limits import MIB
 from livefit.server.access import Tls
 from livefit.server.service import Service
-from livefit.web import agents, api, guard, page, prometheus
+from livefit.web import agents, api, guard, prometheus
 from livefit.web.express import Express
 from livefit.web.influx import LineDoor
+from livefit.web.page import routes as page
 from livefit.web.selection import Selection
 from livefit.wire import calls
 
@@ -45,7 +46,8 @@ def application(
     most = service.engine.limits.max_message * MIB
     app = web.Application(middlewares=[guarded], client_max_size=most)
     app.on_response_prepare.append(secure)
-    app.add_routes([*api.routes(service), *page.routes(service)])
+    app.add_routes(api.routes(service))
+    page.add_to(app, service)
     app.add_routes([prometheus.route(service, selected), *for_agents, web.get("/healthz", health)])
     return app
 

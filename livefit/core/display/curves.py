@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from livefit.core.inputs.arguments import check_level
-from livefit.core.numerics.arrays import Floats
+from livefit.core.numerics.arrays import Floats, Ints
 from livefit.core.numerics.screening import KEPT_Y
 from livefit.core.statistics import forecasts, predict
 from livefit.core.statistics.figures import Figures
@@ -72,3 +72,17 @@ def normal_quantiles(n: int, share: float) -> Floats:
         return special.ndtri((ranks - 0.3175) / (n + 0.365))
     # The k-th of n uniform values follows a beta distribution.
     return np.asarray(special.ndtri(special.betaincinv(ranks, ranks[::-1], share)), float)
+
+
+def thinned(x: Floats, y: Floats, most: int) -> Ints:
+    """Which points to draw: evenly chosen ones, and the lowest and highest of each slice of x."""
+    known = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
+    if len(known) <= most:
+        return known
+    x, y, slices = x[known], y[known], most // 6
+    cells = ((x - x.min()) / (np.ptp(x) or 1) * (slices - 1)).astype(int)
+    order = np.lexsort([y, cells])
+    starts = np.flatnonzero(np.diff(cells[order], prepend=-1))
+    extremes = order[np.concatenate([starts, starts - 1])]
+    even = np.linspace(0, len(x) - 1, most - 2 * slices).astype(int)
+    return known.take(np.union1d(extremes, even))

@@ -1,72 +1,109 @@
-// Draws points, a line and bands into an SVG element. The numbers all come from the server.
+// Draws a chart into a figure. The numbers all come from the server, and null is a gap.
 
-const MARGIN = { right: 10, top: 8, bottom: 36 };
+import { datesText, extent, numberTicks, scale, timeTicks } from "./axes.js";
+import { html, svg } from "./dom.js";
+import { printed, zoneName } from "./times.js";
+
+const MARGIN = { right: 8, top: 22, bottom: 38 };
 const LETTER = 7.5;
-const TIME_STEPS = [1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 3600, 10800, 21600, 43200]
-  .concat([1, 2, 7, 14, 30, 91, 182, 365.25].map((days) => days * 86400));
+const [FEW_POINTS, FEW_MEANS] = [80, 30];
 
-function shape(parent, tag, attributes, text = "") {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.textContent = text;
-  parent.append(element);
+const widest = (ticks) => LETTER * Math.max(1, ...ticks.map(([, text]) => text.length));
+
+function xExtent({ history, points, fit, periods, levels, range = [] }) {
+  if (levels?.length) return [-0.5, levels.length - 0.5];
+  const found = extent(history?.x, points?.x, fit?.x, periods?.first, periods?.last);
+  return found.map((end, i) => (Number.isFinite(range[i]) ? range[i] : end));
 }
 
-function scale(columns, from, to) {
-  const values = columns.flat().filter(Number.isFinite);
-  const [least, most] = values.length ? [Math.min(...values), Math.max(...values)] : [0, 1];
-  const spare = (most - least) * 0.03 || Math.abs(most) * 1e-3 || 1;
-  const [low, high] = [least - spare, most + spare];
-  // An unbounded band runs to the edge.
-  const place = (value) => from + (Math.min(Math.max(Number(value), low), high) - low) / (high - low) * (to - from);
-  return { low, high, place };
+// A wide band may add only so much, or it would flatten the readings.
+function yExtent({ history, points, fit, periods, alarms, limits = [] }) {
+  const zero = periods ? 0 : null;
+  const [low, high] = extent(history?.y, points?.y, alarms?.y, fit?.y, periods?.y, zero, limits.map(({ y }) => y));
+  const [least, most] = extent(low, high, history?.low, history?.high, fit?.prediction, periods?.lower, periods?.upper);
+  const room = (high - low) * (history || periods ? 0.15 : 1) || Infinity;
+  return [Math.max(least, low - room), Math.min(most, high + room)];
 }
 
-function ticks({ low, high }, count, dated) {
-  const rough = (high - low) / count;
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const round = [1, 2, 5, 10].map((factor) => factor * power).find((size) => size >= rough);
-  const step = (dated && TIME_STEPS.find((size) => size >= rough)) || round;
-  const first = Math.ceil(low / step);
-  const values = Array.from({ length: count + 1 }, (_, i) => (first + i) * step);
-  return values.filter((value) => value <= high).map((value) => [value, tickText(value, step, dated)]);
-}
-
-function tickText(value, step, dated) {
-  const moment = dated && new Date(value * 1000).toJSON()?.replace("T", " ");
-  if (moment) return moment.slice(...(step < 60 ? [11, 19] : step < 86400 ? [5, 16] : [0, 10]));
-  const number = Number(value.toPrecision(12));
-  const brief = number.toExponential();
-  return String(number).length > 7 && brief.length < String(number).length ? brief : String(number);
-}
-
-const widest = (marks) => LETTER * Math.max(1, ...marks.map(([, text]) => text.length));
-
-export function draw(svg, { points, line, bands = {}, x_name, y_name, dated = false }) {
-  svg.replaceChildren();
-  const { width, height } = svg.getBoundingClientRect();
-  const [right, bottom] = [width - MARGIN.right, height - MARGIN.bottom];
-  const y = scale([points[1], line[1], ...Object.values(bands).flat()], bottom, MARGIN.top);
-  const yTicks = ticks(y, Math.round(height / 36), false);
-  const left = 24 + widest(yTicks);
-  const x = scale([points[0], line[0]], left, right);
-  const room = (right - left) / (widest(ticks(x, 5, dated)) + 16);
-  const places = (xs, ys) => xs.flatMap((value, i) =>
-    value === null || ys[i] === null ? [] : [`${x.place(value).toFixed(1)},${y.place(ys[i]).toFixed(1)}`]);
-  const path = (kind, steps, joint) => steps.length && shape(svg, "path", { class: kind, d: `M${steps.join(joint)}h0` });
-
-  for (const [value, text] of yTicks) {
-    shape(svg, "path", { class: "grid", d: `M${left},${y.place(value)}H${right}` });
-    shape(svg, "text", { x: left - 5, y: y.place(value) + 4, "text-anchor": "end" }, text);
+function xTicks(chart, x, width) {
+  if (!chart.levels?.length) {
+    const ticks = chart.is_dated ? timeTicks : numberTicks;
+    const letters = Math.max(widest(ticks(x, 5)), chart.is_dated ? 6 * LETTER : 0);
+    return ticks(x, Math.min(Math.max(Math.floor(width / (letters + 12)), 2), 12));
   }
-  for (const [value, text] of ticks(x, Math.min(Math.max(Math.floor(room), 1), 10), dated)) {
-    shape(svg, "text", { x: x.place(value), y: bottom + 15, "text-anchor": "middle" }, text);
-  }
-  shape(svg, "text", { x: (left + right) / 2, y: height - 4, "text-anchor": "middle" }, x_name);
-  shape(svg, "text", { transform: `translate(10 ${bottom / 2}) rotate(-90)`, "text-anchor": "middle" }, y_name);
-  for (const [kind, [lower, upper]] of Object.entries(bands)) {
-    path(kind, [...places(line[0], lower), ...places(line[0], upper).reverse()], "L");
-  }
-  path(points[0].length < 80 ? "points few" : "points", places(...points), "h0M");
-  path("line", places(...line), "L");
+  const every = Math.ceil((chart.levels.length * 9 * LETTER) / width);
+  const letters = Math.floor((every * width) / chart.levels.length / LETTER) - 1;
+  const short = (text) => (text.length > letters ? `${text.slice(0, letters - 1)}…` : text);
+  return chart.levels.map((level, i) => [i, short(level)]).filter(([i]) => i % every === 0);
+}
+
+// Returns the chart with its scales and its frame, for whoever reads values from it.
+export function draw(figure, chart) {
+  const canvas = figure.querySelector(".canvas") ?? figure.appendChild(html("div", { class: "canvas" }));
+  const { width, height } = canvas.getBoundingClientRect();
+  const [right, top, bottom] = [width - MARGIN.right, MARGIN.top, height - MARGIN.bottom];
+  const y = scale(yExtent(chart), bottom, top, 0.05);
+  const yTicks = numberTicks(y, Math.round((bottom - top) / 34));
+  const left = 8 + widest(yTicks);
+  const x = scale(xExtent(chart), left, right, chart.takes_ranges ? 0.005 : 0.03);
+  const frame = { x: left, y: top, width: right - left, height: bottom - top };
+  const label = (attributes, text) => svg("text", { "text-anchor": "middle", ...attributes }, text);
+  const within = (place, text) => Math.min(place, width - (LETTER * text.length) / 2);
+  canvas.replaceChildren(svg(
+    "svg",
+    { width, height, role: "img", "aria-label": figure.ariaLabel },
+    yTicks.map(([value, text]) => [
+      svg("path", { class: chart.periods && !value ? "zero" : "grid", d: `M${left},${y.place(value)}H${right}` }),
+      label({ x: left - 6, y: y.place(value) + 4, "text-anchor": "end" }, text),
+    ]),
+    xTicks(chart, x, frame.width).map(([value, text]) => [
+      svg("path", { class: "zero", d: `M${x.place(value)},${bottom}v4` }),
+      label({ class: "tick", x: within(x.place(value), text), y: bottom + 17 }, text),
+    ]),
+    label({ x: (left + right) / 2, y: height - 4 }, chart.is_dated ? `${datesText(x)}, ${zoneName()}` : chart.x_name),
+    label({ x: 0, y: 12, "text-anchor": "start" }, chart.y_name),
+    // An inner svg cuts off whatever lies outside the frame.
+    svg("svg", { ...frame, class: "plot", viewBox: Object.values(frame).join(" ") }, layers(chart, x, y)),
+  ));
+  return { chart, x, y, frame };
+}
+
+function layers({ history, points, fit, periods, alarms, restarts = [], limits = [], newest, compared, levels }, x, y) {
+  const at = (across, up) => `${x.place(across).toFixed(1)},${y.place(up).toFixed(1)}`;
+  const path = (kind, d, ...children) => d && svg("path", { class: kind, d }, children);
+  const line = (xs, ys) => runs(xs, ys).map((run) => `M${run.map((i) => at(xs[i], ys[i])).join("L")}h0`).join("");
+  const dots = (xs, ys) => runs(xs, ys).flat().map((i) => `M${at(xs[i], ys[i])}h0`).join("");
+  const area = (xs, lower, upper) => runs(xs, lower, upper).map((run) =>
+    `M${[...run.map((i) => at(xs[i], lower[i])), ...run.reverse().map((i) => at(xs[i], upper[i]))].join("L")}Z`).join("");
+  const upright = (kind, across, ...children) => path(kind, `M${at(across, y.low)}L${at(across, y.high)}`, children);
+  // Periods and the levels of a category are flat steps, with a gap after each.
+  const flat = (values) => values?.flatMap((value) => [value, value, null]);
+  const ends = (firsts, lasts) => firsts.flatMap((first, i) => [first, lasts[i], null]);
+  const steps = periods && ends(periods.first, periods.last);
+  const along = fit && (levels?.length ? ends(fit.x.map((i) => i - 0.3), fit.x.map((i) => i + 0.3)) : fit.x);
+  const shaped = levels?.length ? flat : (values) => values;
+  return [
+    newest && path("ahead", area([newest, x.high], [y.low, y.low], [y.high, y.high])),
+    history && path("spread", area(history.x, history.low, history.high)),
+    ["prediction", "confidence"].map((kind) => fit?.[kind] && path(kind, area(along, ...fit[kind].map(shaped)))),
+    points && path(`points${points.x.length < FEW_POINTS ? " few" : ""}${history ? " faint" : ""}`, dots(points.x, points.y)),
+    periods && [path("spread", area(steps, flat(periods.lower), flat(periods.upper))), path("history slope", line(steps, flat(periods.y)))],
+    fit && path("fit", line(along, shaped(fit.y))),
+    history && path("history", line(history.x, history.y)),
+    history?.x.length < FEW_MEANS && path("history means", dots(history.x, history.y)),
+    limits.map((limit) => [
+      path("limit", line([x.low, x.high], [limit.y, limit.y])),
+      svg("text", { class: "limit", x: x.place(x.low) + 6, y: y.place(limit.y) + (limit.y > (y.low + y.high) / 2 ? 15 : -6) }, limit.text),
+    ]),
+    restarts.map((each) => upright("restart", each.x, svg("title", {}, `Restart ${printed(each.x, each.margin)}`))),
+    compared && upright("compared", compared),
+    alarms?.x.map((across, i) => svg("circle", { class: "alarm", cx: x.place(across), cy: y.place(alarms.y[i]), r: 4.5 })),
+  ];
+}
+
+// The positions between the gaps of these columns.
+function runs(...columns) {
+  const found = [[]];
+  columns[0].forEach((_, i) => (columns.some((column) => column[i] === null) ? found.push([]) : found.at(-1).push(i)));
+  return found.filter((run) => run.length);
 }
