@@ -54,10 +54,10 @@ class _Plant:
         return self._random.normal(0, size, at.shape)
 
     def _wander(self, at: Floats, count: int = 1) -> Floats:
-        """A column of size about 1 for each. As slow waves, it goes on from one call to the next."""
+        """A column of size about 1 for each. Being waves, it goes on from call to call."""
         phases = np.random.default_rng(count).uniform(0, 2 * math.pi, (count, len(_WAVES)))
         waves = np.sin(2 * math.pi * self._days(at)[:, None, None] / _WAVES + phases)
-        return waves @ np.sqrt(2 * _WAVES / _WAVES.sum())
+        return np.asarray(waves @ np.sqrt(2 * _WAVES / _WAVES.sum()))
 
     def _over_time(self, name: str, at: Floats, y: Floats, **options: Any) -> None:
         self._client.stream(name, x_names="time", **options).extend(_timestamps(at), y.round(2))

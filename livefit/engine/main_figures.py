@@ -15,6 +15,7 @@ class MainFigures(NamedTuple):
 
     n: float = 0
     seen: float = math.nan  # The time of its newest row, or of its latest write if that had none.
+    # The store's format has room for these, which nothing reads.
     slope: float = math.nan
     r2: float = math.nan
     alarms: float = math.nan
@@ -24,9 +25,7 @@ class MainFigures(NamedTuple):
         if is_fleet:
             return cls(state.n, written or time.time())
         fit = Figures(*state.snapshot())
-        seen = (written or time.time()) if ends_undated(fit) else fit.last_at
-        slope = fit.slope if fit._model.k == 1 else math.nan
-        return cls(fit.n, seen, slope, fit.r2, math.nan if fit.alarms is None else fit.alarms)
+        return cls(fit.n, (written or time.time()) if ends_undated(fit) else fit.last_at)
 
 
 def ends_undated(fit: Figures) -> Any:

@@ -3,6 +3,7 @@
 import http.server
 import threading
 import time
+from urllib.parse import quote
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ import livefit
 from livefit.cli.demo import running_server
 from livefit.core.statistics.figures import Figures
 from livefit.engine.alerts import Thresholds, alerts_of
-from livefit.engine.listing import Group
+from livefit.engine.groups import Group
 from tests import prometheus
 from tests.commands import livefit_command
 from tests.prometheus import get, until
@@ -64,6 +65,48 @@ def test_check_says_what_is_due_and_exits_as_a_plugin_does(shared, address, name
     assert [each.returncode for each in unknown] == [3] * 3
 
 
+@pytest.mark.parametrize("options", [{}, {"history": True}, {"window": 500}], ids=str)
+def test_silence_goes_by_the_usual_pause_in_alerts_and_on_the_page(shared, name, options):
+    minutes, hours, now = 60.0 * np.arange(-100, 1), 3600.0 * np.arange(-100, 1), time.time()
+    month_ago = minutes - 30 * 86_400
+    times = {
+        "dead after an old gap": np.append(month_ago, minutes) - 3 * 3600,
+        "dead just after a gap": np.append(month_ago, 0) - 3 * 3600,
+        "hourly": hours - 2 * 3600,
+        "hourly with a repeat": np.append(hours, 1) - 2 * 3600,
+        "hourly in batches": hours.repeat(5) - 2 * 3600,
+        "undated since": minutes - 3 * 3600,
+    }
+    with livefit.connect(shared.address) as client:
+        client.fleet(name, ceiling=95, **options)
+        for key, at in times.items():
+            lone = client.stream(f"{name}-{key}", ceiling=95, **options)
+            for stream in (lone, client.stream(f"{name}/{key}")):
+                stream.extend(now + at, np.resize([1, 2], len(at)), at=now + at)
+                if key == "undated since":
+                    stream.extend([now], [1])
+    dead = sorted(f"{name}{mark}{key}" for mark in "-/" for key in times if "dead" in key)
+    alerts = call(f"{shared.url}/v1/alerts?prefix={name}")["alerts"]
+    assert [each["stream"] for each in alerts] == dead
+    for stream in (f"{name}{mark}{key}" for mark in "-/" for key in times):
+        needs = call(f"{shared.url}/page/view?stream={quote(stream)}")["needs"]
+        assert [each["text"] for each in needs] == ["Silent for 3 hours"] * (stream in dead)
+
+
+def test_a_member_without_times_falls_silent(shared, name):
+    with livefit.connect(shared.address) as client:
+        fleet = client.fleet(name, ceiling=95)
+        fleet.extend(["dead", "live"], [1, 1], [1, 1])
+
+        def silent():
+            fleet.extend(["live"], [1], [1])
+            fleet.flush()
+            found = call(f"{shared.url}/v1/alerts?prefix={name}&silence=1s").get("alerts", [])
+            return [each["stream"] for each in found]
+
+        assert until(silent) == [f"{name}/dead"]
+
+
 @pytest.mark.parametrize(
     ("memory", "step", "slope"),
     [(0.9, 0.4, 0), (0.99, 0.14, 0), (1, 0.03, 0), (1, 0.03, 35 / 2880)],
@@ -83,9 +126,8 @@ def test_a_young_stream_is_due_only_if_it_fills(memory, step, slope):
         fleet.extend(np.repeat(keys, stop - start), times, y[:, start:stop].ravel(), at=times)
         state, start = fleet._stream.read(None, lambda state: state), stop
         fits = Figures(state.model, *state.estimates(keys, with_course=True))
-        due |= {
-            a.stream for a in alerts_of(Group(keys, fits, fits.last_at), Thresholds(), times[-1])
-        }
+        group = Group(keys, fits, fits.last_at, 15)
+        due |= {a.stream for a in alerts_of(group, Thresholds(), times[-1])}
     assert len(due) == len(keys) * bool(slope)
 
 

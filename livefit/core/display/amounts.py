@@ -15,7 +15,7 @@ def rounded(value: float, margin: float = math.nan) -> str:
         return "unknown" if math.isnan(value) else "∞" if value > 0 else "-∞"
     if not abs(value) * 10.0**-_MOST_DIGITS < margin < math.inf:
         return _short_exponent(f"{value:,.6g}")
-    place = math.floor(math.log10(margin)) - 1
+    place = int(f"{margin:.1e}".partition("e")[2]) - 1
     value = round(value, -place) + 0.0  # Adding zero takes the sign from a negative zero.
     if _PLAIN[0] <= max(abs(value), margin) < _PLAIN[1]:
         return f"{value:,.{max(-place, 0)}f}"

@@ -1,7 +1,6 @@
 """The page's addresses, and the pace at which it may ask."""
 
 import mimetypes
-import time
 from collections.abc import Awaitable, Callable
 from importlib import resources
 from typing import Any
@@ -11,7 +10,7 @@ from aiohttp import web
 from livefit.core.display.json_text import as_json
 from livefit.engine.grants import READ, Grant
 from livefit.engine.listing import Listing
-from livefit.engine.rationing import Rationed
+from livefit.engine.rationing import Budget, Rationed
 from livefit.server.service import Service
 from livefit.web.api import grant_of
 from livefit.web.page import overview, view
@@ -26,18 +25,17 @@ Answer = Callable[[Grant, Listing, Query], Awaitable[dict[str, Any]]]
 
 
 def add_to(app: web.Application, service: Service) -> None:
-    engine, surveys, free_at = service.engine, Rationed(_SURVEYS_SHARE), 0.0
+    engine, surveys = service.engine, Rationed(_SURVEYS_SHARE)
+    budget = Budget(_ANSWERS_SHARE, _LATEST)
 
     def repeated(answer: Answer) -> Any:
         """The answer tells the page when to ask again, which is later the more that pages cost."""
 
         async def handle(request: web.Request) -> web.Response:
-            nonlocal free_at
             listing = engine.listing(grant := grant_of(request, service))
             content = await answer(grant, listing, Query(request.query))
-            now, cost = time.monotonic(), listing.seconds + _CALL_SECONDS
-            free_at = min(max(free_at, now) + cost / _ANSWERS_SHARE, now + _LATEST)
-            content |= {"again": max(free_at - now, _SOONEST), "prefix": grant.prefix}
+            budget.spend(listing.seconds + _CALL_SECONDS)
+            content |= {"again": max(budget.wait_for(), _SOONEST), "prefix": grant.prefix}
             return web.json_response(text=await listing.in_thread(as_json, content))
 
         return handle

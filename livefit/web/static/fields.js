@@ -46,11 +46,14 @@ function commit(replace) {
 addEventListener("input", ({ target }) => {
   const { field } = target.dataset;
   if (!field) return;
-  const time = timeIn(target, target.value);
+  const isChoice = target.tagName === "SELECT";
+  const { value } = target;
+  const time = timeIn(target, value);
+  if (isChoice) commit(true);
   for (const other of CLEARS[field] ?? []) pending[other] = "";
-  pending[field] = Number.isNaN(time) ? target.value : forAddress(time);
+  pending[field] = Number.isNaN(time) ? value : forAddress(time);
   clearTimeout(timer);
-  if (target.tagName === "SELECT") commit(false);
+  if (isChoice) commit(false);
   else timer = setTimeout(commit, TYPING_PAUSE, true);
 });
 addEventListener("change", () => commit(true));

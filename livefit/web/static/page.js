@@ -68,13 +68,6 @@ function show(view, kind, reply) {
   showFields();
 }
 
-function useToken(token) {
-  setToken(token);
-  $("token").value = "";
-  showMain(null);
-  refresh();
-}
-
 addEventListener("viewchange", ({ detail }) => {
   // A selection holds its text still, which is right only while the view stays the same.
   if (!document.activeElement.matches("input")) getSelection().removeAllRanges();
@@ -83,10 +76,15 @@ addEventListener("viewchange", ({ detail }) => {
 });
 addEventListener("resize", () => redraw?.());
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
-$("sign-out").onclick = () => useToken("");
+$("sign-out").onclick = () => {
+  setToken("");
+  location.reload(); // So that nothing of what the token showed stays behind.
+};
 $("sign-in").onsubmit = (event) => {
   event.preventDefault();
-  useToken($("token").value);
+  setToken($("token").value);
+  $("token").value = "";
+  refresh();
 };
 if (localZone() !== "UTC") $("zone").options[0].text = localZone().split("/").at(-1).replaceAll("_", " ");
 showFields();
