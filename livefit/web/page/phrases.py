@@ -136,8 +136,11 @@ def arrival(fit: Fit, one: Any, j: int, level: float, now: float) -> Sentence:
 
 def crossing(fit: Fit, y: float, j: int, found: Solution, level: float) -> Sentence:
     """Where the fit equals y along predictor j, which need not lie ahead."""
+    what = f"{fit.y_name} is {amounts.exactly(y)}"
+    if math.isinf(found.upper - found.lower):
+        return [f"These rows cannot tell at which {fit.x_names[j]} {what}."]
     x = with_interval(found.value, found.lower, found.upper, level)
-    return [f"{fit.y_name} is {amounts.exactly(y)} at {fit.x_names[j]} = {x}."]
+    return [f"{what} at {fit.x_names[j]} = {x}."]
 
 
 def prediction(fit: Fit, at: Sentence, mean: Prediction, new: Prediction, level: float) -> Sentence:
