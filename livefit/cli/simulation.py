@@ -102,11 +102,11 @@ class _Plant:
     def _chiller(self, at: Floats) -> None:
         outside = 22 + 6 * _daily(at) + self._noise(at, 2)
         load = self._random.uniform(20, 90, len(at))
-        power = 12 + 1.6 * outside + 0.7 * load + self._noise(at, 3)
-        chiller = self._client.stream("chiller", y_name="power kW")
-        chiller.extend(
-            {"outside °C": outside.round(1), "load %": load.round()}, power.round(1), at=at
-        )
+        is_eco = self._random.uniform(size=len(at)) < 0.3
+        power = 12 + 1.6 * outside + 0.7 * load - 9 * is_eco + self._noise(at, 3)
+        rows = {"outside": outside.round(1), "load": load.round(), "power": power.round(1)}
+        chiller = self._client.stream("chiller", formula="power ~ outside + load + mode")
+        chiller.extend(rows | {"mode": np.where(is_eco, "eco", "normal")}, at=at)
 
     def _disks(self, at: Floats) -> None:
         keys = [f"{('web', 'db', 'cache', 'build')[i % 4]}-{i // 4 + 1:02}" for i in range(_DISKS)]

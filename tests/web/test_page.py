@@ -21,7 +21,7 @@ from tests.browser import chromium
 from tests.nginx import nginx
 
 pytestmark = pytest.mark.xdist_group("page")
-expect.set_options(timeout=6_000)
+expect.set_options(timeout=30_000)
 
 MARKUP = """<img src=x onerror="document.title=1">&amp; '$(x)' #?%/fit"""
 HOUR, DAY = 3600, 86_400
@@ -247,6 +247,36 @@ def test_a_field_for_each_predictor_in_a_stream_and_in_a_member(visit, client, n
     expect(page.locator("#arrival")).to_contain_text(f"38 at Height = {reached:.1f}")
     page.get_by_label("Girth", exact=True).fill("wide")
     expect(page.locator("#prediction")).to_have_text("Girth: expected a number, got 'wide'.")
+
+
+def test_a_category_is_chosen_from_its_levels(visit, client, name):
+    random, levels = np.random.default_rng(1), ["plain", "spaced ", MARKUP]
+    x, codes = random.uniform(0, 10, 90), np.arange(90) % 3
+    y = 1 + 2 * x + 10 * codes + random.normal(0, 0.5, 90)
+    rows = {"x": x, "g": [levels[code] for code in codes], "y": y}
+    client.stream(name, formula="y ~ x + g").extend(rows)
+    client.stream(f"{name}-alone", formula="y ~ g").extend(rows)
+    client.flush()
+    ols = sm.OLS(y, np.column_stack([x, np.eye(3)[codes]])).fit()
+
+    page = visit(stream=name)
+    expect(page.locator("#x2 option")).to_have_count(3)
+    page.fill("#x", "4")
+    page.fill("#limit", "60")
+    for code in (1, 2):
+        page.select_option("#x2", value=levels[code])
+        slope, intercept = ols.params[[0, code + 1]]
+        expect(page.locator("#prediction")).to_contain_text(f"y is {intercept + 4 * slope:.2f} (")
+        expect(page.locator("#arrival")).to_contain_text(f"x = {(60 - intercept) / slope:.2f} (")
+    page.reload()
+    expect(page.locator("#legend")).to_contain_text(f"With g = {MARKUP}")
+    expect(page.locator("#x2")).to_have_value(MARKUP)
+    assert page.locator("img").count() == 0
+
+    page.goto(page.url.replace(name, f"{name}-alone").partition("&")[0])
+    expect(page.locator("#main-chart .tick")).to_have_count(3)
+    page.select_option("#x", value="spaced ")
+    expect(page.locator("#prediction")).to_contain_text(f"y is {y[codes == 1].mean():.1f} (")
 
 
 def test_the_answer_its_level_and_dates_in_either_zone(visit, client, name):

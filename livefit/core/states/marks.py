@@ -51,9 +51,10 @@ class KnownRows(NamedTuple):
         is_alarm, run = np.zeros(len(rows), bool), fit.alarm_run or 0
         if fit.alarms:
             is_alarm[: len(learned)] = _scored_again(model, fit, learned, fit.alarms - len(held))
-            newest = rows[:, p + KEPT_AT].argsort(kind="stable")[::-1]
-            # Only rows with no others between them are surely of the run.
-            is_alarm[newest[: max(len(held), min(run, 2))]] = True
+            is_alarm[len(learned) : len(learned) + len(held)] = True
+            # Of a run that was learned, only the two newest readings are surely known.
+            newest = rows[:, p + KEPT_AT].argsort(kind="stable")[::-1][: min(run, 2)]
+            is_alarm[newest] |= np.isin(rows[newest, p + KEPT_Y], fit._estimate.latest[1::2])
         return cls(rows[:, :p], rows[:, p + KEPT_Y], rows[:, p + KEPT_AT], is_alarm)
 
     def take(self, chosen: Any) -> "KnownRows":

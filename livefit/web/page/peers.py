@@ -31,10 +31,14 @@ def _described(
     model: Model, names: list[str], values: list[Any], term: str, level: float
 ) -> dict[str, Any]:
     terms, e = model.terms.names, Estimate(np.vstack(values), model.offsets)
-    j = terms.index(term) if term in terms else model.slope_term or 0
-    members = compare(model, names, e, terms[j], level).members
+    if not terms:
+        return _nothing([], "")
+    term = (
+        term if term in terms else model.terms.all_names[model.slope_term or model.terms.shown[0]]
+    )
+    j, members = model.terms.shown[terms.index(term)], compare(model, names, e, term, level).members
     if not len(known := np.flatnonzero(np.isfinite(members.difference))):
-        return _nothing(list(terms), terms[j])
+        return _nothing(list(terms), term)
     usual = float(np.median(members.slope[known]))
     rate = Rate.of(model, np.median(e.low[known], 0), np.median(e.high[known], 0), usual, j)
     odd = np.flatnonzero(members.stands_out)
@@ -46,7 +50,7 @@ def _described(
     more = f" These are the farthest {_MOST_SHOWN}." if len(odd) > _MOST_SHOWN else ""
     return {
         "terms": list(terms),
-        "term": terms[j],
+        "term": term,
         "sentence": f"The usual member changes by {rate.signed(usual, spread)}. {differ} from the "
         f"rest by more than chance allows at {100 * level:g}%.{more}",
         "members": [

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 from livefit.core.display import amounts, text, times
 from livefit.core.fit import Fit
 from livefit.core.model import Model
+from livefit.core.numerics import transforms
 from livefit.core.numerics.arrays import Floats
 from livefit.core.statistics import outlook
 from livefit.core.statistics.figures import Figures
 from livefit.core.statistics.results import Change, Effect, Prediction, Solution
-from livefit.core.terms import RESPONSE
+from livefit.core.terms import RESPONSE, Term
 
 Sentence = list[str | dict[str, float]]
 
@@ -41,6 +42,10 @@ def with_interval(value: float, lower: float, upper: float, level: float, unit: 
     return f"{shown}{unit}{interval}"
 
 
+def _is_of_levels(term: Term) -> bool:
+    return all(factor.transform == transforms.LEVEL for factor in term.factors)
+
+
 class Rate(NamedTuple):
     """How to say a term's slope: times `scale`, and then `unit`."""
 
@@ -52,12 +57,13 @@ class Rate(NamedTuple):
         cls, model: Model, low: Floats, high: Floats, slope: float, j: int | None = None
     ) -> "Rate":
         """By default of the model's own slope. `low` and `high` are the predictors' range."""
-        term = model.terms[(model.slope_term or 0) if j is None else j]
-        is_plain = term.left < 0 and not term.transform
-        if is_plain and is_time(model, term.source, high):
-            unit = amounts.rate_unit(slope, high[term.source] - low[term.source])
+        term = model.terms.table[(model.slope_term or 0) if j is None else j]
+        factor, *others = term.factors
+        column = model.x_names.index(factor.column)
+        if not (others or factor.transform) and is_time(model, column, high):
+            unit = amounts.rate_unit(slope, high[column] - low[column])
             return cls(times.UNITS[unit], f" per {unit}")
-        return cls(1.0, f" per unit of {term.name}")
+        return cls(1.0, "" if _is_of_levels(term) else f" per unit of {term.name}")
 
     def signed(self, slope: float, margin: float) -> str:
         return (
@@ -81,7 +87,7 @@ class Rate(NamedTuple):
 def trend(fit: Fit, level: float) -> Sentence:
     """What the fit says when no limit is in question."""
     model, e, name = fit._model, fit._estimate, fit._model.terms[RESPONSE].name
-    if model.slope_term is None:
+    if model.slope_term is None or _is_of_levels(model.terms.table[model.slope_term]):
         if math.isnan(fit.sigma):
             return [f"{name} has no fit yet: {fit.status}."]
         noise = amounts.rounded(fit.sigma, fit.sigma)
@@ -169,9 +175,10 @@ def change(fit: Fit, found: Change, level: float) -> list[Sentence]:
     model, e = fit._model, fit._estimate
     sides = f"{found.n_before:,} rows before ", moment(found.at), f" and {found.n_after:,} after."
     lines: list[Sentence] = [[*sides], said("The level", found.level, Rate(1, ""))]
-    for j, (name, effect) in enumerate(found.terms.items()):
+    for j, (name, effect) in zip(model.terms.shown, found.terms.items(), strict=False):
         rate = Rate.of(model, e.low, e.high, max(abs(effect.before), abs(effect.after)), j)
-        lines.append(said("The slope" if model.k == 1 else f"The slope of {name}", effect, rate))
+        what = "The slope" if j == model.slope_term and rate.unit else f"The coefficient of {name}"
+        lines.append(said(what, effect, rate))
     return lines
 
 
@@ -180,11 +187,12 @@ def coefficients(fit: Fit, level: float) -> list[list[str]]:
     model, e = fit._model, fit._estimate
     rows = [["Term", "Estimate", f"{100 * level:g}% interval", "Std. error", "p"]]
     columns = zip(fit.terms, fit.coef, fit.confint(level), fit.stderr, fit.p, strict=True)
-    for j, (name, value, ends, stderr, p) in enumerate(columns, -model.options.intercept):
+    places = [-1] * model.options.intercept + model.terms.shown
+    for j, (name, value, ends, stderr, p) in zip(places, columns, strict=True):
         rate = Rate.of(model, e.low, e.high, value, j) if j >= 0 else Rate(1, "")
         shown, lower, upper = amounts.with_ends(value * rate.scale, *(ends * rate.scale))
         error = amounts.rounded(stderr * rate.scale, stderr * rate.scale)
-        name += "" if rate.unit.endswith(f"unit of {name}") or j < 0 else f",{rate.unit}"
+        name += "" if rate.unit in ("", f" per unit of {name}") else f",{rate.unit}"
         rest = ["", "", ""] if math.isnan(stderr) else [f"{lower} to {upper}", error, _p(p)]
         rows.append([name, shown, *rest])
     return rows

@@ -21,7 +21,7 @@ class Predictors:
 
     def __init__(self, fit: Fit, known_x: Floats, query: Query) -> None:
         model, self._fit, self.problem = fit._model, fit, ""
-        self.levels: tuple[tuple[str, ...], ...] = getattr(model, "levels", ((),) * model.p)
+        self.levels = model.levels
         self.is_time = [phrases.is_time(model, j, fit._estimate.high) for j in range(model.p)]
         numbers = [name for name, own in zip(fit.x_names, self.levels, strict=True) if not own]
         self.choices = [] if any(self.is_time) else numbers
@@ -48,6 +48,7 @@ class Predictors:
                 "usual": self._shown(j, self._usual[j]),
             }
             for j, name in enumerate(self._fit.x_names)
+            if self._fit._model.terms.names  # `y ~ 1` has a predictor in name only.
         ]
 
     def described(self, with_along: bool) -> phrases.Sentence:

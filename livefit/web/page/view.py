@@ -101,7 +101,7 @@ class _Arrival:
         has_now = (
             predictors.is_time[j] or fit._estimate.course or self.outlook.status == APPROACHING
         )
-        if not has_now and can_take(fit._model, y):
+        if not has_now and can_take(fit._model, y) and fit._model.terms[j].is_smooth:
             found = fit.solve(y, "confidence", level, predictors.given())
             if math.isfinite(found.value):
                 return phrases.crossing(fit, y, j, found, level)
