@@ -461,7 +461,7 @@ def test_tokens_the_first_curl_line_and_a_proxy_without_its_server(visit):
         sign_in("wrong")
         expect(page.locator("#problem")).to_contain_text("does not know")
         sign_in(narrow)
-        expect(page.locator("#welcome")).to_contain_text("No streams yet")
+        expect(page.get_by_role("heading", name="No streams yet")).to_be_visible()
         line, env = page.locator("#curl").inner_text(), {"TOKEN": narrow, "no_proxy": "*"}
         assert b'"used": "1"' in subprocess.check_output(line, shell=True, env=os.environ | env)
         expect(page.locator("#streams a")).to_have_text([f"{prefix}first"])
