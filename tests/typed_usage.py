@@ -20,6 +20,6 @@ def wrong(reg: livefit.Regression, client: livefit.Client) -> None:
     reg.fit(inference="robsut")  # type: ignore[arg-type]
     reg.fit().predict(1, interval="predicton")  # type: ignore[arg-type]
     reg.fit().time_to(1, direction="rising")  # type: ignore[arg-type]
-    reg.fit().test(alternative="more")  # type: ignore[arg-type]
+    reg.fit().test(alternative="more")  # type: ignore[call-overload]
     reg.fit().slope.upper()  # type: ignore[attr-defined]
     reg.trace([1], [1], columns=["slop"])  # type: ignore[list-item]

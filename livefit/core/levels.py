@@ -5,11 +5,12 @@ import reprlib
 import numpy as np
 
 from livefit.core.inputs import categories
-from livefit.core.inputs.categories import NO_LEVELS, Categories, Category, recoded
+from livefit.core.inputs.categories import NO_LEVELS, Categories, Category, reads_as_number, recoded
 from livefit.core.inputs.formula import MAX_TERMS
+from livefit.core.inputs.missing import FAULTS
 from livefit.core.inputs.rows import Rows
-from livefit.core.numerics.arrays import LARGEST, Floats
-from livefit.core.terms import Terms, too_many_terms
+from livefit.core.numerics.arrays import Floats
+from livefit.core.terms import RESPONSE, Terms, too_many_terms
 from livefit.errors import NotANumberError, RowsConflictError
 
 _FIRST_LOOK = 4096  # Rows. Most batches show all their levels early.
@@ -20,7 +21,7 @@ def learned(terms: Terms, known: Categories, rows: Rows) -> tuple[Categories, Fl
     x, joined = rows.x, list(known)
     for j, codes, theirs in _columns(terms, known, rows.x, rows.labels.categories):
         ours = known[j] or NO_LEVELS
-        if theirs != ours and (new := _new_levels(ours, theirs, codes, rows)):
+        if theirs != ours and (new := _new_levels(terms, ours, theirs, codes, rows)):
             if len(new) > MAX_TERMS:
                 raise too_many_terms(terms[j].name, len(new) + len(ours.levels))
             if not (ours.levels or theirs.order or j in terms.factor_columns):
@@ -69,7 +70,8 @@ def _columns(
         elif known[j] and not np.isnan(x[:, j]).all():
             example = reprlib.repr((known[j] or NO_LEVELS).levels[0])
             raise RowsConflictError(
-                f"{reprlib.repr(terms[j].name)} has levels such as {example}, and got a number"
+                f"{reprlib.repr(terms[j].name)} has levels such as {example}, and got a number: "
+                "if that text was a bad reading, reset first"
             )
     return found
 
@@ -88,23 +90,30 @@ def _with_codes(
     return x
 
 
-def _new_levels(ours: Category, theirs: Category, codes: Floats, rows: Rows) -> tuple[str, ...]:
-    """Those of rows that have all their numbers. As in R, a level with no such row is none."""
+def _new_levels(
+    terms: Terms, ours: Category, theirs: Category, codes: Floats, rows: Rows
+) -> tuple[str, ...]:
+    """Those of rows whose numbers are usable. As in R, a level with no such row is none."""
+    given = rows.labels.categories or (None,) * rows.x.shape[1]
     is_new = np.isnan(theirs.codes_in(ours))
     occurs = np.zeros(len(is_new), bool)
     for stop in (_FIRST_LOOK, len(codes)):
         if (is_new & ~occurs).any():
-            is_whole = (abs(rows.x[:stop]) <= LARGEST).all(axis=1) & (abs(rows.y[:stop]) <= LARGEST)
-            occurs[codes[:stop][is_whole & ~np.isnan(codes[:stop])].astype(np.intp)] = True
+            is_usable = ~np.isnan(codes[:stop] + terms.readable(rows.y[:stop], RESPONSE))
+            for j, column in enumerate(rows.x[:stop].T):
+                is_category = given[j] or j in terms.factor_columns
+                is_usable &= np.isfinite(column if is_category else terms.readable(column, j))
+            occurs[codes[:stop][is_usable].astype(np.intp)] = True
     return tuple(theirs.levels[code] for code in np.flatnonzero(is_new & occurs))
 
 
 def _refuse_text(name: str, category: Category, is_number: bool) -> None:
-    """Numbers that came as text are no levels either."""
+    """Numbers that came as text make no category, and nor do a sensor's words for a fault."""
+    is_number |= all(level.strip().lower() in FAULTS for level in category.levels)
     if (
         example := category.levels[0]
         if is_number and category.levels
-        else categories.reads_as_number(category)
+        else reads_as_number(category)
     ):
         raise NotANumberError(
             f"{name} must be a number or a timestamp, got text {reprlib.repr(example)}: convert "

@@ -4,12 +4,8 @@ import functools
 import re
 import unicodedata
 
-# The spellings of "no reading", in lower case. A spreadsheet's errors are among them.
-MISSING = (
-    *("", "na", "n/a", "n.a.", "n.a", "nan", "-nan", "nat", "null", "(null)", "none", "nil"),
-    *("<na>", "missing", "\\n", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}", "?", "."),
-    *("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv"),
-)
+from livefit.core.inputs.missing import MISSING
+
 PADDING = ' \t"\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\ufeff\0'
 TRAILING = PADDING + ",;"  # Some programs end a cell or a line with a second delimiter.
 GROUPING = " '\N{RIGHT SINGLE QUOTATION MARK}"

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from livefit.core.inputs.categories import Category
+from livefit.core.inputs.missing import MISSING
 from livefit.core.numerics.arrays import Floats, Ints
 from livefit.files import cells, dates, numbers
 from livefit.files.hints import Hints
@@ -36,7 +37,7 @@ def shown(column: Any) -> Any:
 
 def with_nulls(text: Any) -> Any:
     """Replace each spelling of a missing value with null."""
-    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(cells.MISSING)), None, text)
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING)), None, text)
 
 
 class Reading(NamedTuple):

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from livefit.core.inputs.missing import MISSING
 from livefit.files import layout
-from livefit.files.cells import MISSING, TRAILING, folded, is_value
+from livefit.files.cells import TRAILING, folded, is_value
 from livefit.files.problems import FileError, LeftOut
 from livefit.files.shape import ABOVE, Footer, NumberedRow, Row
 from livefit.files.source import LONGEST_LINE, Source

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from livefit.core.inputs import categories
 from livefit.core.inputs import formula as formulas
 from livefit.core.inputs.keys import MAX_KEY_LENGTH
+from livefit.core.inputs.missing import MISSING_LEVELS
 from livefit.core.numerics.arrays import Ints
 from livefit.files import cells, columns
 from livefit.files.columns import Reading
@@ -23,8 +24,6 @@ Kind: TypeAlias = Literal["numbers", "levels", "either"]
 
 _LOOKED_AT = 200
 _FEW = 10  # So many cells may all differ by chance.
-# Among words these are words: a treatment may be "none", and a setting "+" or "-".
-_MISSING = set(cells.MISSING) - {"none", "nil", "-"}
 _BOOLEANS = ("FALSE", "TRUE")
 # Leading zeros make a code, and "1,234" could be two numbers, so both stay as they are written.
 _NUMBER = re.compile(r"(?!-?[1-9]\d{0,2},\d{3}$)[-+]?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]?\d+)?")
@@ -47,7 +46,7 @@ def level_in(cell: str) -> str:
         return cell.upper()
     if _NUMBER.fullmatch(cell):
         return categories.level_of(float(cell.replace(",", ".")))
-    return "" if cell.lower() in _MISSING else unicodedata.normalize("NFC", cell)
+    return "" if cell.lower() in MISSING_LEVELS else unicodedata.normalize("NFC", cell)
 
 
 def among(level: str, known: Sequence[str]) -> str:

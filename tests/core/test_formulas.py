@@ -331,3 +331,29 @@ def test_a_server_keeps_levels_across_a_kill(server):
         server.kill()
         server.start()
         assert_is_rs(stream.fit(), FITS["y ~ x * g"])
+
+
+@pytest.mark.parametrize("garbage", ["N/A", "unavailable", " NaN", "#DIV/0!"])
+@pytest.mark.parametrize("formula", [None, "y ~ x"])
+def test_a_bad_first_reading_makes_no_category(make, garbage, formula):
+    regression = make(formula=formula)
+    with pytest.raises((TypeError, ValueError), match="must be a number"):
+        regression.extend(*([{"x": [garbage], "y": [1]}] if formula else [[garbage], [1]]))
+    regression.extend(*([{"x": [0, 1], "y": [1, 3]}] if formula else [[0, 1], [1, 3]]))
+    assert regression.fit().coef == near([1, 2])
+
+
+@pytest.mark.parametrize(
+    ("options", "x", "y"),
+    [
+        ({"missing": -200}, 1, -200),
+        ({"y_range": (0, 99)}, 1, 100),
+        ({"x_range": (0, 9)}, 10, 1),
+        ({}, -1, 1),
+    ],
+)
+def test_a_skipped_row_brings_no_level(options, x, y):
+    regression = Regression(formula="y ~ sqrt(x) + g", **options)
+    regression.extend({"x": [0, 1, 0, 1], "g": list("bbcc"), "y": [1, 3, 5, 7]})
+    regression.add({"x": x, "g": "a", "y": y})
+    assert regression.fit().coef == near([1, 2, 4])

@@ -156,15 +156,15 @@ def check_forget_and_alter(options, client):
     """Rows that came last can go again in any memory, unless they restarted the fit."""
     whole, twin = Regression(**options), Regression(**options)
     for each in (whole, twin):
-        each.extend(*cut(4, 19))
-    whole.extend([50, 60], [43, 52], at=START + 19)
+        each.extend(*cut(4, 20))  # A review of outliers is due at the last of them.
+    whole.extend([50, 60], [43, 52], at=START + 20)
     if options.get("history") is False and "window" not in options:
         with pytest.raises(ValueError, match="history"):
-            whole.forget(START + 19)
+            whole.forget(START + 20)
         return
-    if options.get("history") == "brief" and options.get("sample", 99) < 17:
+    if options.get("history") == "brief" and options.get("sample", 99) < 18:
         return
-    assert whole.forget(START + 19) == 2
+    assert whole.forget(START + 20) == 2
     whole.alter(ceiling=999)
     assert (whole.fit().n, *whole.fit().coef) == close((twin.fit().n, *twin.fit().coef), 1e-7)
 

@@ -111,14 +111,52 @@ def test_a_lasting_change_is_not_skipped_for_ever(jump, louder):
     assert regression.fit().skipped["spike"] < 100
 
 
-def test_a_level_whose_first_row_is_an_outlier_is_not_shut_out():
+@pytest.mark.parametrize("levels", [3, 5, 20])
+@pytest.mark.parametrize("jumping", [0, 1])
+@pytest.mark.parametrize(
+    "options",
+    [{"outliers": "skip"}, {"restart_after": 3}, {"outliers": "skip", "restart_after": 3}],
+    ids=str,
+)
+def test_nor_is_a_jump_of_one_level(levels, jumping, options):
+    codes, y = np.arange(20_000) % levels, np.random.default_rng(0).normal(size=20_000)
+    y[1000:] += 100 * (codes[1000:] == jumping)
+    regression = Regression(formula="y ~ 0 + factor(g)", **options)
+    for part in np.array_split(np.arange(len(y)), 200):
+        regression.extend({"g": codes[part], "y": y[part]})
+        regression = Regression.from_bytes(regression.to_bytes())
+    assert regression.fit().skipped["spike"] < 40
+    assert regression.fit().coef[jumping] == pytest.approx(y[codes == jumping].mean(), abs=1)
+
+
+@pytest.mark.parametrize("row", [15, 20, 25, 30, 45, 60])
+def test_a_jump_among_the_first_rows_restarts(row):
+    x = np.arange(300.0)
+    y = np.random.default_rng(0).normal(size=300) + 100 * (x >= row)
+    (regression := Regression(restart_after=3, outliers="skip")).extend(x, y, at=x)
+    assert regression.fit().restarts == 1
+    assert_ols(regression.fit(), x[row:], y[row:])
+    assert_ols(regression.fit(start=0), x, y)
+
+
+@pytest.mark.parametrize("far", [2000, 5000, 10_000, 14_000, 20_000])
+def test_garbage_after_an_outage(far):
+    regression = Regression(outliers="skip")
+    regression.extend(np.arange(1000), np.random.default_rng(0).normal(size=1000))
+    regression.add(far, 1e6)
+    assert regression.fit().skipped == {"spike": 1}
+
+
+@pytest.mark.parametrize("row", [0, 1])
+def test_a_late_level_with_an_outlier_among_its_first_rows_is_not_shut_out(row):
     regression = fitted(
         "y ~ x + g", FRAME.sample(20_000, replace=True, random_state=0), outliers="skip"
     )
-    late = FRAME[FRAME.g == "alpha"].assign(g="new")
-    regression.extend(late[:1].assign(y=1000))
+    late = FRAME[FRAME.g == "alpha"].assign(g="new").reset_index(drop=True)
+    late.loc[row, "y"] = 1000
     regression.extend(late)
-    assert regression.fit().skipped == {}
+    assert regression.fit().skipped == {"spike": 1}
+    assert row == 0 or regression.diagnostics().y.max() < 1000
 
 
 def test_with_categories_and_garbage_in_x():

@@ -95,6 +95,28 @@ def test_dropping_terms_gives_rs_smaller_fits(make):
         large.drop("gBeta")
 
 
+NESTED = [
+    ("y ~ x * g", "y ~ g * x + I(x^2)"),
+    ("y ~ 0 + g", "y ~ g + x"),
+    ("y ~ x", "y ~ x:g"),
+    ("y ~ x + g", "y ~ g + g:x"),
+    ("y ~ 1", "y ~ 0 + g"),
+    ("y ~ 0 + x:g", "y ~ x * g"),
+]
+
+
+@pytest.mark.parametrize(("small", "large"), NESTED)
+def test_nested_models_however_they_are_written(small, large):
+    a, b = (smf.ols(each.replace("^", "**"), FRAME).fit() for each in (small, large))
+    f, p, df = b.compare_f_test(a)
+    assert fitted(small).fit().compare(fitted(large).fit()) == near((f, p, df, b.df_resid))
+    # With so long a half-life, the Wald test that it takes is the same test.
+    small_fit, large_fit = (fitted(each, half_life=1e15).fit() for each in (small, large))
+    assert small_fit.compare(large_fit) == near((f, p, df, b.df_resid))
+    for inference in ("robust", "anytime"):
+        assert fitted(small).fit(inference).compare(fitted(large).fit(inference)).df == df
+
+
 def test_dropping_needs_no_formula():
     regression = Regression(degree=3, x_offset=15)
     regression.extend(FRAME.x, FRAME.y)

@@ -35,6 +35,7 @@ class AlarmRules(NamedTuple):
     restart_after: int  # 0 for no restarts.
     narrowing: float  # The factor by which each row narrows the limit for jumps.
     first_rows: int  # How many `first_rows` keeps. 0 unless outliers are skipped.
+    scored_terms: int  # How many have a usual score of their own: all or none.
 
 
 class Scorer(NamedTuple):
@@ -46,6 +47,18 @@ class Scorer(NamedTuple):
     design: Design
     chunk: Floats  # The screened rows.
     spare: int  # The first of its free columns, where pending rows go to be learned.
+
+
+class _Verdict(NamedTuple):
+    """What scoring found of one row."""
+
+    side: int  # 1 for an alarm above the fit, -1 for one below, or 0.
+    before: int  # The RUN up to this row.
+    is_spike: bool
+    is_calm: bool
+    stderr: float
+    mse: float
+    df: float
 
 
 @inlined
@@ -104,19 +117,24 @@ def _drop_stray(scorer: Scorer, count: int, least: float) -> bool:
 
 
 @inner
-def _among_first_rows(scorer: Scorer, i: int, is_spike: bool) -> tuple[int, int, int]:
-    """Keep row i, and review the kept rows if that is due. Returns as `score_row` does."""
+def _among_first_rows(
+    scorer: Scorer, first: int, stop: int, is_spike: bool
+) -> tuple[int, int, int]:
+    """Keep these columns, and review the kept rows if that is due. Returns as `score_row` does."""
     rules, state, skipped, design, chunk, spare = scorer
     counter, width, flag = _pending(scorer, rules.restart_after), len(chunk), design.m + REASONS
-    count = int(state[counter]) + 1
-    for j in range(width):
-        state[counter + first_rows.ROWS + (count - 1) * width + j] = (
-            is_spike if j == flag else chunk[j, i]
-        )
+    before, learned = int(state[counter]), stop - first - is_spike
+    count = before + stop - first
     state[counter] = count if count < rules.first_rows else first_rows.OVER
-    skipped[SPIKE] += is_spike
-    if not first_rows.is_due(count, rules.first_rows, design.m):
-        return GO_ON, i, i + (not is_spike)
+    if count > rules.first_rows:
+        return GO_ON, first, first + learned
+    for row in range(before, count):
+        for j in range(width):
+            state[counter + first_rows.ROWS + row * width + j] = (
+                is_spike if j == flag else chunk[j, first + row - before]
+            )
+    if not first_rows.is_due(before, count, rules.first_rows, design.m):
+        return GO_ON, first, first + learned
     for row in range(count):
         for j in range(width):
             chunk[j, spare + row] = state[counter + first_rows.ROWS + row * width + j]
@@ -133,9 +151,17 @@ def _among_first_rows(scorer: Scorer, i: int, is_spike: bool) -> tuple[int, int,
             chunk[j, stop] = chunk[j, spare + row]
         stop += not found
     if not has_changed:
-        return GO_ON, i, i + (not is_spike)
-    state[USUAL_SCORE] = 0.0
+        return GO_ON, stop - learned, stop
+    _forget_usual_scores(scorer)
     return REDO, spare, stop
+
+
+@inlined
+def _forget_usual_scores(scorer: Scorer) -> None:
+    state = scorer.state
+    state[USUAL_SCORE] = 0.0
+    for j in range(len(state) - scorer.rules.scored_terms, len(state)):
+        state[j] = min(abs(state[j]), 1.0)
 
 
 @inlined
@@ -148,7 +174,7 @@ def end_first_rows(scorer: Scorer) -> None:
 @inlined
 def _judge(scorer: Scorer, estimate: Floats, miss: Miss, i: int) -> tuple[bool, int, int, int]:
     """Returns whether row i is an alarm, and then as `score_row` does."""
-    (rules, restart_after, narrowing, skips_outliers), state, skipped, design, chunk, spare = scorer
+    (rules, restart_after, _, skips_outliers, terms), state, skipped, design, chunk, _ = scorer
     (mse, df), limits = scoring.noise_of(estimate, state), rules.limits
     stderr = math.sqrt(mse * miss.variance)
     z, before = scoring.score(miss, stderr, df), int(state[RUN])
@@ -169,33 +195,51 @@ def _judge(scorer: Scorer, estimate: Floats, miss: Miss, i: int) -> tuple[bool, 
         and not spikes.is_flicker(rules, miss, resolution)
     ):
         # An error that is still in the fit cannot be larger than all of them together.
-        sse, weight = estimate[e.SSE], chunk[design.m + WEIGHTS, i]
+        sse = estimate[e.SSE]
         largest = sse if sse < state[LARGEST_ERROR] else state[LARGEST_ERROR]
         # Just after a restart, a stray row would decide so small a fit.
         is_spike = df > estimate[e.DF_RESID] and usual < _CALM
-        is_spike |= spikes.is_spike(rules, miss, stderr, weight, usual, largest)
-    spikes.note_score(rules, state, z, stderr > miss.rounding)
+        own = max(usual, spikes.usual_of_terms(state, terms, chunk, i))
+        is_spike |= spikes.is_spike(rules, miss, stderr, own, largest)
+    has_noise, leverage = stderr > miss.rounding, miss.variance * chunk[design.m + WEIGHTS, i] - 1
+    spikes.note_score(rules, state, z, has_noise)
+    for j in range(0 if math.isnan(z) else terms):
+        if chunk[j, i]:
+            at = len(state) - terms + j
+            state[at] = spikes.note_score_of_term(rules, state[at], z, has_noise, leverage)
     # Garbage among the first rows cannot be told from noise, and must not set the bar for ever.
     if not is_spike and estimate[e.DF_RESID] >= scoring.SETTLED_DF:
         spikes.note_noise(state, miss)
-    if skips_outliers and state[_pending(scorer, restart_after)] != first_rows.OVER:
-        state[RUN] *= not restart_after  # No row is pending yet.
-        action, first, stop = _among_first_rows(scorer, i, is_spike)
-        return side != 0, action, first, stop
-    if not restart_after:
+    if restart_after:
+        verdict = _Verdict(side, before, is_spike, usual < _CALM, stderr, mse, df)
+        action, first, stop = _follow_run(scorer, verdict, miss, i)
+        is_spike = False  # The run has left its spikes out.
+    else:
+        action, first, stop = GO_ON, i, i + 1
         skipped[SPIKE] += is_spike
-        return side != 0, GO_ON, i, i + (not is_spike)
+    if action == RESTART:
+        end_first_rows(scorer)
+    if skips_outliers and state[_pending(scorer, restart_after)] != first_rows.OVER:
+        action, first, stop = _among_first_rows(scorer, first, stop, is_spike)
+        return side != 0, action, first, stop
+    return side != 0, action, first, stop - is_spike
 
+
+@inlined
+def _follow_run(scorer: Scorer, verdict: _Verdict, miss: Miss, i: int) -> tuple[int, int, int]:
+    """Hold row i out while a run of alarms lasts. Returns as `score_row` does."""
+    (rules, restart_after, narrowing, _, _), state, skipped, design, chunk, spare = scorer
+    (side, before, is_spike, is_calm, stderr, mse, df), run = verdict, int(state[RUN])
     state[WIDENING] = max((1 + state[WIDENING]) * narrowing - 1, 0.0)
     if not (side or before):
-        return False, GO_ON, i, i + 1
-    stop, limit = spare, stderr * limit_of(limits[ALARM_LIMIT], df)
+        return GO_ON, i, i + 1
+    stop, limit = spare, stderr * limit_of(rules.limits[ALARM_LIMIT], df)
     if before and before * side <= 0:
         stop = _end_run(scorer, abs(before), limit * (1 + state[WIDENING]))
     if not side:
         for j in range(len(chunk)):
             chunk[j, stop] = chunk[j, i]
-        return False, GO_ON, spare, stop + 1
+        return GO_ON, spare, stop + 1
 
     start, times = _pending(scorer, abs(run) - 1), design.m + TIMES
     for j in range(len(chunk)):
@@ -203,20 +247,21 @@ def _judge(scorer: Scorer, estimate: Floats, miss: Miss, i: int) -> tuple[bool, 
     state[start + design.m + REASONS], state[start + len(chunk)] = is_spike, miss.error
     state[scoring.HEARD_AT] = max(state[scoring.HEARD_AT], chunk[times, i])
     if abs(run) < restart_after:
-        return True, GO_ON, spare, stop
+        return GO_ON, spare, stop
     apart = _APART * max(stderr, miss.rounding)
-    if usual < _CALM and _drop_stray(scorer, restart_after, apart):
+    if is_calm and _drop_stray(scorer, restart_after, apart):
         state[RUN] -= side
         skipped[SPIKE] += 1
-        return True, GO_ON, spare, stop
+        return GO_ON, spare, stop
     state[RUN], limit = 0, limit * (1 + state[WIDENING])
     if state[WIDENING] and _least_error(scorer, restart_after) < limit:
-        return True, GO_ON, spare, _end_run(scorer, restart_after, limit)
+        return GO_ON, spare, _end_run(scorer, restart_after, limit)
     at = state[PENDING + times]
     state[scoring.RESTARTS] += 1
     state[scoring.RESTARTED_AT], state[scoring.OLD_MSE] = at if at > -math.inf else math.nan, mse
-    state[USUAL_SCORE] = state[LARGEST_ERROR] = 0
-    return True, RESTART, spare, _release(scorer, restart_after, False)
+    state[LARGEST_ERROR] = 0
+    _forget_usual_scores(scorer)
+    return RESTART, spare, _release(scorer, restart_after, False)
 
 
 @inlined

@@ -26,11 +26,12 @@ _LEAST_DF, _LEAST_SHARE = 4, 0.6  # What a review leaves at least.
 
 
 @inner
-def is_due(count: int, most: int, m: int) -> bool:
+def is_due(before: int, count: int, most: int, m: int) -> bool:
+    """Whether a review is due, now that the kept rows have grown to `count`."""
     due = m + _LEAST_DF + 1
-    while due < count:
+    while due <= before:
         due += due // 3
-    return count in (due, most)
+    return count >= min(due, most)
 
 
 @inlined
@@ -96,5 +97,5 @@ def _is_spike_to(
     if is_flicker(rules, miss, resolution):
         return False
     return exceeds(rules.limits, SPIKE_LIMIT, scoring.score(miss, stderr, df), df) and is_spike(
-        rules, miss, stderr, rows[design.m + WEIGHTS, i], usual, 0.0
+        rules, miss, stderr, usual, 0.0
     )

@@ -1,7 +1,8 @@
 """Tell a spike from noise. `outliers="skip"` and `restart_after` differ only in their `SpikeRules`.
 
 A spike is far beyond the noise of the fit, and also far beyond the usual error of the last rows. So
-once a jump or a louder noise has lasted, its rows count again.
+once a jump or a louder noise has lasted, its rows count again. A level may be too rare to move that
+usual error, so each term has its own too, of the rows in which it is not zero.
 """
 
 import math
@@ -17,9 +18,7 @@ _TIMES_USUAL = 2.5  # A spike's score is so many times that which a fifth of the
 _LARGEST_USUAL = 1e30
 _LASTING = 1000  # With no noise to go by, a usual score of this shows that a change has lasted.
 _WITHOUT_NOISE = 0.999  # Readings that are all alike are this slow to forget a spike.
-# A row whose prediction has a variance between these, in units of the noise, is the second of its
-# level, and either of the two may be the spike.
-_OF_ONE_ROW, _FAR_OUTSIDE = 0.9, 2.0
+_OF_ONE_ROW = 0.9  # A prediction with this variance, in units of the noise, rests on one row.
 
 
 class SpikeRules(NamedTuple):
@@ -48,9 +47,7 @@ def exceeds(limits: Floats, which: int, z: float, df: float) -> bool:
 
 
 @inner
-def is_spike(
-    rules: SpikeRules, miss: Miss, stderr: float, weight: float, usual: float, largest: float
-) -> bool:
+def is_spike(rules: SpikeRules, miss: Miss, stderr: float, usual: float, largest: float) -> bool:
     """Whether an error that no normal noise would make is also too large for any other noise.
 
     `usual` and `largest` are as USUAL_SCORE and LARGEST_ERROR.
@@ -61,13 +58,8 @@ def is_spike(
         return bool(
             size > 0 and (usual == 0 or (error > rules.flicker * size and usual < _LASTING))
         )
-    reach, leverage = rules.unheard_of * math.sqrt(miss.variance), miss.variance * weight - 1
-    if leverage <= _FAR_OUTSIDE and not rules.unheard_of:
-        if leverage >= _OF_ONE_ROW:
-            return False
-        reach = 3 * leverage / math.sqrt(weight)  # A spike that got in moves a rare level so far.
     bar = max(rules.gross, _TIMES_USUAL * (1 + usual)) * stderr
-    return bool(error > max(bar, reach * math.sqrt(largest)))
+    return bool(error > max(bar, rules.unheard_of * math.sqrt(miss.variance * largest)))
 
 
 @inner
@@ -79,12 +71,41 @@ def is_flicker(rules: SpikeRules, miss: Miss, resolution: float) -> bool:
 
 
 @inlined
-def note_score(rules: SpikeRules, state: Floats, z: float, has_noise: bool) -> None:
+def _stepped(rules: SpikeRules, usual: float, z: float, has_noise: bool) -> float:
     """A step toward each score tracks a quantile of them."""
-    usual = 1 + state[USUAL_SCORE]
     fall = select(has_noise or usual > 2 * rules.rise, rules.fall, _WITHOUT_NOISE)
     step = select(abs(z) > usual, rules.rise, fall)
-    state[USUAL_SCORE] = min(max(usual * step, 1.0), _LARGEST_USUAL) - 1
+    return float(min(max(usual * step, 1.0), _LARGEST_USUAL))
+
+
+@inlined
+def note_score(rules: SpikeRules, state: Floats, z: float, has_noise: bool) -> None:
+    state[USUAL_SCORE] = _stepped(rules, 1 + state[USUAL_SCORE], z, has_noise) - 1
+
+
+@inner
+def usual_of_terms(state: Floats, terms: int, chunk: Floats, i: int) -> float:
+    """The largest for row i, as USUAL_SCORE. Those of the terms end the state."""
+    usual = 1.0
+    for j in range(terms):
+        if chunk[j, i]:
+            usual = max(usual, abs(state[len(state) - terms + j]))
+    return usual - 1
+
+
+@inlined
+def note_score_of_term(
+    rules: SpikeRules, usual: float, z: float, has_noise: bool, leverage: float
+) -> float:
+    """A term's next usual score, which is 0 until one of its rows is scored.
+
+    If a level's first two rows disagree, the third decides. Until then the score is negative.
+    """
+    if usual < 0:
+        return min(max(abs(z), 1.0), _LARGEST_USUAL)
+    if not usual and leverage >= _OF_ONE_ROW and abs(z) > rules.gross:
+        return -min(abs(z), _LARGEST_USUAL)
+    return _stepped(rules, max(usual, 1.0), z, has_noise)
 
 
 @inlined

@@ -33,7 +33,7 @@ _TAILS = PENDING - LARGEST_ERROR  # The numbers that describe the noise's tails.
 class Alarms(NamedTuple):
     """Those of some members, a row each. Unless rows are scored, the rows are empty.
 
-    Behind the figures come the pending rows, and then what `kernels.first_rows` keeps.
+    Behind the figures come the pending rows, what `first_rows` keeps, and the terms' scores.
     """
 
     model: Model
@@ -43,7 +43,7 @@ class Alarms(NamedTuple):
     def size(model: Model) -> int:
         """The doubles of one member."""
         first_rows = model.first_rows and ROWS + model.first_rows * (_row_width(model) - 1)
-        return _counter(model) + first_rows if model.options.is_scored else 0
+        return _counter(model) + first_rows + _scored_terms(model) if model.options.is_scored else 0
 
     @classmethod
     def blank(cls, model: Model, members: int) -> Floats:
@@ -69,6 +69,8 @@ class Alarms(NamedTuple):
             (self.model, self.model.k + 1),
         )
         new.table[:, :PENDING] = self.table[:, :PENDING]
+        if _scored_terms(old):
+            new._term_scores()[:, widening.new_terms] = self._term_scores()[:, widening.old_terms]
         if old.first_rows:
             new.table[:, _counter(new.model) :][:, :ROWS] = self.table[:, _counter(old) :][:, :ROWS]
         for (ours, is_used), (theirs, _) in zip(self._held(), new._held(), strict=True):
@@ -80,6 +82,9 @@ class Alarms(NamedTuple):
             theirs[:, : ours.shape[1]][is_used] = np.hstack([terms, rows[:, m:]])
         return new.table
 
+    def _term_scores(self) -> Floats:
+        return self.table[:, self.table.shape[1] - _scored_terms(self.model) :]
+
     def _held(self) -> list[tuple[Floats, Any]]:
         """The room for the pending rows and for the first rows, each with which of it is in use."""
         model, table = self
@@ -87,7 +92,8 @@ class Alarms(NamedTuple):
             return []
         most, counter, width = model.options.restart_after or 0, _counter(model), _row_width(model)
         pending = table[:, PENDING:counter].reshape(len(table), most, width)
-        first = table[:, counter + ROWS :].reshape(len(table), model.first_rows, width - 1)
+        first = table[:, counter + ROWS :][:, : model.first_rows * (width - 1)]
+        first = first.reshape(len(table), model.first_rows, width - 1)
         counts = table[:, counter, None] if model.first_rows else table[:, :1]
         return [
             (pending, np.arange(most) < abs(table[:, RUN, None])),
@@ -174,32 +180,34 @@ class Alarms(NamedTuple):
 
     def save(self) -> Floats:
         """The tails go in the room of the last pending row, which is never in use at rest."""
+        scores = self._term_scores()
         if self.model.options.outliers:  # Of the first rows, only those in use.
             rows, is_used = self._held()[1]
-            return np.concatenate(
-                [self.table[:, : _counter(self.model) + ROWS], rows[is_used]], None
-            )
-        saved = np.delete(self.table, slice(LARGEST_ERROR, PENDING), axis=1)
+            head = self.table[:, : _counter(self.model) + ROWS]
+            return np.concatenate([head, rows[is_used], scores], None)
+        saved = np.delete(self.table[:, : _counter(self.model)], slice(LARGEST_ERROR, PENDING), 1)
         if self.model.options.restart_after:
             saved[:, -_TAILS:] = self.table[:, LARGEST_ERROR:PENDING]
-        return saved
+        return np.concatenate([saved, scores], None)
 
     @classmethod
     def load(
         cls, model: Model, members: int, numbers: Floats, has_tails: bool
     ) -> tuple[Floats, Floats]:
         """The table that `numbers` start with, and the rest of them."""
+        if not model.options.is_scored:
+            return cls.blank(model, members), numbers
         is_whole = model.options.outliers
-        width = _counter(model) + ROWS if is_whole else max(cls.size(model) - _TAILS, 0)
+        width = _counter(model) + (ROWS if is_whole else -_TAILS)
         table, rest = numbers[: members * width].reshape(members, width), numbers[members * width :]
-        if is_whole:
-            table = np.pad(table, [(0, 0), (0, cls.size(model) - width)])
-            rows, is_used = cls(model, table)._held()[1]
-            count = rows[is_used].size
-            rows[is_used], rest = rest[:count].reshape(rows[is_used].shape), rest[count:]
-        elif width:
+        if not is_whole:
             tails = table[:, -_TAILS:] if has_tails else 0
             table = np.insert(table, [LARGEST_ERROR] * _TAILS, tails, axis=1)
+        table = np.pad(table, [(0, 0), (0, cls.size(model) - table.shape[1])])
+        (rows, is_used), scores = cls(model, table)._held()[1], cls(model, table)._term_scores()
+        count = rows[is_used].size
+        rows[is_used], rest = rest[:count].reshape(rows[is_used].shape), rest[count:]
+        scores[:], rest = rest[: scores.size].reshape(scores.shape), rest[scores.size :]
         require(not table.size or cls(model, table)._is_valid(), "alarms")
         return table, rest
 
@@ -217,7 +225,8 @@ class Alarms(NamedTuple):
             and (not most or (runs < most).all())
             and (table[:, scoring.HEARD_AT] <= LARGEST).all()
             and (table[:, scoring.USUAL_SCORE] >= 0).all()
-            and np.isin(counts, range(OVER, model.first_rows)).all()
+            and np.isfinite(self._term_scores()).all()
+            and (not model.first_rows or np.isin(counts, range(OVER, model.first_rows)).all())
             and np.isin(pending[:, m + REASONS], (0, 1)).all()
             and (table[:, LARGEST_ERROR:PENDING] >= 0).all()
             and not (abs(table[:, scoring.RESTARTED_AT]) > LARGEST).any()
@@ -231,6 +240,11 @@ def _row_width(model: Model) -> int:
     return model.k + 1 + RAW_X + model.p + 1
 
 
+def _scored_terms(model: Model) -> int:
+    options = model.options
+    return model.k if options.outliers or (options.restart_after and model.has_categories) else 0
+
+
 def _counter(model: Model) -> int:
     """Where the count of the first rows stands."""
     return PENDING + (model.options.restart_after or 0) * _row_width(model)
@@ -239,14 +253,14 @@ def _counter(model: Model) -> int:
 def alarm_rules(model: Model) -> AlarmRules:
     options = model.options
     level = options.alarm_level or (_SPIKE_LEVEL if options.outliers else None)
-    return _rules(level, options.restart_after or 0, model.first_rows)
+    return _rules(level, options.restart_after or 0, model.first_rows, _scored_terms(model))
 
 
 @functools.lru_cache(maxsize=64)
-def _rules(level: float | None, restart_after: int, first_rows: int) -> AlarmRules:
+def _rules(level: float | None, restart_after: int, first_rows: int, terms: int) -> AlarmRules:
     """Kernels have no scipy, so they get Student's quantiles as series."""
     if not level:
-        return AlarmRules(SpikeRules(np.empty((0, 0)), *_FOR_RESTARTS), 0, 1.0, 0)
+        return AlarmRules(SpikeRules(np.empty((0, 0)), *_FOR_RESTARTS), 0, 1.0, 0, 0)
     nodes, limits = chebyshev.chebpts1(_SERIES_TERMS), []
     for each in (level, max(level, _SPIKE_LEVEL)):
         logs = np.log(student.quantile(2 / (nodes + 1), each))
@@ -254,4 +268,4 @@ def _rules(level: float | None, restart_after: int, first_rows: int) -> AlarmRul
         limits.append([student.quantile(math.inf, each), *series])
     narrowing = WIDENING_STEP ** (_EXCESS_OF_ALARMS * (level - 1))
     spikes = SpikeRules(np.array(limits), *(_FOR_OUTLIERS if first_rows else _FOR_RESTARTS))
-    return AlarmRules(spikes, restart_after, narrowing, first_rows)
+    return AlarmRules(spikes, restart_after, narrowing, first_rows, terms)

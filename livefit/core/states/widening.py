@@ -14,6 +14,7 @@ class Widening:
         places = {identity: j for j, identity in enumerate(new.terms.identities)}
         pairs = [(j, places[each]) for j, each in enumerate(old.terms.identities) if each in places]
         columns = np.array([*pairs, (old.k, new.k)]).T
+        self.old_terms, self.new_terms = columns[:, :-1]
         self._from, self._to = (_places(*each) for each in zip((old, new), columns, strict=True))
         self._codes = {
             j: category.codes_in(new.categories[j])

@@ -10,7 +10,7 @@ import numpy as np
 
 from livefit.core.inputs import values
 from livefit.core.numerics.arrays import Floats
-from livefit.core.statistics import inference, student
+from livefit.core.statistics import inference, nesting, student
 from livefit.core.statistics.figures import Figures
 from livefit.core.statistics.results import Contrast, FTest
 
@@ -55,10 +55,14 @@ def single(fit: Figures, weights: Floats, null: float, alternative: str, level: 
     )
 
 
-@np.errstate(all="ignore")
 def joint(fit: Figures, tested: list[Any]) -> FTest:
     """That all are zero. As in R, a named term that was left out of the fit is not counted."""
-    e, weights = fit._estimate, _weights_of_each(fit, tested)
+    return _wald(fit, _weights_of_each(fit, tested))
+
+
+@np.errstate(all="ignore")
+def _wald(fit: Figures, weights: Floats) -> FTest:
+    e = fit._estimate
     (sums, root), count = _sums(fit, weights), len(weights)
     df, variances = float(inference.joint_df(e, count)), np.square(root).sum(axis=0)
     f = math.nan
@@ -81,12 +85,15 @@ def nested(a: Figures, b: Figures) -> FTest:
             f"they have {a.n:,} and {b.n:,} rows. drop() gives such a fit"
         )
     is_classical = large.inference == "classical" and not large._model.options.half_life
-    own, others = (set(fit._model.terms.identities) for fit in (small, large))
-    is_nested = not small._model.terms.shown or own <= others
-    if not is_nested or small._has_intercept > large._has_intercept:
+    own, others = nesting.in_common_basis(small._model.terms, large._model.terms)
+    if not nesting.lies_within(own, others):
         raise ValueError("one of the fits must have all the terms of the other: compare their aic")
     if not is_classical:
-        return joint(large, [term for term in large.terms if term not in small.terms])
+        is_fitted = ~np.isnan(large.coef)
+        own, others = own[:, ~np.isnan(small.coef)], others[:, is_fitted]
+        if not nesting.lies_within(own, others):
+            raise ValueError("the fits have left out different terms: name some in test() instead")
+        return _wald(large, nesting.constraints(own, others) @ np.eye(len(is_fitted))[is_fitted])
     count = int(large._coefficients_fitted - small._coefficients_fitted)
     f = float(np.fmax(small.sse - large.sse, 0) / np.float64(count) / large.mse + 0 * small.sse)
     return FTest(f, float(student.f_p_value(count, large.df_resid, f)), count, large.df_resid)
