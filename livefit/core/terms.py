@@ -97,8 +97,7 @@ class Terms:
     @functools.cached_property
     def factor_columns(self) -> set[int]:
         """The predictors of which even numbers are levels."""
-        variables = (each for term in self.formula.terms for each in term if each.is_factor)
-        return {self._x_names.index(variable.first.column) for variable in variables}
+        return set(map(self._x_names.index, self.formula.factor_columns))
 
     @functools.cached_property
     def identities(self) -> list[Any]:

@@ -1,5 +1,6 @@
 """A sensor's JSON as the rows of each stream that it feeds. `wire/plain.py` has the rule."""
 
+import contextlib
 import math
 import time
 from collections import defaultdict
@@ -51,39 +52,59 @@ def rows_by_stream(name: str, payload: Any, rules: Rules) -> dict[str, pb.Rows]:
 
 def rows_of_records(payload: Any, formula: str) -> pb.Rows | None:
     """Objects that have a formula's columns, each a value or a list. None for any other body."""
-    records, names = (
-        payload if isinstance(payload, list) else [payload],
-        formulas.predictors_of(formula),
-    )
-    y = formulas.parse(formula).response.first.column
+    records = payload if isinstance(payload, list) else [payload]
     if not (records and all(isinstance(each, dict) for each in records)):
         return None
-    present = {name for record in records for name in record}
-    if y not in present or ("x" in present - set(names) and not present & set(names)):
+    parsed, names = formulas.parse(formula), set(formulas.predictors_of(formula))
+    y, present = parsed.response.first.column, {name for record in records for name in record}
+    others = present - names - {y}
+    if y not in present or ("x" in others and not present & names):
         return None
-    clock, now = next((name for name in plain.TIME_FIELDS if name in present), None), time.time()
-    for name in set(names) - present - set(plain.TIME_FIELDS):
+    if others & plain.ABOUT_X and y == "y" and present & names <= {"x"}:
+        return None
+    _refuse_unread(records, others)
+    never_times = {y, *parsed.factor_columns}
+    clocks = [name for name in plain.TIME_FIELDS if name not in never_times]
+    clock, now = next((name for name in clocks if name in present), None), time.time()
+    for name in names - present - set(clocks):
         raise ValueError(f"the stream's formula needs the field {name!r}")
-    columns = defaultdict[str, list[Any]](list)
+    columns, beside = defaultdict[str, list[Any]](list), dict[str, Any]()
+    about = others & plain.ABOUT_ROWS
     for record in records:
         count = len(record[y]) if isinstance(record.get(y), list) else 1
         for name in {*names, y, clock or y}:
             cell = record.get(name if name in present else clock)
             columns[name] += cell if isinstance(cell, list) else [cell] * count
-    for name in columns.keys() - {y}:
-        if name in plain.TIME_FIELDS or any(map(_is_time, columns[name][:1])):
-            columns[name] = [_moment(cell, now) for cell in columns[name]]
+        if about:
+            own = {name: record.get(name) for name in about}
+            _append(beside, plain.as_rows(own | {"y": [0] * count}) or {})
+    for name in columns.keys() - never_times:
+        if name in clocks:
+            columns[name] = [_moment(now if cell is None else cell) for cell in columns[name]]
+        elif _is_time(next((cell for cell in columns[name] if cell is not None), None)):
+            with contextlib.suppress(ValueError):  # Text such as "2026-spring" is a level.
+                columns[name] = [None if c is None else _moment(c) for c in columns[name]]
     at = columns[clock] if clock else None
     try:
         rows = rows_to(parse_rows(dict(columns), FROM_DATA, None, at, formula))
     except TypeError as error:
         raise ValueError(str(error)) from None
-    rows.stamp = len(rows.y) == 1
+    _fill(rows, {name: value for name, value in beside.items() if name != "y"})
+    rows.stamp |= len(rows.y) == 1
     return rows
 
 
-def _moment(cell: Any, now: float) -> Any:
-    seconds = values.from_text(cell) if isinstance(cell, str) else now if cell is None else cell
+def _refuse_unread(records: list[dict[str, Any]], others: set[str]) -> None:
+    """Further columns are ignored, but a writer counts on these fields."""
+    for name in others & plain.ABOUT_X:
+        if any(record.get(name) is not None for record in records):
+            raise ValueError(f"{name!r} describes x, and cannot stand beside a formula's columns")
+    if "origin" in others and any(isinstance(record.get("origin"), dict) for record in records):
+        raise ValueError("'origin' belongs in the query, as in ?origin.key=7, and not in the body")
+
+
+def _moment(cell: Any) -> Any:
+    seconds = values.from_text(cell) if isinstance(cell, str) else cell
     if not isinstance(seconds, int | float):
         raise ValueError("a time must be a number, or text such as 2027-03-01T12:00Z")
     seconds = one_in_seconds(values.number(seconds, "a time"))
@@ -131,11 +152,15 @@ def _append(columns: dict[str, Any], more: dict[str, Any]) -> None:
     return None
 
 
-def _message(fields: dict[str, Any]) -> pb.Rows:
+def _fill(rows: pb.Rows, fields: dict[str, Any]) -> None:
     if isinstance(keys := fields.get("keys"), list):
         if not set(map(type, keys)) <= {str, int}:
             raise ValueError('keys must be text or integers, as in {"keys": ["a", 7], ...}')
         fields["keys"] = {"names": list(map(str, keys))}
+    messages.fill(rows, fields)
+
+
+def _message(fields: dict[str, Any]) -> pb.Rows:
     x = fields.get("x")
     x_is_time = isinstance(x, list) and _is_time(x[0] if x else None) and "labels" not in fields
     if x_is_time:
@@ -143,7 +168,7 @@ def _message(fields: dict[str, Any]) -> pb.Rows:
     for name in ("at", "x")[: 1 + x_is_time]:
         if isinstance(column := fields.get(name), list) and str in set(map(type, column)):
             fields[name] = [values.from_text(v) if isinstance(v, str) else v for v in column]
-    messages.fill(rows := pb.Rows(), fields)
+    _fill(rows := pb.Rows(), fields)
     if len(rows.y) > 1 and not (rows.x or rows.at or rows.stamp):
         raise ValueError(
             'several readings need their x or their times, as in {"y": [21.5, 21.7], '

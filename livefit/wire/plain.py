@@ -11,8 +11,9 @@ from typing import Any
 
 TIME_FIELDS = ("at", "time", "timestamp", "ts")
 EXAMPLES = '21.5, {"y": 21.5}, {"x": [1, 2], "y": [3, 4]} or {"temperature": 21.5, "humidity": 40}'
-_OF_ROWS = {"x", "y", "weight", "keys", "keyIndex", "key_index", "labels", "predictors"}
-_OF_ROWS |= {"stamp", "stamped", *TIME_FIELDS}
+ABOUT_ROWS = {"weight", "keys", "keyIndex", "key_index", "stamp", "stamped"}
+ABOUT_X = {"labels", "predictors"}
+_OF_ROWS = {"x", "y", *ABOUT_ROWS, *ABOUT_X, *TIME_FIELDS}
 _MOST_READINGS, _DEEPEST = 100, 8
 NO_NUMBER = f"expected some number, as in {EXAMPLES}"
 # A clock that was never set starts in 1900, 1970, 1980, 2000 or 2001, or wraps to 2036 or 2106.

@@ -70,6 +70,11 @@ class Formula(NamedTuple):
         return [factor for each in variables for _, product in each.products for factor in product]
 
     @property
+    def factor_columns(self) -> set[str]:
+        """Those in `factor()`, of which even numbers and times are levels."""
+        return {each.first.column for term in self.terms for each in term if each.is_factor}
+
+    @property
     def text(self) -> str:
         terms = " + ".join(":".join(each.text for each in term) for term in self.terms)
         return f"{self.response.text} ~ {terms or 1}" + " - 1" * (not self.intercept)
@@ -366,5 +371,5 @@ def _check(formula: Formula) -> None:
     variables = {variable for term in formula.terms for variable in term}
     numeric = Formula(formula.response, tuple((v,) for v in variables if not v.is_factor), True)
     numbers = {factor.column for factor in numeric.factors}
-    for column in numbers & {each.first.column for each in variables if each.is_factor}:
+    for column in numbers & formula.factor_columns:
         raise ValueError(f"formula has {reprlib.repr(column)} both in factor() and outside it")
