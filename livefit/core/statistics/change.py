@@ -10,6 +10,7 @@ from livefit.core.numerics import scoring, transforms
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.estimate import Estimate
 from livefit.core.statistics import inference, student
+from livefit.core.statistics.comparable import means_another_thing
 from livefit.core.statistics.results import NO_EFFECT, Effect
 
 
@@ -26,8 +27,12 @@ def effects(
 
     The variances on each side are no less than those of its estimate in `least`.
     """
-    terms = _terms_between(model, before, after, share)
-    values, variances = np.stack([_figures(model, e, terms) for e in (before, after)], axis=1)
+    # If one side lacks a level of a category, both can still be asked at that side's means.
+    for weights in ((before.weight, after.weight), (1, 0), (0, 1)):
+        terms = _terms_between(model, before, after, share, weights)
+        values, variances = np.stack([_figures(model, e, terms) for e in (before, after)], axis=1)
+        if not (model.has_categories and np.isnan(values[:, 0]).any()):
+            break
     variances = np.maximum(variances, np.nan_to_num([_figures(model, e, terms)[1] for e in least]))
     dfs = np.array([[inference.df(before)], [inference.df(after)]])
     total, difference = variances.sum(axis=0), values[1] - values[0]
@@ -45,10 +50,12 @@ def effects(
     )
 
 
-def _terms_between(model: Model, before: Estimate, after: Estimate, share: float) -> Floats:
+def _terms_between(
+    model: Model, before: Estimate, after: Estimate, share: float, weights: Any
+) -> Floats:
     """A predictor that rises through the moment, like time, is taken there, others at the mean."""
     moment, table = before.high + share * (after.low - before.high), model.terms.table
-    terms = np.average([before.mean_x, after.mean_x], 0, [before.weight, after.weight])
+    terms = np.average([before.mean_x, after.mean_x], 0, weights)
     means = {(): 1.0} | {term.factors: mean for term, mean in zip(table, terms, strict=True)}
     rising = {
         name for name, a, b in zip(model.x_names, before.high, after.low, strict=True) if a <= b
@@ -69,7 +76,8 @@ def _figures(model: Model, e: Estimate, terms: Floats) -> Any:
     """The level at these terms and the slopes, and under them their variances."""
     room = np.empty((model.k + 1, 1))
     rise, variance = scoring.predict(e.values, model.terms.design, terms, slice(None), room)
+    slopes = np.where(means_another_thing(model, e)[1:], math.nan, e.slopes)
     return [
-        [*(e.level + rise), *e.slopes],
+        [*(e.level + rise), *slopes],
         e.mse * np.append(variance, inference.variances(e, False)),
     ]

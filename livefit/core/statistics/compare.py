@@ -10,6 +10,7 @@ from livefit.core.model import Model
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.estimate import Estimate
 from livefit.core.statistics import inference, student
+from livefit.core.statistics.comparable import means_another_thing
 from livefit.core.statistics.results import Columns, Comparison, text_column
 
 _FEWEST_FOR_SPREAD = 5  # Fewer members say too little of how far members usually differ.
@@ -23,7 +24,8 @@ def compare(
 ) -> Comparison:
     """Every other coefficient is each member's own."""
     j = _position(model, term)
-    slopes, variances = e.slopes[:, j], inference.variances(e, False)[:, j]
+    own = e.slopes[:, j], inference.variances(e, False)[:, j]
+    slopes, variances = np.where(means_another_thing(model, e)[:, j + 1], math.nan, own)
     fitted = np.isfinite(slopes) & (variances > 0)
     weights = 1 / variances[fitted]
     common = weights @ slopes[fitted] / weights.sum()

@@ -1,5 +1,6 @@
 """The figures of many members or periods as columns."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from livefit.core.inputs.goal import DIRECTIONS, Goal
 from livefit.core.numerics.estimate import STATUSES
 from livefit.core.statistics import forecasts
+from livefit.core.statistics.comparable import means_another_thing
 from livefit.core.statistics.figures import COUNTS, FIGURES, Figures
 from livefit.core.statistics.outlook import is_watched, outlook
 from livefit.core.statistics.results import FORECASTS, Columns, named, text_column
@@ -23,7 +25,11 @@ def table(keys: list[str] | None, fits: Figures, goal: Goal | None) -> Columns:
     if e.span is not None:
         columns |= {"start": np.array(fits.start), "end": np.array(fits.end)}
     columns["n"] = None  # It stands before the coefficients.
-    for three, *each in zip(names, fits.coef.T, fits.stderr.T, p.T, strict=True):
+    differs, figures = means_another_thing(model, e), (fits.coef, fits.stderr, p)
+    if differs.any():
+        blank = differs[:, model.terms.coefficients]
+        figures = tuple(np.where(blank, math.nan, figures))
+    for three, *each in zip(names, *(figure.T for figure in figures), strict=True):
         columns.update(zip(three, map(np.ascontiguousarray, each), strict=True))
     if model.slope_term is not None:
         own = p[:, model.options.intercept + model.terms.shown.index(model.slope_term)]
@@ -31,7 +37,7 @@ def table(keys: list[str] | None, fits: Figures, goal: Goal | None) -> Columns:
         columns |= dict(
             zip(
                 ("trend", "trend_lower", "trend_upper", "trend_p"),
-                map(np.array, trend),
+                np.where(differs[:, model.slope_term + 1], math.nan, trend),
                 strict=True,
             )
         )
