@@ -9,7 +9,7 @@ import functools
 import itertools
 import math
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,7 +59,7 @@ class Terms:
     ) -> None:
         self.formula, self._x_names = formula, x_names
         self._levels = {name: each for name, each in zip(x_names, levels, strict=True) if each}
-        self.table = self._table()
+        self.table = _named_apart(self._table())
         self.k, self.all_names = len(self.table), tuple(term.name for term in self.table)
         self.shown = [j for j, term in enumerate(self.table) if term.is_shown]
         self.names = tuple(self.all_names[j] for j in self.shown)
@@ -87,11 +87,10 @@ class Terms:
     @functools.cached_property
     def groups(self) -> dict[str, list[int]]:
         """Each of the formula's terms by its name, with the places of those that it made."""
+        names = _unique(":".join(each.label for each in term) for term in self.formula.terms)
         return {
-            ":".join(variable.label for variable in interaction): [
-                j for j, term in enumerate(self.table) if term.group == group
-            ]
-            for group, interaction in enumerate(self.formula.terms)
+            name: [j for j, term in enumerate(self.table) if term.group == group]
+            for group, name in enumerate(names)
         }
 
     @functools.cached_property
@@ -258,6 +257,26 @@ def too_many_terms(column: str, levels: int) -> ValueError:
     )
     advice = ". For a fit of each level, use a fleet" * bool(column)
     return ValueError(f"{cause}: a model may have at most {MAX_TERMS} terms{advice}")
+
+
+def _named_apart(table: list[Term]) -> list[Term]:
+    """The level a of g and a column ga would both be "ga". A new level never renames a number."""
+
+    def precedence(j: int) -> tuple[bool, bool]:
+        return not table[j].is_shown, any(f.transform == transforms.LEVEL for f in table[j].factors)
+
+    order = sorted(range(len(table)), key=precedence)
+    _, *names = _unique(["(Intercept)", *(table[j].name for j in order)])
+    return [table[j]._replace(name=name) for j, name in sorted(zip(order, names, strict=True))]
+
+
+def _unique(names: Iterable[str]) -> list[str]:
+    """As R's `make.unique`: a name that repeats gets ".1", ".2" and so on."""
+    given, found = list(names), dict[str, None]()
+    for name in given:
+        others = (each for n in itertools.count(1) if (each := f"{name}.{n}") not in given)
+        found[next(n for n in itertools.chain([name], others) if n not in found)] = None
+    return list(found)
 
 
 def _is_in_one_of(variables: set[Variable], terms: tuple[Interaction, ...]) -> bool:

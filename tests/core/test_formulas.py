@@ -201,7 +201,7 @@ def test_a_fit_without_the_first_level_takes_the_next_as_r_does(make_fleet):
     assert fit.status == "constant x: galpha, x:galpha; the baseline is gBeta, x:gBeta"
     assert fit.predict(rows).value == near(expected.fittedvalues.to_numpy())
     assert math.isnan(fit.predict({"x": 3, "g": "alpha"}).value)
-    assert fleet.table()["coef_x:ggamma"][0] == near(fit.coef[-1])
+    assert fleet.table()["coef_x:ggamma"][0] == near(math.nan)
 
 
 def test_windows_ranges_and_robust_inference_have_categories():
@@ -331,3 +331,29 @@ def test_a_server_keeps_levels_across_a_kill(server):
         server.kill()
         server.start()
         assert_is_rs(stream.fit(), FITS["y ~ x * g"])
+
+
+def test_terms_never_share_a_name():
+    frame = FRAME.assign(hon=FRAME.x, **{"x:z": FRAME.z**2})
+    trace = (regression := Regression(formula="y ~ h + hon")).trace(frame)
+    expected = smf.ols("y ~ h + x", frame).fit().params.tolist()
+    assert regression.fit().terms == ("(Intercept)", "hon.1", "hon")
+    assert trace.coef[-1] == near(expected)
+    assert regression.fit().test({"hon": 1}).value == near(expected[2])
+    rows = fitted("y ~ `x:z` + x:z", frame).fit().anova()
+    assert [row.term for row in rows[:2]] == ["x:z", "x:z.1"]
+
+
+def test_the_summary_of_a_mean_explains_nothing_as_in_r():
+    summary = str(fitted("y ~ 1").fit())
+    assert "Residual standard error" in summary
+    assert "F-statistic" not in summary
+    assert "R-squared" not in summary
+
+
+def test_what_a_category_beside_time_rules_out_is_said():
+    frame = FRAME.assign(t=pd.to_datetime(FRAME.time, unit="s"))
+    with pytest.raises(ValueError, match=r"'t' as a term of its own.*\['t', 't:hon'\]"):
+        fitted("y ~ t * h", frame).fit().trend()
+    summary = str(fitted("y ~ t + h", frame, ceiling=95).fit())
+    assert "Limit of 95, not watched" in summary

@@ -93,10 +93,13 @@ def remarks_on(fit: Figures, cautions: list[str]) -> list[str]:
     model, e = fit._model, fit._estimate
     rank = len(model.terms.shown) if math.isnan(fit.intercept) else int(e.rank)
     df, joint = (f"{round(float(v), 1):.12g}" for v in (fit.df_resid, inference.joint_df(e, rank)))
-    lines = [
-        f"Residual standard error: {figure(fit.sigma)} on {df} degrees of freedom",
+    explained = [
         f"Multiple R-squared: {figure(fit.r2)},  Adjusted R-squared: {figure(fit.adj_r2)}",
         f"F-statistic: {figure(fit.f)} on {rank} and {joint} DF,  p-value: {text.p_value(fit.f_p)}",
+    ]
+    lines = [
+        f"Residual standard error: {figure(fit.sigma)} on {df} degrees of freedom",
+        *(explained if rank else ()),  # As in R, the mean alone has neither.
         f"Rows: {fit.n:,}{_memory(model, e)}{_skipped(fit)}",
     ]
     if e.span is not None:
@@ -120,6 +123,9 @@ def remarks_on(fit: Figures, cautions: list[str]) -> list[str]:
         first, *more = sentences.finding(fit, goal, one)
         lines.append(f"Limit of {figure(one.y, 10)}, {FORECASTS[one.status]}: {first}")
         lines += [f"  {line}" for line in more]
+    elif model.options.limits and model.p > 1:
+        limits = " and ".join(figure(y, 10) for y in model.options.limits.values())
+        lines.append(f"Limit of {limits}, not watched with several predictors: use time_to's given")
     if fit.alarms is not None:
         lines.append(_alarms(fit, model))
     if not math.isnan(fit.last_at):

@@ -1,6 +1,7 @@
 """Trends and forecasts: with wander where the readings wander, and otherwise the textbook's."""
 
 import math
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,7 @@ from livefit.core.statistics.rounding import with_rounding
 def trend(model: Model, e: Estimate, level: float, p: Floats | None = None) -> Trend:
     """`e` has a leading axis. `p` has the p-values of that slope, if they are at hand."""
     if (j := model.slope_term) is None:
-        count = len(model.terms.shown)
-        raise ValueError(
-            f"trend needs one predictor, or time; this fit has {count} terms: see coef"
-        )
+        raise ValueError(f"trend needs {_lack_of_a_trend(model)}: see coef")
     rounded = with_rounding(model, e)
     value, variance = e.slopes[:, j], inference.variances(rounded, False)[:, j]
     stderr = np.sqrt(rounded.mse) * np.sqrt(variance)
@@ -40,6 +38,18 @@ def trend(model: Model, e: Estimate, level: float, p: Floats | None = None) -> T
         return textbook
     assert e.course
     return Trend._make(np.where(wanders, wander.trend(e.course.posterior, level), textbook))
+
+
+def _lack_of_a_trend(model: Model) -> str:
+    terms, clock = model.terms, model.labels.time_column
+    if clock is None:
+        return f"one term, or time; this fit has {len(terms.shown)} terms"
+    factors = terms.factors_of(clock)
+    names = reprlib.repr([terms.all_names[j] for j in terms.shown if factors[j]])
+    return (
+        f"{model.x_names[clock]!r} as a term of its own, and in no other but seasons; "
+        f"this fit has it in {names}"
+    )
 
 
 @np.errstate(all="ignore")
