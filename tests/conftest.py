@@ -23,6 +23,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 matplotlib.use("agg")
+# A kernel that turned compiled in the middle of a test would change its last digits.
+entries.policy.patience = 0
 
 
 def pytest_sessionstart(session):
