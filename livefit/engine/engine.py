@@ -22,7 +22,6 @@ from livefit.core.states import codec, past
 from livefit.core.states.fleet import FleetState
 from livefit.core.states.forget import forget
 from livefit.core.states.state import State
-from livefit.core.statistics.figures import Figures
 from livefit.core.statistics.results import Change, Columns, Comparison
 from livefit.engine import metrics, writes
 from livefit.engine.alerts import KINDS, Alert, Thresholds, alerts_of
@@ -269,14 +268,10 @@ class Engine:
 
     async def inspect(
         self, grant: Grant, name: str, inference: str, span: Span | None = None
-    ) -> tuple[Inspection, float]:
-        """Also return the time of the stream's newest row, or else of its latest write."""
+    ) -> Inspection:
         target = self.authorize(grant, READ, name)
         check_inference(inference)
-        found = await self._read_stream(target, lambda s: Inspection.of(s, inference, span), True)
-        if target.entry and target.key is None:
-            return found, target.entry.manifest.figures.seen
-        return found, Figures(*found.classical).last_at
+        return await self._read_stream(target, lambda s: Inspection.of(s, inference, span), True)
 
     async def periods(
         self, grant: Grant, name: str, every: float, span: Span, inference: str

@@ -3,7 +3,6 @@
 import dataclasses
 import time
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,9 +40,6 @@ class Group:
     fits: Figures
     seen: Any  # The time of the newest row, or of the latest write if that had none.
     pause: Any  # The usual seconds between rows. NaN if that is not known.
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.names, self.fits, self.seen))
 
     @classmethod
     def of_members(

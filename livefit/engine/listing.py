@@ -20,8 +20,6 @@ from livefit.engine.manifest import Manifest
 from livefit.engine.streams import Streams
 from livefit.errors import DamagedError, StreamNotFoundError
 
-__all__ = ["Group", "Listing"]
-
 Item = TypeVar("Item")
 _QUICK_BYTES = 2**20
 # A fleet takes no writes while it is read, so that goes in steps of some 50 ms.

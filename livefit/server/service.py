@@ -263,7 +263,7 @@ class Service:
 
     async def time_to(self, request: pb.TimeToRequest, grant: Grant) -> Message:
         query = _query(request)
-        found, _ = await self.engine.inspect(grant, request.stream, query.inference, query.span)
+        found = await self.engine.inspect(grant, request.stream, query.inference, query.span)
         if found.refusal:
             raise ValueError(found.refusal)
         return await asyncio.to_thread(figures.forecast_message, found, goal_from(request.goal))

@@ -16,7 +16,8 @@ from livefit.core.inputs.goal import Goal
 from livefit.core.inputs.tags import tags_of
 from livefit.core.statistics import forecasts, outlook
 from livefit.core.statistics.figures import FIGURES, Figures
-from livefit.engine.listing import Group, Listing
+from livefit.engine.groups import Group
+from livefit.engine.listing import Listing
 from livefit.engine.logs import log_throttled
 from livefit.server.service import Service
 from livefit.web.api import grant_of
@@ -88,9 +89,9 @@ class _Streams:
         for name, help_text in _HELP.items():
             kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
             families[name] = kind(f"livefit_stream_{name}", help_text)
-        for selection, (names, fits, seen) in self._groups:
-            labels = list(map(labels_of, names))
-            for figure, column in _figures(fits, seen, selection).items():
+        for selection, group in self._groups:
+            labels = list(map(labels_of, group.names))
+            for figure, column in _figures(group.fits, group.seen, selection).items():
                 for own, value in zip(labels, column.tolist(), strict=True):
                     if not math.isnan(value):
                         families[figure].add_sample(f"livefit_stream_{figure}", own, value)

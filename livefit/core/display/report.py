@@ -64,18 +64,12 @@ def formula(model: Model) -> str:
     return f"{model.terms[RESPONSE].name} ~ {' + '.join(model.terms.groups)}{through_origin}"
 
 
-def coefficients(fit: Figures, level: float | None = None) -> list[list[str]]:
-    """With a `level`, the confidence intervals stand where the stars would."""
+def coefficients(fit: Figures) -> list[list[str]]:
     rows = [["", "Estimate", "Std. Error", "t value", "Pr(>|t|)", ""]]
     for term, coef, stderr, t, p in zip(fit.terms, fit.coef, fit.stderr, fit.t, fit.p, strict=True):
         shown = figure(coef, text.digits(coef, stderr))
         cells = [shown, figure(stderr), figure(t), text.p_value(p)]
         rows.append([term, *cells, text.stars(p)])
-    if level:
-        rows[0][-1] = f"{100 * level:g}% interval"
-        for row, (lower, upper) in zip(rows[1:], fit.confint(level), strict=True):
-            digits = text.digits(lower, upper - lower, least=4)
-            row[-1] = f"{figure(lower, digits)} to {figure(upper, digits)}"
     return rows
 
 
