@@ -1,12 +1,12 @@
 """Which streams need somebody. The alerts and the live page both go by this."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from livefit.core.display import times
+from livefit.core.display import amounts, times
 from livefit.core.inputs.goal import Goal
 from livefit.core.model import Model
 from livefit.core.statistics import outlook
@@ -57,8 +57,13 @@ class Findings:
             is_off = np.asarray(group.fits.alarm_run) >= _ALARMS_IN_A_ROW
             self.has[ALARMING] = is_off | has_restarted
         if goal := _goal(model, limit):
-            self._ahead = outlook.outlook(model, group.fits._estimate, goal, strict=False)
-            self._judge_limit(thresholds.within)
+            ahead = outlook.outlook(model, group.fits._estimate, goal, strict=False)
+            self._limit, self._is_ceiling = ahead.y, ahead.direction == outlook.UP
+            self._judge_limit(ahead, thresholds.within)
+        else:
+            self._judge_readings(
+                model.options.limits or ({limit.direction: limit.y} if limit else {})
+            )
 
     def alerts(self, i: int) -> Iterator[Alert]:
         """Those of one stream, the most pressing first."""
@@ -75,11 +80,19 @@ class Findings:
             yield Alert(name, SILENT, f"has sent nothing for {length}")
 
     def limit(self, i: int) -> str:
-        way = "ceiling" if self._ahead.direction[i] == outlook.UP else "floor"
-        return f"its {way} of {self._ahead.y[i]:g}"
+        way = "ceiling" if self._is_ceiling[i] else "floor"
+        return f"its {way} of {amounts.exactly(self._limit[i])}"
 
-    def _judge_limit(self, within: float) -> None:
-        fits, ahead = self.group.fits, self._ahead
+    def _judge_readings(self, limits: Mapping[str, float]) -> None:
+        """With no forecast, the two newest readings can still be past a limit."""
+        latest = self.group.fits._estimate.latest[:, 1::2]
+        ceiling, floor = limits.get("up", math.nan), limits.get("down", math.nan)
+        self._is_ceiling = (latest >= ceiling).all(axis=1)
+        self._limit = np.where(self._is_ceiling, ceiling, floor)
+        self.has[PAST] = self._is_ceiling | (latest <= floor).all(axis=1)
+
+    def _judge_limit(self, ahead: outlook.Outlook, within: float) -> None:
+        fits = self.group.fits
         # A line may have passed a limit that the readings have not.
         sign, latest = (
             np.where(ahead.direction == outlook.UP, 1, -1),

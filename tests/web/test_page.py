@@ -302,6 +302,9 @@ def test_the_answer_its_level_and_dates_in_either_zone(visit, client, name):
         expect(page.locator("#prediction")).to_contain_text("expected a time")
         page.fill("#x", typed)
         expect(page.locator("#prediction")).to_contain_text(f"At {local}, used is 95.00")
+    page.fill("#x", "2021-03-01 12")
+    expect(page.locator("#prediction")).to_contain_text("At 2021-03-01 12:00,")
+    page.fill("#x", local)
     assert set(re.findall(r"\d+%", page.locator("#stream").inner_text())) >= {"80%"}
     assert not re.search(r"95% (interval|for)|at 95%", page.locator("#stream").inner_text())
     page.focus("#zone")
@@ -380,6 +383,21 @@ def test_alarms_restarts_and_extremes_are_drawn(visit, client, name):
     expect(page.locator("#marks li")).to_have_text(
         ["Restart 2021-03-01 12:00 UTC", re.compile(r"Restart, about 2021-03-01 0(4:5|5:0)\d UTC")]
     )
+    expect(page.locator("#details")).to_contain_text("280 rows since the restart on 2021-03-01 12")
+
+
+def test_far_limits_leave_the_readings_their_room(visit, client, name):
+    y = 1_234_567 + noise(200)
+    client.stream(name, ceiling=2e6).extend(dates(MARCH + HOUR * np.arange(200)), y)
+    client.flush()
+    page = visit(stream=name, limit="3,000,000", start="2021-03-02")
+    labels = page.locator("#main-chart text.limit")
+    expect(labels).to_have_text(["limit 3,000,000 ↑", "ceiling 2,000,000 ↑"])
+    left, right = labels.evaluate_all("all => all.map((each) => each.getBoundingClientRect())")
+    assert left["right"] < right["left"]
+    assert page.locator("#main-chart .points").evaluate("(path) => path.getBBox().height") > 100
+    # The server reads a time without a zone as UTC.
+    expect(page.locator("#start")).to_have_value("2021-03-02 05:30")
 
 
 def test_the_address_holds_the_view(visit, client, name):

@@ -3,7 +3,9 @@
 import asyncio
 import math
 import os
+import re
 import time
+from urllib.parse import urlencode
 
 import numpy as np
 import pytest
@@ -152,3 +154,89 @@ def test_any_kind_of_stream_has_a_chart_and_a_line(shared, name, options):
             assert None not in chart["fit"]["y"]
     [row] = call(f"{shared.url}/page/streams?fleet={name}s")["streams"]
     assert len(row["line"]) > 1
+
+
+def view(server, stream, **fields):
+    return call(f"{server.url}/page/view?{urlencode({'stream': stream, **fields})}")
+
+
+def test_a_fit_that_bends_says_where_it_crosses_a_value(shared, name):
+    x = np.random.default_rng(1).permutation(np.linspace(0, 10, 400))
+    noise = np.resize([0.1, -0.1], 400)
+    with livefit.connect(shared.address) as client:
+        client.stream(name, degree=2).extend(x, 1000 + (x - 5) ** 2 + noise)
+        hinge = client.stream(f"{name}-hinge", formula="y ~ below(x, 6)")
+        hinge.extend({"x": x, "y": 2 * np.maximum(6 - x, 0) + noise})
+        roots = client.stream(name).fit().solve(1009, "confidence").roots
+    [said] = view(shared, name, limit="1,009")["arrival"]
+    assert [float(each) for each in re.findall(r"([\d.]+) \(", said)] == pytest.approx(
+        roots, abs=0.001
+    )
+    assert view(shared, name, limit=999)["arrival"] == ["y stays above 999 at every x so far."]
+    assert "expected a number" in view(shared, name, limit="1,5")["arrival"][0]
+    assert re.match(
+        r"y is 4 at x = (4\.00|3\.99)", view(shared, f"{name}-hinge", limit=4)["arrival"][0]
+    )
+
+
+def test_a_mean_and_a_category_alone_have_an_answer_and_no_limit(shared, name):
+    rows = {"y": [1, 2, 3, 6], "g": ["a", "a", "a", "b"], "at": time.time() - np.arange(4)[::-1]}
+    with livefit.connect(shared.address) as client:
+        client.stream(name, formula="y ~ 1").extend(rows, at="at")
+        client.stream(f"{name}-g", formula="y ~ g").extend(rows)
+    mean, by_level = view(shared, name, limit=5), view(shared, f"{name}-g", limit=5)
+    # R's t.test: from -0.437 to 6.437.
+    assert mean["answer"][0].startswith("y averages 3.0 (95% interval -0.4 to 6.4)")
+    assert mean["charts"]["main"]["fit"]["x"][0] == pytest.approx(rows["at"][0], abs=0.01)
+    assert "a, y is 2.0 (" in "".join(by_level["prediction"])
+    assert (mean["arrival"], by_level["arrival"], by_level["takes_limit"]) == ([], [], False)
+
+
+def test_figures_of_a_transformed_y_name_their_scale(shared, name):
+    days = np.linspace(-10, 0, 200)
+    at, y = time.time() + 86_400 * days, np.exp(8 + days / 2 + np.resize([0.01, -0.01], 200))
+    with livefit.connect(shared.address) as client:
+        client.stream(name, y_transform="log", ceiling=12_345).extend(at, y, at=at)
+        client.fleet(f"{name}s").extend(["a"] * 200, at, y, at=at)
+    row = call(f"{shared.url}/page/streams?search={name}")["streams"][0]
+    assert row["trend"] == "+0.500 per day in log(y)"
+    assert "its ceiling of 12,345" in row["needs"][0]["text"]
+    seen = view(shared, name, at=at[100])
+    assert seen["charts"]["slopes"]["y_name"] == "Slope per day in log(y)"
+    assert all("in log(y)" in said for [said] in seen["change"]["sentences"][1:])
+    refusal = view(shared, f"{name}s/a", at=at[100])["change"]["problem"]
+    assert "too coarse" in refusal
+    assert not re.search(r"\d{10}", refusal)
+
+
+def test_a_season_is_drawn_whole_and_ahead_to_the_end_of_a_range(shared, name):
+    days = np.linspace(-20, 0, 500)
+    at = time.time() + 86_400 * days
+    y = np.sin(2 * np.pi * days) + np.random.default_rng(1).normal(0, 0.01, 500)
+    with livefit.connect(shared.address) as client:
+        stream = client.stream(name, formula="y ~ t + season(t, '1d')")
+        stream.extend({"t": (1000 * at).astype("datetime64[ms]"), "y": y})
+    for ahead, fields in ((5, {}), (2, {"start": at[300], "end": at[-1] + 2 * 86_400})):
+        fit = view(shared, name, **fields)["charts"]["main"]["fit"]
+        assert fit["x"][-1] == pytest.approx(at[-1] + ahead * 86_400, abs=60)
+        assert np.interp(at[350:], fit["x"], fit["y"]) == pytest.approx(y[350:], abs=0.08)
+
+
+def test_the_list_has_what_is_overdue_and_what_is_past_with_several_predictors(shared, name):
+    random, hours = np.random.default_rng(1), np.arange(50)
+    x, y = random.normal(size=(50, 2)), random.normal(size=50)
+    with livefit.connect(shared.address) as client:
+        at = time.time() - 3600 * (300 - hours)
+        client.stream(f"{name}-dead", ceiling=60).extend(at, hours + y / 10, at=at)
+        client.stream(f"{name}-low", floor=5, ceiling=9).extend(x, y)
+        client.stream(f"{name}-spike", ceiling=9).extend(x, y + 50 * (hours == 49))
+        client.stream(f"{name}-young", floor=5).extend(x[:1], [9])
+        client.stream(f"{name}-empty", floor=5, x_names=["a", "b"])
+        client.fleet(f"{name}-typed").extend(["a"] * 50, x, y + 50)
+    rows = call(f"{shared.url}/page/streams?search={name}&limit=40")["streams"]
+    assert [[need["text"] for need in row["needs"]] for row in rows] == [
+        ["Past its floor of 5"],
+        ["Past its ceiling of 40"],
+        ["Was due to reach its ceiling of 60 about 10 days ago", "Silent for 10 days"],
+        *[[]] * 3,
+    ]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from livefit.core.diagnostics import Diagnostics
-from livefit.core.display import curves
+from livefit.core.display import curves, times
 from livefit.core.fit import Fit
 from livefit.core.numerics import transforms
 from livefit.core.numerics.arrays import Floats
@@ -20,7 +20,7 @@ from livefit.web.page.phrases import Rate
 from livefit.web.page.predictors import Predictors
 
 _MOST_POINTS, _MOST_STRETCHES, _MOST_MARKS = 600, 240, 100
-_STEPS, _STEPS_WITH_CYCLES = 60, 300
+_STEPS, _STEPS_PER_CYCLE, _MOST_STEPS = 60, 12, 1000
 # As shares of the span that is drawn.
 _AHEAD, _FARTHEST_AHEAD, _GAP = 0.25, 3.0, 0.03
 
@@ -84,22 +84,37 @@ def band(seen: Seen, fit: Fit, predictors: Predictors, level: float, goal_at: fl
         drawn_from = max(min(seen.past.first[0], low), seen.start)
         low = max(low, seen.start, _oldest_time(fit))
     span, end = high - drawn_from, min(high, seen.end) if is_over_time else high
+    is_current = not seen.end <= seen.whole._estimate.last_at
     if (predictors.is_time[j] or fit.wanders) and seen.end == math.inf:
         end += _AHEAD * span
-        low = high if fit.wanders else low  # A wandering level is known only from now on.
+    elif is_over_time and is_current and seen.end < math.inf:
+        end = seen.end
+    if fit.wanders and (predictors.is_time[j] or is_over_time):
+        low = max(low, high)  # A wandering level is known only from now on.
     if high < goal_at <= high + _FARTHEST_AHEAD * span and seen.end == math.inf:
         end = goal_at + 0.1 * (goal_at - drawn_from)
-    x = np.linspace(low, end, _STEPS_WITH_CYCLES if fit.cycles else _STEPS)
+    x = np.linspace(low, end, _steps(fit, j, end - low))
     x = np.arange(len(predictors.levels[j]), dtype=float) if predictors.levels[j] else x
-    if low > end or (fit.wanders and seen.end < math.inf):
+    if low > end or (fit.wanders and not is_current):
         return {}
     mean, new = (
         predictors.predict(predictors.held(x), kind, level) for kind in ("confidence", "prediction")
     )
+    if not fit._model.terms.names and seen.past.is_time:  # A mean is a flat line over time.
+        x = np.linspace(max(seen.past.first[0], seen.start, _oldest_time(fit)), e.last_at, len(x))
     return {
         "fit": {"x": x, "y": mean.value, "confidence": mean[1:3], "prediction": new[1:3]},
         "newest": high if end > high else None,
     }
+
+
+def _steps(fit: Fit, j: int, span: float) -> int:
+    """Too few would draw a cycle as a zigzag, or as a slower one that is not there."""
+    factors = (factor for term in fit._model.terms.table for factor in term.factors)
+    periods = [each.period for each in factors if each.period and each.column == fit.x_names[j]]
+    periods += [times.UNITS["day"] / 2] * bool(fit.cycles)
+    wanted = _STEPS_PER_CYCLE * span / min(periods, default=math.inf)
+    return int(np.clip(np.nan_to_num(wanted), _STEPS, _MOST_STEPS))
 
 
 def of_slopes(seen: Seen, fit: Fit) -> Chart | None:
@@ -112,7 +127,7 @@ def of_slopes(seen: Seen, fit: Fit) -> Chart | None:
     value, lower, upper = (each * rate.scale for each in slopes)
     return {
         "x_name": "",
-        "y_name": f"Slope{rate.unit}",
+        "y_name": f"Slope{rate.named(fit._model).unit}",
         "is_dated": True,
         "takes_ranges": True,
         "range": [seen.start, seen.end],

@@ -40,10 +40,13 @@ def _described(
     if not len(known := np.flatnonzero(np.isfinite(members.difference))):
         return _nothing(list(terms), term)
     usual = float(np.median(members.slope[known]))
-    rate = Rate.of(model, np.median(e.low[known], 0), np.median(e.high[known], 0), usual, j)
     odd = np.flatnonzero(members.stands_out)
     odd = odd[(-abs(members.difference[odd])).argsort()]
     spread = float(np.median(abs(members.difference[known]))) or math.nan
+    # The usual slope may be next to nothing, which would call for far too long a unit.
+    size = float(np.median(abs(members.slope[odd if len(odd) else known])))
+    low, high = np.median(e.low[known], 0), np.median(e.high[known], 0)
+    rate = Rate.of(model, low, high, size, j).named(model)
     differ = (
         f"{len(odd):,} {'differs' if len(odd) == 1 else 'differ'}" if len(odd) else "None differs"
     )

@@ -1,7 +1,10 @@
 """The page's sentences. Each is a list of texts and moments, as only the browser knows its zone."""
 
 import math
+import re
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from livefit.core.display import amounts, text, times
 from livefit.core.fit import Fit
@@ -14,6 +17,7 @@ from livefit.core.statistics.results import Change, Effect, Prediction, Solution
 from livefit.core.terms import RESPONSE, Term
 
 Sentence = list[str | dict[str, float]]
+_MOST_CROSSINGS = 4
 
 
 def moment(seconds: float, margin: float = 0.0) -> str | dict[str, float]:
@@ -21,6 +25,12 @@ def moment(seconds: float, margin: float = 0.0) -> str | dict[str, float]:
     if times.as_datetime(seconds) is None:
         return "never" if seconds == math.inf else "a time beyond the calendar"
     return {"time": seconds, "margin": margin if margin < math.inf else 0.0}
+
+
+def with_dates(refusal: str) -> str:
+    """The history names an edge in seconds if a date cannot hold it exactly."""
+    head, mark, edges = refusal.partition("the nearest edges are ")
+    return head + mark + re.sub(r"\d{9,}\.\d+", lambda m: times.moment(float(m[0])), edges)
 
 
 def roughly(seconds: float) -> str:
@@ -46,6 +56,11 @@ def _is_of_levels(term: Term) -> bool:
     return all(factor.transform == transforms.LEVEL for factor in term.factors)
 
 
+def scale_of(model: Model) -> str:
+    """Beside the readings, a figure of a transformed y would pass for one in their unit."""
+    return f" in {model.terms[RESPONSE].name}" if model.terms[RESPONSE].transform else ""
+
+
 class Rate(NamedTuple):
     """How to say a term's slope: times `scale`, and then `unit`."""
 
@@ -65,12 +80,13 @@ class Rate(NamedTuple):
             return cls(times.UNITS[unit], f" per {unit}")
         return cls(1.0, "" if _is_of_levels(term) else f" per unit of {term.name}")
 
+    def named(self, model: Model) -> "Rate":
+        """For a place that does not say what it is the slope of."""
+        return self._replace(unit=self.unit + scale_of(model))
+
     def signed(self, slope: float, margin: float) -> str:
-        return (
-            "+" * bool(slope > 0)
-            + amounts.rounded(slope * self.scale, margin * self.scale)
-            + self.unit
-        )
+        shown = amounts.rounded(slope * self.scale, margin * self.scale)
+        return "+" * bool(slope > 0 and shown.strip("0.")) + shown + self.unit
 
     def in_brief(self, value: float, lower: float, upper: float) -> str:
         if math.isnan(value):
@@ -91,6 +107,10 @@ def trend(fit: Fit, level: float) -> Sentence:
         if math.isnan(fit.sigma):
             return [f"{name} has no fit yet: {fit.status}."]
         noise = amounts.rounded(fit.sigma, fit.sigma)
+        if not model.terms.names:
+            lower, upper = fit.confint(level)[0]
+            mean = with_interval(fit.coef[0], lower, upper, level)
+            return [f"{name} averages {mean}, and scatters by about {noise}."]
         share = f"{100 * fit.r2:.3g}% of" if fit.r2 >= 0 else "all"
         return [f"The fit explains {share} the variation of {name}, and misses by about {noise}."]
     value, lower, upper, _ = fit.trend(level)
@@ -149,6 +169,25 @@ def crossing(fit: Fit, y: float, j: int, found: Solution, level: float) -> Sente
     return [f"{what} at {fit.x_names[j]} = {x}."]
 
 
+def crossings(fit: Fit, y: float, j: int, x: Floats, mean: Prediction, level: float) -> Sentence:
+    """Where a fit that bends passes y, from its values at many x."""
+    name, along, goal = fit.y_name, fit.x_names[j], amounts.exactly(y)
+    gap, outside = mean.value - y, np.flatnonzero((mean.lower > y) | (mean.upper < y))
+    if len(outside) == len(x) and (np.sign(gap) == np.sign(gap[0])).all():
+        side = "above" if gap[0] > 0 else "below"
+        return [f"{name} stays {side} {goal} at every {along} so far."]
+    found = []
+    for i in np.flatnonzero((gap[:-1] * gap[1:] <= 0) & (gap[:-1] != 0))[:_MOST_CROSSINGS]:
+        value = x[i] + (x[i + 1] - x[i]) * gap[i] / (gap[i] - gap[i + 1])
+        lower = x[outside[outside <= i]].max(initial=-math.inf)
+        upper = x[outside[outside > i]].min(initial=math.inf)
+        found.append((value, lower, upper))
+    if not found or not np.isfinite(found).all():
+        return [f"These rows cannot tell at which {along} {name} is {goal}."]
+    places = " and at ".join(with_interval(*each, level) for each in found)
+    return [f"{name} is {goal} at {along} = {places}."]
+
+
 def prediction(fit: Fit, at: Sentence, mean: Prediction, new: Prediction, level: float) -> Sentence:
     if math.isnan(mean.value):
         return ["The fit gives no value at ", *at, "."]
@@ -174,11 +213,12 @@ def change(fit: Fit, found: Change, level: float) -> list[Sentence]:
 
     model, e = fit._model, fit._estimate
     sides = f"{found.n_before:,} rows before ", moment(found.at), f" and {found.n_after:,} after."
-    lines: list[Sentence] = [[*sides], said("The level", found.level, Rate(1, ""))]
+    lines: list[Sentence] = [[*sides], said("The level", found.level, Rate(1, scale_of(model)))]
     for j, (name, effect) in zip(model.terms.shown, found.terms.items(), strict=False):
         rate = Rate.of(model, e.low, e.high, max(abs(effect.before), abs(effect.after)), j)
         what = "The slope" if j == model.slope_term and rate.unit else f"The coefficient of {name}"
-        lines.append(said(what, effect, rate))
+        is_slope = j == model.slope_term or not rate.unit.startswith(" per unit")
+        lines.append(said(what, effect, (rate if is_slope else Rate(1, "")).named(model)))
     return lines
 
 

@@ -29,8 +29,10 @@ class Predictors:
             query.text("along") if query.text("along") in numbers else [*numbers, fit.x_names[0]][0]
         )
         self.along = self.is_time.index(True) if any(self.is_time) else fit.x_names.index(chosen)
+        self.takes_limit = bool(numbers and model.terms.names)  # It needs a number to go along.
         self._usual = [self._usual_value(j, known_x[:, j]) for j in range(model.p)]
-        self.values, self.is_asked = np.array(self._usual), False
+        # A level is always chosen, so with only categories there is nothing left to type.
+        self.values, self.is_asked = np.array(self._usual), all(self.levels)
         for j, name in enumerate(fit.x_names):
             try:
                 if (typed := query.predictor(j)).strip():

@@ -1,6 +1,7 @@
 """What the page asks. It passes on the fields of its own address, which anybody may have edited."""
 
 import math
+import re
 import reprlib
 from collections.abc import Mapping
 
@@ -55,9 +56,15 @@ def as_start_of_page(place: Place | None) -> str | None:
     return place and f"{place[0]!r},{place[1]}"
 
 
+def _ungrouped(text: str) -> str:
+    """The page prints 20,000, so it takes that too. But 1,5 is no 15."""
+    is_grouped = re.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", text.strip())
+    return text.replace(",", "") if is_grouped else text
+
+
 def number(text: str, is_time: bool = False) -> float:
     try:
-        value = values.from_text(text) if is_time else float(text)
+        value = values.from_text(text) if is_time else float(_ungrouped(text))
     except ValueError:
         value = math.nan
     if not abs(value) <= LARGEST:

@@ -14,6 +14,7 @@ from livefit.engine.listing import Listing
 from livefit.web.page import phrases
 
 _POINTS = 48
+_OVERDUE = 3600.0  # Seconds.
 
 
 async def of_names(listing: Listing, names: list[str], limit: Limit | None) -> list[dict[str, Any]]:
@@ -38,13 +39,14 @@ def _rows(
         age, slope = findings.now - group.seen[i], [float(each[i]) for each in trends[:3]]
         has_reading = not math.isnan(readings[i])
         sigma = math.nan if model.options.y_transform else noise[i]
+        rate = phrases.Rate.of(model, e.low[i], e.high[i], slope[0]).named(model)
         rows.append({
             "name": name,
             "n": int(e.n[i]),
             "slope": slope[0],
             "needs": _needs(findings, i),
             "reading": amounts.reading(readings[i], sigma) if has_reading else "",
-            "trend": phrases.Rate.of(model, e.low[i], e.high[i], slope[0]).in_brief(*slope),
+            "trend": rate.in_brief(*slope),
             "seen": "" if math.isnan(age) else times.age(age),
             "line": _line(timelines[name]),
             "has_limit": bool(model.options.limits),
@@ -60,6 +62,8 @@ def _needs(findings: Findings, i: int) -> list[dict[str, str]]:
         left = findings.reaches_at[i] - now
         when = f"in {phrases.roughly(left)}" if left >= 1 else "about now"
         verb = "Reaches" if findings.is_sure[i] else "May reach"
+        if left <= -_OVERDUE:
+            verb, when = "Was due to reach", f"about {phrases.roughly(-left)} ago"
         needs[DUE if has[DUE][i] else "later"] = f"{verb} {findings.limit(i)} {when}"
     if has[ALARMING][i]:
         needs[ALARMING] = "Alarming"

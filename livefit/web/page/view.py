@@ -5,6 +5,8 @@ import time
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from livefit.core.diagnostics import Diagnostics
 from livefit.core.display import amounts, report, sentences
 from livefit.core.fit import Fit
@@ -18,6 +20,8 @@ from livefit.web.page.inspection import Seen
 from livefit.web.page.phrases import Sentence
 from livefit.web.page.predictors import Predictors
 from livefit.web.page.query import Query
+
+_SCANNED = 4000  # So many values of x are tried where no formula gives the crossings.
 
 
 async def view(listing: Listing, query: Query) -> dict[str, Any]:
@@ -60,9 +64,10 @@ def _content(seen: Seen, query: Query) -> dict[str, Any]:
     goal_at = next((each.outlook.value for each in (typed, own) if each and each.outlook), math.nan)
     return content | {
         "answer": [*(leading.sentence if leading else trend)],
-        "details": [_reading(seen), *([trend] if leading else []), *_caveats(fit, checks, leading)],
+        "details": [*([trend] if leading else []), *_caveats(fit, checks, leading), _reading(seen)],
         "notices": _notices(seen, fit),
         "fields": predictors.fields(),
+        "takes_limit": predictors.takes_limit,
         "along": {"choices": predictors.choices, "chosen": fit.x_names[predictors.along]},
         "prediction": _prediction(fit, predictors, query.level),
         "arrival": typed.sentence,
@@ -84,7 +89,8 @@ class _Arrival:
         self.sentence: Sentence = []
         try:
             limit = query.limit() if is_typed else None
-            if limit or (fit._model.options.limits and not is_typed):
+            is_asked = limit or (fit._model.options.limits and not is_typed)
+            if is_asked and predictors.takes_limit:
                 y, direction = (limit.y, query.direction) if limit else (None, None)
                 goal = Goal.of(y, direction, query.level, given=predictors.given())
                 self.outlook = outlook_of_one(fit._model, fit._estimate, goal)
@@ -101,10 +107,15 @@ class _Arrival:
         has_now = (
             predictors.is_time[j] or fit._estimate.course or self.outlook.status == APPROACHING
         )
-        if not has_now and can_take(fit._model, y) and fit._model.terms[j].is_smooth:
-            found = fit.solve(y, "confidence", level, predictors.given())
-            if math.isfinite(found.value):
-                return phrases.crossing(fit, y, j, found, level)
+        if not has_now and can_take(fit._model, y):
+            if fit._model.terms[j].is_smooth:
+                found = fit.solve(y, "confidence", level, predictors.given())
+                if math.isfinite(found.value):
+                    return phrases.crossing(fit, y, j, found, level)
+            x = np.linspace(fit._estimate.low[j], fit._estimate.high[j], _SCANNED)
+            mean = predictors.predict(predictors.held(x), "confidence", level)
+            if np.isfinite(mean.lower).any():
+                return phrases.crossings(fit, y, j, x, mean, level)
         return phrases.arrival(fit, self.outlook, j, level, time.time())
 
 
@@ -128,13 +139,16 @@ def _caveats(fit: Fit, checks: Diagnostics | None, arrival: _Arrival | None) -> 
         start = phrases.moment(fit.start) if fit.start > -math.inf else "the first"
         end = phrases.moment(fit.end)
         said.append([f"It rests on the {fit.n:,} rows from ", start, " to ", end, "."])
+    elif fit.restarts:
+        since = phrases.moment(fit.restarted_at)
+        said.append([f"It rests on the {fit.n:,} rows since the restart on ", since, "."])
     return said
 
 
 def _notices(seen: Seen, fit: Fit) -> list[str]:
     refusal = seen.chosen.refusal
     notices = [
-        seen.range_problem,
+        phrases.with_dates(seen.range_problem),
         f"Some figures are undefined: {fit.status}." if fit.status != "ok" else "",
         f"Showing classical inference, since {refusal}." if refusal else "",
     ]
@@ -155,7 +169,7 @@ def _prediction(fit: Fit, predictors: Predictors, level: float) -> Sentence:
 
 def _change(seen: Seen, fit: Fit, level: float) -> dict[str, Any]:
     if isinstance(seen.change, str):
-        return {"at": None, "sentences": [], "problem": seen.change}
+        return {"at": None, "sentences": [], "problem": phrases.with_dates(seen.change)}
     return {"at": seen.change.at, "sentences": phrases.change(fit, seen.change, level)}
 
 
@@ -170,7 +184,7 @@ def _charts(
     lines = [{"y": y, "text": f"{name} {amounts.exactly(y)}"} for y, name in limits.items()]
     ahead = charts.band(seen, fit, predictors, level, goal_at) | {"limits": lines}
     past = charts.of_the_past(seen)
-    if past and charts.runs_over_time(fit, predictors):
+    if past and (charts.runs_over_time(fit, predictors) or not fit._model.terms.names):
         main, past = past | ahead, None
     else:
         main = charts.of_the_fit(seen, fit, predictors) | ahead
@@ -184,7 +198,7 @@ def _events(seen: Seen) -> str:
         return ""
     said = f"Alarms so far: {whole.alarms:,}"
     said += f", and {whole.alarm_run:,} in a row now." if whole.alarm_run else "."
-    said += f" The rows that are kept show {marked:,}." * (marked < whole.alarms)
+    said += f" Only those still kept are marked: {marked:,}." * (marked < whole.alarms)
     return said + ("" if whole.restarts is None else f" Restarts: {whole.restarts:,}.")
 
 

@@ -2,24 +2,35 @@
 
 import { datesText, extent, numberTicks, scale, timeTicks } from "./axes.js";
 import { html, svg } from "./dom.js";
-import { printed, zoneName } from "./times.js";
+import { HOUR, printed, zoneName } from "./times.js";
 
 const MARGIN = { right: 8, top: 22, bottom: 38 };
 const LETTER = 7.5;
+const LEAST_SIZE = 150; // A figure has next to no size for a moment while the window is resized.
+const [SLIVER, FARTHEST_LIMIT] = [0.01, 3]; // As shares of what is drawn.
 const [FEW_POINTS, FEW_MEANS] = [80, 30];
 
 const widest = (ticks) => LETTER * Math.max(1, ...ticks.map(([, text]) => text.length));
 
-function xExtent({ history, points, fit, periods, levels, range = [] }) {
+function xExtent({ history, points, fit, periods, levels, is_dated, range = [] }) {
   if (levels?.length) return [-0.5, levels.length - 0.5];
-  const found = extent(history?.x, points?.x, fit?.x, periods?.first, periods?.last);
+  const [low, high] = extent(history?.x, points?.x, fit?.x, periods?.first, periods?.last);
+  const found = is_dated && low === high ? [low - HOUR, high + HOUR] : [low, high];
   return found.map((end, i) => (Number.isFinite(range[i]) ? range[i] : end));
 }
 
-// A wide band may add only so much, or it would flatten the readings.
+// A sliver of a period, as between two restarts, can have any slope.
+function usualSlopes({ first, last, y }) {
+  const long = y.filter((_, i) => last[i] - first[i] >= SLIVER * (last.at(-1) - first[0]));
+  return [0, long.length > 1 ? long : y];
+}
+
+// A wide band or a far limit may add only so much, or it would flatten the readings.
 function yExtent({ history, points, fit, periods, alarms, limits = [] }) {
-  const zero = periods ? 0 : null;
-  const [low, high] = extent(history?.y, points?.y, alarms?.y, fit?.y, periods?.y, zero, limits.map(({ y }) => y));
+  const own = extent(history?.y, points?.y, alarms?.y, fit?.y, periods && usualSlopes(periods));
+  const isFlat = own[1] - own[0] <= 1e-9 * Math.abs(own[1]);
+  const isNear = (y) => isFlat || Math.max(own[0] - y, y - own[1]) <= FARTHEST_LIMIT * (own[1] - own[0]);
+  const [low, high] = extent(own, limits.map(({ y }) => y).filter(isNear));
   const [least, most] = extent(low, high, history?.low, history?.high, fit?.prediction, periods?.lower, periods?.upper);
   const room = (high - low) * (history || periods ? 0.15 : 1) || Infinity;
   return [Math.max(least, low - room), Math.min(most, high + room)];
@@ -40,7 +51,8 @@ function xTicks(chart, x, width) {
 // Returns the chart with its scales and its frame, for whoever reads values from it.
 export function draw(figure, chart) {
   const canvas = figure.querySelector(".canvas") ?? figure.appendChild(html("div", { class: "canvas" }));
-  const { width, height } = canvas.getBoundingClientRect();
+  const box = canvas.getBoundingClientRect();
+  const [width, height] = [box.width, box.height].map((size) => Math.max(size, LEAST_SIZE));
   const [right, top, bottom] = [width - MARGIN.right, MARGIN.top, height - MARGIN.bottom];
   const y = scale(yExtent(chart), bottom, top, 0.05);
   const yTicks = numberTicks(y, Math.round((bottom - top) / 34));
@@ -49,7 +61,7 @@ export function draw(figure, chart) {
   const frame = { x: left, y: top, width: right - left, height: bottom - top };
   const label = (attributes, text) => svg("text", { "text-anchor": "middle", ...attributes }, text);
   const within = (place, text) => Math.min(place, width - (LETTER * text.length) / 2);
-  canvas.replaceChildren(svg(
+  const picture = svg(
     "svg",
     { width, height, role: "img", "aria-label": figure.ariaLabel },
     yTicks.map(([value, text]) => [
@@ -64,7 +76,8 @@ export function draw(figure, chart) {
     label({ x: 0, y: 12, "text-anchor": "start" }, chart.y_name),
     // An inner svg cuts off whatever lies outside the frame.
     svg("svg", { ...frame, class: "plot", viewBox: Object.values(frame).join(" ") }, layers(chart, x, y)),
-  ));
+  );
+  if (!picture.isEqualNode(canvas.firstChild)) canvas.replaceChildren(picture);
   return { chart, x, y, frame };
 }
 
@@ -91,14 +104,20 @@ function layers({ history, points, fit, periods, alarms, restarts = [], limits =
     fit && path("fit", line(along, shaped(fit.y))),
     history && path("history", line(history.x, history.y)),
     history?.x.length < FEW_MEANS && path("history means", dots(history.x, history.y)),
-    limits.map((limit) => [
-      path("limit", line([x.low, x.high], [limit.y, limit.y])),
-      svg("text", { class: "limit", x: x.place(x.low) + 6, y: y.place(limit.y) + (limit.y > (y.low + y.high) / 2 ? 15 : -6) }, limit.text),
-    ]),
+    limits.map((limit, i) => [path("limit", line([x.low, x.high], [limit.y, limit.y])), limitLabel(limit, i, limits, x, y)]),
     restarts.map((each) => upright("restart", each.x, svg("title", {}, `Restart ${printed(each.x, each.margin)}`))),
     compared && upright("compared", compared),
     alarms?.x.map((across, i) => svg("circle", { class: "alarm", cx: x.place(across), cy: y.place(alarms.y[i]), r: 4.5 })),
   ];
+}
+
+// A limit beyond the frame is named at its edge. Labels that would collide stand side by side.
+function limitLabel(limit, i, limits, x, y) {
+  const height = (each) => y.place(Math.min(Math.max(each.y, y.low), y.high)) + (each.y > (y.low + y.high) / 2 ? 15 : -6);
+  const before = limits.slice(0, i).filter((other) => Math.abs(height(other) - height(limit)) < 14);
+  const indent = before.reduce((sum, { text }) => sum + LETTER * (text.length + 3), 6);
+  const arrow = limit.y > y.high ? " ↑" : limit.y < y.low ? " ↓" : "";
+  return svg("text", { class: "limit", x: x.place(x.low) + indent, y: height(limit) }, limit.text + arrow);
 }
 
 // The positions between the gaps of these columns.

@@ -11,8 +11,8 @@ const CLEARS = {
 };
 let timer, pending = {};
 
-function timeIn(element, text) {
-  return "time" in element.dataset ? parsed(text) : NaN;
+function timeIn(element, text, utc) {
+  return "time" in element.dataset ? parsed(text, utc) : NaN;
 }
 
 // What somebody is typing stays as it is, unless they have gone to another view.
@@ -22,7 +22,7 @@ export function showFields({ evenFocused = false } = {}) {
     const { field } = element.dataset;
     if (field in pending || (element === document.activeElement && !evenFocused)) continue;
     const text = current()[field] ?? "";
-    const time = timeIn(element, text);
+    const time = timeIn(element, text, true); // As the server reads an address that names no zone.
     const shown = Number.isNaN(time) ? text : printed(time);
     if (element.value !== shown) element.value = shown;
     if (element.selectedIndex < 0) element.value = element.dataset.chosen ?? "";

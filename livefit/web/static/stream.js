@@ -45,12 +45,13 @@ function showCharts({ charts, along, held, change: { at }, events }, view) {
 
 function legend({ history, points, fit, alarms, restarts, newest }, { level = 0.95 }) {
   const share = `${Number((100 * level).toPrecision(6))}%`;
+  const [hasLine, hasBands] = [fit?.y, fit?.confidence[0]].map((values) => values?.some(Number.isFinite));
   const keys = {
     history: history && "Means",
     points: points.x.length && "Readings",
-    fit: fit && (newest ? "Forecast" : "Fit"),
-    confidence: fit && `${share} for the level`,
-    prediction: fit && `${share} for a reading`,
+    fit: hasLine && (newest ? "Forecast" : "Fit"),
+    confidence: hasBands && `${share} for the level`,
+    prediction: hasBands && `${share} for a reading`,
     alarm: alarms.x.length && "Alarm",
     restart: restarts?.length && "Restart",
   };
@@ -65,7 +66,9 @@ function marks(chart) {
     .map(({ x, margin, text }) => html("li", { "data-key": `${text} ${x}` }, html("button", { value: x }, `${text} ${printed(x, margin)}`)));
 }
 
-function showQuestions({ fields, prediction, arrival, change: { sentences, problem } }) {
+function showQuestions({ fields, takes_limit, prediction, arrival, change: { sentences, problem } }) {
+  $("asking").hidden = !fields.length;
+  $("reaching").hidden = !takes_limit;
   update($("predictors"), fields.map(predictorField));
   tell("prediction", sentence(prediction));
   tell("arrival", sentence(arrival));

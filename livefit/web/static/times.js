@@ -4,7 +4,7 @@ import { current } from "./address.js";
 import { html } from "./dom.js";
 
 export const [MINUTE, HOUR, DAY] = [60, 3600, 86400];
-const WRITTEN = /^(\d{4})-(\d\d)-(\d\d)(?:[T ]+(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))?)?\s*(Z|UTC|[+-]\d\d:\d\d)?$/i;
+const WRITTEN = /^(\d{4})-(\d\d)-(\d\d)(?:[T ]+(\d\d?)(?::(\d\d)(?::(\d\d(?:\.\d+)?))?)?)?\s*(Z|UTC|[+-]\d\d:\d\d)?$/i;
 const IN_UTC = /\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d UTC|T\d\d:\d\d:\d\d(?:\.\d+)?Z)/g;
 
 const isUtc = () => current().zone === "UTC";
@@ -31,7 +31,7 @@ export function printed(time, margin = 0) {
 }
 
 // Reads what `printed` prints, and ISO 8601. NaN for anything else.
-export function parsed(text) {
+export function parsed(text, utc = isUtc()) {
   const found = WRITTEN.exec(text.trim());
   if (!found) return NaN;
   const [year, month, day, hour, minute, second] = found.slice(1, 7).map((part) => Number(part ?? 0));
@@ -39,7 +39,7 @@ export function parsed(text) {
   const isDay = new Date(Date.UTC(year, month - 1, day)).getUTCMonth() === month - 1;
   if (!isDay || hour > 23 || minute > 59 || second >= 60) return NaN;
   const ahead = /\d/.test(zone) ? Number(`${zone[0]}1`) * (zone.slice(1, 3) * HOUR + zone.slice(4) * MINUTE) : 0;
-  return fromParts([year, month - 1, day, hour, minute], Boolean(zone) || isUtc()) + second - ahead;
+  return fromParts([year, month - 1, day, hour, minute], Boolean(zone) || utc) + second - ahead;
 }
 
 // An address names its zone, so that a link means the same moment to everybody.
