@@ -306,9 +306,10 @@ def _describe(summary: Summary, factor: Factor, out: Floats) -> None:
     """Fill in what exists whether or not there is a fit, and make the rest NaN."""
     values, p, m = summary
     start = e.offsets(p, m - 1)
-    for i in range(start[-1]):
-        is_zero = start[e.AT_FAULT] <= i < start[e.ROOT] or i >= start[e.ALIASES]
-        out[i] = 0.0 if is_zero else math.nan
+    for i in range(start[e.AT_FAULT]):  # The compiler unrolls only short loops.
+        out[i] = math.nan
+    for i in range(start[e.AT_FAULT], start[e.MOMENTS]):
+        out[i] = math.nan if start[e.ROOT] <= i < start[e.ALIASES] else 0.0
     for i in range(start[-1] - start[e.MOMENTS]):
         out[start[e.MOMENTS] + i] = values[MEANS + i]
     out[e.N] = out[e.EFFECTIVE_N] = values[COUNT]
@@ -333,9 +334,11 @@ def _mark_baselines(design: Design, out: Floats) -> None:
     start = e.offsets(design.p, k)
     for r in range(len(rules)):
         if rules[r, screening.IS_CONTRAST]:
-            code, j = rules[r, screening.OFFSET], int(rules[r, screening.SOURCE]) - k - 1 - RAW_X
+            # With a constant index, a line's estimate can stay in registers.
+            j = int(rules[r, screening.SOURCE]) - k - 1 - RAW_X if design.p > 1 else 0
+            term, code = int(rules[r, screening.TARGET]) if k > 1 else 0, rules[r, screening.OFFSET]
             if code == out[start[e.LOW] + j] or code == math.inf:
-                out[start[e.ALIASES] + int(rules[r, screening.TARGET]) * (k + 1)] = math.inf
+                out[start[e.ALIASES] + term * (k + 1)] = math.inf
 
 
 @inlined
