@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import functools
 import http.client
+import itertools
 import json
 import statistics
 import subprocess
@@ -26,28 +27,41 @@ import pyarrow as pa
 
 import livefit
 from benchmarks.report import duration, markdown
+from benchmarks.test_agents import send_all
 from livefit.cli.demo import running_server
+from tests import prometheus
 
 SIZES = [1, 10, 1000, 10**7]
 MILLION = 10**6
 
-# Its options, and what its rows have beside one x and y.
+# Its options, and words for what its rows have beside one x and y.
 FEATURES = {
     "plain": ({}, ""),
     "weighted": ({}, "weight"),
+    "1% gaps": ({}, "gaps"),
     "3 predictors": ({}, "wide"),
+    "12 predictors": ({}, "wider"),
     "log y": ({"y_transform": "log"}, ""),
     "degree 3": ({"degree": 3}, ""),
+    "`y ~ x * g`, 5 levels": ({"formula": "y ~ x * g"}, "g"),
+    "3 harmonics": ({"formula": "y ~ x + season(x, 24, 3)"}, ""),
+    "history": ({}, "at"),
+    "history, shuffled": ({}, "at shuffled"),
     "window of 1,000": ({"window": 1000}, ""),
     "window of 1 hour": ({"window": "1h"}, "at"),
     "the same with alarms": ({"window": "1h", "alarm_level": 0.999}, "at"),
     "half-life": ({"half_life": 200}, ""),
     "alarms": ({"alarm_level": 0.999}, ""),
     "restarts": ({"restart_after": 3}, ""),
+    "outliers": ({"outliers": "skip"}, ""),
     "fleet of 1,000": ({}, "keys"),
+    "dated fleet": ({}, "keys at"),
+    "fleet with history": ({"history": True}, "keys at"),
+    "fleet with a category": ({"formula": "y ~ x + g"}, "keys g"),
     "fleet with restarts": ({"restart_after": 3}, "keys"),
     "fleet of windows": ({"window": 100}, "keys"),
 }
+WIDTHS = {"wide": 3, "wider": 12}
 
 
 @functools.lru_cache(maxsize=2)
@@ -60,17 +74,37 @@ def columns(n):
         "weight": random.uniform(1, 2, n),
         "at": 1.7e9 + np.arange(n) / 10,
         "keys": random.integers(0, 1000, n),
+        "g": pl.Series(list("abcde")).gather(random.integers(0, 5, n)),
     }
 
 
-def rows(extra, n):
-    every = columns(n)
-    chosen = {name: every[name] for name in ("x", "y", extra) if name in every}
-    return (
-        chosen | {"x": np.c_[every["x"], every["weight"], every["keys"]]}
-        if extra == "wide"
-        else chosen
-    )
+def table_of(extra, n):
+    every, words, random = columns(n), extra.split(), np.random.default_rng(0)
+    chosen = {name: every[name] for name in ("x", "y", *words) if name in every}
+    if "gaps" in words:
+        chosen["y"] = gappy(chosen["y"])
+    if "shuffled" in words:
+        chosen["at"] = random.permutation(chosen["at"])
+    return chosen | {f"x{j}": random.random(n) for j in range(1, WIDTHS.get(extra, 1))}
+
+
+def rows(options, extra, n):
+    """The arguments of `extend`."""
+    table = table_of(extra, n)
+    beside = {name: table.pop(name) for name in ("weight", "at", "keys") if name in table}
+    if "formula" in options:
+        return beside | {"x": table}
+    y = table.pop("y")
+    return beside | {
+        "x": np.column_stack([*table.values()]) if extra in WIDTHS else table["x"],
+        "y": y,
+    }
+
+
+def first_of(column):
+    if isinstance(column, dict):
+        return {name: first_of(each) for name, each in column.items()}
+    return np.asarray(column).tolist()[0]
 
 
 def timed(call, finish=lambda: None):
@@ -89,7 +123,7 @@ def timed(call, finish=lambda: None):
 
 
 def in_process(options, extra):
-    return (livefit.Fleet if extra == "keys" else livefit.Regression)(**options)
+    return (livefit.Fleet if "keys" in extra else livefit.Regression)(**options)
 
 
 def features():
@@ -97,8 +131,8 @@ def features():
     table = {name: [] for name in FEATURES}
     for n in SIZES:
         for name, (options, extra) in FEATURES.items():
-            arguments = rows(extra, n)
-            if extra == "at" and n < MILLION:  # Time must go on from call to call.
+            arguments = rows(options, extra, n)
+            if "at" in arguments and n < MILLION:  # Time must go on from call to call.
                 held, clock = in_process(options, extra), arguments["at"].copy()
                 table[name].append(
                     timed(lambda: held.extend(**arguments | {"at": np.add(clock, n / 10, clock)}))
@@ -113,7 +147,7 @@ def features():
                     timed(lambda: in_process(options, extra).extend(**arguments)) / n
                 )
     for name, (options, extra) in FEATURES.items():
-        point = {k.removesuffix("s"): v[0].tolist() for k, v in rows(extra, 1).items()}
+        point = {k.removesuffix("s"): first_of(v) for k, v in rows(options, extra, 1).items()}
         held = in_process(options, extra)
         add = functools.partial(held.add, **point)
         table[name].append(timed(lambda: [add() for _ in range(5000)], held._stream.skipped) / 5000)
@@ -198,7 +232,8 @@ def connections():
                 "POST" if body else "GET", f"/v1/{path}", body, {"Content-Type": "application/json"}
             )
             response = link.getresponse()
-            assert (bool(response.read()), response.status) == (True, 200)
+            said = response.read()
+            assert response.status == 200, said
 
         other = runner.run(livefit.aio.connect(running.address, 120).__aenter__())
         yield running.address, client, other, runner.get_loop().run_until_complete, fetch
@@ -213,13 +248,28 @@ def command(*arguments):
 
 
 def as_body(arguments):
+    if isinstance(table := arguments["x"], dict):
+        fields = {name: np.asarray(column).tolist() for name, column in (arguments | table).items()}
+        return json.dumps(fields)
     fields = {name: column.ravel().tolist() for name, column in arguments.items() if name != "keys"}
     if "keys" in arguments:
         fields |= {
             "keys": {"names": list(map(str, range(1000)))},
             "keyIndex": arguments["keys"].tolist(),
         }
-    return json.dumps(fields | {"predictors": arguments["x"].size // len(arguments["y"])})
+    body = json.dumps(fields | {"predictors": arguments["x"].size // len(arguments["y"])})
+    return body.replace("NaN", '"NaN"')
+
+
+def flags_of(options, table):
+    flags = [
+        f"--{name.replace('_', '-')}={'on' if v is True else v}" for name, v in options.items()
+    ]
+    beside = {"weight": "--weight=weight", "at": "--at=at", "keys": "--by=keys"}
+    flags += [beside[name] for name in table if name in beside]
+    if "formula" in options:
+        return flags
+    return [*flags, "-yy", *(f"-x{name}" for name in table if name.startswith("x"))]
 
 
 def interfaces():
@@ -230,31 +280,27 @@ def interfaces():
         tempfile.TemporaryDirectory() as folder,
     ):
         path = Path(folder) / "rows.csv"
-        pl.DataFrame(columns(MILLION)).write_csv(path)
         for name, (options, extra) in FEATURES.items():
-            kind, key = "fleet" if extra == "keys" else "stream", uuid.uuid4().hex
+            kind, key = "fleet" if "keys" in extra else "stream", uuid.uuid4().hex
             ours, theirs = getattr(client, kind)(key, **options), run(getattr(other, kind)(key))
             cells = [
-                timed(functools.partial(ours.extend, **rows(extra, n)), ours.flush) / n
+                timed(functools.partial(ours.extend, **rows(options, extra, n)), ours.flush) / n
                 for n in (10, 1000, MILLION)
             ]
-            many, body = rows(extra, MILLION), as_body(rows(extra, 1000))
+            many, body = rows(options, extra, MILLION), as_body(rows(options, extra, 1000))
             cells.append(
                 timed(lambda: run(theirs.extend(**many)), lambda: run(theirs.flush())) / MILLION
             )
             cells.append(timed(functools.partial(fetch, f"streams/{key}/rows", body)) / 1000)
-            flags = [f"--{option.replace('_', '-')}={value}" for option, value in options.items()]
-            flags += {
-                "weight": ["--weight=weight"],
-                "at": ["--at=at"],
-                "keys": ["--by=keys"],
-                "wide": ["-xweight", "-xkeys"],
-            }.get(extra, [])
+            pl.DataFrame(written := table_of(extra, MILLION)).write_csv(path)
+            flags = flags_of(options, written)
             for arguments in (["fit"], ["push", f"--server={address}", key + "!"]):
                 start = time.perf_counter()
-                command(*arguments, path, "-xx", "-yy", *flags)
+                command(*arguments, path, *flags)
                 cells.append((time.perf_counter() - start) / MILLION)
             table[name] = cells
+            for each in (key, key + "!"):
+                client.delete(each)
     head = [
         "gRPC, 10",
         "gRPC, 1,000",
@@ -267,11 +313,47 @@ def interfaces():
     return ["Feature", *head], table
 
 
+def doors():
+    """The time for a reading until it is on disk, by the readings in a request."""
+
+    def as_json(readings):
+        keys, at, y = map(list, zip(*readings, strict=True))
+        return json.dumps({"keys": keys, "at": at, "y": y})
+
+    def as_lines(readings):
+        return "\n".join(f"disk,host={key} used={y} {at}" for key, at, y in readings)
+
+    def as_samples(readings):
+        series = (({"__name__": "used", "host": key}, [(at, y)]) for key, at, y in readings)
+        return prometheus.packed(prometheus.unpacked_request(series))
+
+    ways = {
+        "JSON": ("/v1/streams/disks/rows", {"Content-Type": "application/json"}, as_json),
+        "line protocol": ("/write?precision=s", {}, as_lines),
+        "remote write": ("/api/v1/write", prometheus.HEADERS, as_samples),
+    }
+    table, sizes, random = {}, (1, 100, 10_000), np.random.default_rng(0)
+    for (name, (path, headers, encode)), members in itertools.product(ways.items(), (1, 10_000)):
+        clock, cells = itertools.count(int(time.time()) - MILLION), []
+        with running_server() as running, livefit.connect(running.address) as client:
+            client.fleet("disks")
+            for n in (members, *sizes):  # The first requests create the members.
+                bodies = [
+                    encode([(f"h{(t := next(clock)) % members}", t, y) for y in random.random(n)])
+                    for _ in range(6 if n > 100 else 200)
+                ]
+                cells.append(send_all(running.url, path, headers, [bodies]) / n)
+        table[f"{name}, {members:,} series"] = cells[1:]
+    return ["Door", *(f"{n:,}" for n in sizes)], table
+
+
 def reads():
     """The time for a call, on 1 million rows: in a window 100,000, and in a fleet of 1,000."""
     x, y, keys = (columns(MILLION)[name] for name in ("x", "y", "keys"))
     some, shard = x[:1000], livefit.Regression()
     shard.extend(some, some)
+    seconds, records = 1_700_006_400 + 10 * np.arange(MILLION), table_of("g", 1000)
+    start, end, later = (int(seconds[0]) + 86_400 * day for day in (60, 90, 130))
     # What to call it on, the method, what follows that, and the same over HTTP.
     calls = {
         "`fit`": ("plain", lambda s: s.fit(), lambda fit: fit.stderr, "fit"),
@@ -311,6 +393,36 @@ def reads():
             None,
         ),
         "`diagnostics`": ("plain", lambda s: s.diagnostics(), lambda d: d.verdicts, "diagnostics"),
+        "`fit(start, end)`": (
+            "dated",
+            lambda s: s.fit(start=start, end=end),
+            lambda fit: fit.stderr,
+            f"fit?start={start}&end={end}",
+        ),
+        "`history`, by day": ("dated", lambda s: s.history("1d"), len, "history?every=1d"),
+        "`change`": ("dated", lambda s: s.change(start), id, f"change?at={start}"),
+        "`trend`": ("dated", lambda s: s.fit(), lambda fit: fit.trend(), None),
+        "`forecast`": (
+            "dated",
+            lambda s: s.fit(),
+            lambda fit: fit.forecast(later),
+            f"forecast?x={later}",
+        ),
+        "`time_to`, dated": (
+            "dated",
+            lambda s: s.fit(),
+            lambda fit: fit.time_to(999),
+            "time-to?goal.y=999",
+        ),
+        "`fit`, formula": ("formula", lambda s: s.fit(), lambda fit: fit.stderr, "fit"),
+        "`test`, formula": (
+            "formula",
+            lambda s: s.fit(),
+            lambda fit: fit.test("g"),
+            "test?terms=g",
+        ),
+        "`total`, 1,000": ("formula", lambda s: s.fit(), lambda fit: fit.total(records), None),
+        "`compare`, fleet": ("fleet", lambda s: s.compare(), id, "compare"),
         "`table`": ("fleet", lambda s: s.table(), len, "table"),
         "`table(time_to=)`": ("fleet", lambda s: s.table(time_to=999), len, "table?timeTo.y=999"),
         "`to_bytes`": ("plain", lambda s: s.to_bytes(), len, None),
@@ -318,15 +430,19 @@ def reads():
         "`merge`": ("plain", lambda s: s.merge(shard), id, None),
     }
     with connections() as (_, client, other, run, fetch):
-        held = {"plain": ({}, ()), "window": ({"window": 100_000}, ()), "fleet": ({}, (keys,))}
-        for name, (options, keyed) in held.items():
-            kind = "fleet" if keyed else "stream"
-            local, remote = (
-                in_process(options, "keys" * len(keyed)),
-                getattr(client, kind)(name, **options),
-            )
+        held = {
+            "plain": ({}, (x, y)),
+            "window": ({"window": 100_000}, (x, y)),
+            "dated": ({}, (seconds.astype("datetime64[s]"), y + np.arange(MILLION) / 10**4)),
+            "formula": ({"formula": "y ~ x * g"}, (table_of("g", MILLION),)),
+            "fleet": ({}, (keys, x, y)),
+        }
+        for name, (options, arguments) in held.items():
+            kind = "fleet" if name == "fleet" else "stream"
+            local = in_process(options, "keys" * (name == "fleet"))
+            remote = getattr(client, kind)(name, **options)
             for each in (local, remote):
-                each.extend(*keyed, x, y)
+                each.extend(*arguments)
             held[name] = local, remote, run(getattr(other, kind)(name))
         client.flush()
 
@@ -350,7 +466,7 @@ def growth():
     table = {}
     for n in (MILLION, 10 * MILLION):
         for name, (options, extra) in FEATURES.items():
-            arguments = rows(extra, n)
+            arguments = rows(options, extra, n)
             seconds = timed(lambda: in_process(options, extra).extend(**arguments))
             tracemalloc.start()
             in_process(options, extra).extend(**arguments)
@@ -363,7 +479,7 @@ def growth():
 
 
 if __name__ == "__main__":
-    for make in (features, inputs, interfaces, reads, growth):
+    for make in (features, inputs, interfaces, doors, reads, growth):
         if make.__name__ in (sys.argv[1:] or [make.__name__]):
             head, table = make()
             body = [

@@ -24,7 +24,8 @@ def send_all(url, path, headers, bodies):
         with contextlib.closing(http.client.HTTPConnection(url.removeprefix("http://"))) as link:
             for body in some:
                 link.request("POST", path, body, headers)
-                assert ((answer := link.getresponse()).read(), answer.status) == (b"", 204)
+                said = (answer := link.getresponse()).read()
+                assert answer.status == (200 if path.startswith("/v1/") else 204), said
 
     with ThreadPoolExecutor(len(bodies)) as pool:
         list(pool.map(send, [some[:1] for some in bodies]))  # These create the series.

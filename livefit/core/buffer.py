@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from livefit.core.inputs import epoch, records
+from livefit.core.inputs.categories import positions
 from livefit.core.inputs.keys import MAX_KEY_LENGTH, from_objects, parse_key
 from livefit.core.inputs.records import FROM_DATA
 from livefit.core.inputs.rows import UNLABELLED, Labels, Rows, check_weight, parse_point
@@ -103,11 +104,16 @@ class RowBuffer(ABC):
 
     def put(self, x: Any, y: Any, weight: Any, at: Any, key: str | int | None = None) -> None:
         """Plain numbers in any of their usual forms still need no lock."""
+        free, p, given = self._open, self.model.predictors, x
         if (formula := self.model.options.formula) or y is FROM_DATA:
             x, y, weight, at = records.picked(formula, records.as_record(x), y, weight, at)
-            if x.__class__ is dict:  # Its columns are in the model's order now.
-                x = list(x.values()) if len(x) > 1 else next(iter(x.values()))
-        free, p, kind, a = self._open, self.model.predictors, x.__class__, x
+            if x.__class__ is not dict:
+                given, free = x, _NO_SLOTS if self.model.has_categories else free
+            else:  # Its columns are in the model's order now.
+                cells = list(x.values())
+                point, at = self._as_numbers(cells, at)
+                given, x = (cells, point) if len(cells) > 1 else (cells[0], point[0])
+        kind, a = x.__class__, x
         # Once this buffer knows that x is a time, a timestamp is only a number.
         if is_dated := kind is datetime and self._labels.time_column == 0:
             a = number(x, "x")
@@ -140,7 +146,21 @@ class RowBuffer(ABC):
                 for i in free if free is self._open else (): self._xs[i] = a; self._ys[i] = y; self._times[i] = t; self._keys[i] = key; return  # fmt: skip # noqa: E501, E701, E702
             else:
                 for i in free if free is self._open else (): self._xs[i] = a; self._ys[i] = y; self._times[i] = t; self._keys[i] = key; self._weights[i] = weight; return  # fmt: skip # noqa: E501, E701, E702
-        self._put_under_lock(x, y, weight, at, key)
+        self._put_under_lock(given, y, weight, at, key)
+
+    def _as_numbers(self, cells: list[Any], at: Any) -> tuple[list[Any], Any]:
+        """With levels and a time as the buffered points have them. None stands for any other."""
+        point, labels = cells.copy(), self._labels
+        if self.model.has_categories and not labels.categories:
+            return [None], at
+        for j, category in enumerate(labels.categories or ()):
+            if category:
+                is_text = cells[j].__class__ is str
+                point[j] = positions(category.levels).get(cells[j]) if is_text else None
+        if (clock := labels.time_column) is not None and cells[clock].__class__ is datetime:
+            point[clock] = number(cells[clock], "x")
+            return point, point[clock] if at is None else at
+        return point, at
 
     def _put_under_lock(self, x: Any, y: Any, weight: Any, at: Any, key: str | int | None) -> None:
         point: list[Any] = [x]
@@ -260,11 +280,12 @@ class RowBuffer(ABC):
 
     def open_slots(self) -> None:
         """Let `add` fill the rest of the buffer. The caller holds the lock, and has closed them."""
-        if (predictors := self.model.predictors) and not self.model.has_categories:
+        model = self.model
+        if model.predictors and (model.options.formula or not model.has_categories):
             size = len(self._ys)
             free = iter(range(self._count, size))
             self._opened, self._count, self._open = free, size, free
-            self._free = free if predictors == 1 else _NO_SLOTS
+            self._free = free if model.predictors == 1 and not model.has_categories else _NO_SLOTS
 
 
 def _as_floats(values: Any) -> Any:

@@ -383,3 +383,21 @@ def test_what_a_category_beside_time_rules_out_is_said():
         fitted("y ~ t * h", frame).fit().trend()
     summary = str(fitted("y ~ t + h", frame, ceiling=95).fit())
     assert "Limit of 95, not watched" in summary
+
+
+def test_records_one_by_one_with_a_time_and_levels_between_reads(make):
+    times = pd.date_range("2026-03-01", periods=len(FRAME), freq="h", tz="UTC").to_pydatetime()
+    frame, regression = BASELINE_LAST.assign(t=times), make(formula="y ~ t + g")
+    for i, (t, g, y) in enumerate(zip(times, frame.g, frame.y, strict=True)):
+        regression.add({"y": y, "g": g, "t": t})
+        if i % 50 == 7:
+            regression.fit()
+        if i % 50 == 20:  # A number is no level's code.
+            with pytest.raises(ValueError, match="got a number"):
+                regression.add({"y": y, "g": 0, "t": t})
+            with pytest.raises(ValueError, match="got a number"):
+                regression.add([t.timestamp(), 0], y)
+    expected = smf.ols("y ~ s + g", frame.assign(s=3600 * np.arange(len(frame)))).fit()
+    fit = regression.fit()
+    assert (fit.n, fit.last_at) == (len(frame), times[-1].timestamp())
+    assert (fit.coef[1], fit.sse) == near((expected.params["s"], expected.ssr))

@@ -128,6 +128,8 @@ def coded(names: list[str], codes: Any, is_declared: bool = False) -> tuple[Floa
 def parse_column(column: Any, with_booleans: bool) -> tuple[Floats, Category] | None:
     """Its codes and levels, or None if it is no column of text, categories or perhaps booleans."""
     dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiuM":
+        return None
     if type(dtype).__name__ == "CategoricalDtype":
         names = [_declared(level) for level in column.dtype.categories]
         return coded(names, np.asarray(getattr(column, "cat", column).codes), True)

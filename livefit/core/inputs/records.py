@@ -42,6 +42,8 @@ def as_record(x: Any) -> Any:
 
 
 def column_of(data: Any, name: str, argument: str) -> Any:
+    if data.__class__ is dict and name in data:
+        return data[name]
     names = values.column_names(data)
     if names is None:
         raise TypeError(f"{argument} names the column {name!r}, so x must be a table or a record")
@@ -65,10 +67,10 @@ def picked(formula: str | None, data: Any, y: Any, weight: Any, at: Any) -> tupl
         return data, y, weight, at
     if y is FROM_DATA:
         y = column_of(data, formulas.parse(formula).response.first.column, "the formula")
-    weight, at = (
-        column_of(data, given, argument) if isinstance(given, str) else given
-        for given, argument in ((weight, "weight"), (at, "at"))
-    )
+    if isinstance(weight, str):
+        weight = column_of(data, weight, "weight")
+    if isinstance(at, str):
+        at = column_of(data, at, "at")
     return predictors(formula, data, y), y, weight, at
 
 
@@ -76,6 +78,6 @@ def predictors(formula: str, data: Any, like: Any) -> Any:
     """`y ~ 1` gets one that is zero, in the shape of `like`."""
     if not (names := formulas.predictors_of(formula)):
         return np.zeros(len(like)) if values.is_collection(like) else 0.0
-    if values.column_names(data) is None:
+    if data.__class__ is not dict and values.column_names(data) is None:
         return data
     return {name: column_of(data, name, "the formula") for name in names}
