@@ -1,5 +1,6 @@
-"""The long runs behind docs/operations.md. Name some, or none for all: about half an hour."""
+"""The long runs behind docs/operations.md. Name some, or none for all: about an hour and a half."""
 
+import functools
 import sys
 import tempfile
 from pathlib import Path
@@ -17,13 +18,13 @@ def through(fault):
     return run
 
 
-def soak(folder):
-    counted, watched, times, memory = load.soak(folder, sensors=1000, watchers=200, seconds=600)
+def soak(folder, **sizes):
+    counted, watched, times, memory = load.soak(folder, **sizes)
     median, p99 = np.quantile(times, [0.5, 0.99]) * 1000
-    minutes = " ".join(f"{part.max():.0f}" for part in np.array_split(memory, 10))
+    peaks = " ".join(f"{part.max():.0f}" for part in np.array_split(memory, 10))
     return (
         f"{counted:,} readings, {watched} watchers; fit takes {median:.1f} ms, p99 {p99:.1f} ms; "
-        f"MiB by minute: {minutes}"
+        f"MiB in each tenth of the run: {peaks}"
     )
 
 
@@ -34,7 +35,11 @@ def restart(folder):
 
 
 RUNS = {name: through(getattr(faults, name)) for name in ("killing", "cutting", "filling")}
-RUNS |= {"soak": soak, "restart": restart}
+RUNS |= {
+    "soak": functools.partial(soak, sensors=1000, watchers=200, seconds=600),
+    "doors": functools.partial(soak, sensors=100, watchers=20, seconds=3600, at_each_door=20),
+    "restart": restart,
+}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or RUNS:

@@ -5,7 +5,7 @@ import contextlib
 import multiprocessing
 import re
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
@@ -14,6 +14,7 @@ import numpy as np
 import livefit
 from livefit.v1 import livefit_pb2 as pb
 from livefit.v1.livefit_pb2_grpc import RegressionServiceStub
+from tests.doors import use_every_door
 from tests.faults import Server
 
 FULL = np.arange(3000.0)  # Rows that fill a stream's sample, and go straight into a snapshot.
@@ -71,18 +72,20 @@ def fill_streams(client, count):
         client.stream(f"sensor-{i}").extend(FULL, FULL % 7)
 
 
-def soak(folder, sensors, watchers, seconds):
+def soak(folder, sensors, watchers, seconds, at_each_door=0):
     """Returns the readings counted, the watchers that saw the last, and samples of two figures.
 
-    Those are the seconds that a `fit` took, and the server's MiB.
+    Those are the seconds that a `fit` took, and the server's MiB. `at_each_door` counts further
+    sensors that do not use gRPC's lone readings.
     """
     context = multiprocessing.get_context("spawn")
-    with Server(folder) as server, livefit.connect(server.address) as client:
+    with Server(folder / "data") as server, livefit.connect(server.address) as client:
         fill_streams(client, sensors)
         streams = [client.stream(f"sensor-{i}") for i in range(sensors)]
         start, times, memory = time.time() + 2 + sensors / 200, [], []
-        with ProcessPoolExecutor(1, context) as pool:
+        with ProcessPoolExecutor(1, context) as pool, ThreadPoolExecutor(1) as thread:
             crowd = pool.submit(_crowd, server.address, sensors, watchers, start, seconds)
+            doors = thread.submit(use_every_door, server, folder, at_each_door, seconds)
             streams[0].fit()
             time.sleep(max(start - time.time(), 0))
             while time.time() < start + seconds:
@@ -92,9 +95,10 @@ def soak(folder, sensors, watchers, seconds):
                 memory.append(resident_mib(server.process))
                 time.sleep(0.02)
             acknowledged, watched = crowd.result()
+            sent, kept = doors.result()
         counted = sum(stream.fit().n - len(FULL) for stream in streams)
-    assert counted == acknowledged
-    return counted, watched, np.array(times), np.array(memory)
+    assert (counted, kept) == (acknowledged, sent)
+    return counted + kept, watched, np.array(times), np.array(memory)
 
 
 def restart(folder, members, streams):
