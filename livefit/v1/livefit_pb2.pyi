@@ -4144,13 +4144,14 @@ class GetEstimateResponse(_message.Message):
     LATEST_FIELD_NUMBER: _builtins.int
     POSTERIOR_FIELD_NUMBER: _builtins.int
     STRETCHES_FIELD_NUMBER: _builtins.int
+    FURTHER_PARTS_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """Differs whenever the estimate, `skipped` or `alarms` does. Never 0."""
     blocks: _builtins.int
     """In robust inference, the number of blocks: use it less 1 in place of df_resid for Student's t."""
     layout: _builtins.str
-    """The parts of `estimate` in order, each as its name and length: "n:1 effective_n:1 ...". Find a
-    part by its name, and check that the lengths add up. Later releases may add parts.
+    """The parts of `estimate` and then of `further_parts`, each as its name and length: "n:1 ...".
+    Later releases may add further parts.
     """
     @_builtins.property
     def model(self) -> Global___Model: ...
@@ -4162,7 +4163,7 @@ class GetEstimateResponse(_message.Message):
           intercept, level;
           k each of: slopes, mean_x, sxx, ANOVA sums of squares, 1 if constant or collinear else 0;
           root, a matrix of k + 1 by k + 1, row after row;
-          p each of the lowest and the highest raw x; and parts that only livefit's own clients need.
+          p each of the lowest and the highest raw x.
         A term that is left out, such as a baseline, has the slope NaN and counts as 0.
         NaN marks a number that does not exist. Let centre be mean_x (zeros without an intercept) and
         v = [1, terms - centre]. The fitted value is v . [level, slopes], its variance is
@@ -4201,6 +4202,10 @@ class GetEstimateResponse(_message.Message):
 
     @_builtins.property
     def stretches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def further_parts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The parts of the estimate that only livefit's own clients need."""
+
     def __init__(
         self,
         *,
@@ -4216,10 +4221,11 @@ class GetEstimateResponse(_message.Message):
         latest: _abc.Iterable[_builtins.float] | None = ...,
         posterior: _abc.Iterable[_builtins.float] | None = ...,
         stretches: _abc.Iterable[_builtins.float] | None = ...,
+        further_parts: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["alarms", b"alarms", "blocks", b"blocks", "estimate", b"estimate", "latest", b"latest", "layout", b"layout", "model", b"model", "posterior", b"posterior", "sample", b"sample", "skipped", b"skipped", "span", b"span", "stretches", b"stretches", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["alarms", b"alarms", "blocks", b"blocks", "estimate", b"estimate", "further_parts", b"further_parts", "latest", b"latest", "layout", b"layout", "model", b"model", "posterior", b"posterior", "sample", b"sample", "skipped", b"skipped", "span", b"span", "stretches", b"stretches", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -9,7 +9,7 @@ import numpy as np
 from livefit.core.model import Model
 from livefit.core.numerics import estimate
 from livefit.core.numerics.arrays import Floats
-from livefit.core.numerics.estimate import Course, Estimate
+from livefit.core.numerics.estimate import ALIASES, Course, Estimate
 from livefit.core.numerics.posterior import PERIOD, PROFILE, STRETCH_SIZE
 from livefit.core.numerics.scoring import HEARD_AT, PENDING
 from livefit.core.numerics.screening import SKIP_REASONS
@@ -40,7 +40,10 @@ def _rearranged(values: Floats, theirs: str, ours: str) -> Floats:
 
 
 def estimate_to(model: Model, estimate: Estimate, skipped: Sequence[int]) -> pb.GetEstimateResponse:
-    response = pb.GetEstimateResponse(model=model_to(model), estimate=estimate.values.tolist())
+    values, public = estimate.values.tolist(), model.offsets[ALIASES]
+    response = pb.GetEstimateResponse(
+        model=model_to(model), estimate=values[:public], further_parts=values[public:]
+    )
     response.blocks, response.layout = estimate.blocks, _layout(model.p, model.k)
     if estimate.alarms is not None:
         response.alarms.extend(estimate.alarms.tolist())
@@ -59,7 +62,7 @@ def estimate_from(
 ) -> tuple[Model, Estimate, list[int]]:
     model, counts = model_from(response.model), response.skipped
     skipped = [counts.get(why, 0) for why in SKIP_REASONS] if counts else []
-    values = np.array(response.estimate[:])
+    values = np.array(response.estimate[:] + response.further_parts[:])
     if response.layout not in ("", _layout(model.p, model.k)):
         values = _rearranged(values, response.layout, _layout(model.p, model.k))
     if len(values) != model.offsets[-1]:

@@ -287,6 +287,7 @@ def test_an_estimate_is_read_by_its_layout(address, name):
         client.stream(name).extend([1, 2, 3], [2, 4, 7])
         client.flush()
         response = stub.GetEstimate(pb.GetEstimateRequest(stream=name))
+    assert len(response.estimate) == 15 + 5 + 4 + 2  # Clients may count on what the proto lists.
     response.estimate.insert(0, 99)
     with pytest.raises(livefit.ServerError, match="upgrade"):
         estimate_from(response, "classical")
