@@ -67,6 +67,7 @@ class Column:
         self.is_date, self.is_time_of_day = bool(self._time_unit), False
         self.styles: tuple[str, ...] = ()  # It is empty until a cell shows what the column holds.
         self._unit = ""  # What follows each number, such as "°C".
+        self._sign = ""  # A currency's or %, which only some numbers need have.
         self._bare = False  # Whether the latest cells were all numbers with no unit or grouping.
         self.doubt = ""
         self.example = ""  # The first unreadable cell.
@@ -140,6 +141,8 @@ class Column:
         else:
             text = self._without_unit(text, lines) if self._unit else text
             by_style, local = self._read_numbers(text), self._time_unit == "excel"
+            if not (self._bare or self._forgiving):
+                self._require_one_sign(text, lines)
         if len(by_style) > 1:
             self._narrow(by_style, text, lines)
         return Reading(by_style, missing, local)
@@ -175,12 +178,23 @@ class Column:
         same = pc.equal(unit, self._unit)
         for i in pc.indices_nonzero(pc.invert(same)).to_pylist() if not self._forgiving else ():
             if other := cells.unit_of(text[i].as_py()):
-                raise FileError(
-                    f"{quoted(self.name)} is in {quoted(self._unit)}, but on line {lines[i]} in "
-                    f"{quoted(other)}: write all its numbers in one unit, or if they are levels, "
-                    "put factor() around the column in a --formula"
-                )
+                raise self._mixed_units(self._unit, other, lines[i])
         return pc.if_else(same, number, None)
+
+    def _require_one_sign(self, text: Any, lines: Ints) -> None:
+        parts = pc.extract_regex(text, rf"^[^\pL]*?(?P<sign>[{cells.SYMBOLS}])[^\pL]*$")
+        signs = pc.struct_field(parts, "sign")
+        for sign in signs.drop_null().unique().to_pylist():
+            self._sign = self._sign or sign
+            if sign != self._sign:
+                raise self._mixed_units(self._sign, sign, lines[pc.index(signs, sign).as_py()])
+
+    def _mixed_units(self, unit: str, other: str, line: int) -> FileError:
+        return FileError(
+            f"{quoted(self.name)} is in {quoted(unit)}, but on line {line} in {quoted(other)}: "
+            "write all its numbers in one unit, or if they are levels, put factor() around the "
+            "column in a --formula"
+        )
 
     def _read_numbers(self, text: Any) -> dict[str, Floats]:
         bare = numbers.read_bare(text, self.styles[0])

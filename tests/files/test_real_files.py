@@ -127,6 +127,7 @@ def test_a_cubic_far_from_zero(flag):
         ("label-before-names.dat -x x -y y", 1, "by number"),
         ("short-header.tsv -x Day -y 'Temperatures (C)'", 1, "by number"),
         ("grafana-units.csv", 1, "'MiB', but on line 5 in 'GiB'"),
+        ("two-currencies.csv", 1, "'$', but on line 3 in '€'"),
         ("colon-stamp.csv", 1, "--time-format"),
         ("colon-stamp.csv --time-format %Y-%m", 1, "does not fit --time-format"),
         ("colon-stamp.csv --time-format %Q", 2, "--time-format"),
