@@ -16,7 +16,7 @@ _HOMES = {"fit": "fit", "apply": "apply", "push": "push"}
 _HOMES |= dict.fromkeys(("show", "watch", "streams", "delete"), "remote")
 _HOMES |= dict.fromkeys(("forget", "alter", "rename"), "repair")
 _HOMES |= {"serve": "serve", "mqtt": "mqtt", "backup": "backup", "demo": "demo"}
-_HOMES |= {"check": "check", "compile": "compiling"}
+_HOMES |= {"check": "check", "compile": "compiling", "dataset": "dataset"}
 _ONE_OF_EACH_FLAG = ("fit", "apply", "push", "show", "watch", "forget", "alter")
 _EPILOG = """\b
 Examples:

@@ -65,7 +65,7 @@ def _bar(lower: float, value: float, upper: float) -> str:
 def demo(pause: float, seconds: float | None) -> None:
     """Stream real data to a server, watch the intervals narrow, and feed its live page."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the server is stopped.
-    lines = resources.files("livefit.cli").joinpath("trees.csv").read_text().splitlines()
+    lines = resources.files("livefit.cli").joinpath("datasets/trees.csv").read_text().splitlines()
     trees = csv.DictReader(line for line in lines if not line.startswith("#"))
     click.echo("Starting a server.")
     with running_server() as (_, address, url), livefit.connect(address) as client:
