@@ -161,12 +161,6 @@ def test_baseline():
         assert line in guide
 
 
-def test_links_lead_somewhere():
-    for guide in GUIDES.glob("*.md"):
-        for path in re.findall(r"\]\(([^)]*)\)", guide.read_text(encoding="utf-8")):
-            assert (GUIDES / path).is_file(), guide
-
-
 def test_an_unknown_dataset_gets_the_list():
     done = livefit_command("dataset", "iris.csv")
     assert (done.returncode, done.stdout, "trees.csv" in done.stderr) == (2, "", True)
