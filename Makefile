@@ -11,14 +11,17 @@ GROUPS := test lint bench spark
 # Spark is a large download, and no use without Java.
 SPARK := $(if $(shell java -version >/dev/null 2>&1 && echo yes),$(VENV)/.has-spark)
 
-.PHONY: demo test test-uncompiled test-lowest lint format bench proto check-proto check-install pins
+.PHONY: demo test test-slow test-uncompiled test-lowest lint format bench proto check-proto check-install pins
 .SECONDARY:
 
 demo: $(VENV)/.has-base
 	$(BIN)/livefit demo
 
-test: $(VENV)/.has-test $(SPARK)
-	$(BIN)/pytest -n logical --maxprocesses 4 --dist loadgroup $(ARGS)
+test: $(VENV)/.has-test
+	$(BIN)/pytest -n logical --maxprocesses 4 --dist loadgroup -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.has-test $(SPARK)
+	$(BIN)/pytest -n logical --maxprocesses 4 --dist loadgroup -m slow $(ARGS)
 
 # As Python, the kernels check every index. Only tests with small inputs are quick enough for that.
 UNCOMPILED := reference properties rules shapes trace

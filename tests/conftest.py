@@ -25,12 +25,20 @@ settings.load_profile("seeded")
 matplotlib.use("agg")
 # A kernel that turned compiled in the middle of a test would change its last digits.
 entries.policy.patience = 0
+# Nearly every test of these starts a server of its own, a broker, a browser or Spark.
+WITH_SLOW_PARTS = ("agents", "engine", "mqtt", "spark", "web/test_page.py", "client/test_proxy.py")
 
 
 def pytest_sessionstart(session):
     """Compile once, before the workers and their servers would each do so."""
     if not (hasattr(session.config, "workerinput") or entries.IS_OFF):
         subprocess.run([sys.executable, "-m", "livefit", "compile"], check=True)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.removeprefix("tests/").startswith(WITH_SLOW_PARTS):
+            item.add_marker("slow")
 
 
 class Awaited:

@@ -188,6 +188,7 @@ def reader(address):
 
 
 @pytest.mark.parametrize("kind", ["stream", "member", "fleet"])
+@pytest.mark.slow
 def test_pushing_a_file_again(command, reader, name, tmp_path, kind):
     if kind == "member":
         reader.fleet(name)
@@ -204,6 +205,7 @@ def test_pushing_a_file_again(command, reader, name, tmp_path, kind):
     assert_exact(fit, [1, 3, 4, 5], [2, 5, 10, 11])
 
 
+@pytest.mark.slow
 def test_an_interrupted_push_resumes(command, reader, address, name, tmp_path):
     x = np.arange(600_000)
     (tmp_path / "f").write_text("".join(f"{i} {i % 7}\n" for i in x))
@@ -270,6 +272,7 @@ def test_an_unreachable_server(server):
     assert (done.exit_code, "livefit serve" in done.stderr) == (3, True)
 
 
+@pytest.mark.slow
 def test_help_show_and_push_never_load_numba(command, name):
     for arguments in (["--help"], ["push", name, TREES, "-x1", "-y3"], ["show", name]):
         done = command(*arguments, PYTHONPROFILEIMPORTTIME="1")
@@ -277,6 +280,7 @@ def test_help_show_and_push_never_load_numba(command, name):
         assert (done.returncode, "numpy" in imported, "numba" in imported) == (0, True, False)
 
 
+@pytest.mark.slow
 def test_a_long_read_shows_progress_on_a_terminal(tmp_path):
     (tmp_path / "f").write_text("1.25,2.5\n3.25,4.5\n5.25,5.5\n" * 700_000)
     terminal, its_end = pty.openpty()

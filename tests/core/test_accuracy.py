@@ -38,6 +38,7 @@ def hard_case(name):
         ("two clocks", 7),
     ],
 )
+@pytest.mark.slow
 def test_digits_of_the_standard_error(feed, name, wanted):
     x, y, exact = hard_case(name)
     assert digits(feed(Regression, x, y).fit().stderr[1], exact.stderr[1]) >= wanted

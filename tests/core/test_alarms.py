@@ -106,6 +106,7 @@ class Plainly:
 @given(
     streams.awkward(200), st.sampled_from(MEMORIES), st.sampled_from([None, 1, 3]), st.booleans()
 )
+@pytest.mark.slow
 def test_against_the_plain_rules(rows, memory, restart_after, intercept):
     n = len(rows.y)
     rows.y += 12 * np.cumsum(rows.random.choice([0, 1, -1], n, p=[0.96, 0.02, 0.02]))
@@ -136,6 +137,7 @@ def line(n, seed=0):
 @pytest.mark.parametrize("way", IN_ORDER)
 @pytest.mark.parametrize("spike", [30, 1e12])
 @pytest.mark.parametrize("options", [{}, {"window": 150}])
+@pytest.mark.slow
 def test_a_spike_restarts_nothing_and_hides_no_jump(make, way, spike, options):
     x, y = line(140)
     y[100] += spike
@@ -251,6 +253,7 @@ NOISES = {
 
 @pytest.mark.parametrize("n", [5000, 30_000])
 @pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.slow
 def test_noise_that_is_not_normal_is_kept(noise, n):
     (draw, mean), random, runs = NOISES[noise], np.random.default_rng(1), 200
     covered = kept = 0

@@ -10,6 +10,7 @@ MARGIN = 3 * (0.95 * 0.05 / RUNS) ** 0.5
 
 
 @pytest.mark.parametrize(("n", "weighted"), [(5, False), (40, True)])
+@pytest.mark.slow
 def test_intervals_cover_as_they_say(n, weighted):
     random = np.random.default_rng(n)
     # Reaches far enough, and finely enough, to stand for every x.

@@ -31,6 +31,7 @@ def close_figures():
     "feed", [feeding.in_bulk, feeding.point_by_point, feeding.split_and_merged]
 )
 @pytest.mark.parametrize("path", reference.cases("*.json", "messy/*.json", "nist/*[!d].json"))
+@pytest.mark.slow
 def test_matches_r(make, path, feed):
     case, x, y, weight = reference.load(path)
     expected, options = case["expected"], options_of(case) | {"sample": max(len(y), 1000)}
@@ -72,6 +73,7 @@ def test_anscombes_quartet(make, number, warnings, advice):
     ("n", "options"), [(6, {}), (11, {}), (100, {}), (5000, {}), (3000, {"half_life": 10})], ids=str
 )
 @pytest.mark.parametrize("x_is_time", [False, True])
+@pytest.mark.slow
 def test_clean_data_seldom_gets_a_warning(n, options, x_is_time):
     random, warned = np.random.default_rng(n), []
     for _ in range(300):
@@ -81,6 +83,7 @@ def test_clean_data_seldom_gets_a_warning(n, options, x_is_time):
 
 
 @pytest.mark.parametrize(("n", "p"), [(30, 10), (50, 20), (200, 64), (1500, 30)])
+@pytest.mark.slow
 def test_nor_does_clean_data_with_many_predictors(n, p):
     random, warned = np.random.default_rng(n), []
     for _ in range(60):

@@ -60,6 +60,7 @@ def assert_matches_singles(fleet, options, keys, *columns):
 
 @pytest.mark.parametrize("n", [300, 20_000])
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
+@pytest.mark.slow
 def test_each_member_is_the_regression_of_its_rows(make_fleet, options, n):
     data = rows(n)
     fleet = make_fleet(**options)
@@ -318,6 +319,7 @@ print((resident() - before) / fleet._stream.current().size())
     ("options", "members", "length"),
     [({}, 300_000, 9), ({}, 200_000, 255), ({"window": 5}, 10_000, 255)],
 )
+@pytest.mark.slow
 def test_the_process_grows_by_little_more_than_is_counted(options, members, length):
     program = GROWTH.format(options=options, members=members, length=length)
     assert float(subprocess.check_output([sys.executable, "-c", program])) < 1.5

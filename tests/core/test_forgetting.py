@@ -53,6 +53,7 @@ def test_along_the_stream(rows, half_life, intercept):
 
 @pytest.mark.parametrize("x_is_time", [False, True])
 @pytest.mark.parametrize("half_life", [10, 200])
+@pytest.mark.slow
 def test_intervals_cover_94_to_96_percent(half_life, x_is_time):
     held = with_half_life(half_life, x_is_time, runs=30_000 if half_life == 10 else 8000)
     assert list(held) == pytest.approx([0.95] * 3, abs=0.01)

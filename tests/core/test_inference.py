@@ -43,6 +43,7 @@ def jackknife(x, y, weight, edges, intercept=True):
         (310, 2, True, range(32, 310, 32)),
     ],
 )
+@pytest.mark.slow
 def test_robust_is_the_block_jackknife(make, feed, n, p, intercept, edges):
     x, y, weight = noisy(n, p)
     spoiled = [
@@ -178,6 +179,7 @@ def test_x_that_varies_in_one_block_has_no_robust_error(make):
 
 
 @pytest.mark.parametrize("name", coverage.SCENARIOS)
+@pytest.mark.slow
 def test_robust_intervals_cover(name):
     held, widths = coverage.read_once(coverage.SCENARIOS[name], 5000, 1500, ("classical", "robust"))
     assert held[1] >= 0.91

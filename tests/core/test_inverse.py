@@ -79,6 +79,7 @@ def test_the_ends_are_where_the_prediction_interval_meets_the_reading(shape, ext
 
 @pytest.mark.parametrize("shape", ["line", "log x", "parabola"])
 @pytest.mark.parametrize("noise", [0.3, 4])
+@pytest.mark.slow
 def test_solve_covers_as_it_says(shape, noise):
     (options, truth), random = SHAPES[shape], np.random.default_rng(5)
     x, hits = np.linspace(2, 10, 12), []

@@ -196,6 +196,7 @@ def check_trace_without_learning(options, client):
 
 
 @pytest.mark.parametrize("check", [f for name, f in globals().items() if name.startswith("check_")])
+@pytest.mark.slow
 def test_every_pair(check, connect_as, address):
     client = connect_as("sync", address, timeout=120)
     for options in PAIRS:

@@ -47,6 +47,7 @@ def test_clean_rows_stay(n):
 @pytest.mark.parametrize(
     "options", [{}, {"restart_after": 6}, {"alarm_level": 0.99}, {"window": 1000}], ids=str
 )
+@pytest.mark.slow
 def test_no_trace_of_an_outlier_stays_anywhere(make, way, options):
     x, y, is_clean = spoiled(1, 120)
     at = START + HOUR * np.arange(len(x))
@@ -118,6 +119,7 @@ def test_a_lasting_change_is_not_skipped_for_ever(jump, louder):
     [{"outliers": "skip"}, {"restart_after": 3}, {"outliers": "skip", "restart_after": 3}],
     ids=str,
 )
+@pytest.mark.slow
 def test_nor_is_a_jump_of_one_level(levels, jumping, options):
     codes, y = np.arange(20_000) % levels, np.random.default_rng(0).normal(size=20_000)
     y[1000:] += 100 * (codes[1000:] == jumping)

@@ -36,6 +36,7 @@ def with_band(regression, level=0.95):
     return regression.plot(level=level, band=True).axes[0]
 
 
+@pytest.mark.slow
 def test_a_notebook_shows_each_plot_once(monkeypatch, tmp_path):
     pictures = {
         "import livefit; reg = livefit.Regression(); reg.extend([1, 2, 3, 4], [2, 4, 5, 9])": 0,

@@ -80,6 +80,7 @@ def test_matches_nist_in_any_order(path, feed):
 
 @pytest.mark.parametrize("feed", feeding.WAYS)
 @pytest.mark.parametrize("case", reference.field_cases())
+@pytest.mark.slow
 def test_field_case(make, case, feed):
     x, y, options = np.array(case["x"], float), np.array(case["y"], float), case["options"]
     if (

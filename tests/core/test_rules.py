@@ -226,6 +226,7 @@ def assert_no_slope(fit, mean):
 @pytest.mark.parametrize("feed", feeding.WAYS)
 @pytest.mark.parametrize("n", [3, 7, 130])
 @pytest.mark.parametrize("constant", [0.1, 0.7, 0.0, -1e15 / 3])
+@pytest.mark.slow
 def test_constants(make, feed, n, constant):
     varied, flat = np.random.default_rng(n).uniform(1, 2, n), np.full(n, constant)
     for weight in (None, varied[::-1]):

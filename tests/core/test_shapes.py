@@ -21,6 +21,7 @@ def share_called(word, make, n, runs=100):
 
 @pytest.mark.parametrize("n", [60, 500, 5000])
 @pytest.mark.parametrize("rho", [0, 0.9, 0.99])
+@pytest.mark.slow
 def test_a_straight_line_is_seldom_called_curved_or_broken(n, rho):
     def line(random, x):
         return x / n + ar1(random, n, rho)

@@ -42,6 +42,7 @@ def reloaded(held):
     st.sampled_from(EXTRAS),
     st.lists(st.lists(row, min_size=1, max_size=12) | st.sampled_from([1, 60]), max_size=6),
 )
+@pytest.mark.slow
 def test_every_reachable_state_saves_and_loads(memory, extra, steps):
     one, fleet = Regression(**memory, **extra), Fleet(**memory, **extra)
     for step in steps:

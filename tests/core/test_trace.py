@@ -60,6 +60,7 @@ def test_equals_reading_around_each_row(rows, memory, intercept):
 @pytest.mark.parametrize(
     "shape", ["noise", "epoch", "walk", "spike", "flat", "missing", "weights", "tight"]
 )
+@pytest.mark.slow
 def test_the_quick_window_against_exact_arithmetic(shape, size):
     n, random = 40_000, np.random.default_rng(size)
     x, noise, weight = *random.normal(size=(2, n)), np.ones(n)

@@ -45,6 +45,7 @@ def test_a_first_answer_imports_no_compiler(fresh, tmp_path):
     assert not list(tmp_path.rglob("*.kernel"))
 
 
+@pytest.mark.slow
 def test_a_new_server_answers_while_its_kernels_compile(fresh, tmp_path):
     with running_server(env=fresh) as (_, address, url), livefit.connect(address, 2) as client:
         for name, options in {"a": {}, "b": {"window": 99}, "c": {"alarm_level": 0.99}}.items():

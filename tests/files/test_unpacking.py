@@ -74,6 +74,7 @@ FILES = {
 
 @pytest.mark.skipif(sys.platform != "linux", reason="The units of ru_maxrss are Linux's.")
 @pytest.mark.parametrize("name", FILES)
+@pytest.mark.slow
 def test_memory_and_time_are_bounded(tmp_path, name):
     make, flags, printed = FILES[name]
     (tmp_path / "f").write_bytes(make())

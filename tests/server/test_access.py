@@ -120,6 +120,7 @@ def test_scopes_and_prefixes_from_python(guarded, connect):
 
 
 @pytest.mark.parametrize("mutual", [False, True])
+@pytest.mark.slow
 def test_tls(tmp_path, connect_as, mutual):
     files = write_certificates(tmp_path)
     flags = ["--tls-cert", files / "server", "--tls-key", files / "server-key"]

@@ -261,6 +261,7 @@ def test_stopping_is_quiet_with_only_an_idle_writer(capfd):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.slow
 def test_a_signal_stops_the_server_cleanly(number, capfd):
     with running_server() as (process, address, _), livefit.connect(address) as client:
         stream = client.stream("s")
@@ -275,6 +276,7 @@ def test_a_signal_stops_the_server_cleanly(number, capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.slow
 def test_the_demo_ends_on_the_figures_of_r():
     done = livefit_command("demo", "--pause", "0", "--seconds", "0.5")
     assert (done.returncode, done.stderr) == (0, "")

@@ -85,6 +85,7 @@ def test_options_fleets_lists_and_deletes(shared, stream, name):
     assert call(f"{shared.url}/v1/ListStreams", "POST", {"prefix": name})["streams"] == listed
 
 
+@pytest.mark.slow
 def test_a_sensor_without_a_clock_and_its_retries_survive_a_kill(server):
     for used in ("1", "0"):
         answer = call(f"{server.url}/v1/streams/s/rows", "POST", {"y": [21.5]}, Idempotency_Key="7")
