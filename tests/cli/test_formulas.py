@@ -17,9 +17,9 @@ from tests.commands import livefit_command
 from tests.exact import close
 from tests.formats import DATA
 
-FILE = DATA / "formulas.csv"
+FILE = DATA / "formulas/formulas.csv"
 FRAME = pd.read_csv(FILE)
-R = json.loads((DATA / "formulas.json").read_text())
+R = json.loads((DATA / "formulas/formulas.json").read_text())
 OF_R = {case["formula"]: case for case in R["fits"] if not case["weighted"]}
 
 

@@ -17,8 +17,8 @@ import statsmodels.formula.api as smf
 from livefit import Fleet, Regression, connect
 
 DATA = Path(__file__).parents[1] / "data"
-FRAME = pd.read_csv(DATA / "formulas.csv")
-R = json.loads((DATA / "formulas.json").read_text())
+FRAME = pd.read_csv(DATA / "formulas/formulas.csv")
+R = json.loads((DATA / "formulas/formulas.json").read_text())
 FITS = {case["formula"]: case for case in R["fits"] if not case["weighted"]}
 # The baseline comes last, so that every other level has been the baseline before.
 BASELINE_LAST = FRAME.sort_values("g", key=lambda g: g.str.lower(), ascending=False)

@@ -29,7 +29,7 @@ SEASON = "I(time - 1798761600) + np.sin(turns) + np.cos(turns)"
     ],
 )
 def test_a_formula_in_time_and_fields_with_an_outlier(tmp_path, address, name, formula, theirs):
-    frame = pd.read_csv(DATA / "formulas.csv")[:90]
+    frame = pd.read_csv(DATA / "formulas/formulas.csv")[:90]
     frame.loc[70, "y"] = 9999
     frame = frame.assign(power=frame.y, value=frame.y, turns=frame.time % 86400 / 43200 * np.pi)
     flags = [name, "--formula", formula, "--at=time", "--outliers=skip"]

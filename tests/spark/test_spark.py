@@ -145,8 +145,8 @@ def test_what_cannot_be_right_is_refused_on_the_driver(df, arguments, message):
         livefit.spark.fit(df, **{"x": "time", "y": "y"} | arguments)
 
 
-FRAME = pd.read_csv(DATA / "formulas.csv")
-OF_R = json.loads((DATA / "formulas.json").read_text())["fits"]
+FRAME = pd.read_csv(DATA / "formulas/formulas.csv")
+OF_R = json.loads((DATA / "formulas/formulas.json").read_text())["fits"]
 
 
 @pytest.fixture(scope="module")
