@@ -207,7 +207,7 @@ def _influence(d: Residuals, shape: Shape, name_row: RowNamer) -> Verdict:
 
 
 def as_text(d: Residuals, verdicts: list[Verdict]) -> str:
-    rows, n = f"all {d.n:,} rows", d.unfaded.n
+    rows, n = "the only row" if d.n == 1 else f"all {d.n:,} rows", d.unfaded.n
     if n < d.fit.n:
         chosen = "the latest" if d.fit._model.options.half_life else "a sample of"
         rows = f"{chosen} {n:,} of {d.fit.n:,} rows; a rare fault may lie in the others"
