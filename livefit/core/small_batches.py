@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from livefit.core.inputs.keys import Keys
+from livefit.core.inputs.keys import Keys, from_objects
+from livefit.core.inputs.reading import Form
 from livefit.core.inputs.rows import Rows
 
 
@@ -13,12 +14,12 @@ class SmallBatches:
     """Copies of consecutive batches with the same columns and labels."""
 
     def __init__(self, first: Rows) -> None:
-        self._form, self._width, self.count = _form_of(first), first.x.shape[1], 0
+        self._form, self.count = Form.of(first), 0
         self._batches: list[tuple[Any, ...]] = []
         self.append(first)
 
     def can_take(self, rows: Rows) -> bool:
-        return _form_of(rows) == self._form
+        return Form.of(rows) == self._form
 
     def append(self, rows: Rows) -> None:
         x, y, weight, at, _, keys, received, _ = rows
@@ -34,18 +35,15 @@ class SmallBatches:
     def joined(self) -> Rows:
         *columns, keys, received = zip(*self._batches, strict=True)
         x, y, weight, at = [np.frombuffer(b"".join(each)) if each[0] else None for each in columns]
-        labels, stamped, *_ = self._form
-        table, all_keys = np.reshape(x, (-1, self._width)), keys[0] and _joined_keys(keys)  # type: ignore[arg-type]
+        labels, p, _, _, stamped = self._form
+        table, all_keys = np.reshape(x, (-1, p)), keys[0] and _joined_keys(keys)  # type: ignore[arg-type]
         return Rows(table, y, weight, at, labels, all_keys, received[-1], stamped)  # type: ignore[arg-type]
-
-
-def _form_of(rows: Rows) -> tuple[Any, ...]:
-    return rows.labels, rows.stamped, rows.weight is None, rows.at is None
 
 
 def _joined_keys(parts: tuple[Keys, ...]) -> Keys:
     if len(parts) == 1:
         return parts[0]
-    names, codes, longest, _ = zip(*parts, strict=True)
+    names, codes, *_ = zip(*parts, strict=True)
     starts = np.cumsum([0, *map(len, names[:-1])], dtype=np.int32).repeat(list(map(len, codes)))
-    return Keys(list(chain.from_iterable(names)), np.concatenate(codes) + starts, max(longest))
+    distinct = from_objects(list(chain.from_iterable(names)))
+    return distinct._replace(codes=distinct.codes[np.concatenate(codes) + starts])

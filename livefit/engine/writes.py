@@ -211,6 +211,8 @@ def _add(state: AnyState, write: Write, rows: Rows, check_size: SizeCheck) -> in
     if not write.is_replayed:
         check_columns(state, model)
     stretches = len(model.batch(rows).at)
+    if isinstance(state, FleetState):
+        stretches = stretches or state.runs_over_time(model, rows)
     try:  # Telling which members are new would cost a look-up each, so take all to be.
         members, longest = (len(rows.keys.names), rows.keys.longest) if rows.keys else (0, 0)
         check_size(model, state.size(model, len(rows.y), stretches, members, members * longest))

@@ -185,6 +185,65 @@ def test_a_fleets_table_has_each_members_trend(make_fleet, options):
     assert (table.forecast[0], table.last_y.tolist()) == ("approaching", [rising[-1], WALK[-1]])
 
 
+def by_points(fleet, keys, x, y):
+    for row in zip(keys.tolist(), x.tolist(), y.tolist(), strict=True):
+        fleet.add(*row)
+
+
+def by_pairs(fleet, *columns):
+    for start in range(0, len(columns[0]), 2):
+        fleet.extend(*(column[start : start + 2] for column in columns))
+
+
+def with_reads(fleet, *columns):
+    for rows in np.split(np.arange(len(columns[0])), [2, 4, 6, 100]):
+        fleet.extend(*(column[rows] for column in columns))
+        fleet.table()
+
+
+def at_once(fleet, *columns):
+    fleet.extend(*columns)
+
+
+@pytest.mark.parametrize("feed", [at_once, by_points, by_pairs, with_reads])
+@pytest.mark.parametrize("options", [{}, {"half_life": 300}, {"restart_after": 9}], ids=str)
+def test_members_along_a_rising_number_allow_for_wander(make_fleet, feed, options):
+    fleet, x, ys = make_fleet(**options), AXES["numbers"], [WALK, WALK + np.arange(2000) / 3]
+    feed(fleet, np.tile([0, 1], 2000), x.repeat(2), np.column_stack(ys).ravel())
+    alone = [fit_of(x, y, **options).trend() for y in ys]
+    table = fleet.table()
+    assert table.trend_upper.tolist() == close([trend.upper for trend in alone], 0.05)
+    assert (table.p[0] < 1e-6, table.trend_p[0] > 0.05) == (True, True)
+
+
+def test_a_large_undated_fleet_stays_small_until_wander_could_show():
+    fleet, keys = Fleet(), np.arange(5000)
+    walks = np.random.default_rng(3).normal(size=(200, len(keys))).cumsum(axis=0)
+    for x, y in enumerate(walks):
+        fleet.extend(keys, np.full(len(keys), x), y)
+        if x == 3:
+            assert fleet._stream.current().size() < 500 * len(keys)
+    table = Fleet.from_bytes(fleet.to_bytes()).table()
+    assert ((table.p < 0.05).mean() > 0.8, (table.trend_p < 0.05).mean() < 0.1) == (True, True)
+
+
+@pytest.mark.parametrize("how", ["trace", "merge", "merge a member", "merge a first row"])
+def test_undated_members_allow_for_wander_however_they_got_their_rows(how):
+    fleet, other, keys, x = Fleet(), Fleet(), np.zeros(2000, int), AXES["numbers"]
+    if how == "trace":
+        fleet.trace(keys, x, WALK)
+    elif how == "merge a member":
+        fleet.extend([0], x[:1], WALK[:1])
+        (rest := Regression()).extend(x[1:], WALK[1:])
+        fleet[0].merge(rest)
+    else:
+        first, rest = (fleet, other) if how == "merge" else (other, fleet)
+        first.extend([0], x[:1], WALK[:1])
+        rest.extend(keys[1:], x[1:], WALK[1:])
+        fleet.merge(other)
+    assert fleet[0].fit().trend() == close(fit_of(x, WALK).trend(), 0.05)
+
+
 @pytest.mark.parametrize("options", [*MEMORIES, {"alarm_level": 0.99}], ids=str)
 def test_two_readings_past_the_limit_have_reached_it(make, options):
     stream = make(ceiling=95, floor=5, **options)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from livefit.core.inputs.keys import from_objects
+from livefit.core.inputs.keys import Keys, from_objects
 from livefit.core.inputs.rows import Labels, Rows
+from livefit.core.numerics.arrays import Floats
 
 
 class Form(NamedTuple):
@@ -18,18 +19,26 @@ class Form(NamedTuple):
     is_dated: bool
     stamped: bool  # As in `Rows`.
 
+    @classmethod
+    def of(cls, rows: Rows) -> "Form":
+        x, _, weight, at, labels, _, _, stamped = rows
+        return tuple.__new__(cls, (labels, x.shape[1], weight is not None, at is not None, stamped))
+
     @property
     def width(self) -> int:
         return self.predictors + 1 + self.is_weighted + self.is_dated
 
     def rows(self, values: Sequence[float], keys: list[str], received: float) -> Rows:
         """From the numbers of readings that stand end to end."""
-        table, p = np.array(values, float).reshape(-1, self.width), self.predictors
+        table = np.array(values, float).reshape(-1, self.width)
+        return self.rows_in(table, from_objects(keys) if keys else None, received)
+
+    def rows_in(self, table: Floats, keys: Keys | None = None, received: float = 0.0) -> Rows:
+        p = self.predictors
         weight = table[:, p + 1] if self.is_weighted else None
         at = table[:, -1] if self.is_dated else None
-        members = from_objects(keys) if keys else None
         return Rows(
-            table[:, :p], table[:, p], weight, at, self.labels, members, received, self.stamped
+            table[:, :p], table[:, p], weight, at, self.labels, keys, received, self.stamped
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from itertools import chain, repeat
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,10 +13,10 @@ from livefit.core.kernels.members import Members, Routing, solve_members
 from livefit.core.kernels.recent import follow_groups
 from livefit.core.kernels.summary import COUNT
 from livefit.core.model import Model
-from livefit.core.numerics.arrays import Ints
+from livefit.core.numerics.arrays import Floats, Ints
 from livefit.core.numerics.estimate import Estimate
 from livefit.core.pieces import pieces
-from livefit.core.states import Step, course, line_sums, members, recent, run
+from livefit.core.states import Step, course, line_sums, members, recent, rising, run
 from livefit.core.states.alarms import Alarms
 from livefit.core.states.all_rows import SHARE
 from livefit.core.states.fleet import FleetState, grouped
@@ -57,14 +57,25 @@ class ArrayFleet(FleetState):
     def stretches(self) -> int:
         return min(self._arrays.recent.outlines.shape[1], 1)
 
+    def runs_over_time(self, model: Model, rows: Rows) -> bool:
+        """Outlines take most of a member's room, so undated rows get them only once x rises."""
+        if super().runs_over_time(model, rows):
+            return True
+        if self.stretches or not (model.has_outline and self.model.p == 1 and len(rows.y)):
+            return False
+        return rising.is_rising(model, rows, self._record_of, self.n)
+
     def expect_times(self) -> None:
         if self.model.has_outline and not self.stretches:
             latest, _, half_life = self._arrays.recent
             room = recent.blank(len(latest), True, half_life)._replace(latest=latest)
+            recent.start_outlines(self.model, room, self._arrays.records)
             self._arrays = self._arrays._replace(recent=room)
 
     def steps(self, rows: Rows) -> list[Step] | None:
         assert rows.keys
+        if self.runs_over_time(self.model, rows):
+            self.expect_times()
         if self._pays_to_group(rows.keys):
             return None
         # A server gets the same names with batch after batch.
@@ -120,12 +131,12 @@ class ArrayFleet(FleetState):
         )
 
     def load(self, keys: list[str], saved: Saved) -> None:
+        if saved.recent.counters.any():
+            self.expect_times()
         records, skipped, alarms, *_ = self._arrays
         records[:], skipped[:], alarms[:] = saved.bodies[0].reshape(records.shape), *saved[:2]
         require(are_records(self.model, records, members.blank_record(self.model)), "summaries")
         require(not saved.pasts[:, [STRETCHES, CARRIED]].any(), "history")
-        if saved.recent.counters.any():
-            self.expect_times()
         recent.merge(self._arrays.recent, np.arange(len(keys)), saved.recent)
 
     def _slots_of(self, keys: list[str]) -> Ints:
@@ -133,10 +144,11 @@ class ArrayFleet(FleetState):
         found = (map(self._slots.get, piece, repeat(-1)) for piece in pieces(keys))
         return np.fromiter(chain.from_iterable(found), np.int64, len(keys))
 
+    def _record_of(self, key: str) -> Floats | None:
+        return self._arrays.records[self._slots[key]] if key in self._slots else None
+
     def _step(self, slots: Ints, keys: Keys, rows: Rows) -> Step:
         routing, batch = Routing(slots, keys.codes), self.model.batch(rows)
-        if len(batch.at):
-            self.expect_times()
         return members.learning_step(self.model, self._arrays, routing, batch)
 
     def _add_members(self, new: list[str]) -> None:
@@ -178,8 +190,6 @@ class ArrayFleet(FleetState):
 
     def _learn_in_groups(self, rows: Rows, names: list[str]) -> int:
         model, share = self.model, SHARE // (self.model.k + 1)
-        if len(model.batch(rows).at):
-            self.expect_times()
         if len(rows.y) > (most := _SHARES_HELD * share) and self.stretches:
             starts = range(0, len(rows.y), most)
             return sum(self._learn_in_groups(rows.cut(i, i + most), names) for i in starts)
@@ -221,6 +231,8 @@ class ArrayFleet(FleetState):
     def _merge(self, other: FleetState) -> None:
         if not isinstance(other, ArrayFleet):
             return super()._merge(other)
+        if self.stretches and not other.stretches:
+            (other := cast(ArrayFleet, other.copy())).expect_times()
         ours, slots = self._arrays, self._slots_of(other.keys())
         their_slots = other._slots_of(other.keys())
         recent.merge(ours.recent, slots, recent.contents(other._arrays.recent, their_slots))

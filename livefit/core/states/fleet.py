@@ -12,6 +12,7 @@ import numpy as np
 
 from livefit.core.inputs.goal import Goal
 from livefit.core.inputs.keys import Keys, from_objects
+from livefit.core.inputs.reading import Form
 from livefit.core.inputs.rows import Rows
 from livefit.core.inputs.span import Span
 from livefit.core.inputs.tags import selected
@@ -22,7 +23,7 @@ from livefit.core.numerics.estimate import LATEST_SIZE, Estimate
 from livefit.core.numerics.scoring import PENDING, Trace
 from livefit.core.numerics.screening import SKIP_REASONS
 from livefit.core.pieces import pieces, sorted_with
-from livefit.core.states import Step, course
+from livefit.core.states import Step, course, recent
 from livefit.core.states.saved import Saved
 from livefit.core.states.state import State, bytes_of
 from livefit.core.statistics.compare import compare
@@ -99,8 +100,12 @@ class FleetState(ABC):
     def adopt(self, model: Model) -> None:
         self.model = model
 
+    def runs_over_time(self, model: Model, rows: Rows) -> bool:
+        """Whether these rows make it keep stretches."""
+        return bool(len(model.batch(rows).at))
+
     def expect_times(self) -> None:  # noqa: B027
-        """Call it before a member is given dated rows through `member`."""
+        """Call it before a member is given rows that run over time, through `member`."""
 
     def add_members(self, keys: list[str]) -> None:
         """Make an empty member of each key that has none."""
@@ -136,7 +141,7 @@ class FleetState(ABC):
     def merge(self, other: "FleetState") -> None:
         self.adopt(self.model.merged(other.model))
         self.add_members(other.keys())
-        if other.extent()[1] > -math.inf:
+        if other.stretches or other.extent()[1] > -math.inf:
             self.expect_times()
         if other.model.predictors:
             if other.model.levels != self.model.levels:
@@ -148,7 +153,7 @@ class FleetState(ABC):
         self.adopt(model)
         keys = distinct_keys(rows)
         self.add_members(keys.names)
-        if len(model.batch(rows).at):
+        if self.runs_over_time(model, rows):
             self.expect_times()
         if len(keys.names) == 1:
             self._member(keys.names[0]).learn(model, rows._replace(keys=None), trace)
@@ -162,7 +167,7 @@ class FleetState(ABC):
 
     def merge_member(self, key: str, other: State) -> None:
         self.adopt(self.member(key).model.merged(other.model))
-        if other.extent()[1] > -math.inf:
+        if other.extent()[1] > -math.inf or (other.n and recent.is_kept(other.memory.own.recent)):
             self.expect_times()
         self._member(key).merge(other)
 
@@ -285,10 +290,12 @@ def distinct_keys(rows: Rows) -> Keys:
 
 def grouped(model: Model, rows: Rows) -> tuple[Rows, Ints]:
     """The rows in order of their keys' codes, and where each code starts."""
-    x, y, weight, at, labels, keys, received, stamped = rows
-    assert keys
-    p = x.shape[1]
-    out = np.empty((len(y), p + 1 + (weight is not None) + (at is not None)))
-    starts = group(keys.codes, len(keys.names), model.batch(Rows(x, y, weight, at)), out)
-    weight, at = None if weight is None else out[:, p + 1], None if at is None else out[:, -1]
-    return Rows(out[:, :p], out[:, p], weight, at, labels, None, received, stamped), starts
+    table, starts = grouped_table(model, rows)
+    return Form.of(rows).rows_in(table, None, rows.received), starts
+
+
+def grouped_table(model: Model, rows: Rows) -> tuple[Floats, Ints]:
+    """The same, with the rows in one table of their `Form`."""
+    assert rows.keys
+    table, batch = np.empty((len(rows.y), Form.of(rows).width)), model.batch(Rows(*rows[:4]))
+    return table, group(rows.keys.codes, len(rows.keys.names), batch, table)

@@ -1,23 +1,32 @@
 """A fleet whose members keep rows or blocks, and so are each a state of their own."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import pairwise
 
+import numpy as np
+
+from livefit.core.inputs.reading import Form
 from livefit.core.inputs.rows import Rows
+from livefit.core.interrupts import uninterrupted
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Ints
 from livefit.core.numerics.estimate import Estimate
+from livefit.core.numerics.screening import KEPT_COLUMNS
 from livefit.core.states import Step, tidying
-from livefit.core.states.fleet import FleetState, distinct_keys, grouped, stacked
+from livefit.core.states.fleet import FleetState, distinct_keys, grouped, grouped_table, stacked
 from livefit.core.states.members import no_skips
 from livefit.core.states.saved import Saved
 from livefit.core.states.state import State
+from livefit.core.states.waiting import Waiting, foreseen_skips, may_be_late, most_waiting
 
 _MOST_AS_STEPS = 256
+_FEWEST_TO_WAIT = 8  # Members in a batch.
 
 
 class ObjectFleet(FleetState):
+    """A member's rows may wait until there are many, or until anything looks at the member."""
+
     AS_OBJECTS = True
 
     def __init__(self, model: Model) -> None:
@@ -26,6 +35,9 @@ class ObjectFleet(FleetState):
         self._kept = self._stretches = 0
         # The members that may have changed, and the rows and stretches that each held before.
         self._touched: dict[str, tuple[int, int]] = {}
+        self._waiting: dict[str, Waiting] = {}
+        self._waiting_rows = 0
+        self._newest: float | None = None  # If known, no time window has seen a later row.
 
     @property
     def members(self) -> Collection[str]:
@@ -34,45 +46,116 @@ class ObjectFleet(FleetState):
     @property
     def kept(self) -> int:
         self._count_touched()
-        return self._kept
+        return self._kept + self._waiting_rows
 
     @property
     def stretches(self) -> int:
         self._count_touched()
-        return self._stretches
+        return self._stretches + self._waiting_rows
+
+    def size(
+        self,
+        model: Model | None = None,
+        rows: int = 0,
+        stretches: int = 0,
+        members: int = 0,
+        text: int = 0,
+    ) -> int:
+        waiting = 8 * (self.model.p + KEPT_COLUMNS) * self._waiting_rows
+        return super().size(model, rows, stretches, members, text) + waiting
+
+    def expect_times(self) -> None:
+        self._newest = None
 
     def steps(self, rows: Rows) -> list[Step] | None:
         shares = self._split(rows) if len(rows.y) <= _MOST_AS_STEPS else None
         if shares is None or not shares.keys() <= self._states.keys():
             return None
+        self._catch_up(shares)
+        self._note_times(rows)
         memories = {key: self._member(key).memory for key in shares}
         steps = [step for key in shares for step in memories[key].steps(shares[key])]
         return steps + [tidying(memory) for memory in memories.values()]
 
     def learn(self, model: Model, rows: Rows) -> int:
         self.adopt(model)
-        self.add_members(list(shares := self._split(rows)))
-        return sum(self._member(key).learn(model, some) for key, some in shares.items())
+        rows = rows._replace(keys=(keys := distinct_keys(rows)))
+        self.add_members(keys.names)
+        skips = foreseen_skips(model, rows) if self._may_wait(rows, len(keys.names)) else None
+        self._note_times(rows)
+        if skips is None:
+            self._catch_up(shares := self._split(rows))
+            return sum(self._member(key).learn(model, some) for key, some in shares.items())
+        self._put_off(rows, keys.names)
+        return skips
 
     def all_skipped(self) -> Ints:
+        self._catch_up(self._waiting)
         return sum((state.all_skipped() for state in self._states.values()), no_skips())
 
     def extent(self) -> tuple[int, float]:
+        self._catch_up(self._waiting)
         counts, newest = zip((0, -math.inf), *map(State.extent, self._states.values()), strict=True)
         return max(counts), max(newest)
 
     def estimates(
         self, keys: list[str], inference: str = "classical", with_course: bool = False
     ) -> tuple[Estimate, Ints]:
+        self._catch_up(keys)
         snapshots = (self._member(key).snapshot(inference) for key in keys)
         return stacked(self.model, snapshots, inference, with_course)
 
     def save(self, keys: list[str]) -> Saved:
+        self._catch_up(keys)
         return Saved.of_each(self.model, (self.member(key).save() for key in keys))
 
     def load(self, keys: list[str], saved: Saved) -> None:
         for key, own in zip(keys, saved.each(), strict=True):
             self._member(key).load(None, own)
+
+    def _may_wait(self, rows: Rows, members: int) -> bool:
+        """Only if that pays, and if no member's own rows decide which of these it skips."""
+        model, n = self.model, len(rows.y)
+        if members < _FEWEST_TO_WAIT or n >= members * most_waiting(model, self.n):
+            return False
+        if not (model.options.window and model.options.by_time):
+            return True
+        if self._newest is None:
+            self._newest = self.extent()[1]
+        has_room = self.kept + n < model.most_kept_rows
+        return has_room and not may_be_late(
+            model.batch(rows).at, self._newest, model.options.memory
+        )
+
+    def _note_times(self, rows: Rows) -> None:
+        if self._newest is not None:
+            batch = self.model.batch(rows)
+            self._newest = np.max(batch.at, where=batch.at <= batch.horizon, initial=self._newest)
+
+    def _put_off(self, rows: Rows, keys: list[str]) -> None:
+        model, form, (table, starts) = self.model, Form.of(rows), grouped_table(self.model, rows)
+        data, row_bytes = table.data.cast("B"), table.strides[0]
+        most_bytes = most_waiting(model, self.n) * row_bytes
+        self._waiting_rows += len(table)
+        for key, (start, stop) in zip(keys, pairwise((starts * row_bytes).tolist()), strict=True):
+            waiting = self._waiting.get(key)
+            if waiting is None or waiting.model is not model or waiting.form != form:
+                self._learn_waiting([key])
+                waiting = self._waiting[key] = Waiting(model, form)
+            waiting.data += data[start:stop]
+            if len(waiting.data) >= most_bytes:
+                self._learn_waiting([key])
+
+    def _catch_up(self, keys: Iterable[str]) -> None:
+        """Reads do this too, and those may be interrupted."""
+        if behind := [key for key in keys if key in self._waiting]:
+            uninterrupted(self._learn_waiting, behind)
+
+    def _learn_waiting(self, keys: list[str]) -> None:
+        for key in keys:
+            if waiting := self._waiting.pop(key, None):
+                self._waiting_rows -= len((rows := waiting.rows()).y)
+                self._touch(key).learn(waiting.model, rows)
 
     def _count_touched(self) -> None:
         for key, (kept, stretches) in self._touched.items():
@@ -91,8 +174,13 @@ class ObjectFleet(FleetState):
         self._states.update((key, State(self.model)) for key in new)
 
     def _member(self, key: str) -> State:
+        if key in self._waiting:
+            self._catch_up([key])
+        (state := self._touch(key)).adopt(self.model)
+        return state
+
+    def _touch(self, key: str) -> State:
         state = self._states[key]
-        state.adopt(self.model)
         if key not in self._touched:
             self._touched[key] = state.kept, state.stretches
         return state

@@ -93,6 +93,15 @@ def merge(recent: Recent, slots: Ints, others: Contents) -> None:
     merge_recent(recent, slots, heads, np.ascontiguousarray(others.stretches))
 
 
+def start_outlines(model: Model, recent: Recent, records: Floats) -> None:
+    """Give each member's rows so far one stretch, in outlines that are still blank."""
+    slots = np.flatnonzero(records[:, COUNT])
+    recent.outlines[slots, 1] = stretches = as_stretches(model, records[slots])
+    is_time = stretches[:, X_HIGH] == records[slots, LAST_AT]
+    recent.outlines[slots, 0, USED] = 1
+    recent.outlines[slots, 0, AXIS] = np.where(is_time, TIME, RISING)
+
+
 def void(recent: Recent) -> None:
     recent.outlines[:, :1, :COUNTERS] = 0, 0, VOID
 
