@@ -308,6 +308,10 @@ class Options:
         return isinstance(self.window or self.half_life, timedelta)
 
     @cached_property
+    def has_time_window(self) -> bool:
+        return bool(self.window) and self.by_time
+
+    @cached_property
     def lead(self) -> float:
         """How many seconds ahead of the clock a row may be dated."""
         return self.max_lead.total_seconds() if self.by_time else math.inf

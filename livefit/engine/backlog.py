@@ -9,8 +9,9 @@ import numpy as np
 from livefit.core.inputs import epoch
 from livefit.core.inputs.reading import Form, Reading
 from livefit.core.inputs.rows import Rows
-from livefit.core.model import Model
 from livefit.core.numerics.arrays import LARGEST
+from livefit.core.numerics.screening import window_cutoff
+from livefit.core.states.kinds import AnyState
 from livefit.core.states.state import bytes_of
 from livefit.core.terms import RESPONSE
 from livefit.engine.store import Record
@@ -19,10 +20,15 @@ from livefit.engine.store import Record
 class Intake:
     """Tells the readings that a stream is sure to use, once it has taken one of their form."""
 
-    __slots__ = ("_clock", "_missing", "_ranges", "form", "lead", "model", "reading_bytes")
+    __slots__ = (
+        *("_clock", "_missing", "_newest", "_ranges", "_room"),
+        *("form", "lead", "model", "reading_bytes"),
+    )
 
-    def __init__(self, model: Model, form: Form) -> None:
-        self.model, self.form, terms = model, form, model.terms
+    def __init__(self, state: AnyState, form: Form) -> None:
+        model, terms = state.model, state.model.terms
+        self.model, self.form = model, form
+        self.follow(state)
         # A reading's columns may stand in another order than the model's.
         order = model.admit(model.p, self.form.labels)[1] or range(model.p)
         ranges = [terms.safe_range(j) for j in (*np.argsort(order), RESPONSE)]
@@ -36,17 +42,32 @@ class Intake:
         self._ranges, self._missing, self.lead = ranges, terms.sentinels, model.options.lead
         self.reading_bytes = 8 * len(ranges) + bytes_of(model, 1, 1, 1) - bytes_of(model, 1, 0, 0)
 
+    def follow(self, state: AnyState) -> None:
+        """After each transaction. A time window skips late rows, and any once it is full."""
+        self._newest, self._room = -math.inf, 0
+        if state.model.options.has_time_window:
+            self._newest, self._room = state.newest, state.model.most_kept_rows - state.fullest
+
+    def expect(self, newest: float, count: int) -> None:
+        """Take note of readings that are on their way to the stream."""
+        self._newest, self._room = max(self._newest, newest), self._room - count
+
     def takes(self, reading: Reading) -> bool:
         form, values, _, received = reading
         options = self.model.options
-        # In a time window, only the rows so far can tell whether one is late.
-        # Any reading may bring a new level.
-        if form != self.form or (options.window and options.by_time) or self.model.has_categories:
+        if form != self.form or self.model.has_categories:  # Any reading may bring a new level.
             return False
         for value, (low, high) in zip(values, self._ranges, strict=False):
             if not low <= value <= high or value in self._missing:
                 return False
-        return not options.by_time or values[self._clock] <= received + self.lead
+        if not options.by_time:
+            return True
+        if (at := values[self._clock]) > received + self.lead:
+            return False
+        if not options.window:
+            return True
+        self.expect(at, 1)
+        return self._room > 0 and at > window_cutoff(self._newest, options.memory)
 
 
 @dataclasses.dataclass(slots=True)

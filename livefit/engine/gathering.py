@@ -113,8 +113,11 @@ class Gatherer:
         ]
 
     def add_samples(self, samples: Samples) -> "asyncio.Future[None]":
-        for entry in (entries := list(map(self._catalogue.entries.__getitem__, samples.fleets))):
+        entries = list(map(self._catalogue.entries.__getitem__, samples.fleets))
+        for entry in entries:
             entry.gathering += 1
+            if entry.intake and entry.intake.model.options.has_time_window:
+                entry.intake.expect(samples.values[:, 0].max(), len(samples.keys))
         done = asyncio.get_running_loop().create_future()
         self._waiting_samples.append((samples, entries, done))
         self._committer = self._committer or asyncio.create_task(self._commit_all())

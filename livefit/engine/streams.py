@@ -276,9 +276,11 @@ class Streams:
         pending.advance(job.source, job.origin, write, ids, outcome)
         done.append(write)
         if state and write.reading:
-            entry.intake = Intake(state.model, write.reading.form)
+            entry.intake = Intake(state, write.reading.form)
         elif state and write.is_from_agent and write.x_is_clock:
-            entry.intake = Intake(state.model, FORM)
+            entry.intake = Intake(state, FORM)
+        elif state and entry.intake:
+            entry.intake.follow(state)
         entry.manifest.is_fed |= write.is_from_agent
         skipped, answer = (outcome, None) if write.rows else (0, outcome)
         return Receipt(new - skipped, skipped, sent - new, state.model if state else None, answer)

@@ -76,7 +76,7 @@ def test_a_reading_that_is_gathered_is_used(repeat, options, numbers, x_is_time)
     )
     if reading:
         (regression := livefit.Regression(**options))._stream.submit(reading.rows())
-        intake = Intake(regression._stream.model, reading.form)
+        intake = Intake(regression._stream.current(), reading.form)
         assert regression.fit().n == 1 or not intake.takes(reading)
 
 
@@ -104,6 +104,31 @@ def test_every_option_gives_the_fit_of_a_regression_also_after_a_kill(server):
                 assert (fit.n, fit.skipped) == (twin.fit().n, twin.fit().skipped)
                 assert [*fit.coef, fit.sse] == close([*twin.fit().coef, twin.fit().sse], 1e-7)
             server.crash()
+
+
+@pytest.mark.parametrize("name", ["stream", "fleet/a"])
+@pytest.mark.parametrize("mover", ["reading", "batch", "merge", "restart"])
+def test_a_reading_is_told_that_it_is_late_whatever_moved_the_window(server, name, mover):
+    def is_used(at):
+        body = {"x": [1], "y": [2], "at": [at]}
+        return call(f"{server.url}/v1/streams/{name}/rows", "POST", body)["receipt"]["used"] == "1"
+
+    with livefit.connect(server.address) as client:
+        client.stream("stream", window="10s"), client.fleet("fleet", window="10s")
+        assert all(map(is_used, [100, 101, 102, 95]))
+        (other := livefit.Regression(window="10s")).extend([1, 2], [1, 2], at=[199, 200])
+        if mover == "reading":
+            assert all(map(is_used, [199, 200]))
+        elif mover == "merge":
+            client.stream(name).merge(other)
+        else:
+            client.stream(name).extend([1, 2], [1, 2], at=[199, 200])
+            client.flush()
+        if mover == "restart":
+            server.stop(), server.start()
+        assert [is_used(at) for at in (103, 104, 190, 191, 201)] == [0, 0, 0, 1, 1]
+        fit = client.stream(name).fit()
+        assert (fit.n, fit.skipped) == (3, {"late": 3})
 
 
 def test_no_other_change_loses_or_revives_a_reading(server):

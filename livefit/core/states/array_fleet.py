@@ -1,5 +1,6 @@
 """A fleet whose members have a fixed size, and so are the rows of a few arrays."""
 
+import math
 from collections.abc import Collection, Sequence
 from itertools import chain, repeat
 from typing import Any, cast
@@ -65,7 +66,7 @@ class ArrayFleet(FleetState):
             return False
         return rising.is_rising(model, rows, self._record_of, self.n)
 
-    def expect_times(self) -> None:
+    def expect_times(self, newest: float = -math.inf) -> None:
         if self.model.has_outline and not self.stretches:
             latest, _, half_life = self._arrays.recent
             room = recent.blank(len(latest), True, half_life)._replace(latest=latest)

@@ -51,6 +51,7 @@ class FleetState(ABC):
 
     def __init__(self, model: Model) -> None:
         self.model, self._text_bytes = model, 0
+        self.newest = -math.inf  # If its members are time windows, none has seen a later row.
         self._sorted: list[str] = []
         self._unsorted: list[str] = []
 
@@ -65,6 +66,11 @@ class FleetState(ABC):
     @property
     def kept(self) -> int:
         """How many raw rows its members hold."""
+        return 0
+
+    @property
+    def fullest(self) -> int:
+        """No member holds more raw rows."""
         return 0
 
     @property
@@ -104,8 +110,9 @@ class FleetState(ABC):
         """Whether these rows make it keep stretches."""
         return bool(len(model.batch(rows).at))
 
-    def expect_times(self) -> None:  # noqa: B027
-        """Call it before a member is given rows that run over time, through `member`."""
+    def expect_times(self, newest: float = -math.inf) -> None:
+        """Call it before a member is given rows that run over time, up to `newest`."""
+        self.newest = max(self.newest, newest)
 
     def add_members(self, keys: list[str]) -> None:
         """Make an empty member of each key that has none."""
@@ -141,8 +148,8 @@ class FleetState(ABC):
     def merge(self, other: "FleetState") -> None:
         self.adopt(self.model.merged(other.model))
         self.add_members(other.keys())
-        if other.stretches or other.extent()[1] > -math.inf:
-            self.expect_times()
+        if (newest := other.extent()[1]) > -math.inf or other.stretches:
+            self.expect_times(newest)
         if other.model.predictors:
             if other.model.levels != self.model.levels:
                 (other := other.copy()).adopt(other.model.with_categories(self.model.categories))
@@ -154,7 +161,7 @@ class FleetState(ABC):
         keys = distinct_keys(rows)
         self.add_members(keys.names)
         if self.runs_over_time(model, rows):
-            self.expect_times()
+            self.expect_times(newest_in_window(model, rows))
         if len(keys.names) == 1:
             self._member(keys.names[0]).learn(model, rows._replace(keys=None), trace)
             return
@@ -167,8 +174,8 @@ class FleetState(ABC):
 
     def merge_member(self, key: str, other: State) -> None:
         self.adopt(self.member(key).model.merged(other.model))
-        if other.extent()[1] > -math.inf or (other.n and recent.is_kept(other.memory.own.recent)):
-            self.expect_times()
+        if other.newest > -math.inf or (other.n and recent.is_kept(other.memory.own.recent)):
+            self.expect_times(other.newest)
         self._member(key).merge(other)
 
     def table(
@@ -236,6 +243,14 @@ class FleetState(ABC):
     def _merge(self, other: "FleetState") -> None:
         for key in other.keys():  # noqa: SIM118
             self._member(key).merge(other.member(key))
+
+
+def newest_in_window(model: Model, rows: Rows) -> float:
+    """The latest time that a time window would take from these rows."""
+    if not model.options.has_time_window:
+        return -math.inf
+    _, _, _, times, horizon = model.batch(rows)
+    return float(np.max(times, where=times <= horizon, initial=-math.inf))
 
 
 def in_member(key: str, work: Callable[..., Result], *arguments: Any) -> Result:

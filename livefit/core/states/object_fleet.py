@@ -4,8 +4,6 @@ import math
 from collections.abc import Collection, Iterable
 from itertools import pairwise
 
-import numpy as np
-
 from livefit.core.inputs.reading import Form
 from livefit.core.inputs.rows import Rows
 from livefit.core.interrupts import uninterrupted
@@ -14,7 +12,14 @@ from livefit.core.numerics.arrays import Ints
 from livefit.core.numerics.estimate import Estimate
 from livefit.core.numerics.screening import KEPT_COLUMNS
 from livefit.core.states import Step, tidying
-from livefit.core.states.fleet import FleetState, distinct_keys, grouped, grouped_table, stacked
+from livefit.core.states.fleet import (
+    FleetState,
+    distinct_keys,
+    grouped,
+    grouped_table,
+    newest_in_window,
+    stacked,
+)
 from livefit.core.states.members import no_skips
 from livefit.core.states.saved import Saved
 from livefit.core.states.state import State
@@ -32,12 +37,11 @@ class ObjectFleet(FleetState):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._states: dict[str, State] = {}
-        self._kept = self._stretches = 0
+        self._kept = self._fullest = self._stretches = 0
         # The members that may have changed, and the rows and stretches that each held before.
         self._touched: dict[str, tuple[int, int]] = {}
         self._waiting: dict[str, Waiting] = {}
         self._waiting_rows = 0
-        self._newest: float | None = None  # If known, no time window has seen a later row.
 
     @property
     def members(self) -> Collection[str]:
@@ -47,6 +51,11 @@ class ObjectFleet(FleetState):
     def kept(self) -> int:
         self._count_touched()
         return self._kept + self._waiting_rows
+
+    @property
+    def fullest(self) -> int:
+        self._count_touched()
+        return self._fullest + most_waiting(self.model, 1)
 
     @property
     def stretches(self) -> int:
@@ -64,15 +73,12 @@ class ObjectFleet(FleetState):
         waiting = 8 * (self.model.p + KEPT_COLUMNS) * self._waiting_rows
         return super().size(model, rows, stretches, members, text) + waiting
 
-    def expect_times(self) -> None:
-        self._newest = None
-
     def steps(self, rows: Rows) -> list[Step] | None:
         shares = self._split(rows) if len(rows.y) <= _MOST_AS_STEPS else None
         if shares is None or not shares.keys() <= self._states.keys():
             return None
         self._catch_up(shares)
-        self._note_times(rows)
+        self.expect_times(newest_in_window(self.model, rows))
         memories = {key: self._member(key).memory for key in shares}
         steps = [step for key in shares for step in memories[key].steps(shares[key])]
         return steps + [tidying(memory) for memory in memories.values()]
@@ -82,7 +88,7 @@ class ObjectFleet(FleetState):
         rows = rows._replace(keys=(keys := distinct_keys(rows)))
         self.add_members(keys.names)
         skips = foreseen_skips(model, rows) if self._may_wait(rows, len(keys.names)) else None
-        self._note_times(rows)
+        self.expect_times(newest_in_window(model, rows))
         if skips is None:
             self._catch_up(shares := self._split(rows))
             return sum(self._member(key).learn(model, some) for key, some in shares.items())
@@ -112,25 +118,18 @@ class ObjectFleet(FleetState):
     def load(self, keys: list[str], saved: Saved) -> None:
         for key, own in zip(keys, saved.each(), strict=True):
             self._member(key).load(None, own)
+        if self.model.options.has_time_window:
+            self.expect_times(self.extent()[1])
 
     def _may_wait(self, rows: Rows, members: int) -> bool:
         """Only if that pays, and if no member's own rows decide which of these it skips."""
         model, n = self.model, len(rows.y)
         if members < _FEWEST_TO_WAIT or n >= members * most_waiting(model, self.n):
             return False
-        if not (model.options.window and model.options.by_time):
+        if not model.options.has_time_window:
             return True
-        if self._newest is None:
-            self._newest = self.extent()[1]
-        has_room = self.kept + n < model.most_kept_rows
-        return has_room and not may_be_late(
-            model.batch(rows).at, self._newest, model.options.memory
-        )
-
-    def _note_times(self, rows: Rows) -> None:
-        if self._newest is not None:
-            batch = self.model.batch(rows)
-            self._newest = np.max(batch.at, where=batch.at <= batch.horizon, initial=self._newest)
+        has_room, times = self.fullest + n < model.most_kept_rows, model.batch(rows).at
+        return has_room and not may_be_late(times, self.newest, model.options.memory)
 
     def _put_off(self, rows: Rows, keys: list[str]) -> None:
         model, form, (table, starts) = self.model, Form.of(rows), grouped_table(self.model, rows)
@@ -159,8 +158,10 @@ class ObjectFleet(FleetState):
 
     def _count_touched(self) -> None:
         for key, (kept, stretches) in self._touched.items():
-            self._kept += self._states[key].kept - kept
-            self._stretches += self._states[key].stretches - stretches
+            state = self._states[key]
+            self._kept += (held := state.kept) - kept
+            self._stretches += state.stretches - stretches
+            self._fullest = max(self._fullest, held)
         self._touched.clear()
 
     def _split(self, rows: Rows) -> dict[str, Rows]:

@@ -67,6 +67,13 @@ class State:
         """How many raw rows it holds."""
         return min(self.n, self.model.most_kept_rows)
 
+    fullest = kept
+
+    @property
+    def newest(self) -> float:
+        """The newest time that it has seen."""
+        return self.extent()[1]
+
     @property
     def stretches(self) -> int:
         """How many it holds in full."""

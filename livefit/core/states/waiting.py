@@ -43,4 +43,4 @@ def foreseen_skips(model: Model, rows: Rows) -> int | None:
 def may_be_late(times: Floats, newest: float, span: float) -> bool:
     """Whether a time window that has seen nothing after `newest` could skip any of these."""
     newest_so_far = np.maximum(np.maximum.accumulate(times), newest)
-    return not (times > newest_so_far - span / 2).all()
+    return not (times > newest_so_far - 0.99 * span).all()  # The edge itself is rounded.

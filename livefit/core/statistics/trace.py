@@ -129,7 +129,7 @@ def trace_without_learning(fit: Figures, rows: Rows, columns: Any, level: float)
         x, labels = model.conform_query(rows.x, rows.labels), rows.labels
         labels = labels if labels.time_column is None else model.labels
         rows = model.in_seconds(rows._replace(x=x, labels=labels, received=time.time()))
-    is_timed = options.window and options.by_time and fit.n
+    is_timed = options.has_time_window and fit.n
     cutoff = window_cutoff(float(e.last_at), options.memory) if is_timed else -math.inf
     for start in range(0, n, _AT_ONCE):
         chunk = model.terms.screen(batch := model.batch(rows.cut(start, start + _AT_ONCE)))
