@@ -15,6 +15,7 @@ from livefit.files import cells, dates, numbers
 from livefit.files.hints import Hints
 from livefit.files.problems import FileError, quoted
 from livefit.files.shape import majority
+from livefit.files.signs import Signs
 from livefit.files.tables import Cells, Table, as_text
 
 _LOOKED_AT = 200
@@ -67,7 +68,7 @@ class Column:
         self.is_date, self.is_time_of_day = bool(self._time_unit), False
         self.styles: tuple[str, ...] = ()  # It is empty until a cell shows what the column holds.
         self._unit = ""  # What follows each number, such as "°C".
-        self._sign = ""  # A currency's or %, which only some numbers need have.
+        self._signs = Signs()
         self._bare = False  # Whether the latest cells were all numbers with no unit or grouping.
         self.doubt = ""
         self.example = ""  # The first unreadable cell.
@@ -81,6 +82,8 @@ class Column:
     def expected(self) -> str:
         if self.is_date or self.is_time_of_day:
             return "a date" if self.is_date else "a time"
+        if self._signs.are_mixed:
+            return f"a number in {self._signs.sign}" if self._signs.sign else "a plain number"
         return f"a number in {self._unit}" if self._unit else "a number"
 
     @property
@@ -99,7 +102,8 @@ class Column:
             return self._take_times(column)
         if _is_number(column.type) and not (compact or self.styles[:1] in _ORDERS):
             found = numbers.as_floats(column)
-            reading = Reading({"": found}, np.isnan(found), self._time_unit == "excel")
+            by_style = self._in_one_sign({"": found}, None, lines)
+            reading = Reading(by_style, np.isnan(found), self._time_unit == "excel")
         else:
             column = pc.utf8_rtrim(pc.utf8_ltrim(shown(column), cells.PADDING), cells.TRAILING)
             column = with_nulls(column)
@@ -141,8 +145,7 @@ class Column:
         else:
             text = self._without_unit(text, lines) if self._unit else text
             by_style, local = self._read_numbers(text), self._time_unit == "excel"
-            if not (self._bare or self._forgiving):
-                self._require_one_sign(text, lines)
+            by_style = self._in_one_sign(by_style, None if self._bare else text, lines)
         if len(by_style) > 1:
             self._narrow(by_style, text, lines)
         return Reading(by_style, missing, local)
@@ -181,17 +184,20 @@ class Column:
                 raise self._mixed_units(self._unit, other, lines[i])
         return pc.if_else(same, number, None)
 
-    def _require_one_sign(self, text: Any, lines: Ints) -> None:
-        parts = pc.extract_regex(text, rf"^[^\pL]*?(?P<sign>[{cells.SYMBOLS}])[^\pL]*$")
-        signs = pc.struct_field(parts, "sign")
-        for sign in signs.drop_null().unique().to_pylist():
-            self._sign = self._sign or sign
-            if sign != self._sign:
-                raise self._mixed_units(self._sign, sign, lines[pc.index(signs, sign).as_py()])
+    def _in_one_sign(self, by_style: dict[str, Floats], text: Any, lines: Ints) -> Any:
+        """Return `by_style`, with NaN for a number that has another sign than the column's."""
+        rows, other = self._signs.misfits(text, list(by_style.values()))
+        if not len(rows):
+            return by_style
+        if not self._forgiving:
+            raise self._mixed_units(self._signs.sign or "", other, lines[rows[0]])
+        is_misfit = np.isin(np.arange(len(lines)), rows)
+        return {style: np.where(is_misfit, np.nan, found) for style, found in by_style.items()}
 
     def _mixed_units(self, unit: str, other: str, line: int) -> FileError:
+        usual, odd = (quoted(each) if each else "plain numbers" for each in (unit, other))
         return FileError(
-            f"{quoted(self.name)} is in {quoted(unit)}, but on line {line} in {quoted(other)}: "
+            f"{quoted(self.name)} is in {usual}, but on line {line} in {odd}: "
             "write all its numbers in one unit, or if they are levels, put factor() around the "
             "column in a --formula"
         )
