@@ -6,7 +6,7 @@ The order of the rows is what tells, so each class here sees every block of a co
 import functools
 import zoneinfo
 from datetime import datetime, timedelta, tzinfo
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from livefit.files.problems import FileError, quoted
 HOUR, DAY = 3600, 86_400
 _QUARTER_HOUR = 900  # Clocks are changed only at multiples of it.
 _JITTER = 60  # Rows may be out of order by so many seconds.
+# A row may come this late and still be of the same day: by a share of the day, and by rows.
+_LATEST_SHARE, _MOST_ROWS_LATE = 1 / 48, 10
 _YEAR_2, _YEAR_9999 = -62_104_060_800, 253_370_764_800
 
 # A number for each row's key, the same in every block. It is None where there are no keys.
@@ -127,17 +129,37 @@ def _zones() -> list[tzinfo]:
     return list(map(zoneinfo.ZoneInfo, zoneinfo.available_timezones()))
 
 
+class _Run(NamedTuple):
+    """What `Rollover` needs of one key's rows so far."""
+
+    time: float  # The last, as it was written.
+    added: float
+    peaks: Floats  # How far the clock had come at each of the last few rows.
+    stepped_back: bool
+
+
 class Rollover:
     """Adds a day to a time of day whenever it passes midnight, or a year to a date without one.
 
     If there is a `remedy`, that is an error, and the remedy is its advice.
+
+    On an axis it also refuses a clock that starts over, as in a log of several working days. That
+    looks the same as one day's rows from several sensors, or a clock that was set back. Rows that
+    are a little late, or in no order at all, stay on their day.
     """
 
-    def __init__(self, name: str, period: float, remedy: str = "") -> None:
-        self._name, self._period, self._remedy = name, period, remedy
+    def __init__(self, name: str, period: float, is_axis: bool, remedy: str = "") -> None:
+        self._name, self._period, self._is_axis, self._remedy = name, period, is_axis, remedy
         self._direction = 0
-        self._latest: dict[int, tuple[float, float]] = {}  # A key's time, and what it had added.
-        self._first_wrap, self._in_order = 0, True
+        self._runs: dict[int, _Run] = {}
+        self._first_wrap, self._first_restart, self._in_order = 0, 0, True
+        self._rows, self._double_steps_back = 0, 0
+        self._low, self._high = np.inf, -np.inf
+
+    @property
+    def _is_shuffled(self) -> bool:
+        """In random order, one row in six ends two steps back. In a log, next to none does."""
+        return self._double_steps_back > self._rows / 20
 
     def unwrap(self, times: Floats, lines: Ints, series: Series) -> Floats:
         rows = np.flatnonzero(~np.isnan(times))
@@ -149,20 +171,41 @@ class Rollover:
         unwrapped = times.copy()
         for key, own in zip(distinct.tolist(), np.split(rows, starts[1:]), strict=False):
             unwrapped[own] += self._added(key, times[own], lines[own])
+        turn, period = ("midnight", "day") if self._period == DAY else ("New Year", "year")
         if self._first_wrap and (self._remedy or not self._in_order):
-            turn = "midnight" if self._period == DAY else "New Year"
             remedy = self._remedy or "the rows are not in order, so they need their full dates"
             where = f"{turn} on line {self._first_wrap}"
             raise FileError(f"the time in {quoted(self._name)} passes {where}: {remedy}")
+        if self._first_restart and self._is_axis and not self._is_shuffled:
+            raise FileError(
+                f"the time in {quoted(self._name)} starts over on line {self._first_restart}, as "
+                f"on a later {period} or when a clock is set back: "
+                f"{self._remedy or 'give the rows their full dates'}. If the {period} does not "
+                "matter, sort the rows by time, or tell their series apart with --by"
+            )
         return unwrapped
 
     def _added(self, key: int, times: Floats, lines: Ints) -> Floats:
-        previous, added = self._latest.get(key, (times[0], 0.0))
-        steps = self._direction * np.diff(times, prepend=previous)
-        wraps = (steps < -self._period / 2) & (steps > -self._period)
-        self._in_order &= not ((steps < -_JITTER) & ~wraps).any()
+        run = self._runs.get(key) or _Run(times[0], 0.0, np.full(_MOST_ROWS_LATE, -np.inf), False)
+        period, latest = self._period, self._period * _LATEST_SHARE
+        steps = self._direction * np.diff(times, prepend=run.time)
+        wraps = (steps < -period / 2) & (steps > -period)
+        back = (steps < -_JITTER) & ~wraps
+        back_over_midnight = (steps > period - latest) & (steps < period)
+        self._in_order &= not (back | back_over_midnight).any()
         if wraps.any() and not self._first_wrap:
             self._first_wrap = lines[wraps.argmax()]
-        total: Floats = added + self._direction * self._period * wraps.cumsum()
-        self._latest[key] = times[-1], total[-1]
+        total: Floats = run.added + self._direction * period * wraps.cumsum()
+
+        clock = self._direction * (times + total)
+        peaks = np.maximum.accumulate(np.concatenate([run.peaks, clock]))
+        restarts = clock <= peaks[_MOST_ROWS_LATE:] - latest
+        restarts |= clock < peaks[:-_MOST_ROWS_LATE] - _JITTER
+        if restarts.any() and not self._first_restart:
+            self._first_restart = lines[restarts.argmax()]
+        self._rows += len(times)
+        self._low, self._high = times.min(initial=self._low), times.max(initial=self._high)
+        back &= steps < (self._low - self._high) / 20  # Swapped neighbours do not count.
+        self._double_steps_back += int((back & np.append(run.stepped_back, back[:-1])).sum())
+        self._runs[key] = _Run(times[-1], total[-1], peaks[-_MOST_ROWS_LATE:].copy(), back[-1])
         return total

@@ -58,7 +58,7 @@ class Field:
         period = dates.period_of(self._format) if self._format else clocks.DAY
         remedy = "join it to its date, as in Date+Time"
         may_wrap = is_axis and (period > clocks.DAY or not _has_dates(table))
-        self._rollover = clocks.Rollover(self.name, period, "" if may_wrap else remedy)
+        self._rollover = clocks.Rollover(self.name, period, is_axis, "" if may_wrap else remedy)
         self.has_local_times = False
         if self.positions[1:] and kind == "levels":
             raise ColumnError(f"{quoted(self.name)} joins columns, which only makes a time")

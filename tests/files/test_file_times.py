@@ -1,6 +1,7 @@
 """Times in files: formats, units, zones, and clocks that repeat themselves."""
 
 from datetime import UTC, datetime
+from random import Random
 from zoneinfo import ZoneInfo
 
 import pandas as pd
@@ -120,3 +121,58 @@ def test_a_workbooks_times_run_past_24_hours(tmp_path, number_format):
     hours = [22, 23.5, 24, 25.5, 47, 49, 130.25]
     content = as_xlsx([["t", "y"], *([hour / 24, 1] for hour in hours)], number_format)
     assert times(tmp_path, content) == [3600 * hour for hour in hours]
+
+
+def log_of(minutes):
+    return "t,y\n" + "".join(f"{m // 60:02}:{m % 60:02},1\n" for m in minutes)
+
+
+WORKING_DAY = list(range(8 * 60, 17 * 60 + 1, 5))
+NEIGHBOURS_SWAPPED = [WORKING_DAY[i + j] for i in range(0, 108, 6) for j in (0, 1, 2, 5, 4, 3)]
+
+
+@pytest.mark.parametrize("in_pieces", [False, True])
+@pytest.mark.parametrize(
+    ("minutes", "line"),
+    [
+        pytest.param(WORKING_DAY * 3, 111, id="working days"),
+        pytest.param(WORKING_DAY[::-1] * 3, 111, id="newest first"),
+        pytest.param(WORKING_DAY[60:] + WORKING_DAY[:20], 51, id="an afternoon and a morning"),
+        pytest.param(WORKING_DAY[:12] + NEIGHBOURS_SWAPPED[12:] * 3, 110, id="with late rows"),
+        pytest.param([480, 1020, 483, 1018] * 9, 4, id="twice a day"),
+        pytest.param(list(range(480, 500)) * 3, 22, id="twenty minutes a day"),
+        pytest.param([60, 90, 120, 150, 120, 150, 180], 6, id="daylight saving ends"),
+        pytest.param([660, 720, 779, 60, 120], 5, id="a 12-hour clock"),
+    ],
+)
+def test_a_clock_that_starts_over_is_refused(tmp_path, monkeypatch, in_pieces, minutes, line):
+    if in_pieces:
+        monkeypatch.setattr(source, "_FIRST_PIECE", 100)
+        monkeypatch.setattr(source, "_PIECE", 1)
+    with pytest.raises(FileError, match=f"starts over on line {line}, as on a later day"):
+        times(tmp_path, log_of(minutes))
+
+
+@pytest.mark.parametrize(
+    "minutes", [NEIGHBOURS_SWAPPED, WORKING_DAY[::-1], Random(0).sample(WORKING_DAY, 100)]
+)
+def test_one_days_rows_may_be_out_of_order(tmp_path, minutes):
+    assert times(tmp_path, log_of(minutes)) == [60 * m for m in minutes]
+
+
+def test_a_late_row_at_midnight_adds_no_day(tmp_path):
+    with pytest.raises(FileError, match="not in order"):
+        times(tmp_path, log_of([1425, 1430, 0, 1435, 5, 10]))
+
+
+def test_a_log_of_working_days_is_told_to_use_its_dates(tmp_path):
+    rows = (f"2025-03-{day},{hour}:00,1\n" for day in (14, 17) for hour in (12, 13, 14))
+    content = "d,t,y\n" + "".join(rows)
+    with pytest.raises(FileError, match=r"starts over on line 5.*Date\+Time"):
+        times(tmp_path, content, "t")
+    assert times(tmp_path, content, "d+t")[::3] == [NOON, NOON + 3 * 86400]
+
+
+def test_a_response_may_be_any_time_of_day(tmp_path):
+    found, _ = read(tmp_path, "x,y\n1,07:00\n2,08:00\n3,06:00\n4,07:00\n")
+    assert [y / 3600 for _, y in found] == [7, 8, 6, 7]
