@@ -3,10 +3,7 @@
 import math
 import reprlib
 import time
-from array import array
-from collections import deque
 from collections.abc import Hashable, Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -30,9 +27,9 @@ __all__ = ["LiveRegressor"]
 class LiveRegressor(base.Regressor):
     """Exact least squares, a row at a time, with no learning rate and no need for scaling.
 
-    A feature that a row lacks is 0. A new feature starts the fit afresh from the last `replay`
-    rows. The other parameters are options of `livefit.Regression`, where `fit_intercept` is
-    `intercept`. `regression` is that regression, until the next new feature.
+    A feature that a row lacks is 0, and so a new feature was 0 in all earlier rows. The parameters
+    are options of `livefit.Regression`, where `fit_intercept` is `intercept`. `regression` is that
+    regression, until the next new feature.
 
     A coefficient that does not exist counts as 0, and with no fit the prediction is the mean of y.
     """
@@ -44,19 +41,14 @@ class LiveRegressor(base.Regressor):
         half_life: float | Duration | None = None,
         restart_after: int | None = None,
         outliers: str | None = None,
-        replay: int = 10_000,
     ) -> None:
-        if not isinstance(replay, Integral) or replay < 0:
-            raise ValueError(f"replay must be a whole number of rows, got {reprlib.repr(replay)}")
         self.fit_intercept = fit_intercept
         self.window = window
         self.half_life = half_life
         self.restart_after = restart_after
         self.outliers = outliers
-        self.replay = replay
         self.regression: Regression = adapters.new_regression(self, ())
         self._features: dict[Hashable, None] = {}  # In the order of the regression's predictors.
-        self._recent: deque[tuple[array[float], Any, Any, Any]] = deque(maxlen=int(replay))
 
     def learn_one(self, x: Mapping[Any, Any], y: Any, w: float = 1.0, at: Any = None) -> None:
         """Learn a row of precision weight `w`. `at` is its time, and by default now."""
@@ -70,13 +62,9 @@ class LiveRegressor(base.Regressor):
                     f"{reprlib.repr(list(features)[MAX_PREDICTORS])} would be one more"
                 )
             # A regression's predictors are fixed, so a wider one takes over.
-            regression = adapters.new_regression(self, features)
-            for values, *rest in self._recent:
-                regression.add([*values, *[0.0] * (len(features) - len(values))], *rest)
-        row, at = _row(x, features), time.time() if at is None else at
-        regression.add(row, y, w, at)
+            regression = adapters.widened(regression, features)
+        regression.add(_row(x, features), y, w, time.time() if at is None else at)
         self._features, self.regression = features, regression
-        self._recent.append((array("d", row), y, w, at))
 
     def predict_one(self, x: Mapping[Any, Any]) -> float:
         """The fitted value. A feature whose value is None, NaN or infinite counts as its mean."""

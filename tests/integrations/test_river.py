@@ -46,18 +46,48 @@ def test_progressive_validation_of_a_pipeline():
     assert score.get() == pytest.approx(abs(Y - expected).mean(), rel=1e-9)
 
 
-@pytest.mark.parametrize(("replay", "first"), [(10_000, 0), (5, 25), (0, 30)])
-def test_features_emerge_and_disappear(replay, first):
+def test_features_emerge_and_disappear():
     table, weights = X.copy(), np.linspace(1, 3, 60)
     table[:10, 2] = table[:30, 0] = table[45:, 1] = table[0] = 0
-    ours = LiveRegressor(replay=replay)
+    ours = LiveRegressor()
     for row, y, w in zip(table, Y, weights, strict=True):
         ours.learn_one({name: v for name, v in zip("abc", row, strict=True) if v}, y, w)
         ours = pickle.loads(pickle.dumps(ours))
-    theirs = LinearRegression().fit(table[first:], Y[first:], weights[first:])
+    theirs = LinearRegression().fit(table, Y, weights)
     assert_same(ours, theirs)
     assert ours.predict_one({"a": 2, "unseen": 9}) == pytest.approx(theirs.predict([[2, 0, 0]])[0])
     assert ours.fit.x_names == ("b", "c", "a")
+
+
+@pytest.mark.parametrize("late", [3, 20, 12_000])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"half_life": 5000}, {"window": 11_000}, {"outliers": "skip"}, {"restart_after": 5}],
+    ids=str,
+)
+def test_a_new_feature_loses_no_row(options, late):
+    n, random = late + 50, np.random.default_rng(late)
+    table = random.normal(size=(n, 3))
+    table[:late, 1:] = 0
+    y, ages = table @ [1.0, -2.0, 0.5] / 100 + random.uniform(-1, 1, n), np.arange(n)[::-1]
+    weights = 0.5 ** (ages / options.get("half_life", math.inf)) * (ages < options.get("window", n))
+    if options.keys() & {"outliers", "restart_after"} and late > 3:
+        y[late - 1], weights[late - 1] = 1e6, 0  # It is still in doubt when the features come.
+    ours = LiveRegressor(**options)
+    for row, value in zip(table.tolist(), y, strict=True):
+        ours.learn_one({name: v for name, v in zip("abc", row, strict=True) if v}, value)
+    assert_same(ours, LinearRegression().fit(table, y, weights))
+
+
+def test_the_history_and_the_sample_gain_a_new_feature():
+    table, ours, days = X.copy(), LiveRegressor(), pd.date_range("2020-01-01", periods=60)
+    table[:50, 2] = 0
+    for row, y, at in zip(table, Y, days, strict=True):
+        ours.learn_one({name: v for name, v in zip("abc", row, strict=True) if v}, y, at=at)
+    later = LinearRegression().fit(table[20:], Y[20:])
+    assert ours.regression.fit(start=days[20]).coef[1:] == pytest.approx(later.coef_)
+    rest = LinearRegression().fit(table[1:], Y[1:])
+    assert ours.regression.without(table[0], Y[0]).coef[1:] == pytest.approx(rest.coef_)
 
 
 def test_a_window_in_time_survives_a_new_feature():
@@ -100,6 +130,4 @@ def test_a_mistake_changes_nothing():
         ours.learn_one({"g": 1}, 1, w=-1)
     with pytest.raises(ValueError, match="at most 64 features"):
         ours.learn_one(dict.fromkeys(range(62), 1), 1)
-    with pytest.raises(ValueError, match="replay"):
-        LiveRegressor(replay=-1)
     assert_same(ours, LinearRegression().fit(X, Y))

@@ -75,11 +75,11 @@ class Alarms(NamedTuple):
             new.table[:, _counter(new.model) :][:, :ROWS] = self.table[:, _counter(old) :][:, :ROWS]
         for (ours, is_used), (theirs, _) in zip(self._held(), new._held(), strict=True):
             rows, wide_m = ours[is_used], new.model.k + 1
-            x = widening.recode(rows[:, m + RAW_X : m + RAW_X + old.p].copy())
-            batch = Batch(x, rows[:, m + RAW_Y], *(np.empty(0),) * 2, LARGEST)
-            rows[:, m + RAW_X : m + RAW_X + old.p] = x
+            rest = np.hstack([rows[:, m : m + RAW_X], widening.raw(rows[:, m + RAW_X :])])
+            x = rest[:, RAW_X : RAW_X + new.model.p]
+            batch = Batch(x, rest[:, RAW_Y], *(np.empty(0),) * 2, LARGEST)
             terms = new.model.terms.screen(batch)[:wide_m].T
-            theirs[:, : ours.shape[1]][is_used] = np.hstack([terms, rows[:, m:]])
+            theirs[:, : ours.shape[1]][is_used] = np.hstack([terms, rest])
         return new.table
 
     def _term_scores(self) -> Floats:

@@ -225,7 +225,7 @@ class Memory:
             self.parts.blocks.forget_order()
 
     def widened(self, widening: Widening) -> "Memory":
-        """The same for a model with more levels."""
+        """The same for a model with more levels or predictors."""
         wide = type(self)(widening.new, members.widened(self.own, widening))
         wide.history = self.history and self.history.widened(widening)
         if not self.parts.kept:
@@ -233,9 +233,9 @@ class Memory:
         wide.parts.blocks.load(
             self.parts.blocks.counters, widening.summaries(self.parts.blocks.save()).ravel(), self.n
         )
-        counters, rows = self.parts.sample.counters.copy(), self.parts.sample.save().copy()
-        for raw in (counters[LAST_ROW:], rows, rows[:, self.model.p + KEPT_COLUMNS :]):
-            widening.recode(raw)
+        counters, rows = self.parts.sample.counters, self.parts.sample.save()
+        counters = np.append(counters[:LAST_ROW], widening.raw(counters[LAST_ROW:]))
+        rows = np.hstack(list(map(widening.raw, np.hsplit(rows, [self.model.p + KEPT_COLUMNS]))))
         wide.parts.sample.load(counters, rows.ravel(), self.n)
         return wide
 

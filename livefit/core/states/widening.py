@@ -1,14 +1,16 @@
-"""Move what was learned to a model that has more levels. Their terms were zero so far."""
+"""Move what was learned to a model with more levels or predictors, whose terms were 0 so far."""
 
 import numpy as np
 
 from livefit.core.inputs.categories import recoded
-from livefit.core.kernels.summary import MEANS, starts_of
+from livefit.core.kernels.summary import COUNT, MEANS, starts_of
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Floats, Ints
 
 
 class Widening:
+    """New predictors come after the old ones."""
+
     def __init__(self, old: Model, new: Model) -> None:
         self.old, self.new = old, new
         places = {identity: j for j, identity in enumerate(new.terms.identities)}
@@ -31,12 +33,15 @@ class Widening:
         old = table[:, : count * size].reshape(len(table), count, size)
         new = np.zeros((len(table), count, self._size(self.new)))
         new[..., self._to] = old[..., self._from]
-        for ends in (new[..., -2 * p : -p], new[..., -p:]):
-            self.recode(ends)
+        ranges = self.raw(old[..., -2 * p : -p]), self.raw(old[..., -p:])
+        for ends, of_no_rows in zip(ranges, (np.inf, -np.inf), strict=True):
+            ends[old[..., COUNT] == 0, p:] = of_no_rows
+        new[..., -2 * self.new.p :] = np.concatenate(ranges, axis=-1)
         return np.hstack([new.reshape(len(table), count * new.shape[2]), table[:, count * size :]])
 
-    def recode(self, raw: Floats) -> Floats:
-        """In place. The last axis starts with the predictors."""
+    def raw(self, rows: Floats) -> Floats:
+        """Raw rows as the new model has them. The last axis starts with the predictors."""
+        raw = np.insert(rows, [self.old.p] * (self.new.p - self.old.p), 0.0, axis=-1)
         for j, codes in self._codes.items():
             raw[..., j] = recoded(raw[..., j], codes)
         return raw
@@ -47,9 +52,9 @@ class Widening:
 
 
 def _places(model: Model, columns: Ints) -> Ints:
-    """Where a summary has all that concerns these columns."""
-    (factor, ranges, size), m = starts_of(model.p, model.k + 1), model.k + 1
+    """Where a summary has its counts, and the means and the factor of these columns."""
+    factor, m = starts_of(model.p, model.k + 1)[0], model.k + 1
     i, j = (columns[each] for each in np.triu_indices(len(columns)))
     triangle = factor + i * m - i * (i - 1) // 2 + j - i
     means = MEANS + columns, MEANS + m + columns
-    return np.concatenate([np.arange(MEANS), *means, triangle, np.arange(ranges, size)])
+    return np.concatenate([np.arange(MEANS), *means, triangle])

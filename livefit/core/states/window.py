@@ -195,7 +195,7 @@ class Window(Memory):
     def widened(self, widening: Widening) -> Memory:
         wide = super().widened(widening)
         assert isinstance(wide, Window)
-        wide.hold(widening.recode(self.columns.T.copy()).T)
+        wide.hold(widening.raw(self.columns.T).T)
         wide._carried = self.carried and self.carried.widened(widening)
         return wide
 
