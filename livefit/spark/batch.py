@@ -14,7 +14,7 @@ from livefit.core.regression import Regression
 from livefit.core.states import codec
 from livefit.core.states.fleet import FleetState
 from livefit.core.states.kinds import new_fleet
-from livefit.spark.job import Job
+from livefit.spark.job import NULL_KEY, Job
 from livefit.spark.plan import Columns
 
 _MEMBERS_AT_ONCE = 10_000
@@ -48,7 +48,7 @@ def fit(
     places = ["key", *(f"c{j}" for j in range(1, len(schema)))]
     numbered = pa.schema(field.with_name(name) for field, name in zip(schema, places, strict=True))
     figures = chunks.mapInArrow(partial(_tables, job, places), from_arrow_schema(numbered))
-    typed = columns.typed_keys(df, functions.nullif("key", functions.lit(job.null_key)))
+    typed = columns.typed_keys(df, functions.nullif("key", functions.lit(NULL_KEY)))
     named = zip(places[1:], schema.names[1:], strict=True)
     return figures.select(*typed, *(figures[place].alias(name) for place, name in named))
 

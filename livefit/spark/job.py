@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from livefit.core.inputs.keys import parse_keys
 from livefit.core.inputs.rows import Labels, Rows, parse_rows
@@ -22,6 +23,7 @@ from livefit.core.states.state import State
 
 PART_SCHEMA = "first double, last double, summary binary"
 CHUNK_SCHEMA = "bucket int, summary binary"
+NULL_KEY = "<null key>"  # A fleet's keys are text, so null needs a name.
 _MOST_MEMBERS = 500_000  # An executor passes its members on when it holds more.
 
 
@@ -44,7 +46,6 @@ class Job(NamedTuple):
     labels: Labels
     buckets: int = 0  # A fleet's keys are shuffled into so many groups. One regression has 0.
     is_dated: bool = False
-    null_key: str = "\0null"
     numeric: tuple[str, ...] = ()  # Predictors that must not become categories.
 
     @property
@@ -113,13 +114,13 @@ class Job(NamedTuple):
         return state
 
     def for_a_server(self) -> "Job":
-        """The job without alarms, which a merge cannot raise, and with a printable null key."""
+        """The job without alarms, which a merge cannot raise."""
         follows_time = self.is_dated and self.options.has_history
         robust = self.options.robust and (follows_time or not self.buckets)
         options = dataclasses.replace(
             self.options, alarm_level=None, restart_after=None, robust=robust
         )
-        return self._replace(options=options, null_key="null")
+        return self._replace(options=options)
 
     def _rows(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Rows]:
         for batch in filter(len, batches):
@@ -127,10 +128,8 @@ class Job(NamedTuple):
             x = {f"x{j}": columns[f"x{j}"] for j in range(self._predictors)}
             rows = parse_rows(x, columns["y"], columns.get("weight"), columns.get("at"))
             keys = columns.get("key")
-            if keys is not None and keys.null_count:
-                keys = keys.cast(pa.string()).fill_null(self.null_key)
             rows = rows._replace(labels=self.labels._replace(categories=rows.labels.categories))
-            yield rows if keys is None else rows.with_keys(parse_keys(keys, len(batch)))
+            yield rows if keys is None else rows.with_keys(parse_keys(_named(keys), len(batch)))
 
     def _split(self, fleet: FleetState) -> Iterator[pa.RecordBatch]:
         shares = defaultdict(list)
@@ -139,3 +138,10 @@ class Job(NamedTuple):
         for bucket, keys in shares.items():
             summary = codec.encode(fleet, keys)
             yield pa.record_batch({"bucket": pa.array([bucket], pa.int32()), "summary": [summary]})
+
+
+def _named(keys: Any) -> Any:
+    """The keys, with a name in place of null."""
+    if not pa.types.is_integer(keys.type) and pc.index(keys, NULL_KEY).as_py() >= 0:
+        raise ValueError(f"the key {NULL_KEY!r} stands for null: replace it with another, or null")
+    return keys.cast(pa.string()).fill_null(NULL_KEY) if keys.null_count else keys

@@ -315,3 +315,19 @@ def test_chunks_count_together_or_not_at_all_however_they_are_cut(address, name)
         for groups in (["c", "ba"], ["a", "b", "c"]):
             stub.MergeSummary(iter(chunks(*groups)))
         assert fleet.table().n.tolist() == [1, 1, 1]
+
+
+def test_a_null_key_stays_apart_from_every_text(spark, address, name):
+    slopes = {None: 1, "null": 2, "": 3}
+    rows = [(key, x, slope * x) for key, slope in slopes.items() for x in range(3)]
+    keyed = spark.createDataFrame(rows, "k string, x int, y int")
+    table = livefit.spark.fit(keyed, "x", "y", by="k").collect()
+    assert {row.k: row.slope for row in table} == close(slopes)
+    sink = livefit.spark.Sink(address, name, "x", "y", by="k")
+    sink.backfill(keyed, "all")
+    with livefit.connect(address) as client:
+        fleet = client.get(name)
+        found = {key: fleet[key].fit().slope for key in fleet.keys()}  # noqa: SIM118
+        assert found == close({"<null key>": 1, "null": 2, "": 3})
+    with pytest.raises(Exception, match="stands for null"):
+        sink.backfill(keyed.replace("null", "<null key>"), "clash")
