@@ -12,6 +12,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from livefit.engine import wal
 from livefit.errors import DamagedError, StorageError
 
 FILE = "livefit.db"
@@ -72,6 +73,7 @@ class Store:
             if not (self.path.exists() or self.path.with_name(f"{FILE}-wal").exists()):
                 with _creating(self.path) as new:
                     new.executescript(_SCHEMA)
+            wal.require_whole(self.path)
             self._reader = _open_to_read(self.path)
             self._is_older = _pragma(self._reader, "user_version") < VERSION
             self._opened = opened.pop_all()
@@ -146,6 +148,10 @@ def back_up(folder: Path, target: Path) -> None:
     path = folder / FILE
     if not path.exists():
         raise StorageError(f"there is no store in {folder}: name the server's folder with --data")
+    # With no server running, opening the store would erase the sign of a damaged log.
+    with contextlib.suppress(OSError), (folder / "lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        wal.require_whole(path)
     with _translating_errors(path), contextlib.closing(_open_to_read(path)) as source:
         _make_empty_folder(target)
         with _creating(target / FILE) as new:

@@ -13,7 +13,8 @@ import pytest
 
 import livefit
 from livefit.cli.demo import running_server
-from livefit.engine.store import Kind, Record, Store
+from livefit.engine.store import Kind, Record, Store, back_up
+from livefit.errors import DamagedError
 from tests import faults
 from tests.commands import livefit_command
 from tests.exact import assert_exact
@@ -195,6 +196,56 @@ def test_a_bad_store_is_refused_and_left_alone(stored, tmp_path, harm, message):
             False,
         )
     assert (fingerprints(folder), list(tmp_path.glob("copy/*"))) == (before, [])
+
+
+@pytest.fixture
+def crashed(tmp_path):
+    """The files of a store as a crash leaves them, with 50 commits in its log."""
+    with closing(Store(tmp_path / "live")) as store:
+        for i in range(50):
+            store.commit([Record(i, Kind.LOG, "s", b"row")], [])
+        return shutil.copytree(tmp_path / "live", tmp_path / "data")
+
+
+def flipping(place):
+    def flip(path):
+        data = bytearray(path.read_bytes())
+        data[place] ^= 1
+        path.write_bytes(data)
+
+    return flip
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        *map(flipping, (0, 17, 33, 41, 50, 100_000, -1)),
+        lambda path: path.write_bytes(path.read_bytes()[:-1]),
+        lambda path: path.unlink(),
+    ],
+)
+def test_a_damaged_log_is_refused_until_the_loss_is_accepted(crashed, tmp_path, harm):
+    harm(crashed / "livefit.db-wal")
+    for attempt in (Store, lambda folder: back_up(folder, tmp_path / "copy"), Store):
+        with pytest.raises(DamagedError, match=r"delete .*livefit\.db-shm"):
+            attempt(crashed)
+    (crashed / "livefit.db-shm").unlink()
+    with closing(Store(crashed)) as store:
+        assert len(list(store.scan())) < 50
+
+
+@pytest.mark.parametrize("commits", [0, 5, 1500])  # So many that the log starts over.
+def test_a_power_cut_is_not_taken_for_damage(crashed, tmp_path, commits):
+    old_index = (crashed / "livefit.db-shm").read_bytes()
+    with closing(Store(crashed)) as store:
+        for i in range(commits):
+            store.commit([Record(50 + i, Kind.LOG, "s", b"row")], [])
+        folder = shutil.copytree(crashed, tmp_path / "cut")
+    (folder / "livefit.db-shm").write_bytes(old_index)
+    with (folder / "livefit.db-wal").open("ab") as log:
+        log.write(b"half a commit" * 99)
+    with closing(Store(folder)) as store:
+        assert len(list(store.scan())) == 50 + commits
 
 
 def test_a_second_server_on_a_folder_is_refused(server):
