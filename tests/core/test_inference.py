@@ -280,6 +280,34 @@ def test_without_refuses(make, options, extra, point, message):
         regression.without(*point)
 
 
+@pytest.mark.parametrize(
+    ("sample", "weight", "point", "message"),
+    [
+        (1000, None, (5, 2.5), "no row has its x and y"),
+        (1000, None, (5.5, 2), "no row has its x and y"),
+        (1000, 1 + np.arange(30) % 3, (5, 2), "with that weight"),
+        (10, None, (30, 3), "outside the range"),
+        (0, None, (-1, 3), "outside the range"),
+        (0, None, (5, 2, 0.5), "with that weight"),
+        (0, 2, (5, 2), "with that weight"),
+    ],
+)
+def test_without_refuses_a_point_that_was_never_added(make, sample, weight, point, message):
+    x, regression = np.arange(30), make(sample=sample)
+    regression.extend(x, x * 6 % 7, weight)
+    with pytest.raises(ValueError, match=message):
+        regression.without(*point)
+
+
+@pytest.mark.parametrize("options", [{}, {"sample": 0}, {"outliers": "skip"}, {"restart_after": 4}])
+def test_without_takes_a_point_that_differs_by_rounding(make, options):
+    x, y, regression = np.arange(30) * 0.1, np.arange(30) * 6 % 7, make(**options)
+    regression.extend(x, y, 0.1)
+    for i in (0, 3, 29):  # 3 * 0.1 is not 0.3.
+        rest = np.delete(x, i), np.delete(y, i), np.full(29, 0.1)
+        assert_exact(regression.without(i / 10, y[i], 0.1), *rest)
+
+
 def test_the_example_prints_its_tables():
     printed = subprocess.check_output([sys.executable, coverage.__file__, "3"], text=True)
     assert printed.count("%") == 4 * 4 * 3 + 2 * 2 + 4 * 3

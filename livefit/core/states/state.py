@@ -222,7 +222,7 @@ class State:
         conforming, rows = model.conform(rows)
         if conforming.levels != model.levels or one.memory.learn(rows):
             raise ValueError("that point is not in the fit: it would be skipped")
-        rest = remove_row(self.memory.summary, one.memory.summary, model)
+        rest = remove_row(self.memory, rows, one.memory.summary)
         values = rest.solve(model.terms.design)
         return model, Estimate(values, model.offsets, alarms=estimate.alarms), skipped
 
