@@ -1,10 +1,12 @@
 """InfluxDB's line protocol: each numeric field of a measurement is a fleet."""
 
+import hashlib
 import re
 import secrets
 
 import numpy as np
 
+from livefit.agents.databases import Tags
 from livefit.agents.series import MOST_SAMPLES, Found, Name, as_text
 from livefit.core.kernels import line_protocol as kernel
 from livefit.core.kernels.line_protocol import LINE, NAME_STOP, NO_TIME, TICKS
@@ -28,7 +30,9 @@ _NUMBER = re.compile(rb"[-+.\deE]+")
 _LONGEST_NAMES = 2**16
 
 
-def parse(body: bytes, per_second: float, now: float) -> tuple[Found, list[tuple[int, str]], int]:
+def parse(
+    body: bytes, per_second: float, now: float, database: Tags = ()
+) -> tuple[Found, list[tuple[int, str]], int]:
     """Also returns where bad lines start, with what is wrong, and how many there are."""
     room = min(len(body) // 4 + 1, MOST_SAMPLES)
     out = kernel.Fields(
@@ -48,23 +52,26 @@ def parse(body: bytes, per_second: float, now: float) -> tuple[Found, list[tuple
     times = whole / min(per_second, 1) + rest / per_second
     if len(undated := np.flatnonzero(ticks == NO_TIME)):  # Nothing tells a copy of such a line.
         times[undated], ticks[undated] = now, undated - secrets.randbits(62)
+    if database:  # The same line is another series there.
+        salt = hashlib.blake2b(repr(database).encode(), digest_size=16).digest()
+        out.series[:count] ^= np.frombuffer(salt, np.uint64)
 
     def name_of(i: int) -> Name:
         start, stop, name, name_stop, _ = places[i].tolist()
         if stop - start > _LONGEST_NAMES:
             raise ValueError(f"its tags have over {_LONGEST_NAMES:,} bytes")
-        return _name(body[start:stop], body[name:name_stop])
+        return _name(body[start:stop], body[name:name_stop], database)
 
     faults = [(start, _FAULTS[fault]) for start, fault in out.faults[:bad].tolist()]
     return Found(out.series[:count], times, values, ticks, places[:, LINE], name_of), faults, bad
 
 
-def _name(series: bytes, field_name: bytes) -> Name:
+def _name(series: bytes, field_name: bytes, database: Tags) -> Name:
     try:
         text, field = series.decode(), _unescaped(field_name.decode())
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8") from None
-    parts, start, tags = [], 0, {}
+    parts, start, tags = [], 0, dict(database)
     while start <= len(text):
         parts.append(part := _PART.match(text, start)[0])  # type: ignore[index]
         start += len(part) + 1

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from aiohttp import web
 
-from livefit.agents import line_protocol
+from livefit.agents import databases, line_protocol
 from livefit.agents.series import Series
 from livefit.core.kernels.entries import policy
 from livefit.engine.grants import WRITE, Grant
@@ -59,12 +59,20 @@ _TAKEN = Reply()
 Request = tuple[bytes, asyncio.Future[Reply]]
 
 
+class _Settings(NamedTuple):
+    """What requests must share to be parsed as one."""
+
+    grant: Grant
+    per_second: float
+    database: databases.Tags
+
+
 class LineDoor:
     """Small bodies that arrive together are parsed and committed as one."""
 
     def __init__(self, service: Service, series: Series) -> None:
         self._service, self._series = service, series
-        self._waiting: dict[tuple[Grant, float], list[Request]] = {}
+        self._waiting: dict[_Settings, list[Request]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     def routes(self) -> list[web.RouteDef]:
@@ -88,12 +96,13 @@ class LineDoor:
         precision = query.get("precision") or "ns"
         if not (per_second := line_protocol.PRECISIONS.get(precision)):
             raise ValueError("precision must be one of ns, us, ms, s, m and h")
+        settings = _Settings(grant, per_second, databases.tags_of_query(query))
         answer = asyncio.get_running_loop().create_future()
         if len(body) > _SMALL_BYTES or (b'"' in body and not _WHOLE_TEXTS.fullmatch(body)):
-            self._spawn(self._answer(grant, per_second, [(body, answer)]))
-        elif (waiting := self._waiting.get((grant, per_second))) is None:
-            self._waiting[grant, per_second] = [(body, answer)]
-            self._spawn(self._answer_in_groups(grant, per_second))
+            self._spawn(self._answer(settings, [(body, answer)]))
+        elif (waiting := self._waiting.get(settings)) is None:
+            self._waiting[settings] = [(body, answer)]
+            self._spawn(self._answer_in_groups(settings))
         else:
             waiting.append((body, answer))
         return answer
@@ -120,8 +129,8 @@ class LineDoor:
             400, "livefit takes InfluxDB's writes, but not its queries"
         ).response()
 
-    async def _answer_in_groups(self, grant: Grant, per_second: float) -> None:
-        waiting = self._waiting[grant, per_second]
+    async def _answer_in_groups(self, settings: _Settings) -> None:
+        waiting = self._waiting[settings]
         while waiting:
             count = 0
             while count < len(waiting) < _MOST_TOGETHER:  # Each turn of the loop may bring more.
@@ -129,16 +138,16 @@ class LineDoor:
                 await asyncio.sleep(0)
             group, waiting[:_MOST_TOGETHER] = waiting[:_MOST_TOGETHER], []
             # A group whose fleet is busy must not hold up the next.
-            answering = self._spawn(self._answer(grant, per_second, group))
+            answering = self._spawn(self._answer(settings, group))
             await asyncio.wait([answering], timeout=_GROUP_SECONDS)
-        del self._waiting[grant, per_second]
+        del self._waiting[settings]
 
-    async def _answer(self, grant: Grant, per_second: float, group: list[Request]) -> None:
+    async def _answer(self, settings: _Settings, group: list[Request]) -> None:
         texts = [body for body, _ in group]
         starts = [*accumulate((len(each) + 1 for each in texts), initial=0)]
         faults = defaultdict(list)
         try:
-            found, unlisted = await self._feed(grant, per_second, b"\n".join(texts))
+            found, unlisted = await self._feed(settings, b"\n".join(texts))
             for start, error in found:
                 i = bisect.bisect_right(starts, start) - 1
                 faults[i].append((start - starts[i], error))
@@ -152,12 +161,13 @@ class LineDoor:
             if not answer.done():
                 answer.set_result(reply)
 
-    async def _feed(self, grant: Grant, per_second: float, body: bytes) -> tuple[list[Fault], int]:
+    async def _feed(self, settings: _Settings, body: bytes) -> tuple[list[Fault], int]:
         """Also returns how many more lines are bad."""
-        now = time.time()
+        (grant, per_second, database), now = settings, time.time()
         is_quick = len(body) < _QUICK_BYTES and not policy.is_waiting
-        parsed = await in_thread_unless(is_quick, line_protocol.parse, body, per_second, now)
-        found, bad, count = parsed
+        found, bad, count = await in_thread_unless(
+            is_quick, line_protocol.parse, body, per_second, now, database
+        )
         samples, predictors, order, unreadable = await self._series.sort(found, now)
         assert found.lines is not None
         faults = {start: SyntaxError(why) for start, why in bad}

@@ -160,8 +160,8 @@ def test_both_of_influxdbs_clients_with_their_tokens():
         with livefit.connect(address, token=TOKEN) as client:
             assert client.fleets() == ["a.f", "disk.inodes", "disk.ok", "disk.used"]
             assert client.counts("a.f") == {"a.f/": 2}
-            for host in ("new", "old"):
-                fit = client.get(f"disk.used/host={host},path=/var").fit()
+            for tags in ("_db=b,_org=o,host=new", "_db=db,host=old"):
+                fit = client.get(f"disk.used/{tags},path=/var").fit()
                 assert_exact(fit, T + 60 * np.arange(5), 1.5 * np.arange(5) ** 2)
 
 
@@ -173,6 +173,31 @@ def test_precisions(shared, address, name, precision, ticks):
     assert "precision" in write(shared.url, f"{name} f=1", 400, "/write?precision=x")
     with livefit.connect(address) as client:
         assert client.get(f"{name}.f/").fit().last_at == close(1_699_999_200, 1e-15)
+
+
+def test_databases_stay_apart_also_when_they_write_together(shared, address, name):
+    queries = {
+        "db=own": ["", "db=telegraf&rp=", "bucket=telegraf/autogen&org=-"],
+        "_db=a,db=own": ["db=a", "bucket=a&org="],
+        "_db=b,db=own": ["db=b&rp=autogen"],
+        "_db=a,_rp=week,db=own": ["db=a&rp=week", "bucket=a/week"],
+        "_db=a,_org=x,db=own": ["bucket=a&org=x"],
+    }
+    x = np.arange(6)
+
+    def send(slope, query):
+        for i in x:
+            line = f"{name},db=own f={slope * i * i} {T + i}"
+            write(shared.url, line, path=f"/write?precision=s&{query}")
+
+    with ThreadPoolExecutor(9) as pool:
+        jobs = [(slope, q) for slope, same in enumerate(queries.values(), 1) for q in same]
+        list(pool.map(send, *zip(*jobs, strict=True)))
+    assert "repeated" in write(shared.url, f"{name},_db=a f=1", 400, "/write?db=b")
+    with livefit.connect(address) as client:
+        assert len(client.streams(name)) == len(queries)
+        for slope, key in enumerate(queries, 1):
+            assert_exact(client.get(f"{name}.f/{key}").fit(), T + x, slope * x * x)
 
 
 def test_bad_lines_are_named_also_among_other_callers(shared, address, name):
