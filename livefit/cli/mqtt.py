@@ -103,6 +103,7 @@ def mqtt(
     from livefit.mqtt.connection import Broker
     from livefit.mqtt.counts import Counts
     from livefit.mqtt.payloads import Fields
+    from livefit.mqtt.spool import Spool
     from livefit.mqtt.subscriber import Subscriber
     from livefit.mqtt.writer import Target, Writer
 
@@ -127,13 +128,14 @@ def mqtt(
     if legacy_client_id:
         client_id = session.legacy_client_id(topics, server["server"], target)
     client_id = client_id or session.default_client_id(topics, server["server"], target, fields)
+    spool = Spool(session.spool_path(host, port, client_id, fields))
     login = broker_user, broker_password, broker_tls, broker_ca
     settings = Broker(host.strip("[]"), port, client_id, *login, mqtt_version)
     with flags.connect(server) as client, contextlib.suppress(KeyboardInterrupt):
         writer = Writer(client, target, fields, counts)
         with contextlib.closing(Subscriber(settings, topics, record)) as subscriber:
             try:
-                Bridge(subscriber, writer, fields, counts, backlog == "spread").run()
+                Bridge(subscriber, writer, fields, counts, spool, backlog == "spread").run()
             except Exception:
                 click.echo(f"Stopped after {counts}. The rest stay with the broker.", err=True)
                 raise

@@ -4,12 +4,14 @@ import hashlib
 import itertools
 import secrets
 import time
+import zlib
 from collections.abc import Iterator
 
 from livefit.mqtt.copies import Copies
 from livefit.mqtt.counts import Counts
-from livefit.mqtt.dating import Dater, Received
+from livefit.mqtt.dating import Dater
 from livefit.mqtt.payloads import Fields, Reading
+from livefit.mqtt.spool import Received, Spool
 from livefit.mqtt.subscriber import Message, Subscriber
 from livefit.mqtt.writer import Writer
 
@@ -19,15 +21,26 @@ _PLACE_IN_ID = 48  # From this bit on, the ids of one message's readings differ.
 
 class Bridge:
     def __init__(
-        self, subscriber: Subscriber, writer: Writer, fields: Fields, counts: Counts, spread: bool
+        self,
+        subscriber: Subscriber,
+        writer: Writer,
+        fields: Fields,
+        counts: Counts,
+        spool: Spool,
+        spread: bool,
     ) -> None:
         """With `spread`, held readings that have no time get an estimated one."""
         self._subscriber, self._writer = subscriber, writer
-        self._fields, self._counts = fields, counts
-        self._dater = Dater(fields, writer, counts, spread)
+        self._fields, self._counts, self._spool = fields, counts, spool
+        self._dater = Dater(fields, writer, counts, spool, spread)
         self._copies = Copies()
         self._new_ids = itertools.count(secrets.randbits(63))
-        self._by_number: dict[int, tuple[int, int]] = {}  # A digest and an id for each MQTT number.
+        self._by_number = spool.restore()
+        for topic, waiting in spool.waiting.items():
+            # The writer labels a stream by its field, so it must hear of that again.
+            if field := next(iter(waiting.values())).reading.field:
+                writer.topic_of(topic.removesuffix(f"/{field}"), field)
+        writer.max_leads(spool.waiting)
 
     def run(self) -> None:
         """Run until interrupted. An error leaves the messages in hand with the broker."""
@@ -36,6 +49,7 @@ class Bridge:
             messages, more_backlog = subscriber.take(_GATHER_SECONDS)
             totals["dropped at QoS 0"] = subscriber.overflowed
             self._send(messages, more_backlog)
+            self._spool_the_rest(messages)
             broker_waits = subscriber.acknowledge(messages)
             if messages and not broker_waits:
                 # Under load, larger batches leave more time for receiving.
@@ -55,6 +69,15 @@ class Bridge:
                 self._counts.discard("refused", each.topic, "it cannot be a name")
         readings = [each for each in readings if each.topic in max_leads]
         self._writer.send(self._dater.rows(readings, max_leads, more_backlog))
+
+    def _spool_the_rest(self, messages: list[Message]) -> None:
+        """Put the readings that wait for a time on disk, since their messages are acknowledged."""
+        numbers = (m.number for m in messages if self._spool.waiting)
+        try:
+            self._spool.save({n: self._by_number[n] for n in numbers if n in self._by_number})
+        except OSError as error:
+            self._counts.warn("dated before the backlog's end", "", error, 0)
+            self._send([], more_backlog=False)
 
     def _read(self, messages: list[Message]) -> Iterator[Received]:
         for message in messages:
@@ -78,11 +101,11 @@ class Bridge:
 
     def _id(self, message: Message, readings: list[Reading]) -> int:
         """The id by which the server knows its first reading if it comes again."""
-        content = message.topic, message.payload
+        content = b"%s\0%s" % (message.topic, message.payload)
         if all(each.identified for each in readings):
-            return int.from_bytes(hashlib.blake2b(b"%s\0%s" % content, digest_size=8).digest())
+            return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest())
         # A message that the broker sends again keeps its number.
-        digest, known = hash(content), self._by_number.get(message.number)
+        digest, known = zlib.crc32(content), self._by_number.get(message.number)
         if not (message.repeated and known and known[0] == digest):
             known = self._by_number[message.number] = digest, next(self._new_ids)
         return known[1]

@@ -1,12 +1,11 @@
 """Give each reading its time: its own, that of its arrival, or an estimate."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from livefit.mqtt.counts import Counts
-from livefit.mqtt.payloads import Fields, Reading
+from livefit.mqtt.payloads import Fields
+from livefit.mqtt.spool import Received, Spool
 from livefit.mqtt.writer import Row, Writer
 from livefit.wire.plain import LONGEST_LEAD
 
@@ -15,22 +14,12 @@ _LONGEST_BACKLOG = 60_000
 _MOST_TOPICS = 100_000
 
 
-class Received(NamedTuple):
-    topic: str
-    reading: Reading
-    id: int
-    arrived: float
-    held: bool  # The broker may have held it, so its arrival says nothing of its time.
-
-    def row(self, at: float | None) -> Row:
-        return Row(self.topic, self.reading.x, self.reading.y, at, self.id)
-
-
 class Dater:
-    def __init__(self, fields: Fields, writer: Writer, counts: Counts, spread: bool) -> None:
+    def __init__(
+        self, fields: Fields, writer: Writer, counts: Counts, spool: Spool, spread: bool
+    ) -> None:
         self._fields, self._writer, self._counts, self._spread = fields, writer, counts, spread
-        self._undated = defaultdict[str, list[Received]](list)  # They wait for the backlog's end.
-        self._backlog_size = 0
+        self._spool, self._backlog_size = spool, 0
         self._last_times: dict[str, float] = {}
         self._clocks_agree = False  # Some live reading was dated close to its arrival.
 
@@ -45,15 +34,16 @@ class Dater:
         for each in readings:
             row = self._with_own_time(each, max_leads[each.topic])
             if row.at is None and each.held:
-                self._undated[each.topic].append(each)
+                self._spool.add(each)
                 self._backlog_size += 1
                 continue
-            if each.topic in self._undated:
+            if each.topic in self._spool.waiting:
                 rows += self._estimated(each.topic, row.at)
             self._last_times[each.topic] = at = each.arrived if row.at is None else row.at
             rows.append(each.row(at) if row.at is None else row)
         if not more_backlog or self._backlog_size > _LONGEST_BACKLOG:
-            rows += [row for topic in list(self._undated) for row in self._estimated(topic, None)]
+            topics = list(self._spool.waiting)
+            rows += [row for topic in topics for row in self._estimated(topic, None)]
         if not more_backlog:
             self._backlog_size = 0
         return rows
@@ -103,7 +93,7 @@ class Dater:
 
     def _estimated(self, topic: str, next_at: float | None) -> list[Row]:
         """Rows for the topic's waiting readings. `next_at` is the time of one that follows them."""
-        waiting = self._undated.pop(topic)
+        waiting = self._spool.pop(topic)
         if times := self._estimate(topic, len(waiting), waiting[-1].arrived, next_at):
             self._counts.warn("dated by estimate", topic, "the broker held them", len(waiting))
             self._last_times[topic] = times[-1]

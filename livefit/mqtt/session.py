@@ -38,12 +38,16 @@ def legacy_client_id(topics: Sequence[str], server: tuple[str, int], target: Tar
     return "livefit" + _digest([sorted(topics), server, target.prefix, target.fleet])
 
 
+def spool_path(host: str, port: int, client_id: str, fields: Fields) -> Path:
+    """Where a session's readings wait. A bridge that reads other fields could not send them."""
+    return _state_file([host, port, client_id, list(fields.x), fields.y], "jsonl")
+
+
 class FilterRecord:
     """A file with a session's topic filters, since MQTT has no way to ask the broker for them."""
 
     def __init__(self, host: str, port: int, client_id: str) -> None:
-        folder = platformdirs.user_state_path("livefit") / "mqtt"
-        self._path = folder / f"{_digest([host, port, client_id])}.json"
+        self._path = _state_file([host, port, client_id], "json")
 
     def read(self) -> set[str]:
         try:
@@ -61,6 +65,10 @@ class FilterRecord:
             draft.replace(self._path)
         except OSError as error:
             _log.info("cannot note the topic filters for a later run: %s", error)
+
+
+def _state_file(parts: list[object], extension: str) -> Path:
+    return platformdirs.user_state_path("livefit") / "mqtt" / f"{_digest(parts)}.{extension}"
 
 
 def _machine() -> list[str]:

@@ -15,14 +15,16 @@ import livefit
 from livefit.mqtt import counts, session, topics
 from livefit.mqtt.bridge import Bridge
 from livefit.mqtt.connection import Broker
-from livefit.mqtt.dating import Dater, Received
+from livefit.mqtt.dating import Dater
 from livefit.mqtt.payloads import Fields, Reading
+from livefit.mqtt.spool import Received, Spool
 from livefit.mqtt.subscriber import Subscriber
 from livefit.mqtt.writer import Target, Writer
 from tests.broker import Mosquitto, bridging, scripted_broker
 from tests.commands import livefit_command
 from tests.exact import assert_exact, close
 from tests.faults import Server
+from tests.prometheus import until
 
 NOW = 1.8e9
 OLD_MQTT = "--mqtt-version=3.1.1"
@@ -190,6 +192,46 @@ def test_a_backlog_without_times_is_not_stamped_as_now(broker, address, name, ve
             assert "100 dropped for want of a time" in last_words(bridge)
 
 
+@pytest.mark.parametrize("stop", ["kill", "terminate"])
+def test_a_backlog_that_comes_a_few_at_a_time_outlasts_the_bridge(broker, address, name, stop):
+    """The marker is stored only after the broker has had acknowledgements for all before it."""
+    size, arguments = 6000, (f"{name}/#", OLD_MQTT)
+    start = int(time.time()) - 2 * size
+    with livefit.connect(address) as client:
+        times = start + np.arange(-9, 1)
+        client.stream(f"{name}/a/level").extend(times.astype("datetime64[s]"), np.arange(-9, 1))
+        client.flush()
+        with bridging(broker, address, *arguments):
+            pass
+        backlog = [(f"{name}/a", json.dumps({"level": i})) for i in range(1, size + 1)]
+        backlog.insert(100, (f"{name}/marker", json.dumps({"y": 0, "at": start})))
+        broker.publish(backlog)
+        with bridging(broker, address, *arguments) as bridge:
+            while not client.counts(f"{name}/marker").get(f"{name}/marker"):
+                pass
+            getattr(bridge, stop)()
+            bridge.wait()
+        assert client.get(f"{name}/a/level").fit().n == 10
+        with bridging(broker, address, *arguments):
+            fit = fit_with(client, f"{name}/a/level", size + 10)
+            until(lambda: not list(broker.folder.glob("state/**/*.jsonl")))
+        assert_exact(fit, start + np.arange(-9, size + 1), np.arange(-9, size + 1))
+
+
+def test_a_backlog_is_stored_as_it_comes_if_it_cannot_be_spooled(broker, address, name):
+    (broker.folder / "state").touch()  # No folder can be made there.
+    start = int(time.time()) - 1000
+    with livefit.connect(address) as client:
+        x = np.arange(-9, 101)
+        client.stream(name).extend((start + x[:10]).astype("datetime64[s]"), x[:10])
+        client.flush()
+        with bridging(broker, address, name, OLD_MQTT):
+            pass
+        broker.publish([(name, str(i)) for i in x[10:]])
+        with bridging(broker, address, name, OLD_MQTT):
+            assert_exact(fit_with(client, name, len(x)), start + x, x)
+
+
 def test_one_bad_topic_costs_a_fleet_only_its_own_rows(broker, address, name):
     with livefit.connect(address) as client, bridging(broker, address, "#", f"--fleet={name}"):
         broker.publish([("x" * 300 if i == 20 else "good", "1") for i in range(41)])
@@ -295,7 +337,7 @@ def test_local_times_wait_with_the_broker_for_their_timezone(broker, address, na
 
 
 @pytest.mark.parametrize("held", [False, True])
-def test_the_hour_that_clocks_repeat(address, name, held):
+def test_the_hour_that_clocks_repeat(address, name, held, tmp_path):
     zone, start = ZoneInfo("Europe/Berlin"), datetime(2026, 10, 25, 0, 0, tzinfo=UTC)
     moments = [start + timedelta(minutes=20 * i) for i in range(5)]  # From 02:00 to 02:20 again.
     fields, tally = Fields(at="t", timezone=zone), counts.Counts()
@@ -306,7 +348,7 @@ def test_the_hour_that_clocks_repeat(address, name, held):
             arrived = (moments[-1] if held else moment).timestamp() + 1
             [reading] = fields.read(payload.encode(), arrived)
             received = Received(name, reading, abs(hash(payload)), arrived, held)
-            restarted = Dater(fields, writer, tally, spread=True)
+            restarted = Dater(fields, writer, tally, Spool(tmp_path / "spool"), spread=True)
             writer.send(restarted.rows([received], writer.max_leads([name]), False))
         fit = client.get(name).fit()
     assert (fit.n, fit.last_at) == (5, moments[-1].timestamp())
@@ -409,7 +451,7 @@ def test_a_feed_that_never_gives_a_row_ends_the_bridge(broker, address, name, mo
         broker.publish([("t", '{"value": 1}')] * 100)
         writer = Writer(client, Target(name), fields, tally)
         with pytest.raises(ValueError, match="no message has ever given a row"):
-            Bridge(subscriber, writer, fields, tally, True).run()
+            Bridge(subscriber, writer, fields, tally, Spool(broker.folder / "spool"), True).run()
 
 
 ACCEPT_3, ACCEPT_5 = b"\x20\2\0\0", b"\x20\3\0\0\0"
