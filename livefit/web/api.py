@@ -16,7 +16,7 @@ from livefit.server import bulky
 from livefit.server.refusals import as_message, refusal
 from livefit.server.service import Service
 from livefit.v1 import livefit_pb2 as pb
-from livefit.web import bodies, messages, sensors
+from livefit.web import bodies, messages, records, sensors
 from livefit.web.offloading import in_thread_unless
 from livefit.wire import SERVICE
 from livefit.wire.model import unsent
@@ -154,7 +154,7 @@ class _FromSensor(_Call):
 
         def parse() -> dict[str, pb.Rows]:
             payload = messages.parse_any(body or b"{}")
-            if formula and (rows := sensors.rows_of_records(payload, formula)):
+            if formula and (rows := records.rows_of_records(payload, formula)):
                 return {message.stream: rows}
             return sensors.rows_by_stream(message.stream, payload, self._service.engine.rules)
 
