@@ -38,8 +38,12 @@ Examples:
     "and so by default does every number of a payload that has no `value` or `y`.",
 )
 @click.option(
-    "--at", metavar="FIELD", help="The time, in ISO 8601 or since 1970. By default the arrival."
+    "--at",
+    metavar="FIELD",
+    help="The time, in ISO 8601 or since 1970. By default `at`, `time`, `timestamp` or `ts`, "
+    "or else the arrival.",
 )
+@click.option("--ignore-time", is_flag=True, help="Date each reading by its arrival.")
 @arguments.timezone
 @click.option(
     "--id", "identifier", metavar="FIELD", help="What tells apart readings that have no time."
@@ -78,6 +82,7 @@ def mqtt(
     x: tuple[str, ...],
     y: tuple[str, ...],
     at: str | None,
+    ignore_time: bool,
     timezone: tzinfo | None,
     identifier: str | None,
     prefix: str,
@@ -111,8 +116,8 @@ def mqtt(
         check(topics)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    if timezone and not at:
-        raise click.UsageError("--timezone needs --at, the field that holds the time")
+    if ignore_time and (at or timezone):
+        raise click.UsageError("--ignore-time cannot go with --at or --timezone")
     if client_id and legacy_client_id:
         raise click.UsageError("give either --client-id or --legacy-client-id")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -121,7 +126,7 @@ def mqtt(
     if formula := options["formula"]:
         x, y = _fields_of(formula, x, y)
     responses = tuple(sorted(set(y))) if len(set(y)) > 1 else y[0] if y else Fields().y
-    fields, counts = Fields(x, responses, at, identifier, timezone, bool(y)), Counts()
+    fields, counts = Fields(x, responses, at, identifier, timezone, bool(y), ignore_time), Counts()
     host, port = calls.split_address(broker, 8883 if broker_tls or broker_ca else 1883)
     # A default id changes with the topics, so only a chosen one can have had other filters.
     record = session.FilterRecord(host, port, client_id) if client_id else None

@@ -35,13 +35,14 @@ class Fields(NamedTuple):
     id: str | None = None
     timezone: tzinfo | None = None
     is_y_chosen: bool = False  # Even if it is the default.
+    ignores_time: bool = False
 
     def read(self, payload: bytes, arrived: float) -> list[Reading]:
         """Raises ValueError if the payload is malformed."""
         if len(payload) > LONGEST_PAYLOAD:
             raise ValueError(f"it has over {LONGEST_PAYLOAD:,} bytes")
         payload = payload.rstrip(b"\0")
-        if b"{" not in payload and b"[" not in payload and self[:-1] == _NONE_CHOSEN[:-1]:
+        if b"{" not in payload and b"[" not in payload and self._takes_bare_numbers:
             return [Reading([], float(payload.strip(b'" \t\r\n')), None, False)]
         try:
             parsed = json.loads(payload.decode(errors="replace"))
@@ -60,16 +61,20 @@ class Fields(NamedTuple):
     def _has_chosen_y(self) -> bool:
         return self.is_y_chosen or self.y != _NONE_CHOSEN.y
 
+    @property
+    def _takes_bare_numbers(self) -> bool:
+        return self.y == _NONE_CHOSEN.y and not (self.x or self.at or self.id)
+
     def _records(self, record: Any) -> Iterator[tuple[Any, dict[Any, Any], str | None]]:
         """Each with its values of y by their field, or None for the topic's own; and its time's."""
         if self._has_chosen_y or (isinstance(record, dict) and "value" in record):
-            yield record, _chosen(record, self.y), self.at
+            yield record, _chosen(record, self.y), self._time_field(record)
         elif not isinstance(record, dict):
             raise ValueError(f"expected objects, such as {plain.EXAMPLES}")
         elif (rows := plain.as_rows(record)) is None:
             others = {*self.x, self.at, self.id}
             named = {k: v for k, v in plain.named_readings(record).items() if k not in others}
-            yield record, named, self.at or plain.time_field(record)
+            yield record, named, self._time_field(record)
         elif rows.keys() - {"y", "at", *self.x} or not rows.get("y"):
             raise ValueError('rows may have only y, a time and with -x also x, as in {"y": 21.5}')
         elif len(rows["y"]) > 1 and "at" not in rows and not self.x:
@@ -77,7 +82,18 @@ class Fields(NamedTuple):
         else:
             for row in zip(*rows.values(), strict=True):
                 one = dict(zip(rows, row, strict=True))
-                yield one, {None: one["y"]}, plain.time_field(one)
+                yield one, {None: one["y"]}, None if self.ignores_time else plain.time_field(one)
+
+    def _time_field(self, record: Any) -> str | None:
+        """Unless it was chosen, a field that holds no time must not cost the reading."""
+        if self.at or self.ignores_time or not isinstance(record, dict):
+            return self.at
+        responses = [self.y] if isinstance(self.y, str) else self.y
+        field = plain.time_field({k: v for k, v in record.items() if k not in responses})
+        with contextlib.suppress(ValueError, TypeError, OverflowError):
+            if field and math.isfinite(_time(record[field], self.timezone)[0]):
+                return field
+        return None
 
     def _readings(
         self, record: Any, ys: dict[Any, Any], time: str | None, arrived: float

@@ -25,6 +25,7 @@ from tests.commands import livefit_command
 from tests.exact import assert_exact, close
 from tests.faults import Server
 from tests.prometheus import until
+from tests.web.test_http import fetch
 
 NOW = 1.8e9
 OLD_MQTT = "--mqtt-version=3.1.1"
@@ -54,6 +55,14 @@ def last_words(bridge):
     [
         (Fields(), b" 21.5\n", ([], 21.5, None, False)),
         (Fields(), b'{"value": "3"}', ([], 3, None, False)),
+        (Fields(timezone=UTC), b"21.5", ([], 21.5, None, False)),
+        (Fields(), b'{"value": 3, "ts": 1700000000}', ([], 3, 1.7e9, True)),
+        (Fields(ignores_time=True), b'{"value": 3, "ts": 1700000000}', ([], 3, None, False)),
+        (Fields(y="ts"), b'{"ts": 1700000000}', ([], 1.7e9, None, False)),
+        *(
+            (Fields(), b'{"value": 3, "time": %s}' % no_time, ([], 3, None, False))
+            for no_time in (b'"12:30"', b'""', b"{}", b"[1]", b"NaN", b"120", b"null", b"9" * 400)
+        ),
         (Fields(y="a.b.1", id="n"), b'{"a": {"b": [1, 2]}, "n": 0}', ([], 2, None, True)),
         (
             Fields(["a.b"], at="t"),
@@ -97,6 +106,25 @@ def test_named_readings_each_feed_a_stream(broker, address, name, flags):
         head = f"{name}/" * (1 + (len(flags) == 1))
         slopes = [fit_with(client, f"{head}a/{field}", 4).slope for field in ("temp", "air.hum")]
         assert (slopes, list(client.counts(name).values())) == (close([5, 2]), [4, 4])
+
+
+@pytest.mark.parametrize("flags", [[], ["-y", "value"], ["--timezone=Asia/Tokyo"]])
+def test_a_time_beside_a_value_is_read_as_http_does(broker, shared, address, name, flags):
+    x, y = 1.7e9 + 60 * np.arange(4), [1, 4, 9, 16]
+    times = {"ts": x[0]}, {"timestamp": 1000 * x[1]}, {"time": "2023-11-14T22:15:20Z"}, {"at": x[3]}
+    payloads = [{"value": value} | at for value, at in zip(y, times, strict=True)]
+    with fetch(f"{shared.url}/v1/streams/{name}-http/rows", "POST", payloads) as answer:
+        assert answer.status == 200
+    with livefit.connect(address) as client, bridging(broker, address, name, *flags):
+        broker.publish([(name, json.dumps(each)) for each in [payloads[0], *payloads]])
+        assert_exact(fit_with(client, name, 4), x, y)
+        assert_exact(client.get(f"{name}-http").fit(), x, y)
+
+
+def test_the_time_in_a_payload_can_be_ignored(broker, address, name):
+    with livefit.connect(address) as client, bridging(broker, address, name, "--ignore-time"):
+        broker.publish([(name, '{"value": 1, "ts": 1700000000}')] * 2)
+        assert fit_with(client, name, 2).last_at == pytest.approx(time.time(), abs=60)
 
 
 def test_rows_in_a_payload():
@@ -355,7 +383,9 @@ def test_the_hour_that_clocks_repeat(address, name, held, tmp_path):
     assert fit.sxx == close(np.var([m.timestamp() for m in moments]) * 5)
 
 
-@pytest.mark.parametrize("flags", [["--timezone=Mars/Olympus", "--at=t"], ["--timezone=UTC"]])
+@pytest.mark.parametrize(
+    "flags", [["--timezone=Mars/Olympus", "--at=t"], ["--timezone=UTC", "--ignore-time"]]
+)
 def test_a_timezone_that_cannot_apply(broker, address, flags):
     where = [f"--broker=127.0.0.1:{broker.port}", f"--server={address}"]
     done = livefit_command("mqtt", "t", *flags, *where)
@@ -411,7 +441,7 @@ def test_default_client_ids(monkeypatch):
         return found
 
     assert len(ids() | ids(y="hum") | ids(x=["load"])) == 6
-    assert ids(at="t", timezone=UTC) == ids()
+    assert ids(at="t", timezone=UTC) == ids(ignores_time=True) == ids()
     assert (len(ids(server="fit.lan")), len(ids("$share/g/t", "fit.lan"))) == (1, 2)
     # The first release gave this id to `livefit mqtt t`.
     assert (
