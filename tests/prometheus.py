@@ -24,7 +24,11 @@ message_type { name: "Sample"
 message_type { name: "Series"
   field { name: "labels" number: 1 label: LABEL_REPEATED type_name: "Label" }
   field { name: "samples" number: 2 label: LABEL_REPEATED type_name: "Sample" } }
+message_type { name: "Metadata"
+  field { name: "type" number: 1 type: TYPE_INT32 }
+  field { name: "family" number: 2 type: TYPE_STRING } }
 message_type { name: "WriteRequest"
+  field { name: "metadata" number: 3 label: LABEL_REPEATED type_name: "Metadata" }
   field { name: "timeseries" number: 1 label: LABEL_REPEATED type_name: "Series" } }"""
 _FILE = descriptor_pool.DescriptorPool().AddSerializedFile(
     text_format.Parse(_PROTO, descriptor_pb2.FileDescriptorProto()).SerializeToString()

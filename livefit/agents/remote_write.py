@@ -5,6 +5,7 @@ from typing import Any
 import cramjam
 import numpy as np
 
+from livefit.agents import metadata
 from livefit.agents.series import MOST_SAMPLES, Found, Name, as_text
 from livefit.core.kernels import remote_write as kernel
 from livefit.errors import LimitError
@@ -12,7 +13,8 @@ from livefit.errors import LimitError
 _MOST_LABELS = 256
 
 
-def parse(packed: bytes, most_bytes: int) -> Found:
+def parse(packed: bytes, most_bytes: int) -> tuple[Found, dict[str, bool]]:
+    """Also returns whether each metric is a counter, for those whose type the request declares."""
     snappy: Any = cramjam.snappy
     try:
         if snappy.decompress_raw_len(packed) > most_bytes:
@@ -35,7 +37,8 @@ def parse(packed: bytes, most_bytes: int) -> Found:
         return _name(text.data[out.places[i, kernel.START] : out.places[i, kernel.STOP]])
 
     ticks, values = out.places[:count, kernel.MILLISECONDS], out.values[:count].view(float)
-    return Found(out.series[:count], ticks / 1000, values, ticks, None, name_of)
+    found = Found(out.series[:count], ticks / 1000, values, ticks, None, name_of)
+    return found, metadata.counters_in(text.data.tobytes())
 
 
 def _name(series: Any) -> Name:

@@ -86,7 +86,7 @@ def _rule(ctx: click.Context, table: dict[str, Any]) -> Rule:
     rule = Rule(**fields, options=options)
     if "match" not in fields:
         raise _Mistake('a rule needs the names that it is for, such as match = "disk.*"')
-    if rule.where and (options or rule.x):
+    if rule.where and (options or rule.x or rule.counter is not None):
         raise _Mistake(
             "where cannot choose options or x, since a fleet's members share those", "where"
         )
@@ -113,9 +113,9 @@ def _with_x_of_formula(rule: Rule) -> Rule:
 def _field(name: str, value: Any) -> Any:
     if name == "where":
         return parse_where(value)
-    if name == "drop":
+    if name in ("drop", "counter"):
         if not isinstance(value, bool):
-            raise ValueError("drop must be true or false")
+            raise ValueError(f"{name} must be true or false")
         return value
     texts = value if isinstance(value, list) else [value]
     if not (texts and all(isinstance(each, str) and each for each in texts)):

@@ -28,6 +28,7 @@ from livefit.engine.alerts import KINDS, Alert, Thresholds, alerts_of
 from livefit.engine.backups import Backups
 from livefit.engine.catalogue import Target
 from livefit.engine.changes import NextChange
+from livefit.engine.counters import Declared
 from livefit.engine.creation import Creation
 from livefit.engine.exports import Exports
 from livefit.engine.feeding import Feeder, Predictors, Refusals
@@ -73,7 +74,7 @@ class Engine:
         self.rules, self._codec = rules, rows_codec
         self._creation = Creation(self._catalogue, limits, rules)
         self._backups = Backups(store)
-        self._feeder = Feeder(self._streams, limits, self._add_from_agent)
+        self._feeder = Feeder(self._streams, limits, rules, self._add_from_agent)
         self._exports = Exports(self._catalogue)
         self._watchers, self._stopping = 0, False
         self._arriving = 0  # The bytes of summaries that are on their way in.
@@ -178,10 +179,12 @@ class Engine:
         write = Write(Action.ADD, target.key, encoded, many, x_is_clock, blank, reading)
         return self._streams.write(target, write, origin, fleet)
 
-    async def add_samples(self, grant: Grant, samples: Samples, predictors: Predictors) -> Refusals:
+    async def add_samples(
+        self, grant: Grant, samples: Samples, predictors: Predictors, declared: Declared = None
+    ) -> Refusals:
         """Fleets and members that are absent are made. Each row counts once, by its id."""
         self.authorize(grant, WRITE)
-        return await self._feeder.feed(grant, samples, predictors)
+        return await self._feeder.feed(grant, samples, predictors, declared)
 
     async def merge(
         self, grant: Grant, name: str, parts: AsyncIterable[bytes], sizes: list[int], origin: Origin

@@ -9,9 +9,11 @@ import numpy as np
 from livefit.core.inputs.keys import from_objects
 from livefit.core.inputs.rows import Labels, Rows
 from livefit.core.numerics.arrays import Floats, Ints
+from livefit.engine.counters import Counters, Declared
 from livefit.engine.grants import Grant
 from livefit.engine.limits import Limits
 from livefit.engine.row_ids import Ids
+from livefit.engine.rules import Rules
 from livefit.engine.samples import FORM, Samples
 from livefit.engine.streams import Streams
 from livefit.errors import DamagedError, StreamNotFoundError
@@ -36,12 +38,21 @@ class _Part(NamedTuple):
 
 
 class Feeder:
-    def __init__(self, streams: Streams, limits: Limits, add: Add) -> None:
+    def __init__(self, streams: Streams, limits: Limits, rules: Rules, add: Add) -> None:
         """`add` writes one fleet's rows in a transaction, and creates the fleet if need be."""
         self._streams, self._limits, self._add = streams, limits, add
         self._admitting = asyncio.Lock()
+        self._counters = Counters(streams, rules)
 
-    async def feed(self, grant: Grant, samples: Samples, predictors: Predictors) -> Refusals:
+    async def feed(
+        self, grant: Grant, samples: Samples, predictors: Predictors, declared: Declared
+    ) -> Refusals:
+        await self._counters.undo_resets(grant, samples, declared)
+        if refusals := await self._store(grant, samples, predictors):
+            await self._counters.forget_refused(samples, np.concatenate([r for r, _ in refusals]))
+        return refusals
+
+    async def _store(self, grant: Grant, samples: Samples, predictors: Predictors) -> Refusals:
         self._streams.producers.renewals.apply(samples)
         excluded = list(predictors)
         if grant.prefix:

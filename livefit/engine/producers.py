@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from livefit.core.inputs.rows import fingerprint
+from livefit.engine.counter_records import CounterRecords
 from livefit.engine.journal import Journal
 from livefit.engine.limits import Limits
 from livefit.engine.manifest import Changes
@@ -89,6 +90,7 @@ class Producers:
         self._keys: OrderedDict[str, Progress] = OrderedDict()
         self.row_ids = RowIds(journal, codec)
         self.renewals = Renewals(journal)
+        self.counters = CounterRecords(journal)
         self.count = 0
 
     def load(self, record: Record) -> None:
@@ -97,6 +99,9 @@ class Producers:
             self.row_ids.load(record)
         elif record.kind == Kind.RENEWAL:
             self.renewals.load(record)
+            self.counters.forget(record.stream)
+        elif record.kind == Kind.COUNTER:
+            self.counters.load(record)
         elif record.kind == Kind.PRODUCER:
             source = record.data[_TIME.size :].decode()
             self._issued[source] = _Issued(record.id, *_TIME.unpack_from(record.data))

@@ -32,7 +32,7 @@ class Renewals:
             self._forget(record.stream)
         elif len(self._records) == _MOST:
             self._forget(next(iter(self._records)))
-        fleet, key = _split(record.stream)
+        fleet, key = split_member(record.stream)
         self._records[record.stream], self._salts[fleet][key] = record.id, salt_of(str(record.id))
 
     def apply(self, samples: Samples) -> None:
@@ -46,12 +46,12 @@ class Renewals:
 
     def _forget(self, name: str) -> None:
         self._journal.discard([self._records.pop(name)])
-        fleet, key = _split(name)
+        fleet, key = split_member(name)
         del self._salts[fleet][key]
         if not self._salts[fleet]:
             del self._salts[fleet]
 
 
-def _split(name: str) -> tuple[str, str | None]:
+def split_member(name: str) -> tuple[str, str | None]:
     fleet, slash, key = name.partition("/")
     return fleet, key if slash else None

@@ -14,6 +14,7 @@ class Rule(NamedTuple):
     y: Sequence[str] = ()  # With any, the rule is only for these fields.
     x: Sequence[str] = ()  # Other fields of the same line or object, in place of the time.
     drop: bool = False
+    counter: bool | None = None  # Whether a fall is a reset. None leaves it to the metric.
     where: Sequence[str] = ()  # With `drop`, only for series with these tags.
 
     def is_for(self, name: str, key: str | None) -> bool:

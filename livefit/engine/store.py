@@ -45,6 +45,7 @@ class Kind(enum.IntEnum):
     READINGS = 7
     SAMPLES = 8
     RENEWAL = 9
+    COUNTER = 10
 
 
 class Record(NamedTuple):

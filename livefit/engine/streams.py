@@ -193,6 +193,7 @@ class Streams:
                 changes = entry.manifest.with_progress(pending.changes(done[-1]))
                 if entry.manifest.fleet:
                     changes[0].extend(self.producers.renewals.records(entry.manifest.name, done))
+                    changes[0].extend(self.producers.counters.renamed(entry.manifest.name, done))
                 if done[-1].action == Action.RENAME and done[-1].key is None:
                     await self._move(entry, done[-1].argument, changes)
                 else:

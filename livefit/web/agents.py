@@ -44,9 +44,9 @@ def remote_write_route(service: Service, series: Series) -> web.RouteDef:
             return 415, "livefit takes remote write 1.0"
         body = await bodies.read(request, most := body_limit(service))
         is_quick = len(body) < _QUICK_BYTES and not policy.is_waiting
-        found = await in_thread_unless(is_quick, remote_write.parse, body, most)
+        found, declared = await in_thread_unless(is_quick, remote_write.parse, body, most)
         samples, predictors, _, unreadable = await series.sort(found, time.time())
-        refused = await service.engine.add_samples(grant, samples, predictors)
+        refused = await service.engine.add_samples(grant, samples, predictors, declared)
         problems = [status_of(error, is_partial=True) for _, error in refused]
         return max([*problems, *((400, why) for _, why in unreadable[:1])], default=(204, ""))
 

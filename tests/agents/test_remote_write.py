@@ -70,7 +70,7 @@ def test_fuzzed_requests_are_read_within_their_bounds_and_as_protobuf_does(monke
         data[random.integers(len(data), size=random.integers(3))] = random.integers(256)
         data = data[: len(data) - random.integers(9) * (random.random() < 0.2)].tobytes()
         with contextlib.suppress(ValueError, prometheus.DecodeError):
-            found = remote_write.parse(packed(data), 2**20)
+            found, _ = remote_write.parse(packed(data), 2**20)
             names = [found.name_of(i) for i in range(len(found.values))]
             expected = prometheus.WriteRequest.FromString(data).timeseries
             samples = [(s.timestamp, s.value) for each in expected for s in each.samples]
