@@ -46,6 +46,7 @@ class Kind(enum.IntEnum):
     READINGS = 7
     SAMPLES = 8
     RENEWAL = 9
+    COUNTER = 10
 
 
 class Record(NamedTuple):

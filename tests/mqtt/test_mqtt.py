@@ -15,14 +15,17 @@ import livefit
 from livefit.mqtt import counts, session, topics
 from livefit.mqtt.bridge import Bridge
 from livefit.mqtt.connection import Broker
-from livefit.mqtt.dating import Dater, Received
+from livefit.mqtt.dating import Dater
 from livefit.mqtt.payloads import Fields, Reading
+from livefit.mqtt.spool import Received, Spool
 from livefit.mqtt.subscriber import Subscriber
 from livefit.mqtt.writer import Target, Writer
 from tests.broker import Mosquitto, bridging, scripted_broker
 from tests.commands import livefit_command
 from tests.exact import assert_exact, close
 from tests.faults import Server
+from tests.prometheus import until
+from tests.web.test_http import fetch
 
 NOW = 1.8e9
 OLD_MQTT = "--mqtt-version=3.1.1"
@@ -52,6 +55,14 @@ def last_words(bridge):
     [
         (Fields(), b" 21.5\n", ([], 21.5, None, False)),
         (Fields(), b'{"value": "3"}', ([], 3, None, False)),
+        (Fields(timezone=UTC), b"21.5", ([], 21.5, None, False)),
+        (Fields(), b'{"value": 3, "ts": 1700000000}', ([], 3, 1.7e9, True)),
+        (Fields(ignores_time=True), b'{"value": 3, "ts": 1700000000}', ([], 3, None, False)),
+        (Fields(y="ts"), b'{"ts": 1700000000}', ([], 1.7e9, None, False)),
+        *(
+            (Fields(), b'{"value": 3, "time": %s}' % no_time, ([], 3, None, False))
+            for no_time in (b'"12:30"', b'""', b"{}", b"[1]", b"NaN", b"120", b"null", b"9" * 400)
+        ),
         (Fields(y="a.b.1", id="n"), b'{"a": {"b": [1, 2]}, "n": 0}', ([], 2, None, True)),
         (
             Fields(["a.b"], at="t"),
@@ -95,6 +106,25 @@ def test_named_readings_each_feed_a_stream(broker, address, name, flags):
         head = f"{name}/" * (1 + (len(flags) == 1))
         slopes = [fit_with(client, f"{head}a/{field}", 4).slope for field in ("temp", "air.hum")]
         assert (slopes, list(client.counts(name).values())) == (close([5, 2]), [4, 4])
+
+
+@pytest.mark.parametrize("flags", [[], ["-y", "value"], ["--timezone=Asia/Tokyo"]])
+def test_a_time_beside_a_value_is_read_as_http_does(broker, shared, address, name, flags):
+    x, y = 1.7e9 + 60 * np.arange(4), [1, 4, 9, 16]
+    times = {"ts": x[0]}, {"timestamp": 1000 * x[1]}, {"time": "2023-11-14T22:15:20Z"}, {"at": x[3]}
+    payloads = [{"value": value} | at for value, at in zip(y, times, strict=True)]
+    with fetch(f"{shared.url}/v1/streams/{name}-http/rows", "POST", payloads) as answer:
+        assert answer.status == 200
+    with livefit.connect(address) as client, bridging(broker, address, name, *flags):
+        broker.publish([(name, json.dumps(each)) for each in [payloads[0], *payloads]])
+        assert_exact(fit_with(client, name, 4), x, y)
+        assert_exact(client.get(f"{name}-http").fit(), x, y)
+
+
+def test_the_time_in_a_payload_can_be_ignored(broker, address, name):
+    with livefit.connect(address) as client, bridging(broker, address, name, "--ignore-time"):
+        broker.publish([(name, '{"value": 1, "ts": 1700000000}')] * 2)
+        assert fit_with(client, name, 2).last_at == pytest.approx(time.time(), abs=60)
 
 
 def test_rows_in_a_payload():
@@ -188,6 +218,46 @@ def test_a_backlog_without_times_is_not_stamped_as_now(broker, address, name, ve
             fit = fit_with(client, f"{name}/a", 101)
             assert (fit.slope, fit.r2) == close((0.1, 1), 0.03)
             assert "100 dropped for want of a time" in last_words(bridge)
+
+
+@pytest.mark.parametrize("stop", ["kill", "terminate"])
+def test_a_backlog_that_comes_a_few_at_a_time_outlasts_the_bridge(broker, address, name, stop):
+    """The marker is stored only after the broker has had acknowledgements for all before it."""
+    size, arguments = 6000, (f"{name}/#", OLD_MQTT)
+    start = int(time.time()) - 2 * size
+    with livefit.connect(address) as client:
+        times = start + np.arange(-9, 1)
+        client.stream(f"{name}/a/level").extend(times.astype("datetime64[s]"), np.arange(-9, 1))
+        client.flush()
+        with bridging(broker, address, *arguments):
+            pass
+        backlog = [(f"{name}/a", json.dumps({"level": i})) for i in range(1, size + 1)]
+        backlog.insert(100, (f"{name}/marker", json.dumps({"y": 0, "at": start})))
+        broker.publish(backlog)
+        with bridging(broker, address, *arguments) as bridge:
+            while not client.counts(f"{name}/marker").get(f"{name}/marker"):
+                pass
+            getattr(bridge, stop)()
+            bridge.wait()
+        assert client.get(f"{name}/a/level").fit().n == 10
+        with bridging(broker, address, *arguments):
+            fit = fit_with(client, f"{name}/a/level", size + 10)
+            until(lambda: not list(broker.folder.glob("state/**/*.jsonl")))
+        assert_exact(fit, start + np.arange(-9, size + 1), np.arange(-9, size + 1))
+
+
+def test_a_backlog_is_stored_as_it_comes_if_it_cannot_be_spooled(broker, address, name):
+    (broker.folder / "state").touch()  # No folder can be made there.
+    start = int(time.time()) - 1000
+    with livefit.connect(address) as client:
+        x = np.arange(-9, 101)
+        client.stream(name).extend((start + x[:10]).astype("datetime64[s]"), x[:10])
+        client.flush()
+        with bridging(broker, address, name, OLD_MQTT):
+            pass
+        broker.publish([(name, str(i)) for i in x[10:]])
+        with bridging(broker, address, name, OLD_MQTT):
+            assert_exact(fit_with(client, name, len(x)), start + x, x)
 
 
 def test_one_bad_topic_costs_a_fleet_only_its_own_rows(broker, address, name):
@@ -295,7 +365,7 @@ def test_local_times_wait_with_the_broker_for_their_timezone(broker, address, na
 
 
 @pytest.mark.parametrize("held", [False, True])
-def test_the_hour_that_clocks_repeat(address, name, held):
+def test_the_hour_that_clocks_repeat(address, name, held, tmp_path):
     zone, start = ZoneInfo("Europe/Berlin"), datetime(2026, 10, 25, 0, 0, tzinfo=UTC)
     moments = [start + timedelta(minutes=20 * i) for i in range(5)]  # From 02:00 to 02:20 again.
     fields, tally = Fields(at="t", timezone=zone), counts.Counts()
@@ -306,14 +376,16 @@ def test_the_hour_that_clocks_repeat(address, name, held):
             arrived = (moments[-1] if held else moment).timestamp() + 1
             [reading] = fields.read(payload.encode(), arrived)
             received = Received(name, reading, abs(hash(payload)), arrived, held)
-            restarted = Dater(fields, writer, tally, spread=True)
+            restarted = Dater(fields, writer, tally, Spool(tmp_path / "spool"), spread=True)
             writer.send(restarted.rows([received], writer.max_leads([name]), False))
         fit = client.get(name).fit()
     assert (fit.n, fit.last_at) == (5, moments[-1].timestamp())
     assert fit.sxx == close(np.var([m.timestamp() for m in moments]) * 5)
 
 
-@pytest.mark.parametrize("flags", [["--timezone=Mars/Olympus", "--at=t"], ["--timezone=UTC"]])
+@pytest.mark.parametrize(
+    "flags", [["--timezone=Mars/Olympus", "--at=t"], ["--timezone=UTC", "--ignore-time"]]
+)
 def test_a_timezone_that_cannot_apply(broker, address, flags):
     where = [f"--broker=127.0.0.1:{broker.port}", f"--server={address}"]
     done = livefit_command("mqtt", "t", *flags, *where)
@@ -369,7 +441,7 @@ def test_default_client_ids(monkeypatch):
         return found
 
     assert len(ids() | ids(y="hum") | ids(x=["load"])) == 6
-    assert ids(at="t", timezone=UTC) == ids()
+    assert ids(at="t", timezone=UTC) == ids(ignores_time=True) == ids()
     assert (len(ids(server="fit.lan")), len(ids("$share/g/t", "fit.lan"))) == (1, 2)
     # The first release gave this id to `livefit mqtt t`.
     assert (
@@ -409,7 +481,7 @@ def test_a_feed_that_never_gives_a_row_ends_the_bridge(broker, address, name, mo
         broker.publish([("t", '{"value": 1}')] * 100)
         writer = Writer(client, Target(name), fields, tally)
         with pytest.raises(ValueError, match="no message has ever given a row"):
-            Bridge(subscriber, writer, fields, tally, True).run()
+            Bridge(subscriber, writer, fields, tally, Spool(broker.folder / "spool"), True).run()
 
 
 ACCEPT_3, ACCEPT_5 = b"\x20\2\0\0", b"\x20\3\0\0\0"
