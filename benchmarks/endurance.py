@@ -1,4 +1,4 @@
-"""The long runs behind docs/operations.md. Name some, or none for all: about an hour and a half."""
+"""The long runs behind docs/scale.md. Name some, or none for all: about an hour and a half."""
 
 import functools
 import sys
