@@ -10,6 +10,8 @@ LOWEST_PROTOBUF := 5.27.2
 GROUPS := test lint bench spark
 # Spark is a large download, and no use without Java.
 SPARK := $(if $(shell java -version >/dev/null 2>&1 && echo yes),$(VENV)/.has-spark)
+# uv installs no bytecode. Unless Python may keep it, each server of a test compiles numba's source.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-uncompiled test-lowest lint format bench proto check-proto check-install pins
 .SECONDARY:

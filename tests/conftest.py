@@ -1,5 +1,7 @@
 import asyncio
+import gc
 import inspect
+import os
 import subprocess
 import sys
 import uuid
@@ -31,6 +33,7 @@ WITH_SLOW_PARTS = ("agents", "engine", "mqtt", "spark", "web/test_page.py", "cli
 
 def pytest_sessionstart(session):
     """Compile once, before the workers and their servers would each do so."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, in each worker.
     if not (hasattr(session.config, "workerinput") or entries.IS_OFF):
         subprocess.run([sys.executable, "-m", "livefit", "compile"], check=True)
 
@@ -39,6 +42,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.nodeid.removeprefix("tests/").startswith(WITH_SLOW_PARTS):
             item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Else each full collection walks every library and every test.
 
 
 class Awaited:

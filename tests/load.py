@@ -12,9 +12,10 @@ import grpc
 import numpy as np
 
 import livefit
+from livefit.engine.row_ids import MOST_IDS
 from livefit.v1 import livefit_pb2 as pb
 from livefit.v1.livefit_pb2_grpc import RegressionServiceStub
-from tests.doors import use_every_door
+from tests.doors import every_door
 from tests.faults import Server
 
 FULL = np.arange(3000.0)  # Rows that fill a stream's sample, and go straight into a snapshot.
@@ -72,20 +73,40 @@ def fill_streams(client, count):
         client.stream(f"sensor-{i}").extend(FULL, FULL % 7)
 
 
+def fill_row_ids(address):
+    """Bring both of the server's tables of ids to their full size, which takes hours of samples."""
+    # Large batches would leave free memory behind, in which a leak could hide.
+    batch = 2**13
+    rows = pb.Rows(x=range(batch), y=range(batch))
+    with grpc.insecure_channel(address, OWN_CONNECTION) as channel:
+        stub = RegressionServiceStub(channel)
+        stub.CreateStream(pb.CreateStreamRequest(stream="ids"))
+        for first in range(0, MOST_IDS + MOST_IDS // 8, batch):
+            origin = pb.Origin(row_ids=pb.RowIds(ids=range(first, first + batch)))
+            stub.AddRows(pb.AddRowsRequest(stream="ids", rows=rows, origin=origin))
+
+
 def soak(folder, sensors, watchers, seconds, at_each_door=0):
     """Returns the readings counted, the watchers that saw the last, and samples of two figures.
 
     Those are the seconds that a `fit` took, and the server's MiB. `at_each_door` counts further
-    sensors that do not use gRPC's lone readings.
+    sensors that do not use gRPC's lone readings. Samples and row ids are full from the start, so
+    that their filling is not taken for a leak.
     """
     context = multiprocessing.get_context("spawn")
-    with Server(folder / "data") as server, livefit.connect(server.address) as client:
+    with (
+        Server(folder / "data") as server,
+        livefit.connect(server.address) as client,
+        every_door(server, folder, at_each_door) as use_doors,
+    ):
         fill_streams(client, sensors)
+        if at_each_door:
+            fill_row_ids(server.address)
         streams = [client.stream(f"sensor-{i}") for i in range(sensors)]
         start, times, memory = time.time() + 2 + sensors / 200, [], []
         with ProcessPoolExecutor(1, context) as pool, ThreadPoolExecutor(1) as thread:
             crowd = pool.submit(_crowd, server.address, sensors, watchers, start, seconds)
-            doors = thread.submit(use_every_door, server, folder, at_each_door, seconds)
+            doors = thread.submit(use_doors, seconds)
             streams[0].fit()
             time.sleep(max(start - time.time(), 0))
             while time.time() < start + seconds:

@@ -25,9 +25,12 @@ def compile(share: tuple[int, int] | None) -> None:
     """Compile all kernels now, as when building an image, so that no large input waits for one."""
     if share:
         os.nice(10)
+        gc.disable()  # Most of what numba makes stays in use, and would be walked again and again.
         for kernel in every_kernel()[share[0] :: share[1]]:
             if not kernel.is_cached():
                 kernel.load()
+                gc.collect()
+                gc.freeze()
             click.echo()  # It also ends this process, if its parent has gone.
         return
     if not all(kernel.is_cached() for kernel in every_kernel()):

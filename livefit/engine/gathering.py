@@ -6,6 +6,7 @@ moves the backlog to its own log, which frees the shared records in time.
 """
 
 import asyncio
+import struct
 from collections import deque
 from collections.abc import Callable
 from itertools import islice
@@ -32,6 +33,8 @@ _SHARED_FOR_STREAM, _SHARED_FOR_FLEET = 64, 2048
 _ENOUGH_FOR_A_TRANSACTION = 4096  # Samples of one fleet.
 _ENOUGH_TO_COMMIT = 256
 _HEADROOM = 8  # Near the limit on memory, each reading is judged by itself.
+# The id of a shared record, and its readings. Slow sensors make one each, so these are packed.
+_SHARED_RECORD = struct.Struct("2q")
 _USED, _DUPLICATE = Receipt(used=1), Receipt(duplicates=1)
 
 
@@ -51,11 +54,14 @@ class Gatherer:
         self._waiting_samples = deque[tuple[Samples, list[Entry], asyncio.Future[None]]]()
         self._committer: asyncio.Task[None] | None = None
         self._committed = asyncio.Event()
-        self._records = deque(journal.shared_records)  # The id of each, and its readings.
-        self._shared, self._reserved = sum(count for _, count in self._records), 0
+        self._records = bytearray()
+        self._shared = self._shared_ever = self._reserved = 0
+        for number, readings in journal.shared_records:
+            self._note_record(number, readings)
+        journal.shared_records.clear()
         backlogs = [(e, b) for e in catalogue.entries.values() if (b := e.manifest.backlog)]
         self._backlogs = dict(sorted(backlogs, key=lambda pair: pair[1].first_record))
-        self._shared_ever, self._allowed = 0, sum(map(_allowance, self._backlogs))
+        self._allowed = sum(map(_allowance, self._backlogs))
         self._drop_unneeded_records()
 
     @property
@@ -243,7 +249,7 @@ class Gatherer:
         return _USED
 
     def _note_record(self, number: int, readings: int) -> None:
-        self._records.append((number, readings))
+        self._records += _SHARED_RECORD.pack(number, readings)
         self._shared += readings
         self._shared_ever += readings
 
@@ -270,8 +276,11 @@ class Gatherer:
 
     def _drop_unneeded_records(self) -> None:
         oldest = next(iter(self._backlogs.values()), None)
-        while self._records and not (oldest and oldest.first_record <= self._records[0][0]):
-            number, count = self._records.popleft()
+        while self._records:
+            number, count = _SHARED_RECORD.unpack_from(self._records)
+            if oldest and oldest.first_record <= number:
+                break
+            del self._records[: _SHARED_RECORD.size]  # A bytearray does this without moving.
             self._shared -= count
             self._journal.discard([number])
 

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+from array import array
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -24,7 +25,7 @@ class _Generation:
     """A set of ids that is only ever forgotten as a whole."""
 
     def __init__(self, room: int = 0) -> None:
-        self.count, self.records = 0, list[int]()
+        self.count, self.records = 0, array("q")
         self.table = np.zeros(2 << room.bit_length(), np.uint64)
 
     def add(self, ids: Ids) -> Any:
@@ -53,7 +54,7 @@ class RowIds:
     def load(self, record: Record) -> None:
         ids, newer = np.frombuffer(record.data, "<u8"), self._newer
         if newer.count + len(ids) > MOST_IDS or len(newer.records) >= _MOST_RECORDS:
-            self._journal.discard(self._older.records)
+            self._journal.discard(self._older.records.tolist())
             self._older, self._newer = newer, _Generation()
         self._newer.add(ids)
         self._newer.records.append(record.id)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -238,3 +239,23 @@ def test_a_quiet_stream_does_not_keep_the_shared_records(tmp_path, monkeypatch):
 
     for answer, n in zip(asyncio.run(serve()), (4, 600), strict=True):
         assert_exact(livefit.Fit(*answer.snapshot), range(n), np.arange(n) ** 2 % 7)
+
+
+def test_a_slow_sensors_commits_take_little_memory():
+    """The server keeps a note of some 260,000 of them."""
+
+    async def serve():
+        engine = Service(None, Limits(), Tokens(), 60).engine
+        async with engine.running():
+            for x in range(2000):
+                reading = reading_of([x], [x % 7], [], [], 0, UNLABELLED, None, time.time(), True)
+                await engine.add(Grant(), "slow", Batch(reading, b""), Origin(), create=True)
+                if x == 10:
+                    tracemalloc.start()
+            return tracemalloc.take_snapshot()
+
+    try:
+        kept = asyncio.run(serve()).filter_traces([tracemalloc.Filter(True, gathering.__file__)])
+    finally:
+        tracemalloc.stop()
+    assert 0 < sum(trace.size for trace in kept.traces) < 24 * 2000

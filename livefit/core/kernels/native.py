@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Any, get_args, get_type_hints
 
 import numba
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import njit, typeof, types
 from numba.core import caching, cgutils, compiler, serialize
 from numba.core.codegen import JITCodeLibrary
 from numba.core.imputils import impl_ret_borrowed
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 from livefit.core.kernels import cache, jit
@@ -53,12 +54,18 @@ class _Cache(caching.NullCache):  # type: ignore[misc]
         self._function = function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # numba would import all that compiling needs, which takes longer than the loading.
+        rtsys.initialize(context)
         payload = cache.read(self._function, _toolchain(context.codegen()))
         return payload and compiler.CompileResult._rebuild(context, *pickle.loads(payload))
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if not compiled.library.has_dynamic_globals:  # It would hold addresses in this process.
+            # numba would also keep the bitcode, which only a compiled caller needs. Of the module
+            # that takes its place, it reads just the name of the function that Python calls.
+            name = compiled.fndesc.llvm_cpython_wrapper_name
+            stub = f'define void @"{name}"() {{ ret void }}'
+            compiled.library._shared_module = binding.parse_assembly(stub)
             payload = serialize.dumps(compiled._reduce())
             cache.write(self._function, _toolchain(compiled.codegen), payload)
 
@@ -75,7 +82,7 @@ def is_cached(function: Any) -> bool:
 def dispatcher_of(function: Any) -> Any:
     """With the types of its annotations compiled, or loaded from the disk cache."""
     whole = jit.rebuilt(function, lambda callee: _compiled(callee, jit.inlined))
-    dispatcher = njit(nogil=True, **_OPTIONS)(whole)
+    dispatcher = njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(whole)
     dispatcher._cache = _Cache(function)
     dispatcher.compile(_types_of(function))
     return dispatcher
