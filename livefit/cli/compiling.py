@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import threading
+from collections import deque
 from collections.abc import Iterator
 
 import click
@@ -20,26 +21,28 @@ _log = logging.getLogger(__name__)
 
 
 @click.command()
-@click.option("--share", type=(int, int), hidden=True, help="Do the i-th of n shares.")
-def compile(share: tuple[int, int] | None) -> None:
+@click.option("--worker", is_flag=True, hidden=True, help="Compile those named on standard input.")
+def compile(worker: bool) -> None:
     """Compile all kernels now, as when building an image, so that no large input waits for one."""
-    if share:
-        os.nice(10)
-        gc.disable()  # Most of what numba makes stays in use, and would be walked again and again.
-        for kernel in every_kernel()[share[0] :: share[1]]:
-            if not kernel.is_cached():
-                kernel.load()
-                gc.collect()
-                gc.freeze()
-            click.echo()  # It also ends this process, if its parent has gone.
+    if worker:
+        _work()
         return
-    if not all(kernel.is_cached() for kernel in every_kernel()):
-        count = min(os.cpu_count() or 1, 4)
-        in_threads(
-            lambda i: subprocess.run(_command(i, count), stdout=subprocess.DEVNULL, check=True),
-            range(count),
-        )
-    if not all(kernel.is_cached() for kernel in every_kernel()):
+    # The slowest go first, so that the processes meet among quick ones and end together.
+    kernels = sorted(every_kernel(), key=lambda kernel: kernel.function.__name__ != "trace_window")
+    missing = deque(kernel for kernel in kernels if not kernel.is_cached())
+
+    def compile_from_one_end(number: int) -> None:
+        # Neighbours call the same functions, which each process has to compile for itself.
+        take = missing.pop if number % 2 else missing.popleft
+        with _start_worker() as process, contextlib.suppress(IndexError):
+            while _compile_in(process, take()):
+                pass
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, process.args)
+
+    if missing:
+        in_threads(compile_from_one_end, range(min(os.cpu_count() or 1, 4, len(missing))))
+    if not all(kernel.is_cached() for kernel in kernels):
         raise click.ClickException("the kernels cannot be kept: name a folder in NUMBA_CACHE_DIR")
 
 
@@ -56,17 +59,16 @@ def kernels_for_serving() -> Iterator[None]:
     entries.policy.is_waiting = True
 
     def load_as_they_come() -> None:
-        assert compiler.stdout
-        with compiler.stdout:
-            for _, kernel in zip(compiler.stdout, every_kernel(), strict=False):
-                if kernel in needed and kernel.is_cached():
+        with compiler:
+            for kernel in needed:
+                if _compile_in(compiler, kernel) and kernel.is_cached():
                     kernel.load()
         if compiler.wait() == 0:
             entries.load(*needed)  # Perhaps no folder could keep them.
         gc.freeze()  # As the server did at its start.
         entries.policy.patience, entries.policy.is_waiting = 0, False
 
-    compiler = subprocess.Popen(_command(0, 1), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    compiler = _start_worker(stderr=subprocess.DEVNULL)
     threading.Thread(target=load_as_they_come, daemon=True).start()
     try:
         yield
@@ -74,5 +76,32 @@ def kernels_for_serving() -> Iterator[None]:
         compiler.kill()
 
 
-def _command(share: int, shares: int) -> list[str]:
-    return [sys.executable, "-m", "livefit", "compile", "--share", str(share), str(shares)]
+def _start_worker(stderr: int | None = None) -> subprocess.Popen[bytes]:
+    command, pipe = [sys.executable, "-m", "livefit", "compile", "--worker"], subprocess.PIPE
+    return subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe, stderr=stderr)
+
+
+def _compile_in(worker: subprocess.Popen[bytes], kernel: entries.Entry) -> bool:
+    """Returns False if the worker has ended."""
+    assert worker.stdin
+    assert worker.stdout
+    with contextlib.suppress(BrokenPipeError):
+        worker.stdin.write(f"{_name_of(kernel)}\n".encode())
+    return bool(worker.stdout.readline())
+
+
+def _work() -> None:
+    """Answer each name with an empty line. The input also ends if the parent has gone."""
+    os.nice(10)
+    gc.disable()  # Most of what numba makes stays in use, and would be walked again and again.
+    kernels = {_name_of(kernel): kernel for kernel in every_kernel()}
+    for line in sys.stdin:
+        if not (kernel := kernels[line.strip()]).is_cached():
+            kernel.load()
+            gc.collect()
+            gc.freeze()
+        click.echo()
+
+
+def _name_of(kernel: entries.Entry) -> str:
+    return f"{kernel.function.__module__}.{kernel.function.__qualname__}"

@@ -7,6 +7,7 @@ call is large or its calls have taken a second in all.
 import dataclasses
 import functools
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -87,7 +88,10 @@ class Entry(functools.partial[Any]):
     def _is_worth_loading(self, arguments: tuple[Any, ...]) -> bool:
         if self._seconds >= policy.patience or _rows(arguments, self.function) > MOST_UNCOMPILED:
             return True
-        self._may_be_cached = self._may_be_cached and policy.prefers_cache and self.is_cached()
+        # Once numba is imported, a further kernel loads in milliseconds.
+        if not (policy.prefers_cache or ("numba" in sys.modules and not policy.is_waiting)):
+            return False
+        self._may_be_cached = self._may_be_cached and self.is_cached()
         return self._may_be_cached
 
 

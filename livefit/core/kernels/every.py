@@ -13,10 +13,11 @@ def every_kernel(with_traces: bool = True) -> list[Entry]:
     for module in pkgutil.iter_modules(importlib.import_module(__package__).__path__):
         if module.name != "native":
             importlib.import_module(f"{__package__}.{module.name}")
-    traces: list[object] = []
-    for line, fades in product((True, False), repeat=2):
+    for line in (True, False):
         members.learner(line)
         window_trace.window_tracer(line)
-        trace.record_tracer(line, fades, False)
-        traces.append(trace.record_tracer(line, fades, True))
+    for fades, after in product((True, False), repeat=2):
+        trace.record_tracer(True, fades, after)
+    trace.record_tracer(False, False, False)
+    traces = [trace.record_tracer(True, fades, True) for fades in (True, False)]
     return [kernel for kernel in ENTRIES if with_traces or kernel not in traces]

@@ -50,6 +50,18 @@ def allocating(function: Function) -> Function:
     return _marked(function, allocating)
 
 
+def unrolled(is_unrolled: bool) -> Callable[[Function], Function]:
+    """Whether an entry's loops may be unrolled. Over a few columns, that only pays if the compiler
+    knows their number.
+    """
+
+    def mark(function: Function) -> Function:
+        vars(function)["is_unrolled"] = is_unrolled
+        return function
+
+    return mark
+
+
 def shared(function: Function) -> Function:
     """A function of `numerics` as an `inner` one, and likewise those that it calls."""
     twin: Any = FunctionType(function.__code__, function.__globals__)

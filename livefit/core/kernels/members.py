@@ -13,7 +13,7 @@ from livefit.core.kernels import fading
 from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
 from livefit.core.kernels.entries import entry
 from livefit.core.kernels.fading import add_to_record, solve_record
-from livefit.core.kernels.jit import inlined, prefetch
+from livefit.core.kernels.jit import inlined, prefetch, unrolled
 from livefit.core.kernels.outline import add_to_outline
 from livefit.core.kernels.parts import LEARNED, REDONE, RESTARTED, UNUSABLE
 from livefit.core.kernels.recent import Recent, note_reading
@@ -72,6 +72,7 @@ def _learn_chunk(
 @functools.cache
 def learner(line: bool) -> Callable[..., int]:
     @entry
+    @unrolled(line)
     def learn_members(
         members: Members, routing: Routing, given: Design, batch: Batch, outcome: Counts
     ) -> int:

@@ -39,11 +39,34 @@ class _ForInlining(compiler.Compiler):  # type: ignore[misc]
         super().__init__(typing, target, _Unoptimised(target.codegen(), "inlined"), *more)
 
 
+class _Rolled(JITCodeLibrary):  # type: ignore[misc]
+    """Code whose loops are not unrolled, which numba has no option for."""
+
+    def _optimize_final_module(self) -> None:
+        tuning = binding.create_pipeline_tuning_options(speed_level=3)
+        tuning.loop_unrolling, tuning.loop_vectorization, tuning.loop_interleaving = (
+            False,
+            True,
+            True,
+        )
+        builder = binding.create_pass_builder(self._codegen._tm, tuning)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
+        passes.run(self._final_module, builder)
+
+
+class _NotUnrolling(compiler.Compiler):  # type: ignore[misc]
+    def __init__(self, typing: Any, target: Any, library: Any, *more: Any) -> None:
+        (rolled := _Rolled(target.codegen(), "rolled")).enable_object_caching()
+        super().__init__(typing, target, rolled, *more)
+
+
+# A function would otherwise inherit `forceinline` from the caller that compiles it first.
 _DECORATORS = {
-    jit.inner: njit(**_INNER),
+    jit.inner: njit(forceinline=False, **_INNER),
     jit.inlined: njit(forceinline=True, pipeline_class=_ForInlining, **_INNER),
     jit.pasted: njit(inline="always", **_OPTIONS),
-    jit.allocating: njit(**{**_INNER, "_nrt": True}),
+    jit.allocating: njit(forceinline=False, **{**_INNER, "_nrt": True}),
 }
 
 
@@ -82,7 +105,8 @@ def is_cached(function: Any) -> bool:
 def dispatcher_of(function: Any) -> Any:
     """With the types of its annotations compiled, or loaded from the disk cache."""
     whole = jit.rebuilt(function, lambda callee: _compiled(callee, jit.inlined))
-    dispatcher = njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(whole)
+    pipeline = compiler.Compiler if getattr(function, "is_unrolled", True) else _NotUnrolling
+    dispatcher = njit(nogil=True, no_cfunc_wrapper=True, pipeline_class=pipeline, **_OPTIONS)(whole)
     dispatcher._cache = _Cache(function)
     dispatcher.compile(_types_of(function))
     return dispatcher

@@ -10,7 +10,7 @@ from livefit.core.kernels.alarms import GO_ON, REDO, AlarmRules, Scorer, score_r
 from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
 from livefit.core.kernels.entries import entry
 from livefit.core.kernels.fading import add_to_record, clear_record, new_scratch, solve_record
-from livefit.core.kernels.jit import inlined, on_stack
+from livefit.core.kernels.jit import inlined, on_stack, unrolled
 from livefit.core.kernels.members import Members, Routing, slot_of
 from livefit.core.kernels.outline import RISING, add_to_outline, clear_outline
 from livefit.core.kernels.parts import LEARNED, REDONE, RESTARTED, UNUSABLE
@@ -19,7 +19,7 @@ from livefit.core.kernels.summary import Summary, starts_of
 from livefit.core.kernels.window import keep_row
 from livefit.core.numerics import estimate as e
 from livefit.core.numerics.arrays import Counts, Floats, Matrix
-from livefit.core.numerics.scoring import Trace, record_after
+from livefit.core.numerics.scoring import Trace, record_after, wants_figures_after
 from livefit.core.numerics.screening import REASONS, USABLE, Batch, Design
 
 _LINE_ESTIMATE, _LINE_SCRATCH = e.offsets(1, 1)[-1], starts_of(1, 2)[2] + 6
@@ -83,11 +83,18 @@ def _trace_chunk(
     return skips
 
 
-@functools.cache
 def record_tracer(line: bool, fades: bool, after: bool) -> Callable[..., int]:
-    """`after` says that the trace wants figures from after each row."""
+    """`after` says that the trace wants figures from after each row.
 
+    Only a line is quick enough to gain from a kernel for each case.
+    """
+    return _record_tracer(line, line and fades, line and after)
+
+
+@functools.cache
+def _record_tracer(line: bool, fades: bool, after: bool) -> Callable[..., int]:
     @entry
+    @unrolled(line)
     def trace_records(
         members: Members,
         routing: Routing,
@@ -99,6 +106,7 @@ def record_tracer(line: bool, fades: bool, after: bool) -> Callable[..., int]:
     ) -> int:
         """Returns how many rows were not usable. A trace needs them all to go to one member."""
         design = Design(given.rules, 1, 2, given.intercept, given.is_plain_line) if line else given
+        as_asked = members.recent.half_life.length > 0, wants_figures_after(trace)
         p, m, outcome, skips = design.p, design.m, learned.outcome, 0
         # On the stack, the compiler drops the parts of an estimate that nothing reads.
         row = on_stack(2) if line else np.empty(m)
@@ -111,7 +119,7 @@ def record_tracer(line: bool, fades: bool, after: bool) -> Callable[..., int]:
             screen(given, batch, start, n, chunk)
             skips += _trace_chunk(
                 (members, Routing(routing.slots, routing.codes[start:]), design, rules),
-                (fades, after),
+                (fades, after) if line else as_asked,
                 _Room(chunk, n, row, scratch, estimate),
                 Trace(trace.where, trace.out, trace.start + start),
                 learned,

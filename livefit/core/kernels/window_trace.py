@@ -12,7 +12,7 @@ import numpy as np
 from livefit.core.kernels.alarms import GO_ON, REDO, AlarmRules, Scorer, end_first_rows, score_row
 from livefit.core.kernels.bulk import CHUNK_ROWS, new_chunk, screen
 from livefit.core.kernels.entries import entry
-from livefit.core.kernels.jit import allocating
+from livefit.core.kernels.jit import allocating, unrolled
 from livefit.core.kernels.members import Members
 from livefit.core.kernels.parts import LEARNED, REDONE, RESTARTED
 from livefit.core.kernels.summary import (
@@ -39,7 +39,7 @@ from livefit.core.kernels.window import (
 )
 from livefit.core.numerics.arrays import Floats
 from livefit.core.numerics.estimate import offsets
-from livefit.core.numerics.scoring import TRACE_N, Trace, record_after
+from livefit.core.numerics.scoring import Trace, record_after, wants_figures_after
 from livefit.core.numerics.screening import LATE, REASONS, TIMES, USABLE, Batch, Design
 
 
@@ -63,6 +63,7 @@ def _restack(window: WindowArrays, design: Design, fronts: Floats, back: Floats)
 @functools.cache
 def window_tracer(line: bool) -> Callable[..., int]:
     @entry
+    @unrolled(line)
     def trace_window(
         window: WindowArrays,
         own: Members,
@@ -81,7 +82,7 @@ def window_tracer(line: bool) -> Callable[..., int]:
         fronts, learned.outcome[REDONE] = np.empty((depth + 1, size)), 0
         back, whole = Summary(np.empty(size), p, m), Summary(np.empty(size), p, m)
         first, boundary = _restack(window, given, fronts, back.values)
-        skips, count, after = 0, 0, trace.where[TRACE_N:].max() >= 0
+        skips, count, after = 0, 0, wants_figures_after(trace)
         for start in range(0, total, CHUNK_ROWS):
             n = min(total - start, CHUNK_ROWS)
             screen(given, batch, start, n, chunk)

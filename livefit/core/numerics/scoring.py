@@ -118,6 +118,14 @@ def record_before(trace: Trace, i: Any, estimate: Floats, miss: Miss) -> None:
     record(trace, Z, i, miss.error / stderr)
 
 
+def wants_figures_after(trace: Trace) -> bool:
+    """Whether it records any figure of the fit after a row."""
+    is_wanted = False
+    for figure in range(TRACE_N, len(trace.where)):
+        is_wanted |= bool(trace.where[figure] >= 0)
+    return is_wanted
+
+
 def record_after(trace: Trace, i: Any, estimate: Floats, design: Design, v: Floats) -> None:
     """Here `v` is room for m numbers in all."""
     m, start = design.m, offsets(design.p, design.m - 1)

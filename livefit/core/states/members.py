@@ -13,7 +13,7 @@ from livefit.core.kernels.summary import COUNT, LAST_AT, Summary, starts_of
 from livefit.core.kernels.trace import Learned, record_tracer
 from livefit.core.model import Model
 from livefit.core.numerics.arrays import Floats, Ints
-from livefit.core.numerics.scoring import ALARMS, COEFFICIENTS, HEARD_AT, TRACE_N, Trace
+from livefit.core.numerics.scoring import ALARMS, COEFFICIENTS, HEARD_AT, Trace, wants_figures_after
 from livefit.core.numerics.screening import SKIP_REASONS, SPIKE, Batch
 from livefit.core.states import Step, recent
 from livefit.core.states.alarms import Alarms, alarm_rules
@@ -88,7 +88,7 @@ def learning_step(
     learned = learned or Learned(np.empty(OUTCOME_SIZE, np.int64), NO_TRACE.out)
     if trace is NO_TRACE and not options.is_scored:
         return partial(learner(line), members, routing, design, batch, learned.outcome)
-    after = trace is not NO_TRACE and bool((trace.where[TRACE_N:] >= 0).any())
+    after = trace is not NO_TRACE and wants_figures_after(trace)
     kernel = record_tracer(line, bool(options.half_life), after)
     rules = alarm_rules(model)
     return partial(kernel, members, routing, design, rules, batch, trace, learned)
