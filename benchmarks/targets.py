@@ -12,6 +12,7 @@ TARGETS = {
     "reading_streams": Target("one reading a request over HTTP, 1,000 streams", 0.8),
     "reading_postgresql": Target("the same", None),
     "reading_members": Target("the same, 1,000 members of a fleet", 0.8),
+    "reading_windows": Target("the same, each with a window of an hour", 0.8),
     "reading_grpc": Target("one reading a message on 100 gRPC streams", 0.6),
     "lines": Target("line protocol, 50,000 lines a request over 1,000 series", 2),
     "lone_lines": Target("the same, one line a request from 100 connections", 0.8),

@@ -53,11 +53,11 @@ def drive(folder, url, path, body, works, contender):
     return answered
 
 
-@pytest.mark.parametrize("kind", ["streams", "members"])
+@pytest.mark.parametrize("kind", ["streams", "members", "windows"])
 def test_http(tmp_path, kind):
     with running_server() as (_, address, url), livefit.connect(address) as client:
-        if kind == "members":
-            client.fleet("room")
+        if kind != "streams":
+            client.fleet("room", **{"window": "1h"} if kind == "windows" else {})
         path, body = '"/v1/streams/room/" .. series .. "/rows"', """'{"y": [' .. y .. ']}'"""
         works = [f"reading_{kind}", *["reading_postgresql"] * (kind == "streams")]
         answered = drive(tmp_path, url, path, body, works, "livefit")
@@ -68,9 +68,8 @@ def test_http(tmp_path, kind):
 
 def test_influxdb(tmp_path):
     with peers.influxdb() as url:
-        assert drive(
-            tmp_path, url, *LINE, ["reading_streams", "reading_members", "lone_lines"], "InfluxDB"
-        )
+        works = ["reading_streams", "reading_members", "reading_windows", "lone_lines"]
+        assert drive(tmp_path, url, *LINE, works, "InfluxDB")
 
 
 def test_lone_lines(tmp_path):

@@ -217,14 +217,16 @@ def test_members_along_a_rising_number_allow_for_wander(make_fleet, feed, option
 
 
 def test_a_large_undated_fleet_stays_small_until_wander_could_show():
-    fleet, keys = Fleet(), np.arange(5000)
+    fleet, dated, keys = Fleet(), Fleet(), np.arange(5000)
     walks = np.random.default_rng(3).normal(size=(200, len(keys))).cumsum(axis=0)
     for x, y in enumerate(walks):
         fleet.extend(keys, np.full(len(keys), x), y)
+        dated.extend(keys, np.full(len(keys), x), y, at=np.full(len(keys), x))
         if x == 3:
             assert fleet._stream.current().size() < 500 * len(keys)
     table = Fleet.from_bytes(fleet.to_bytes()).table()
-    assert ((table.p < 0.05).mean() > 0.8, (table.trend_p < 0.05).mean() < 0.1) == (True, True)
+    assert table.trend_p == close(dated.table().trend_p, 1e-6)
+    assert (table.trend_p < 0.05).sum() < (table.p < 0.05).sum() / 5
 
 
 @pytest.mark.parametrize("how", ["trace", "merge", "merge a member", "merge a first row"])
