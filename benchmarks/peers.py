@@ -41,7 +41,9 @@ def postgresql():
 
         def run(*arguments):
             command = [control, "-s", "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, check=True, user=user, cwd=folder)
+            # Python's own `user=` forks, which crashes beside gRPC's threads.
+            as_user = [program("runuser"), "-u", user, "--"] if user else []
+            subprocess.run([*as_user, *command], check=True, cwd=folder)
 
         run("init", "-o", "-U bench -A trust")
         run("start", "-l", f"{folder}/log", "-o", f"-h '' -k {folder} -N 110")
@@ -68,12 +70,14 @@ def influxdb():
         command = [program("influxd"), "-config", os.devnull]
         with subprocess.Popen(command, env=env | {"HOME": folder}, **quiet) as started:
             try:
-                for _ in range(100):
+                for _ in range(600):
                     with contextlib.suppress(OSError):
                         query = b"q=CREATE DATABASE bench"
                         urllib.request.urlopen(f"http://{address}/query", query).close()
                         break
                     time.sleep(0.1)
+                else:
+                    raise TimeoutError("InfluxDB did not start")
                 yield f"http://{address}"
             finally:
                 started.kill()

@@ -21,6 +21,11 @@ regression = livefit.Regression()
 regression.extend(*numpy.loadtxt(sys.argv[1], delimiter=",", skiprows=1).T)
 print(regression.fit())
 """
+DUCKDB_SCRIPT = """
+import sys, duckdb
+figures = "regr_slope(y, x), regr_intercept(y, x), regr_r2(y, x), regr_count(y, x), regr_sxx(y, x)"
+print(duckdb.read_csv(sys.argv[1]).aggregate(figures).fetchone()[0])
+"""
 SIZES = {"command_small": 100, "command_large": 10**7}
 
 
@@ -57,6 +62,14 @@ def test_first_answer(measure, tmp_path, work, contender, arguments):
 @pytest.mark.parametrize("contender", COMMANDS)
 def test_command(measure, files, work, contender):
     command = [sys.executable, *COMMANDS[contender], files / f"{SIZES[work]}.csv"]
+    if (work, contender) == ("command_large", "livefit"):
+        work += " command_duckdb"
     assert b"R-squared" in measure(
         work, contender, lambda: subprocess.check_output(command, env=USUAL)
     )
+
+
+def test_duckdb_on_the_same_file(measure, files):
+    command = [sys.executable, "-c", DUCKDB_SCRIPT, files / f"{SIZES['command_large']}.csv"]
+    slope = measure("command_duckdb", "DuckDB regr_*", lambda: subprocess.check_output(command))
+    assert float(slope) == pytest.approx(2, 1e-3)

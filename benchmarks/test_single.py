@@ -106,7 +106,8 @@ UPDATERS = {
 @pytest.mark.parametrize(
     ("work", "label", "contender", "n"),
     [
-        ("update", "livefit", "livefit", 10**4),
+        ("update update_numpy", "livefit", "livefit", 10**4),
+        ("update_numpy", "numpy refit, by hand", "numpy refit, by hand", 10**4),
         ("update", "statsmodels refit", "statsmodels refit", 10**4),
         ("update_flat", "livefit", "livefit", 10**8),
         ("update_flat", "livefit at n = 100", "livefit", 100),
