@@ -24,7 +24,7 @@ print(regression.fit())
 DUCKDB_SCRIPT = """
 import sys, duckdb
 figures = "regr_slope(y, x), regr_intercept(y, x), regr_r2(y, x), regr_count(y, x), regr_sxx(y, x)"
-print(duckdb.read_csv(sys.argv[1]).aggregate(figures).fetchone()[0])
+print(duckdb.read_csv(sys.argv[1]).aggregate(figures).fetchall()[0][0])
 """
 SIZES = {"command_small": 100, "command_large": 10**7}
 
