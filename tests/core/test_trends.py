@@ -216,6 +216,37 @@ def test_members_along_a_rising_number_allow_for_wander(make_fleet, feed, option
     assert (table.p[0] < 1e-6, table.trend_p[0] > 0.05) == (True, True)
 
 
+@pytest.mark.parametrize("is_sorted", [False, True])
+@pytest.mark.parametrize("first", [math.nan, 0, np.arange(2000) % 7], ids=["dead", "stuck", "saw"])
+def test_one_members_x_does_not_decide_for_the_fleet(first, is_sorted):
+    keys, x = np.tile(np.arange(8), 2000), AXES["numbers"].repeat(8).astype(float)
+    x[keys == 0] = first
+    rows = keys.argsort(kind="stable") if is_sorted else slice(None)
+    (fleet := Fleet()).extend(keys[rows], x[rows], WALK.repeat(8)[rows])
+    assert fleet[3].fit().trend() == close(fit_of(AXES["numbers"], WALK).trend(), 0.05)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [(-999, 1, 1), (math.inf, 1, 1), (math.nan, 1, 1), (-5, 1, 1), (0, math.nan, 1), (0, 1, 0)],
+    ids=str,
+)
+def test_skipped_rows_do_not_hide_that_x_rises(bad):
+    table = np.column_stack([AXES["numbers"], WALK, np.ones(2000)])
+    table[1::2] = bad
+    (fleet := Fleet(missing=[-999], x_range=(-1, 1e99))).extend(np.zeros(2000, int), *table.T)
+    assert fleet[0].fit().trend() == close(fit_of(AXES["numbers"][::2], WALK[::2]).trend(), 0.05)
+
+
+def test_merges_of_a_row_each_allow_for_wander(make_fleet):
+    """As Spark's sink makes them, when each micro-batch has one reading of each sensor."""
+    fleet, x, y = make_fleet(), AXES["numbers"][:200], WALK[:200]
+    for i in range(len(x)):
+        (part := Fleet()).extend([0], x[[i]], y[[i]])
+        fleet.merge(part)
+    assert fleet[0].fit().trend() == close(fit_of(x, y).trend(), 0.05)
+
+
 def test_a_large_undated_fleet_stays_small_until_wander_could_show():
     fleet, dated, keys = Fleet(), Fleet(), np.arange(5000)
     walks = np.random.default_rng(3).normal(size=(200, len(keys))).cumsum(axis=0)

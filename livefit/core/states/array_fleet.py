@@ -66,6 +66,14 @@ class ArrayFleet(FleetState):
             return False
         return rising.is_rising(model, rows, self._record_of, self.n)
 
+    def runs_on_with(self, other: FleetState | State) -> bool:
+        if super().runs_on_with(other):
+            return True
+        are_lines = self.model.has_outline and other.model.has_outline
+        if self.stretches or not (are_lines and isinstance(other, ArrayFleet)):
+            return False
+        return rising.is_rising_in_merge(other.keys(), self._record_of, other._record_of, self.n)
+
     def expect_times(self, newest: float = -math.inf) -> None:
         if self.model.has_outline and not self.stretches:
             latest, _, half_life = self._arrays.recent

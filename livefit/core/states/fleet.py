@@ -74,6 +74,11 @@ class FleetState(ABC):
         return 0
 
     @property
+    def waiting_bytes(self) -> int:
+        """At most so many of its bytes are freed by `catch_up`."""
+        return 0
+
+    @property
     @abstractmethod
     def stretches(self) -> int:
         """How many its members hold in full. For outlines, 1 if there is room for them."""
@@ -106,9 +111,18 @@ class FleetState(ABC):
     def adopt(self, model: Model) -> None:
         self.model = model
 
+    def catch_up(self) -> None:  # noqa: B027
+        """Have the members learn any rows that wait for them."""
+
     def runs_over_time(self, model: Model, rows: Rows) -> bool:
         """Whether these rows make it keep stretches."""
         return bool(len(model.batch(rows).at))
+
+    def runs_on_with(self, other: "FleetState | State") -> bool:
+        """Whether a merge of this makes it keep stretches."""
+        if isinstance(other, State) and other.n and recent.is_kept(other.memory.own.recent):
+            return True
+        return other.extent()[1] > -math.inf or bool(other.stretches)
 
     def expect_times(self, newest: float = -math.inf) -> None:
         """Call it before a member is given rows that run over time, up to `newest`."""
@@ -148,8 +162,8 @@ class FleetState(ABC):
     def merge(self, other: "FleetState") -> None:
         self.adopt(self.model.merged(other.model))
         self.add_members(other.keys())
-        if (newest := other.extent()[1]) > -math.inf or other.stretches:
-            self.expect_times(newest)
+        if self.runs_on_with(other):
+            self.expect_times(other.extent()[1])
         if other.model.predictors:
             if other.model.levels != self.model.levels:
                 (other := other.copy()).adopt(other.model.with_categories(self.model.categories))
@@ -174,7 +188,7 @@ class FleetState(ABC):
 
     def merge_member(self, key: str, other: State) -> None:
         self.adopt(self.member(key).model.merged(other.model))
-        if other.newest > -math.inf or (other.n and recent.is_kept(other.memory.own.recent)):
+        if self.runs_on_with(other):
             self.expect_times(other.newest)
         self._member(key).merge(other)
 
