@@ -22,7 +22,7 @@ class Intake:
 
     __slots__ = (
         *("_clock", "_missing", "_newest", "_ranges", "_room"),
-        *("form", "lead", "model", "reading_bytes"),
+        *("form", "lead", "model", "outline_bytes", "reading_bytes"),
     )
 
     def __init__(self, state: AnyState, form: Form) -> None:
@@ -45,6 +45,9 @@ class Intake:
     def follow(self, state: AnyState) -> None:
         """After each transaction. A time window skips late rows, and any once it is full."""
         self._newest, self._room = -math.inf, 0
+        # Any reading may show that x rises, and so give every member an outline.
+        may_start = state.is_fleet and not state.model.options.has_objects and not state.stretches
+        self.outline_bytes = state.size(stretches=1) - state.size() if may_start else 0
         if state.model.options.has_time_window:
             self._newest, self._room = state.newest, state.model.most_kept_rows - state.fullest
 

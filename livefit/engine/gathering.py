@@ -69,8 +69,8 @@ class Gatherer:
         return list(self._backlogs)
 
     @property
-    def _has_room(self) -> bool:
-        return self._catalogue.size + _HEADROOM * self._reserved < self._most_bytes
+    def _room(self) -> int:
+        return self._most_bytes - self._catalogue.size - _HEADROOM * self._reserved
 
     def takes(self, entry: Entry, job: Job) -> bool:
         reading, intake = job.write.reading, entry.intake
@@ -85,7 +85,7 @@ class Gatherer:
             is_for_one
             and job.origin.named is None
             and job.origin.row_ids is None
-            and self._has_room
+            and self._room > (0 if entry.manifest.backlog else intake.outline_bytes)
             and intake.takes(reading)
         )
 
@@ -99,7 +99,7 @@ class Gatherer:
 
         An agent is not told which rows are skipped, so only a refusal has to be ruled out.
         """
-        entries, keys, has_room = self._catalogue.entries, samples.keys, self._has_room
+        entries, keys, has_room = self._catalogue.entries, samples.keys, self._room > 0
         lead = samples.values[:, 0].max(initial=0).item() - samples.received
         return [
             (name, (start, stop))
@@ -151,8 +151,11 @@ class Gatherer:
             before = self._shared_ever
             if self._waiting:
                 await self._let_others_join()
+            # Samples that come during this commit could make a reading late that came before them.
+            has_samples = bool(self._waiting_samples)
+            if self._waiting:
                 await self._finish_readings()
-            if self._waiting_samples:
+            if has_samples:
                 await self._finish_samples(*self._waiting_samples.popleft())
             self._committed.set()
             self._committed.clear()
@@ -255,6 +258,9 @@ class Gatherer:
 
     def _new_backlog(self, entry: Entry, form: Form, record: int) -> Backlog:
         backlog = self._backlogs[entry] = entry.manifest.backlog = Backlog(form, record)
+        assert entry.intake
+        backlog.reserved = entry.intake.outline_bytes // _HEADROOM  # Known, so no headroom.
+        self._reserved += backlog.reserved
         self._allowed += _allowance(entry)
         return backlog
 

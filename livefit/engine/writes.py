@@ -26,6 +26,7 @@ from livefit.errors import LimitError, OptionsConflictError, StreamNotFoundError
 
 _LOGGED = struct.Struct("<BdIi")  # The action, the clock, the rows to pass over, the key's length.
 _QUICK_STEPS = 2**19  # About a millisecond.
+_HEADROOM = 8  # Rows wait for members only while the server has room for so many times as many.
 
 
 class Action(enum.IntEnum):
@@ -217,9 +218,17 @@ def _add(state: AnyState, write: Write, rows: Rows, check_size: SizeCheck) -> in
         members, longest = (len(rows.keys.names), rows.keys.longest) if rows.keys else (0, 0)
         check_size(model, state.size(model, len(rows.y), stretches, members, members * longest))
     except LimitError:  # Only near the limit is it worth a closer look.
+        if isinstance(state, FleetState):
+            state.catch_up()
         new, more = _growth(state, rows)
         check_size(model, state.size(model, more, stretches, len(new), text_bytes(new)))
-    return state.learn(model, rows)
+    skipped = state.learn(model, rows)
+    if isinstance(state, FleetState) and (waiting := state.waiting_bytes):
+        try:
+            check_size(model, state.size() + _HEADROOM * waiting)
+        except LimitError:
+            state.catch_up()
+    return skipped
 
 
 def _merge(state: Any, whole_fleet: bool, write: Write, check_size: SizeCheck) -> None:
@@ -229,16 +238,9 @@ def _merge(state: Any, whole_fleet: bool, write: Write, check_size: SizeCheck) -
         check_merge(state, key, other, write.received)
     new = [each for each in other.members if each not in state.members] if whole_fleet else []
     model = state.model.merged(other.model)
-    check_size(
-        model,
-        state.size(
-            model,
-            other.kept,
-            max(other.stretches, other.extent()[1] > -np.inf),
-            len(new),
-            text_bytes(new),
-        ),
-    )
+    runs_on = state.runs_on_with(other) if state.is_fleet else other.newest > -np.inf
+    stretches = max(other.stretches, runs_on)
+    check_size(model, state.size(model, other.kept, stretches, len(new), text_bytes(new)))
     if key is None:
         state.merge(other)
     else:

@@ -135,3 +135,34 @@ def test_a_large_request_does_not_stall_the_others(address, name):
             stream.add(1, 2)
             served = stream.fit().n
         assert (served > 20, wide.fit().n) == (True, 6000)
+
+
+def test_waiting_rows_take_no_room_from_others():
+    """With no disk, no snapshot has the members learn them."""
+    with running_server("--memory", "--max-memory=8") as s, livefit.connect(s.address) as client:
+        keys = np.arange(500).repeat(20)
+        fleet, other = client.fleet("f", window=5), client.stream("s", window=50_000)
+        for i in range(11):  # The windows take 2 MiB, and all these rows would take over 3 more.
+            fleet.extend(keys, np.full(len(keys), i), keys)
+            fleet.flush()
+        other.extend(np.zeros(50_000), np.zeros(50_000))  # 3 MiB.
+        assert (other.fit().n, fleet.table().n.sum()) == (50_000, 5 * 500)
+
+
+@pytest.mark.parametrize("how", ["reading", "merge", "merge a member"])
+def test_outlines_that_do_not_fit_are_refused(client, limited, how):
+    """Outlines for 8,000 members take 9 MiB."""
+    fleet, keys = client.fleet("f"), np.arange(8000).repeat(5)
+    fleet.extend(keys, np.zeros(len(keys)), keys)
+    fleet.flush()
+    (one := livefit.Regression()).extend([1], [1])
+    (many := livefit.Fleet()).extend([0], [1], [1])
+    if how == "reading":
+        with stub_of(limited) as stub:
+            stub.AddRows(pb.AddRowsRequest(stream="f/0", rows={"x": [0], "y": [1]}))
+            with refused("RESOURCE_EXHAUSTED", "--max-memory"):
+                stub.AddRows(pb.AddRowsRequest(stream="f/0", rows={"x": [1], "y": [1]}))
+    else:
+        with pytest.raises(livefit.LimitError, match="--max-memory"):
+            fleet.merge(many) if how == "merge" else fleet[0].merge(one)
+    assert client.stream("s").fit().n == 0

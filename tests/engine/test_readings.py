@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import livefit
+from livefit.core.inputs.reading import Reading
 from livefit.core.inputs.rows import UNLABELLED
 from livefit.engine import gathering
 from livefit.engine.backlog import Intake
@@ -20,6 +21,7 @@ from livefit.engine.grants import Grant
 from livefit.engine.limits import Limits
 from livefit.engine.producers import Origin
 from livefit.engine.reads import Query
+from livefit.engine.samples import FORM, Samples
 from livefit.engine.store import Kind, Store
 from livefit.engine.writes import Batch
 from livefit.server.access import Tokens
@@ -259,3 +261,38 @@ def test_a_slow_sensors_commits_take_little_memory():
     finally:
         tracemalloc.stop()
     assert 0 < sum(trace.size for trace in kept.traces) < 24 * 2000
+
+
+def test_an_agents_later_samples_do_not_overtake_a_reading():
+    """They would make it late, after it was found sure to be used."""
+
+    def samples(at):
+        values, ids = np.array([[at, 1.0]]), np.array([at], np.uint64)
+        return Samples(["f"], [1], ["a"], values, ids, time.time())
+
+    async def serve():
+        engine = Service(None, Limits(), Tokens(), 60).engine
+        gatherer, calls = engine._streams._gatherer, []
+
+        def read(at):
+            batch = Batch(Reading(FORM, [at, 1.0], None, time.time()), b"")
+            return asyncio.ensure_future(engine.add(Grant(), "f/a", batch, Origin()))
+
+        async def slow_commit(*_):
+            if not calls:
+                calls.append(read(102.0))
+                await asyncio.sleep(0.01)
+                calls.append(asyncio.ensure_future(engine.add_samples(Grant(), samples(200), {})))
+                await asyncio.sleep(0.01)
+            return gatherer._journal.new_id()
+
+        async with engine.running():
+            await engine.open(Grant(), "f", True, {"window": "10s"})
+            await engine.add_samples(Grant(), samples(100), {})
+            gatherer._journal.commit_readings = slow_commit
+            await read(101.0)
+            receipt, _ = await asyncio.gather(*calls)
+            return receipt.used, await engine.read(Grant(), "f/a", Query())
+
+    used, answer = asyncio.run(serve())
+    assert (used, livefit.Fit(*answer.snapshot).skipped) == (1, {})

@@ -62,6 +62,11 @@ class ObjectFleet(FleetState):
         self._count_touched()
         return self._stretches + self._waiting_rows
 
+    @property
+    def waiting_bytes(self) -> int:
+        rows = self._waiting_rows
+        return rows and self.size() - super().size(None, -rows, -rows)
+
     def size(
         self,
         model: Model | None = None,
@@ -95,12 +100,15 @@ class ObjectFleet(FleetState):
         self._put_off(rows, keys.names)
         return skips
 
-    def all_skipped(self) -> Ints:
+    def catch_up(self) -> None:
         self._catch_up(self._waiting)
+
+    def all_skipped(self) -> Ints:
+        self.catch_up()
         return sum((state.all_skipped() for state in self._states.values()), no_skips())
 
     def extent(self) -> tuple[int, float]:
-        self._catch_up(self._waiting)
+        self.catch_up()
         counts, newest = zip((0, -math.inf), *map(State.extent, self._states.values()), strict=True)
         return max(counts), max(newest)
 
