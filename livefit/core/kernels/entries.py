@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar, get_args, get_type_hints
 
+from livefit.core.interrupts import uninterrupted
 from livefit.core.kernels import cache, interpreted
 
 Args = ParamSpec("Args")
@@ -49,9 +50,12 @@ class Entry(functools.partial[Any]):
             if not (self.dispatcher or IS_OFF):
                 from livefit.core.kernels import native
 
-                if not native.is_cached(self.function):
+                if native.is_cached(self.function):
+                    # An interrupt within llvmlite can make it free the same memory twice.
+                    uninterrupted(self._get_dispatcher)
+                else:
                     policy.on_compiling()
-                self.dispatcher = native.dispatcher_of(self.function)
+                    self._get_dispatcher()  # This takes so long that Ctrl-C must end it.
 
     def is_cached(self) -> bool:
         if not cache.may_hold(self.function):  # That much is known without importing numba.
@@ -59,6 +63,11 @@ class Entry(functools.partial[Any]):
         from livefit.core.kernels import native
 
         return native.is_cached(self.function)
+
+    def _get_dispatcher(self) -> None:
+        from livefit.core.kernels import native
+
+        self.dispatcher = native.dispatcher_of(self.function)
 
     def _start(self, function: Any) -> "Entry":
         self.function, self._loading = function, threading.Lock()
