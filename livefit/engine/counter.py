@@ -10,12 +10,14 @@ from livefit.core.numerics.arrays import LARGEST
 # Independent noise rises so many times in a row once in 360,000 tries.
 _RISES_OF_A_COUNTER = 8
 _MOST_RESETS = 100  # Only samples that come late need any but the last.
+_ROUNDING = 1e-13  # A total that is rebuilt from a stream's sums may be too large by this share.
 
 
 class Evidence(msgspec.Struct, array_like=True):
     """What must outlast the server. It changes seldom."""
 
-    resets: list[tuple[float, float]] = []  # The time of each, and the total before it.
+    # For each, the times of the samples before and after it, and the total before it.
+    resets: list[tuple[float, float, float]] = []
     has_risen: bool = False  # It has risen for as long as only a counter does.
     is_gauge: bool = False  # It has fallen as no counter does.
 
@@ -26,7 +28,7 @@ class Counter:
     def __init__(self, evidence: Evidence, at: float, total: float) -> None:
         """`at` and `total` are those of its stream's newest row, or -inf."""
         self.evidence, self.is_saved, self._rises = evidence, True, 0
-        reset = evidence.resets[-1] if evidence.resets else (-math.inf, 0.0)
+        reset = evidence.resets[-1][1:] if evidence.resets else (-math.inf, 0.0)
         # A reset is committed before its samples, so the stream may lack them.
         self._at, self._total = reset if reset[0] > at else (at, total)
         self._offset = reset[1]
@@ -34,9 +36,9 @@ class Counter:
     def total(self, at: float, value: float, is_sure: bool) -> float:
         """The value with all that earlier resets took away. `is_sure` if it is surely a counter."""
         if at <= self._at or not -LARGEST < value < LARGEST:
-            return value + self._offset_at(at)
+            return value + self._offset_of(at, value)
         # Totals are compared, since taking the offset off again could round to a false fall.
-        if (total := value + self._offset) < self._total:
+        if (total := value + self._offset) < self._total - _ROUNDING * abs(self._total):
             self._fall(at, value, is_sure)
             total = value + self._offset
         elif not self.evidence.has_risen and total > self._total > -math.inf:
@@ -52,10 +54,17 @@ class Counter:
         looks_like_one = is_steep and evidence.has_risen and not evidence.is_gauge
         if value >= 0 and (is_sure or evidence.resets or looks_like_one):
             self._offset, self.is_saved = self._total, False
-            evidence.resets = [*evidence.resets, (at, self._offset)][-_MOST_RESETS:]
+            evidence.resets = [*evidence.resets, (self._at, at, self._offset)][-_MOST_RESETS:]
         elif not (is_steep or evidence.is_gauge):
             evidence.is_gauge, self.is_saved = True, False
 
-    def _offset_at(self, at: float) -> float:
-        earlier = bisect.bisect_right(self.evidence.resets, (at, math.inf))
-        return self.evidence.resets[earlier - 1][1] if earlier else 0.0
+    def _offset_of(self, at: float, value: float) -> float:
+        """For a late sample. Between those around a reset, only its value tells its side."""
+        resets = self.evidence.resets
+        earlier = bisect.bisect_right(resets, at, key=lambda reset: reset[1])
+        offset = resets[earlier - 1][2] if earlier else 0.0
+        if earlier < len(resets):
+            before, _, total = resets[earlier]
+            if at > before and value + offset < total:
+                return total
+        return offset

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import math
+import time
 from collections.abc import Mapping
 
 import msgspec
@@ -11,6 +12,7 @@ import numpy as np
 
 from livefit.core.numerics.arrays import Ints
 from livefit.core.numerics.estimate import NEWEST_AT, NEWEST_Y
+from livefit.core.options import Options
 from livefit.core.states.fleet import FleetState
 from livefit.engine.counter import Counter, Evidence
 from livefit.engine.grants import Grant
@@ -29,6 +31,7 @@ _MOST_DECLARED, _LONGEST_NAME = 100_000, 255
 _AT_ONCE = 10_000  # Samples, before other work gets a turn.
 _QUICK_MEMBERS = 100
 _NO_ROW = -math.inf, -math.inf
+_LONGEST_LEAD = 86_400  # After a sample from further ahead, all others would seem late.
 
 
 class Counters:
@@ -89,22 +92,50 @@ class Counters:
     async def _to_totals(self, grant: Grant, samples: Samples, has_types: bool) -> None:
         keys, (times, values) = samples.keys, samples.values.T.tolist()
         loaded = {} if grant.prefix else self._records.loaded  # `_load` checks a prefix.
+        fed, latest = set(samples.fleets), samples.received + _LONGEST_LEAD
         for fleet, (start, stop) in samples.each():
-            if (is_counter := self._is_counter(fleet, has_types)) is False:
+            is_counter = self._is_counter(fleet, has_types)
+            if is_counter is False or self._only_names_a_family(fleet, fed):
                 continue
+            # What the stream would skip is no reading, and must reach it as it is.
+            options = await self._options(fleet)
+            missing, (low, high) = options.missing, options.y_range
             is_sure, own = bool(is_counter), loaded.get(fleet, {})
             has_loaded = False
-            for i in range(start, stop):
+            for i in sorted(range(start, stop), key=times.__getitem__):
                 if not ((counter := own.get(keys[i])) or has_loaded):
-                    own, has_loaded = await self._load(grant, fleet, set(keys[i:stop])), True
+                    own, has_loaded = await self._load(grant, fleet, set(keys[start:stop])), True
                     counter = own.get(keys[i])
-                if counter:
+                is_reading = low <= values[i] <= high and values[i] not in missing
+                if counter and is_reading and times[i] <= latest:
                     values[i] = counter.total(times[i], values[i], is_sure)
                     if not counter.is_saved:
                         self._unsaved[f"{fleet}/{keys[i]}"] = counter
                 if i and not i % _AT_ONCE:
                     await asyncio.sleep(0)
         samples.values[:, 1] = values
+
+    def _only_names_a_family(self, fleet: str, fed: set[str]) -> bool:
+        """OpenMetrics declares the counter "x_total" as "x", and a gauge may have that name."""
+        total = f"{fleet}_total"
+        return (
+            (total in fed or total in self._streams.catalogue.fleets)
+            and self._records.get(total, None) == _COUNTER
+            and self._rules.of_stream(fleet).counter is None
+        )
+
+    async def _options(self, fleet: str) -> Options:
+        """Those that it has, or will be given."""
+
+        def look(state: FleetState) -> Options:
+            return state.model.options
+
+        target = self._streams.catalogue.resolve(fleet)
+        if target.entry and target.entry.state:  # A read would first learn all its backlog.
+            return target.entry.state.model.options
+        with contextlib.suppress(StreamNotFoundError, DamagedError):
+            return await self._streams.read(target, look)
+        return Options.parse(self._rules.of_stream(fleet).options, fleet=True)
 
     async def _load(self, grant: Grant, fleet: str, keys: set[str]) -> dict[str, Counter]:
         """The counters of those of these members that the caller may write."""
@@ -128,8 +159,9 @@ class Counters:
         def look(state: FleetState) -> dict[str, tuple[float, float]]:
             members = [key for key in keys if key in state.members]
             rows = state.estimates(members)[0].latest[:, [NEWEST_AT, NEWEST_Y]].tolist()
+            latest = time.time() + _LONGEST_LEAD
             return {
-                key: (at, y) if at > -math.inf else _NO_ROW
+                key: (at, y) if -math.inf < at <= latest else _NO_ROW
                 for key, (at, y) in zip(members, rows, strict=True)
             }
 

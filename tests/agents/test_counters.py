@@ -120,8 +120,64 @@ def test_resets_move_with_a_renamed_stream_and_go_with_a_deleted_one(server):
 
 
 def test_a_reset_whose_samples_were_never_stored_counts_once():
-    counter = Counter(Evidence([(20.0, 100.0)]), at=10.0, total=100.0)
+    counter = Counter(Evidence([(10.0, 20.0, 100.0)]), at=10.0, total=100.0)
     assert [counter.total(30.0, 7.0, True), counter.total(20.0, 2.0, True)] == [107, 102]
+
+
+@pytest.mark.parametrize("late", [11, 12])
+def test_a_sample_beside_a_reset_may_come_late(server, late):
+    declare(server.url, "c", COUNTER)
+    values = [*range(100, 111), 110, 2, 5, 9]
+    scrape(server.url, "c", values, 0, late)
+    scrape(server.url, "c", values, late + 1)
+    server.crash()
+    scrape(server.url, "c", values, late, late + 1)
+    assert_holds(server.address, "c/", [*range(100, 111), 110, 112, 115, 119])
+
+
+def test_a_request_may_have_its_newest_sample_first(shared, address, name):
+    samples = list(zip(TIMES.tolist(), VALUES.tolist(), strict=True))[::-1]
+    send(shared.url, packed(unpacked_request([({"__name__": f"{name}_total"}, samples)])))
+    assert_holds(address, f"{name}_total/", TOTALS)
+
+
+@pytest.mark.parametrize(
+    ("options", "junk"),
+    [({"missing": 65535}, 65535), ({"y_range": (1, 1e6)}, 0), ({"y_range": (0, 1e6)}, 2.0**64)],
+)
+def test_a_value_that_the_stream_skips_is_no_reset(shared, address, name, options, junk):
+    declare(shared.url, name, COUNTER)
+    scrape(shared.url, name, VALUES, 0, 15)
+    with livefit.connect(address) as client:
+        client.get(name).alter(**options)
+    send(shared.url, packed(unpacked_request([({"__name__": name}, [(TIMES[14] + 1, junk)])])))
+    scrape(shared.url, name, VALUES, 15)
+    assert_holds(address, f"{name}/", TOTALS)
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+def test_one_sample_from_the_far_future_hides_no_reset(server, crashes):
+    declare(server.url, "c", COUNTER)
+    send(server.url, packed(unpacked_request([({"__name__": "c"}, [(4e9, 7)])])))
+    if crashes:
+        server.crash()
+    scrape(server.url, "c", VALUES)
+    with livefit.connect(server.address) as client:
+        assert_exact(client.get("c/").fit(), [4e9, *TIMES], [7, *TOTALS])
+
+
+def test_a_gauge_may_have_the_name_of_a_counters_family(shared, address, name):
+    """In OpenMetrics, go_memstats_alloc_bytes names a gauge, and the family of its _total."""
+    declare(shared.url, name, COUNTER)
+    for metric in (f"{name}_total", name):
+        scrape(shared.url, metric, VALUES)
+    assert_holds(address, f"{name}_total/", TOTALS)
+    assert_holds(address, f"{name}/", VALUES)
+
+
+def test_a_fall_in_the_last_digit_is_no_reset():
+    counter = Counter(Evidence(), at=10.0, total=0.1 + 0.2)
+    assert counter.total(20.0, 0.3, True) == 0.3
 
 
 def test_refused_samples_leave_no_reset_behind():
