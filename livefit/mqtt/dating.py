@@ -10,6 +10,7 @@ from livefit.mqtt.writer import Row, Writer
 from livefit.wire.plain import LONGEST_LEAD
 
 _CLOCK_ERROR = 600.0  # A live reading's time may be so many seconds from its arrival.
+_BURST_SECONDS = 1.0
 _LONGEST_BACKLOG = 60_000
 _MOST_TOPICS = 100_000
 
@@ -21,6 +22,7 @@ class Dater:
         self._fields, self._writer, self._counts, self._spread = fields, writer, counts, spread
         self._spool, self._backlog_size = spool, 0
         self._last_times: dict[str, float] = {}
+        self._ticked: dict[str, float] = {}  # When a time that was not chosen last went forward.
         self._clocks_agree = False  # Some live reading was dated close to its arrival.
 
     def rows(
@@ -30,6 +32,7 @@ class Dater:
         self._require_timezone(readings, max_leads)
         if len(self._last_times) > _MOST_TOPICS:
             self._last_times.clear()
+            self._ticked.clear()
         rows = list[Row]()
         for each in readings:
             row = self._with_own_time(each, max_leads[each.topic])
@@ -50,7 +53,7 @@ class Dater:
 
     def _require_timezone(self, readings: list[Received], max_leads: Mapping[str, float]) -> None:
         """Raise if the feed's times look local. One wrong clock among right ones is no reason."""
-        if self._clocks_agree:
+        if self._clocks_agree or not self._fields.at:
             return
         leads = [(r, r.reading.at - r.arrived) for r in readings if r.reading.at is not None]
         self._clocks_agree = any(abs(lead) < _CLOCK_ERROR and not r.held for r, lead in leads)
@@ -71,8 +74,12 @@ class Dater:
             return each.row(None)
         if (second_at := each.reading.second_at) and self._is_second_pass(each, at, second_at):
             # The same payload an hour earlier was another reading, so this one needs another id.
-            at, each = second_at, each._replace(id=each.id ^ 1)
+            at, each = second_at, each._replace(id=each.id ^ each.reading.identified)
         lead = at - each.arrived
+        if not (self._fields.at or self._is_credible(each, at)):
+            why = f"it is {lead / 3600:+,.1f} hours off: give --at, --timezone or --ignore-time"
+            warn("with a doubtful time", topic, why)
+            return each.row(None)
         if max_lead < lead <= LONGEST_LEAD:  # The server would skip it.
             warn("with a clock ahead", topic, f"by {lead:,.0f} s: check it, and --timezone")
             return each.row(None)
@@ -81,6 +88,22 @@ class Dater:
             warn("dated far from their arrival", topic, why)
         return each.row(at)
 
+    def _is_credible(self, each: Received, at: float) -> bool:
+        """Whether a field that nobody chose dates the reading, unlike an uptime or a constant."""
+        topic, lead = each.topic, at - each.arrived
+        if not -LONGEST_LEAD < lead <= _CLOCK_ERROR:
+            return False
+        is_near = lead >= -_CLOCK_ERROR
+        last = self._last_times.get(topic, -math.inf) if is_near else self._last_time(topic)
+        if not at <= last:
+            self._ticked[topic] = each.arrived
+            return True
+        # Buffered readings come together, and may share a time or have the newest first.
+        return is_near or each.arrived - self._ticked.get(topic, -math.inf) < _BURST_SECONDS
+
+    def _last_time(self, topic: str) -> float:
+        return self._last_times.get(topic) or self._writer.last_time_and_pace(topic)[0]
+
     def _is_second_pass(self, each: Received, first: float, second: float) -> bool:
         """Whether a time in the hour that clocks repeat belongs to the repetition."""
         if second > each.arrived + _CLOCK_ERROR:
@@ -88,8 +111,7 @@ class Dater:
         if not each.held and each.arrived - second < _CLOCK_ERROR:
             return True
         # It came too late for its arrival to tell, but a topic's times only go forward.
-        last = self._last_times.get(each.topic) or self._writer.last_time_and_pace(each.topic)[0]
-        return first <= last
+        return first <= self._last_time(each.topic)
 
     def _estimated(self, topic: str, next_at: float | None) -> list[Row]:
         """Rows for the topic's waiting readings. `next_at` is the time of one that follows them."""

@@ -20,7 +20,7 @@ class Reading(NamedTuple):
     x: list[float]  # Empty if x is the time.
     y: float
     at: float | None  # None if the payload has no time, or the device's clock was not set.
-    identified: bool  # It has a time or an id, so an equal payload is the same reading.
+    identified: bool  # It has a chosen time or an id, so an equal payload is the same reading.
     second_at: float | None = None  # A local time has a second meaning when clocks go back.
     zone_assumed: bool = False  # Neither the payload nor the user gave a zone, so it is UTC.
     field: str | None = None  # With one, it is for the stream "<topic>/<field>".
@@ -81,8 +81,10 @@ class Fields(NamedTuple):
             raise ValueError('several readings need their times, as in {"y": [1, 2], "at": [...]}')
         else:
             for row in zip(*rows.values(), strict=True):
-                one = dict(zip(rows, row, strict=True))
-                yield one, {None: one["y"]}, None if self.ignores_time else plain.time_field(one)
+                one = record | dict(zip(rows, row, strict=True))
+                if field := plain.time_field(record):
+                    one[field] = one["at"]
+                yield one, {None: one["y"]}, self._time_field(one)
 
     def _time_field(self, record: Any) -> str | None:
         """Unless it was chosen, a field that holds no time must not cost the reading."""
@@ -102,9 +104,9 @@ class Fields(NamedTuple):
         has_id = self.id is not None and _find(record, self.id) is not None
         at, *more = _time(_find(record, time), self.timezone) if time else (0.0,)
         # An unset clock repeats its times after each reboot, so they identify nothing.
-        when: Any = (
-            (None, has_id, None, False) if plain.is_unset(at, arrived) else (at, True, *more)
-        )
+        # Nor does a time that was not chosen, which may be coarse or constant.
+        is_set, identified = not plain.is_unset(at, arrived), has_id or bool(self.at)
+        when: Any = (at, identified, *more) if is_set else (None, has_id, None, False)
         return (Reading._make([x, _number(y), *when, field]) for field, y in ys.items())
 
 

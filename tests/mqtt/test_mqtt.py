@@ -56,7 +56,10 @@ def last_words(bridge):
         (Fields(), b" 21.5\n", ([], 21.5, None, False)),
         (Fields(), b'{"value": "3"}', ([], 3, None, False)),
         (Fields(timezone=UTC), b"21.5", ([], 21.5, None, False)),
-        (Fields(), b'{"value": 3, "ts": 1700000000}', ([], 3, 1.7e9, True)),
+        (Fields(), b'{"value": 3, "ts": 1700000000}', ([], 3, 1.7e9, False)),
+        (Fields(), b'{"y": 3, "time": "12:30"}', ([], 3, None, False)),
+        (Fields(at="t"), b'{"y": 3, "t": "2023-11-14T22:13:20Z"}', ([], 3, 1.7e9, True)),
+        (Fields(id="n"), b'{"y": 3, "n": "a7"}', ([], 3, None, True)),
         (Fields(ignores_time=True), b'{"value": 3, "ts": 1700000000}', ([], 3, None, False)),
         (Fields(y="ts"), b'{"ts": 1700000000}', ([], 1.7e9, None, False)),
         *(
@@ -96,29 +99,65 @@ def test_an_unset_clock_gives_no_time_and_no_identity(at):
 
 @pytest.mark.parametrize("flags", [[], ["-y", "temp", "-y", "air.hum"], ["--fleet={}"]])
 def test_named_readings_each_feed_a_stream(broker, address, name, flags):
-    flags = [flag.format(name) for flag in flags] + ["--at=ts"] * ("-y" in flags)
+    flags = [flag.format(name) for flag in flags] + ["--at=ts"]
     payloads = [
         json.dumps({"temp": i * i, "air": {"hum": 2 * i}, "unit": "C", "ts": NOW + i})
         for i in (1, 2, 3, 3, 4)
     ]
     with livefit.connect(address) as client, bridging(broker, address, f"{name}/#", *flags):
         broker.publish([(f"{name}/a", payload) for payload in payloads])
-        head = f"{name}/" * (1 + (len(flags) == 1))
+        head = f"{name}/" * (1 + (len(flags) == 2))
         slopes = [fit_with(client, f"{head}a/{field}", 4).slope for field in ("temp", "air.hum")]
         assert (slopes, list(client.counts(name).values())) == (close([5, 2]), [4, 4])
 
 
 @pytest.mark.parametrize("flags", [[], ["-y", "value"], ["--timezone=Asia/Tokyo"]])
 def test_a_time_beside_a_value_is_read_as_http_does(broker, shared, address, name, flags):
-    x, y = 1.7e9 + 60 * np.arange(4), [1, 4, 9, 16]
-    times = {"ts": x[0]}, {"timestamp": 1000 * x[1]}, {"time": "2023-11-14T22:15:20Z"}, {"at": x[3]}
+    x, y = int(time.time()) - 86_400.0 + 60 * np.arange(4), [1, 4, 9, 16]
+    text = datetime.fromtimestamp(x[2], UTC).isoformat()
+    times = {"ts": x[0]}, {"timestamp": 1000 * x[1]}, {"time": text}, {"at": x[3]}
     payloads = [{"value": value} | at for value, at in zip(y, times, strict=True)]
     with fetch(f"{shared.url}/v1/streams/{name}-http/rows", "POST", payloads) as answer:
         assert answer.status == 200
     with livefit.connect(address) as client, bridging(broker, address, name, *flags):
-        broker.publish([(name, json.dumps(each)) for each in [payloads[0], *payloads]])
+        broker.publish([(name, json.dumps(each)) for each in payloads])
         assert_exact(fit_with(client, name, 4), x, y)
         assert_exact(client.get(f"{name}-http").fit(), x, y)
+
+
+@pytest.mark.parametrize(
+    "clock",
+    [
+        pytest.param(lambda i, now: 15 * 86_400_000 + 50 * i, id="an uptime in milliseconds"),
+        pytest.param(lambda i, now: 1_700_000_000, id="an old constant"),
+        pytest.param(lambda i, now: int(now) - 86_400, id="the time of the boot"),
+        pytest.param(lambda i, now: int(now), id="several readings in a second"),
+        pytest.param(lambda i, now: int(now) + 7 * 86_400, id="an expiry"),
+        pytest.param(
+            lambda i, now: time.strftime("%FT%T", time.gmtime(now + 7200)), id="local time"
+        ),
+    ],
+)
+def test_a_time_that_was_not_chosen_costs_no_reading(broker, address, name, clock):
+    now = time.time()
+    payloads = ["1", *(json.dumps({"value": 1, "time": clock(i, now)}) for i in range(4))]
+    with livefit.connect(address) as client, bridging(broker, address, name, "--window=1h"):
+        broker.publish([(name, payload) for payload in payloads])
+        fit = fit_with(client, name, 5)
+        assert (fit.mean_x, fit.last_at) == pytest.approx((now, now), abs=60)
+
+
+def test_a_clock_that_stands_still_gives_way_to_the_arrival(address, name, tmp_path):
+    fields, tally, start = Fields(), counts.Counts(), NOW - 86_400
+    with livefit.connect(address) as client:
+        writer = Writer(client, Target(), fields, tally)
+        dater = Dater(fields, writer, tally, Spool(tmp_path / "spool"), spread=True)
+        found = []
+        for at, arrived in (start, NOW), (start, NOW), (start + 1, NOW), (start + 1, NOW + 60):
+            [reading] = fields.read(json.dumps({"value": 1, "ts": at}).encode(), arrived)
+            received = Received(name, reading, 0, arrived, False)
+            found += [row.at for row in dater.rows([received], writer.max_leads([name]), False)]
+    assert found == [start, start, start + 1, NOW + 60]
 
 
 def test_the_time_in_a_payload_can_be_ignored(broker, address, name):
