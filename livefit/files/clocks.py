@@ -153,13 +153,15 @@ class Rollover:
         self._direction = 0
         self._runs: dict[int, _Run] = {}
         self._first_wrap, self._first_restart, self._in_order = 0, 0, True
-        self._rows, self._double_steps_back = 0, 0
+        self._rows, self._steps_back, self._double_steps_back = 0, 0, 0
         self._low, self._high = np.inf, -np.inf
 
     @property
     def _is_shuffled(self) -> bool:
         """In random order, one row in six ends two steps back. In a log, next to none does."""
-        return self._double_steps_back > self._rows / 20
+        # A short file may have few by chance, but still nearly half its steps go back.
+        often_back = self._steps_back > self._rows / 4
+        return self._double_steps_back > (0 if often_back else self._rows / 20)
 
     def unwrap(self, times: Floats, lines: Ints, series: Series) -> Floats:
         rows = np.flatnonzero(~np.isnan(times))
@@ -206,6 +208,7 @@ class Rollover:
         self._rows += len(times)
         self._low, self._high = times.min(initial=self._low), times.max(initial=self._high)
         back &= steps < (self._low - self._high) / 20  # Swapped neighbours do not count.
+        self._steps_back += int(back.sum())
         self._double_steps_back += int((back & np.append(run.stepped_back, back[:-1])).sum())
         self._runs[key] = _Run(times[-1], total[-1], peaks[-_MOST_ROWS_LATE:].copy(), back[-1])
         return total

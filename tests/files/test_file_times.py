@@ -160,6 +160,12 @@ def test_one_days_rows_may_be_out_of_order(tmp_path, minutes):
     assert times(tmp_path, log_of(minutes)) == [60 * m for m in minutes]
 
 
+def test_a_few_runners_times_are_no_log(tmp_path):
+    minutes = [95, 130, 88, 121, 104, 91, 140, 99, 118, 86, 125, 97, 133, 90, 112, 150, 93, 127]
+    minutes += [101, 138, 108]
+    assert times(tmp_path, log_of(minutes)) == [60 * m for m in minutes]
+
+
 def test_a_late_row_at_midnight_adds_no_day(tmp_path):
     with pytest.raises(FileError, match="not in order"):
         times(tmp_path, log_of([1425, 1430, 0, 1435, 5, 10]))
