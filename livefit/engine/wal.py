@@ -33,7 +33,8 @@ def require_whole(database: Path) -> None:
     ):
         raise DamagedError(
             f"{log} is damaged or missing, and writes that were acknowledged may be lost. "
-            f"Restore a backup, or delete {index} to go on without them."
+            f"Put a backup in the place of the whole folder, or delete {index} to go on without "
+            "them."
         )
 
 
