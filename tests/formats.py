@@ -8,6 +8,7 @@ import livefit
 from livefit.core.states import codec
 from livefit.engine import store
 from livefit.v1 import livefit_pb2 as pb
+from tests.agents.test_counters import VALUES, scrape
 from tests.faults import Server
 from tests.web.test_http import fetch
 
@@ -71,6 +72,7 @@ def main():
             for x, y in zip(AT, Y, strict=True):
                 line = f"m,a=1 f={y} {x:.0f}".encode()
                 fetch(f"{server.url}/write?precision=s", "POST", line).close()
+            scrape(server.url, "sent_total", VALUES, stop=15)  # A counter, and its first reset.
             lone = client.stream("lone")
             for x, y in zip(X, Y, strict=True):
                 lone.add(x, y)

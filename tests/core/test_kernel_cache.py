@@ -1,6 +1,7 @@
 """The disk cache of compiled kernels, tried on one that compiles in a moment."""
 
 import os
+import signal
 import subprocess
 import sys
 import zipfile
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import livefit
-from livefit.core.kernels import entries
+from livefit.core.kernels import entries, native
 
 
 @pytest.fixture
@@ -43,6 +44,18 @@ def test_a_damaged_file_is_compiled_again_and_replaced(folder):
         assert [compiles(), compiles()] == [True, False]
 
 
+def test_ctrl_c_waits_until_a_cached_kernel_is_loaded(folder, monkeypatch):
+    def interrupted(function, load=native.dispatcher_of):
+        os.kill(os.getpid(), signal.SIGINT)
+        return load(function)
+
+    assert compiles()
+    monkeypatch.setattr(native, "dispatcher_of", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        compiles()
+    assert entries.ENTRIES[-1].dispatcher.stats.cache_hits
+
+
 def test_the_kernels_of_one_factory_are_kept_apart(folder):
     assert [compiles(factor) for factor in (2, 3, 2, 3)] == [True, True, False, False]
 
@@ -72,14 +85,20 @@ def test_kernels_run_from_a_zip_and_stay_cached_when_it_moves(folder, tmp_path):
             "from livefit.core.kernels import entries\n"
             "@entries.entry\n"
             "def double(x: float): return 2 * x\n"
-            "double.load()\n"
-            "compiled = len(double.dispatcher.stats.cache_misses)\n"
-            "print('.zip' in entries.__file__, double(2.0), compiled)",
+            "def main():\n"
+            "    double.load()\n"
+            "    compiled = len(double.dispatcher.stats.cache_misses)\n"
+            "    print('.zip' in entries.__file__, double(2.0), compiled)",
         )
     for compiled in (1, 0):
         archive = archive.rename(tmp_path / f"{compiled}.zip")
         done = subprocess.run(
-            [sys.executable, "-P", "-c", "import tiny, livefit; livefit.Regression().fit()"],
+            [
+                sys.executable,
+                "-P",
+                "-c",
+                "import tiny, livefit; tiny.main(); livefit.Regression().fit()",
+            ],
             env=os.environ | {"PYTHONPATH": str(archive), "NUMBA_CACHE_DIR": ""},
             capture_output=True,
             text=True,

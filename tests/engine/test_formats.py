@@ -13,6 +13,7 @@ import pytest
 import livefit
 from livefit.core.states import codec
 from livefit.engine import store
+from tests.agents.test_counters import TIMES, TOTALS, VALUES, scrape
 from tests.exact import assert_exact, close
 from tests.faults import Server
 from tests.formats import AT, DATA, KINDS, LEVELS, X, Y
@@ -61,7 +62,7 @@ def test_a_store_with_a_log_to_replay(folder, tmp_path):
     shutil.copy(folder / store.FILE, tmp_path)
     with contextlib.closing(store.Store(tmp_path)) as opened:
         newer = (
-            {store.Kind.READINGS, store.Kind.SAMPLES, store.Kind.RENEWAL}
+            {store.Kind.READINGS, store.Kind.SAMPLES, store.Kind.RENEWAL, store.Kind.COUNTER}
             if folder.name == "format-1"
             else set()
         )
@@ -77,6 +78,8 @@ def test_a_store_with_a_log_to_replay(folder, tmp_path):
             check_formula(client.stream("formula"), client.fleet("formulas"))
             assert_exact(client.stream("lone").fit(), X, Y)
             assert_exact(client.stream("m.f/a=1").fit(), AT, Y)
+            scrape(server.url, "sent_total", VALUES, start=15)
+            assert_exact(client.stream("sent_total/").fit(), TIMES, TOTALS)
         assert client.stream("plain").forget(AT[15]) == 5
         server.crash()
         assert_exact(client.stream("plain").fit(), X[:15], Y[:15])
