@@ -49,9 +49,10 @@ def test_every_public_name_can_be_imported():
 
 
 def test_the_cache_of_kernels_watches_all_that_they_import():
-    paths = (
+    paths = {
         path for name in cache.SOURCES for path in (ROOT / name.replace(".", "/")).glob("*.py")
-    )
+    }
+    paths.remove(Path(ROOT, "livefit/core/kernels/entries.py"))  # It loads kernels, and has none.
     imported = re.findall(r"^from (livefit\S*)", "".join(map(Path.read_text, paths)), re.MULTILINE)
     assert {".".join(name.split(".")[:3]) for name in imported} == set(cache.SOURCES)
 
