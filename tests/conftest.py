@@ -2,6 +2,7 @@ import asyncio
 import gc
 import inspect
 import os
+import signal
 import subprocess
 import sys
 import uuid
@@ -29,6 +30,11 @@ matplotlib.use("agg")
 entries.policy.patience = 0
 # Nearly every test of these starts a server of its own, a broker, a browser or Spark.
 WITH_SLOW_PARTS = ("agents", "engine", "mqtt", "spark", "web/test_page.py", "client/test_proxy.py")
+
+
+def pytest_configure():
+    # A shell starts background jobs with Ctrl-C ignored, and some tests send it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_sessionstart(session):
