@@ -21,10 +21,12 @@ def through(fault):
 def soak(folder, **sizes):
     counted, watched, times, memory = load.soak(folder, **sizes)
     median, p99 = np.quantile(times, [0.5, 0.99]) * 1000
-    peaks = " ".join(f"{part.max():.0f}" for part in np.array_split(memory, 10))
+    own, mapped = (
+        " ".join(f"{part.max():.0f}" for part in np.array_split(kind, 10)) for kind in memory.T
+    )
     return (
         f"{counted:,} readings, {watched} watchers; fit takes {median:.1f} ms, p99 {p99:.1f} ms; "
-        f"MiB in each tenth of the run: {peaks}"
+        f"its own MiB in each tenth of the run: {own}; those of mapped files: {mapped}"
     )
 
 

@@ -63,9 +63,9 @@ def _crowd(address, sensors, watchers, start, seconds):
 
 
 def resident_mib(process):
-    return (
-        int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
-    )
+    """Its own, and its mapped files'. The system may drop the second, which would hide a leak."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return [int(kib) / 1024 for kib in re.findall(r"Rss(?:Anon|File):\s*(\d+)", status)]
 
 
 def fill_streams(client, count):
@@ -89,9 +89,9 @@ def fill_row_ids(address):
 def soak(folder, sensors, watchers, seconds, at_each_door=0):
     """Returns the readings counted, the watchers that saw the last, and samples of two figures.
 
-    Those are the seconds that a `fit` took, and the server's MiB. `at_each_door` counts further
-    sensors that do not use gRPC's lone readings. Samples and row ids are full from the start, so
-    that their filling is not taken for a leak.
+    Those are the seconds that a `fit` took, and the server's `resident_mib`. `at_each_door` counts
+    further sensors that do not use gRPC's lone readings. Samples and row ids are full from the
+    start, so that their filling is not taken for a leak.
     """
     context = multiprocessing.get_context("spawn")
     with (
