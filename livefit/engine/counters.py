@@ -91,6 +91,7 @@ class Counters:
 
     async def _to_totals(self, grant: Grant, samples: Samples, has_types: bool) -> None:
         keys, (times, values) = samples.keys, samples.values.T.tolist()
+        order = samples.oldest_first()
         loaded = {} if grant.prefix else self._records.loaded  # `_load` checks a prefix.
         fed, latest = set(samples.fleets), samples.received + _LONGEST_LEAD
         for fleet, (start, stop) in samples.each():
@@ -98,11 +99,11 @@ class Counters:
             if is_counter is False or self._only_names_a_family(fleet, fed):
                 continue
             # What the stream would skip is no reading, and must reach it as it is.
-            options = await self._options(fleet)
+            options = self._loaded_options(fleet) or await self._options(fleet)
             missing, (low, high) = options.missing, options.y_range
             is_sure, own = bool(is_counter), loaded.get(fleet, {})
             has_loaded = False
-            for i in sorted(range(start, stop), key=times.__getitem__):
+            for i in order[start:stop]:
                 if not ((counter := own.get(keys[i])) or has_loaded):
                     own, has_loaded = await self._load(grant, fleet, set(keys[start:stop])), True
                     counter = own.get(keys[i])
@@ -124,17 +125,19 @@ class Counters:
             and self._rules.of_stream(fleet).counter is None
         )
 
+    def _loaded_options(self, fleet: str) -> Options | None:
+        """A read would first learn all its backlog."""
+        entry = self._streams.catalogue.entries.get(fleet)
+        return entry.state.model.options if entry and entry.state else None
+
     async def _options(self, fleet: str) -> Options:
         """Those that it has, or will be given."""
 
         def look(state: FleetState) -> Options:
             return state.model.options
 
-        target = self._streams.catalogue.resolve(fleet)
-        if target.entry and target.entry.state:  # A read would first learn all its backlog.
-            return target.entry.state.model.options
         with contextlib.suppress(StreamNotFoundError, DamagedError):
-            return await self._streams.read(target, look)
+            return await self._streams.read(self._streams.catalogue.resolve(fleet), look)
         return Options.parse(self._rules.of_stream(fleet).options, fleet=True)
 
     async def _load(self, grant: Grant, fleet: str, keys: set[str]) -> dict[str, Counter]:

@@ -28,6 +28,11 @@ class Samples(NamedTuple):
         """Each fleet, with where its rows start and stop."""
         return zip(self.fleets, pairwise(accumulate(self.counts, initial=0)), strict=True)
 
+    def oldest_first(self) -> list[int]:
+        """The positions of the rows, with each fleet's in order of time."""
+        fleets = np.arange(len(self.fleets)).repeat(self.counts)
+        return list(np.lexsort((self.values[:, 0], fleets)).tolist())
+
     def only(self, is_kept: NDArray[np.bool_]) -> "Samples":
         """With just these rows, and the fleets that have any."""
         starts = np.cumsum([0, *self.counts[:-1]])
