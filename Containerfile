@@ -1,4 +1,4 @@
-FROM python:3.12-slim
+FROM python:3.15-slim
 
 COPY . /tmp/livefit
 RUN pip install --no-cache-dir -c /tmp/livefit/requirements/base.txt "/tmp/livefit[mqtt]" \

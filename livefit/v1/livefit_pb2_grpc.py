@@ -5,7 +5,7 @@ import warnings
 
 from livefit.v1 import livefit_pb2 as livefit_dot_v1_dot_livefit__pb2
 
-GRPC_GENERATED_VERSION = '1.66.2'
+GRPC_GENERATED_VERSION = '1.84.0'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + f' but the generated code in livefit/v1/livefit_pb2_grpc.py depends on'
+        + ' but the generated code in livefit/v1/livefit_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class RegressionServiceStub(object):
+class RegressionServiceStub:
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
@@ -219,7 +219,7 @@ class RegressionServiceStub(object):
                 _registered_method=True)
 
 
-class RegressionServiceServicer(object):
+class RegressionServiceServicer:
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
@@ -646,7 +646,7 @@ def add_RegressionServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class RegressionService(object):
+class RegressionService:
     """Linear regression on named streams of observations.
 
     Create a stream, send it rows, and read its fit at any moment. A read includes every row that was
