@@ -146,7 +146,7 @@ def _post(url, seed, stop):
                     assert response.status in (200, 502, 503, 507)  # A proxy gives 502.
                     if response.status == 200:
                         break
-                except (OSError, http.client.HTTPException):
+                except OSError, http.client.HTTPException:
                     link.close()
                 time.sleep(0.02)
             sent[kind].append(([x], [y]))

@@ -29,10 +29,21 @@ def test_every_public_member_has_a_docstring(kind):
     assert kind.__doc__
 
 
+@pytest.mark.parametrize("name", ["Regression", "Fleet", "Fit", "Diagnostics", "Stream", "Client"])
+def test_every_public_signature_can_be_inspected(name):
+    kind = getattr(livefit, name)
+    methods = [f for key, f in inspect.getmembers(kind, inspect.isfunction) if key[0] != "_"]
+    assert methods
+    assert all(
+        inspect.signature(method).return_annotation is not inspect.Signature.empty
+        for method in methods
+    )
+
+
 def test_every_option_is_typed_and_explained():
     assert OptionArguments.__annotations__.keys() == OPTIONS
     assert set(pb.Options.DESCRIPTOR.fields_by_name) == OPTIONS
-    assert (None, *Transform.__args__) == transforms.NAMES
+    assert (None, *Transform.__value__.__args__) == transforms.NAMES
     for taker in (
         livefit.Regression,
         livefit.Fleet,

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -14,10 +14,18 @@ from livefit.core.inputs import epoch
 from livefit.files.cells import folded
 from livefit.files.hints import Hints
 from livefit.files.problems import ColumnError, FileError, LeftOut
-
-if TYPE_CHECKING:
-    from livefit.core.model import Model
-    from livefit.files.tables import Table
+lazy from livefit.cli.rowwise import Asked, Score, in_codes
+lazy from livefit.cli.totals import Totals
+lazy from livefit.core.model import Model
+lazy from livefit.core.states import codec
+lazy from livefit.core.states.fleet import FleetState
+lazy from livefit.files import columns, names
+lazy from livefit.files.fields import Field, read_fields
+lazy from livefit.files.formats import open_table
+lazy from livefit.files.output import CsvWriter, as_times
+lazy from livefit.files.reader import unread
+lazy from livefit.files.source import Source
+lazy from livefit.files.tables import Table
 
 _EPILOG = """\b
 Examples:
@@ -68,15 +76,6 @@ def apply(
     has y and all but one, that one is solved for. If it also has the true values, the bias and
     the share outside the interval are reported.
     """
-    from livefit.cli.rowwise import Asked, Score, in_codes
-    from livefit.cli.totals import Totals
-    from livefit.files import columns, names
-    from livefit.files.fields import Field, read_fields
-    from livefit.files.formats import open_table
-    from livefit.files.output import CsvWriter, as_times
-    from livefit.files.reader import unread
-    from livefit.files.source import Source
-
     if not total and (independent or as_json):
         raise click.UsageError(f"{'--independent' if independent else '--json'} needs --total")
     require_outputs([output], [model, file])
@@ -140,9 +139,6 @@ def apply(
 
 
 def _load(model: Any, keyed: bool) -> Any:
-    from livefit.core.states import codec
-    from livefit.core.states.fleet import FleetState
-
     data = model.read(2**31)
     try:
         is_fleet = isinstance(codec.decode(data, None), FleetState)
@@ -155,17 +151,15 @@ def _load(model: Any, keyed: bool) -> Any:
     return (livefit.Fleet if is_fleet else livefit.Regression).from_bytes(data)
 
 
-def _predictors(model: "Model") -> tuple[str, ...]:
+def _predictors(model: Model) -> tuple[str, ...]:
     """`y ~ 1` has none that a file could hold."""
     return model.x_names if model.terms.formula.terms else ()
 
 
 def _plan(
-    table: "Table", model: "Model", x: tuple[str, ...], y: str | None, solve: bool
+    table: Table, model: Model, x: tuple[str, ...], y: str | None, solve: bool
 ) -> tuple[dict[int, str], int]:
     """The file's column for each predictor that it has and for y, and which of them is sought."""
-    from livefit.files import names
-
     if x and len(x) not in (model.p, model.p - 1):
         raise ColumnError(f"-x must name a column for each of {', '.join(model.x_names)}")
     places = {folded(name): j for j, name in enumerate(model.x_names)}

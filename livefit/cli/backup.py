@@ -10,6 +10,9 @@ from livefit.cli import flags
 from livefit.core.display.text import printable
 from livefit.errors import ServerError
 from livefit.v1 import livefit_pb2 as pb
+lazy from livefit.engine.journal import unloadable
+lazy from livefit.engine.store import back_up, write_copy
+lazy from livefit.server.service import ROWS_CODEC
 
 
 @click.command(
@@ -25,10 +28,6 @@ def backup(target: Path, data: Path, server: dict[str, Any]) -> None:
     It reads the server's folder or, with --server and an admin token, asks the server from any
     machine. To restore, serve the copy with --data.
     """
-    from livefit.engine.journal import unloadable
-    from livefit.engine.store import back_up, write_copy
-    from livefit.server.service import ROWS_CODEC
-
     is_remote, source = _is_remote(), "{}:{}".format(*server["server"])
     if is_remote:
         with flags.connect(server) as client:

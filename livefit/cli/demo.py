@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import click
 
 import livefit
+lazy from livefit.cli import simulation
 
 _GIRTH = 13.0
 _AXIS = (-1.0, 9.0, 41)  # The slopes at both ends of the bar, and its width.
@@ -93,9 +94,7 @@ def demo(pause: float, seconds: float | None) -> None:
             _feed_page(client, url, seconds)
 
 
-def _feed_page(client: "livefit.Client", url: str, seconds: float) -> None:
-    from livefit.cli import simulation
-
+def _feed_page(client: livefit.Client, url: str, seconds: float) -> None:
     click.echo(
         f"\nNow feeding simulated disks and sensors, with a month's past. Ctrl-C ends it.\n{url}"
     )

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 import numpy as np
@@ -21,11 +21,11 @@ from livefit.core.inputs.span import Span
 from livefit.core.numerics.estimate import COLLINEAR
 from livefit.files.hints import Hints
 from livefit.files.problems import LeftOut
-
-if TYPE_CHECKING:
-    from livefit.core.inputs.rows import Rows
-    from livefit.core.numerics.arrays import Ints
-    from livefit.files.levels import Kind
+lazy from livefit.core.inputs.rows import Rows
+lazy from livefit.core.numerics.arrays import Ints
+lazy from livefit.files.levels import Kind, look_alikes
+lazy from livefit.files.reader import Choice, RowReader
+lazy from livefit.files.source import Source
 
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 # One file's history need not be small.
@@ -67,10 +67,6 @@ def fit(
 
     FILE is CSV or its kin, JSON, Parquet or xlsx; or - for standard input.
     """
-    from livefit.files.levels import look_alikes
-    from livefit.files.reader import Choice, RowReader
-    from livefit.files.source import Source
-
     gc.set_threshold(100_000)  # Collections take a tenth of the time of the imports.
     questions, is_fleet = (
         Questions(**moments.in_zone(asked | past, hints["timezone"]), zone=hints["timezone"]),
@@ -136,13 +132,13 @@ def fit(
         )
 
 
-def _is_wide(options: dict[str, Any], rows: "Rows") -> bool:
+def _is_wide(options: dict[str, Any], rows: Rows) -> bool:
     """Whether the model has, or may come to have, too many terms for a fine history."""
     model = livefit.Regression(**options)._stream.model.admit(rows.x.shape[1], rows.labels)[0]
     return bool(rows.labels.categories) or (model.k > 4 and model.options.degree == 1)
 
 
-def _within(questions: Questions, rows: "Rows", lines: "Ints") -> tuple["Rows", "Ints"]:
+def _within(questions: Questions, rows: Rows, lines: Ints) -> tuple[Rows, Ints]:
     """A file has its rows, so --from and --to need not move out to the edges of stretches."""
     j, span = rows.labels.time_column, Span.parse(questions.start, questions.end) or Span()
     if rows.at is None and j is None:
@@ -170,13 +166,13 @@ def _require_coefficients(fitted: Any, is_fleet: bool, left_out: LeftOut) -> Non
     raise ValueError(" ".join(f"{problem}. {left_out or ''}".split()))
 
 
-def _is_usable(fit: "livefit.Fit") -> bool:
+def _is_usable(fit: livefit.Fit) -> bool:
     """An intercept alone is no fit, unless it is all that was asked for."""
     asked_for = fit.coef[bool(fit._model.terms.formula.terms) and fit._model.options.intercept :]
     return not (np.isnan(asked_for).all() or needs_offset(fit))
 
 
-def needs_offset(fit: "livefit.Fit") -> bool:
+def needs_offset(fit: livefit.Fit) -> bool:
     """Whether a polynomial lost its powers only because x is far from 0."""
     options, e = fit._model.options, fit._estimate
     is_plain = options.degree > 1 and not options.x_offset and fit.n > options.degree
@@ -184,7 +180,7 @@ def needs_offset(fit: "livefit.Fit") -> bool:
     return bool(is_far and e.status == COLLINEAR)
 
 
-def why_no_coefficients(fit: "livefit.Fit") -> str:
+def why_no_coefficients(fit: livefit.Fit) -> str:
     """Return the reason, with the flag that may help."""
     options = fit._model.options
     if not fit.n:
@@ -199,14 +195,14 @@ def why_no_coefficients(fit: "livefit.Fit") -> str:
     return f"there are no coefficients, with n = {fit.n:,}: {reason}"
 
 
-def kind_for(options: dict[str, Any]) -> "Kind":
+def kind_for(options: dict[str, Any]) -> Kind:
     """Options that only numbers can have settle what the predictors hold."""
     transforms = options.get("x_transform")
     is_numeric = options.get("degree", 1) > 1 or "x_offset" in options
     return "numbers" if is_numeric or (transforms and all(transforms)) else "either"
 
 
-def for_rows(options: dict[str, Any], rows: "Rows") -> dict[str, Any]:
+def for_rows(options: dict[str, Any], rows: Rows) -> dict[str, Any]:
     """Check the options against the first rows, and give a polynomial in time its offset."""
     names, _, time_column, *_ = rows.labels
     ranges = options.get("x_range", [])
@@ -219,7 +215,7 @@ def for_rows(options: dict[str, Any], rows: "Rows") -> dict[str, Any]:
     return {"x_offset": float(rows.x[0, 0])} | options if needed else options
 
 
-def require_times(model: Any, rows: "Rows") -> None:
+def require_times(model: Any, rows: Rows) -> None:
     if model.options.by_time and rows.at is None and rows.labels.time_column is None:
         raise click.UsageError(
             "the window or half-life is a time, and x is not: name a column with --at, "

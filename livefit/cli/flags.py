@@ -47,6 +47,6 @@ connection = group(
 )
 
 
-def connect(settings: dict[str, Any]) -> "livefit.Client":
+def connect(settings: dict[str, Any]) -> livefit.Client:
     host, port = settings.pop("server")
     return livefit.connect(f"{host}:{port}", **settings)

@@ -1,12 +1,11 @@
 """Which line of a file a sampled row came from."""
 
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from livefit.core.inputs.rows import Rows
+lazy from livefit.core.inputs.rows import Rows
 
 _RECENT_ROWS = 10**6
 
@@ -23,7 +22,7 @@ class Lines:
         self._recent = deque[tuple[Any, Any, Any]]()
         self._runs: list[Any] = []  # Each run of consecutive lines, as its first position and line.
 
-    def note(self, rows: "Rows", lines: Any) -> None:
+    def note(self, rows: Rows, lines: Any) -> None:
         if self._renumbers:
             # The code of a level changes as others appear.
             levels = rows.labels.categories or [None]

@@ -14,6 +14,14 @@ from livefit.cli.flags import flag
 from livefit.core.inputs import formula as formulas
 from livefit.mqtt.topics import check
 from livefit.wire import calls
+lazy from livefit.mqtt import session
+lazy from livefit.mqtt.bridge import Bridge
+lazy from livefit.mqtt.connection import Broker
+lazy from livefit.mqtt.counts import Counts
+lazy from livefit.mqtt.payloads import CLOCK, Fields
+lazy from livefit.mqtt.spool import Spool
+lazy from livefit.mqtt.subscriber import Subscriber
+lazy from livefit.mqtt.writer import Target, Writer
 
 _EPILOG = """\b
 Examples:
@@ -103,15 +111,6 @@ def mqtt(
 
     A payload is a bare number, or JSON.
     """
-    from livefit.mqtt import session
-    from livefit.mqtt.bridge import Bridge
-    from livefit.mqtt.connection import Broker
-    from livefit.mqtt.counts import Counts
-    from livefit.mqtt.payloads import Fields
-    from livefit.mqtt.spool import Spool
-    from livefit.mqtt.subscriber import Subscriber
-    from livefit.mqtt.writer import Target, Writer
-
     try:
         check(topics)
     except ValueError as error:
@@ -151,8 +150,6 @@ def _fields_of(
     formula: str, x: tuple[str, ...], y: tuple[str, ...]
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """In a formula `y` is whatever a payload gives, and `time` its time. Other names are fields."""
-    from livefit.mqtt.payloads import CLOCK
-
     parsed = formulas.parse(formula)
     response = parsed.response.first.column
     if x or (y and response != "y"):

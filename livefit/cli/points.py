@@ -11,6 +11,7 @@ from livefit.cli.arguments import Questions
 from livefit.core.model import Model
 from livefit.files.cells import PADDING, folded
 from livefit.files.problems import quoted
+lazy from livefit.files.levels import among, level_in
 
 
 def to_predict(model: Model, asked: Questions) -> list[list[Any]]:
@@ -58,8 +59,6 @@ def _by_name(model: Model, typed: str, flag: str) -> dict[int, str]:
 def _value(model: Model, j: int, cell: str, asked: Questions, flag: str) -> Any:
     name, cell = model.x_names[j], cell.strip(PADDING)
     if known := model.levels[j]:
-        from livefit.files.levels import among, level_in
-
         level = cell if cell in known else among(level_in(cell), known)
         alike = [each for each in known if folded(each) == folded(level)]
         if level not in known and len(alike) != 1:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 import numpy as np
@@ -29,9 +29,9 @@ from livefit.errors import AccessError, StreamNotFoundError
 from livefit.files.cells import folded
 from livefit.files.hints import Hints
 from livefit.files.problems import LeftOut
-
-if TYPE_CHECKING:
-    from livefit.files.levels import Kind
+lazy from livefit.files.levels import Kind, look_alikes
+lazy from livefit.files.reader import Choice, RowReader
+lazy from livefit.files.source import Source
 
 _EPILOG = """\b
 Examples:
@@ -70,10 +70,6 @@ def push(
     options = arguments.chosen(moments.in_zone(options, hints["timezone"]), bool(choice["by"]))
     arguments.require_one_model(options, choice["x"], choice["y"])
     with flags.connect(server) as client:
-        from livefit.files.levels import look_alikes
-        from livefit.files.reader import Choice, RowReader
-        from livefit.files.source import Source
-
         resumes = Path(file.name).is_file() and file.fileno() != 0
         if producer and not resumes:
             raise click.UsageError("--producer is for a file: pipes cannot resume")
@@ -122,7 +118,7 @@ def _model_of(client: Any, stream: str) -> Model | None:
     return None
 
 
-def _kinds_in(model: Model | None) -> dict[str, "Kind"]:
+def _kinds_in(model: Model | None) -> dict[str, Kind]:
     """A stream that has had rows says what its predictors hold, whatever a file starts with."""
     if not (model and any(model.labels)):
         return {}

@@ -12,6 +12,7 @@ from livefit.cli import arguments, flags
 from livefit.cli.arguments import Questions
 from livefit.core.display import json_text, text
 from livefit.errors import DamagedError
+lazy from livefit.cli import answers
 
 _REDRAW = "\x1b[H\x1b[J"
 
@@ -27,8 +28,6 @@ _REDRAW = "\x1b[H\x1b[J"
 def show(stream: str, asked: dict[str, Any], past: dict[str, Any], server: dict[str, Any]) -> None:
     """Print a stream's fit and checks, or a fleet's table."""
     with flags.connect(server) as client:
-        from livefit.cli import answers
-
         found = client.get(stream)
         printer = answers.print_fit if isinstance(found, livefit.Stream) else answers.print_fleet
         printer(found, Questions(**asked, **past))
@@ -52,8 +51,6 @@ def watch(stream: str, every: float, asked: dict[str, Any], server: dict[str, An
     """Follow a stream: live on a terminal, and as JSON lines when piped."""
     questions = Questions(**asked)
     with flags.connect(server) as client:
-        from livefit.cli import answers
-
         found = client.get(stream)
         if not isinstance(found, livefit.Stream):
             raise click.UsageError(f"{stream!r} is a fleet: name a member, as in '{stream}/KEY'")

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import click
 from click.core import ParameterSource
+lazy import uvloop
 
 from livefit.cli import config, flags
 from livefit.cli.arguments import checked
@@ -23,6 +24,8 @@ from livefit.errors import ServerError
 from livefit.server.access import Tls, Tokens
 from livefit.web.selection import Selection
 from livefit.wire import calls
+lazy from livefit.cli.serving import Settings, run
+lazy from livefit.engine.alerts import Thresholds
 
 _TOKENS = "LIVEFIT_TOKENS"
 
@@ -155,11 +158,6 @@ def serve(
     folder = None if memory and _memory_wins() else data.absolute()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("livefit").setLevel(log_level.upper())
-
-    import uvloop
-
-    from livefit.cli.serving import Settings, run
-    from livefit.engine.alerts import Thresholds
 
     given = Limits(**{name: most for name, most in limits.items() if most is not None})
     thresholds = Thresholds(alert_within, alert_silence)

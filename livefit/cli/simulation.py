@@ -26,7 +26,7 @@ class _Source(NamedTuple):
 class _Plant:
     """Its times count back from `now`, so the same things have always just happened."""
 
-    def __init__(self, client: "livefit.Client", now: float) -> None:
+    def __init__(self, client: livefit.Client, now: float) -> None:
         self._client, self._now, self._random = client, now, np.random.default_rng(1)
         uniform = self._random.uniform
         self._used, self._growth = uniform(25, 70, _DISKS), uniform(-0.02, 0.12, _DISKS)
@@ -133,7 +133,7 @@ def _timestamps(seconds: Floats) -> Any:
     return (seconds * 1000).astype("datetime64[ms]")
 
 
-def feed(client: "livefit.Client") -> Iterator[None]:
+def feed(client: livefit.Client) -> Iterator[None]:
     """Sends the past, and then yields once for every step."""
     start = float(math.floor(time.time()))
     sources = _Plant(client, start).sources()

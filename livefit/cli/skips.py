@@ -9,6 +9,7 @@ from livefit.core.inputs.rows import Rows
 from livefit.core.numerics.arrays import Ints
 from livefit.core.numerics.screening import REASONS, SKIP_REASONS, SPIKE
 from livefit.files.problems import LINES_SHOWN, LeftOut
+lazy from livefit.core.statistics.trace import trace_without_learning
 
 _SPIKE = SKIP_REASONS[SPIKE]
 _MOST_MEMBERS = 1000  # So many of a batch are searched for spikes.
@@ -42,8 +43,6 @@ class Skips:
 
     def _locate_spikes(self, rows: Rows, lines: Ints) -> None:
         """The core only counts them, so these are the rows that lie farthest from the fit."""
-        from livefit.core.statistics.trace import trace_without_learning
-
         keys, found = rows.keys and rows.keys.compact(), self._lines[_SPIKE]
         members: list[Any] = keys.names[:_MOST_MEMBERS] if keys else [None]
         for code, key in enumerate(members):

@@ -5,20 +5,18 @@ import queue
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from livefit.files.source import Source
-
-Item = TypeVar("Item")
+lazy from livefit.core.kernels.entries import policy
+lazy from livefit.files.source import Source
 
 _AHEAD = 12
 _LARGE_FILE = 2**24
 
 
-def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
+def read_ahead[Item](items: Iterable[Item]) -> Iterator[Item]:
     """Starts at once in a thread, which gets its first batches ready while the core is imported."""
     ready: queue.Queue[Any] = queue.Queue(_AHEAD)
 
@@ -39,7 +37,7 @@ def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
     return iter(take, None)
 
 
-def with_progress(items: Iterable[Item], source: "Source") -> Iterator[Item]:
+def with_progress[Item](items: Iterable[Item], source: Source) -> Iterator[Item]:
     size = source.size or 0
     hidden = size < _LARGE_FILE or not sys.stderr.isatty()
     with click.progressbar(length=size, label="Reading", file=sys.stderr, hidden=hidden) as bar:
@@ -51,7 +49,6 @@ def with_progress(items: Iterable[Item], source: "Source") -> Iterator[Item]:
 
 def use_kernels_once() -> None:
     """Spare a small file the loading of kernels. If any has to be compiled, say so once."""
-    from livefit.core.kernels.entries import policy
 
     @functools.cache
     def announce() -> None:

@@ -18,7 +18,7 @@ from livefit.core.model import Model
 from livefit.errors import DeliveryError, ServerError
 
 _Failures = dict[str | None, DeliveryError]  # By stream, with None for all.
-_OPEN: "dict[Sender, weakref.ref[Connection]]" = {}
+_OPEN: dict[Sender, weakref.ref[Connection]] = {}
 _INHERITED: list[Sender] = []  # In a forked child, freeing these would close the parent's channels.
 
 

@@ -28,7 +28,7 @@ class RowSequence:
     after_gap: bool  # The server may lack numbers before that, and is to go on without them.
     needs_position: bool  # A named producer must call `position` before it adds rows.
     queued: int = 0  # How many of its rows are in the outbox.
-    open_batch: "_Batch | None" = None  # It is unsent, so more rows may join it.
+    open_batch: _Batch | None = None  # It is unsent, so more rows may join it.
 
 
 @dataclasses.dataclass(eq=False)

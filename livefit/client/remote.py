@@ -6,9 +6,10 @@ import inspect
 import time
 from collections.abc import AsyncIterator, Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, Self, Unpack
+from typing import Any, NoReturn, Self, Unpack
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 import livefit
 from livefit.client.connection import Connection
@@ -33,12 +34,9 @@ from livefit.wire.model import goal_to, inference_to, model_from, options_to, sp
 from livefit.wire.results import change_from, comparison_from
 from livefit.wire.rows import BATCH_BYTES, batches, rows_to
 from livefit.wire.table import table_from
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from livefit.core.diagnostics import Diagnostics
-    from livefit.core.fit import Fit
+lazy from livefit.core.diagnostics import Diagnostics
+lazy from livefit.core.display.plots import draw_fit
+lazy from livefit.core.fit import Fit
 
 _POLL_SECONDS = 10.0
 _SUMMARY_SECONDS = 60.0  # On top of the timeout: a summary can be large.
@@ -213,7 +211,7 @@ class Stream(Remote):
         start: Any = None,
         end: Any = None,
         last: Any = None,
-    ) -> "Fit":
+    ) -> Fit:
         """As `Regression.fit`, with everything that this client added before."""
         span = Span.parse(start, end, last)
         response = await self._call(self._request(inference, span))
@@ -256,12 +254,12 @@ class Stream(Remote):
         rows = parse_rows(x, y, weight, at, self._formula)
         return trace_without_learning(await self.fit(inference), rows, columns, level)
 
-    async def without(self, x: Any, y: Any = FROM_DATA, weight: Any = None) -> "Fit":
+    async def without(self, x: Any, y: Any = FROM_DATA, weight: Any = None) -> Fit:
         """As `Regression.without`."""
         point = rows_to(parse_one_row(x, y, weight, self._formula))
         return _fit_from(await self._call(pb.GetEstimateRequest(stream=self.name, without=point)))
 
-    async def diagnostics(self, **span: Unpack[SpanArguments]) -> "Diagnostics":
+    async def diagnostics(self, **span: Unpack[SpanArguments]) -> Diagnostics:
         """As `Regression.diagnostics`. The sample is fetched, and the checks are made here."""
         return livefit.Diagnostics(*await self._with_sample("classical", span))
 
@@ -273,10 +271,8 @@ class Stream(Remote):
         *,
         band: bool = False,
         **span: Unpack[SpanArguments],
-    ) -> "Figure":
+    ) -> Figure:
         """As `Regression.plot`."""
-        from livefit.core.display.plots import draw_fit
-
         return draw_fit(*await self._with_sample(inference, span), ax, level, band)
 
     def _request(
@@ -285,11 +281,11 @@ class Stream(Remote):
         more |= span_to(span)
         return pb.GetEstimateRequest(stream=self.name, inference=inference_to(inference), **more)
 
-    async def _with_sample(self, inference: str, span: SpanArguments) -> tuple["Fit", Floats]:
+    async def _with_sample(self, inference: str, span: SpanArguments) -> tuple[Fit, Floats]:
         request = self._request(inference, Span.parse(**span), sample=True)
         return _fit_and_sample_from(await self._call(request), inference)
 
-    def _checks(self, **span: Unpack[SpanArguments]) -> "Diagnostics | None":
+    def _checks(self, **span: Unpack[SpanArguments]) -> Diagnostics | None:
         """`diagnostics` by one blocking call. None if there is no sample, or no answer."""
         response = self._if_answered(self._request("classical", Span.parse(**span), sample=True))
         return response and livefit.Diagnostics(*_fit_and_sample_from(response, "classical"))
@@ -301,17 +297,17 @@ class Stream(Remote):
     def _if_answered(self, request: pb.GetEstimateRequest) -> pb.GetEstimateResponse | None:
         try:
             return self._connection.transport.call_now(request)  # type: ignore[no-any-return]
-        except (ServerError, ValueError):
+        except ServerError, ValueError:
             return None
 
     def watch(
         self, interval: float = DEFAULT_WATCH_INTERVAL, inference: Inference = "classical"
-    ) -> AsyncIterator["Fit"]:
+    ) -> AsyncIterator[Fit]:
         """The current fit, then the latest after each change, at least `interval` seconds apart."""
         check_inference(inference)
         return self._watch(check_seconds(interval, "interval"), inference)
 
-    async def _watch(self, interval: float, inference: str) -> AsyncIterator["Fit"]:
+    async def _watch(self, interval: float, inference: str) -> AsyncIterator[Fit]:
         await self._connection.flush(self._writer.name)
         transport, outbox = self._connection.transport, self._connection.outbox
         request = self._request(inference, wait=_POLL_SECONDS)
@@ -420,10 +416,10 @@ class RemoteFleet(Remote):
         await self._call(pb.DeleteStreamRequest(stream=name, key=new_key()))
 
 
-def _fit_from(response: pb.GetEstimateResponse, inference: str = "classical", *later: Any) -> "Fit":
+def _fit_from(response: pb.GetEstimateResponse, inference: str = "classical", *later: Any) -> Fit:
     return livefit.Fit(*estimate_from(response, inference), *later)  # The first use imports scipy.
 
 
-def _fit_and_sample_from(response: pb.GetEstimateResponse, inference: str) -> tuple["Fit", Floats]:
+def _fit_and_sample_from(response: pb.GetEstimateResponse, inference: str) -> tuple[Fit, Floats]:
     fit = _fit_from(response, inference)
     return fit, np.asarray(response.sample).reshape(-1, fit._model.sample_width)

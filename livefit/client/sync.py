@@ -2,7 +2,9 @@
 
 from collections.abc import Coroutine, Iterable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, Unpack
+from typing import Any, Self, Unpack
+
+lazy from matplotlib.figure import Figure
 
 from livefit.client import asynchronous, remote
 from livefit.client.transport import DEFAULT_TIMEOUT, BlockingTransport, Security
@@ -18,18 +20,11 @@ from livefit.core.statistics.results import Change, Columns, Comparison
 from livefit.core.statistics.trace import TraceColumn
 from livefit.errors import RowsConflictError, StorageError, UnreachableError
 from livefit.wire.calls import DEFAULT_ADDRESS, DEFAULT_WATCH_INTERVAL
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from livefit.core.diagnostics import Diagnostics
-    from livefit.core.fit import Fit
-
-Result = TypeVar("Result")
-Handle = TypeVar("Handle", bound=remote.Remote)
+lazy from livefit.core.diagnostics import Diagnostics
+lazy from livefit.core.fit import Fit
 
 
-def _run(coroutine: Coroutine[Any, Any, Result]) -> Result:
+def _run[Result](coroutine: Coroutine[Any, Any, Result]) -> Result:
     try:
         coroutine.send(None)
     except StopIteration as stop:
@@ -39,7 +34,7 @@ def _run(coroutine: Coroutine[Any, Any, Result]) -> Result:
 
 def connect(
     address: str = DEFAULT_ADDRESS, timeout: float = DEFAULT_TIMEOUT, **security: Unpack[Security]
-) -> "Client":
+) -> Client:
     """Connect to a server. `timeout` is how many seconds it may stay silent on any call.
 
     `token` is for a server that has tokens. `tls=True` turns TLS on, and so do the PEM files `ca`,
@@ -58,7 +53,7 @@ class Client:
     @documents_options
     def stream(
         self, name: str, *, producer: str | None = None, **options: Unpack[OptionArguments]
-    ) -> "Stream":
+    ) -> Stream:
         """Open a stream, creating it if need be.
 
         With no options, an existing stream opens as it is; with any, they must be all of its own.
@@ -69,11 +64,11 @@ class Client:
     @documents_options
     def fleet(
         self, name: str, *, producer: str | None = None, **options: Unpack[OptionArguments]
-    ) -> "RemoteFleet":
+    ) -> RemoteFleet:
         """As `stream`, for a fleet."""
         return RemoteFleet(_run(self._client.fleet(name, producer=producer, **options)))
 
-    def get(self, name: str) -> "Stream | RemoteFleet":
+    def get(self, name: str) -> Stream | RemoteFleet:
         """Open a stream or a fleet that exists, or raise StreamNotFoundError."""
         found = _run(self._client.get(name))
         return Stream(found) if isinstance(found, remote.Stream) else RemoteFleet(found)
@@ -136,7 +131,7 @@ class Client:
         return repr(self._client)
 
 
-class _Remote(Generic[Handle]):
+class _Remote[Handle: remote.Remote]:
     def __init__(self, remote: Handle) -> None:
         self.name = remote.name
         self._remote = remote
@@ -228,7 +223,7 @@ class Stream(_Remote[remote.Stream]):
         start: Any = None,
         end: Any = None,
         last: Any = None,
-    ) -> "Fit":
+    ) -> Fit:
         """As `Regression.fit`, with everything that this client added before."""
         return _run(self._remote.fit(inference, start=start, end=end, last=last))
 
@@ -261,11 +256,11 @@ class Stream(_Remote[remote.Stream]):
             )
         )
 
-    def without(self, x: Any, y: Any = FROM_DATA, weight: Any = None) -> "Fit":
+    def without(self, x: Any, y: Any = FROM_DATA, weight: Any = None) -> Fit:
         """As `Regression.without`."""
         return _run(self._remote.without(x, y, weight))
 
-    def diagnostics(self, **span: Unpack[SpanArguments]) -> "Diagnostics":
+    def diagnostics(self, **span: Unpack[SpanArguments]) -> Diagnostics:
         """As `Regression.diagnostics`."""
         return _run(self._remote.diagnostics(**span))
 
@@ -277,22 +272,22 @@ class Stream(_Remote[remote.Stream]):
         *,
         band: bool = False,
         **span: Unpack[SpanArguments],
-    ) -> "Figure":
+    ) -> Figure:
         """As `Regression.plot`."""
         return _run(self._remote.plot(ax, level, inference, band=band, **span))
 
     def watch(
         self, interval: float = DEFAULT_WATCH_INTERVAL, inference: Inference = "classical"
-    ) -> Iterator["Fit"]:
+    ) -> Iterator[Fit]:
         """The current fit, then the latest after each change, at least `interval` seconds apart."""
         fits = self._remote.watch(interval, inference)
 
-        async def following() -> "Fit | None":
+        async def following() -> Fit | None:
             return await anext(fits, None)
 
         return iter(lambda: _run(following()), None)
 
-    def _checks(self, **span: Unpack[SpanArguments]) -> "Diagnostics | None":
+    def _checks(self, **span: Unpack[SpanArguments]) -> Diagnostics | None:
         return self._remote._checks(**span)
 
 

@@ -131,9 +131,7 @@ class Transport(ABC):
         with self._translating():
             yield from self._methods[type(request)](request, None, self.metadata)
 
-    def stream_rows(
-        self, requests: Iterable[bytes]
-    ) -> Generator[pb.Receipt | Exception, None, None]:
+    def stream_rows(self, requests: Iterable[bytes]) -> Generator[pb.Receipt | Exception]:
         """Yield the answer to each serialised request, or why it was refused.
 
         A proxy may count a whole call as one request body. Once one has cut off a long call, the

@@ -16,7 +16,7 @@ class RowWriter(RowBuffer):
     def __init__(self, name: str, producer: str | None, model: Model) -> None:
         self.name, self._producer, self.model = name, producer, model
 
-    def attach(self, outbox: Outbox, buffering: "set[RowWriter]") -> None:
+    def attach(self, outbox: Outbox, buffering: set[RowWriter]) -> None:
         """Start to write to this outbox, with an empty buffer."""
         super().__init__(self.model, threading.RLock())
         self._outbox, self._buffering = outbox, buffering

@@ -249,7 +249,7 @@ class RowBuffer(ABC):
             rows = self._batch = Rows(*columns, stamped=self._stamped)
         try:
             self._copy_points(n, rows.x, rows.y, rows.at)
-        except (struct.error, OverflowError):  # An integer beyond the largest double.
+        except struct.error, OverflowError:  # An integer beyond the largest double.
             for column in (self._xs, self._ys):
                 column[:n] = [_as_floats(values) for values in column[:n]]
             self._copy_points(n, rows.x, rows.y, rows.at)

@@ -1,17 +1,17 @@
 """The checks of a model's assumptions, with their verdicts and their plots."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal
+
+lazy from matplotlib.figure import Figure
 
 from livefit.core.display import verdicts
 from livefit.core.fit import Fit
 from livefit.core.numerics.arrays import Floats
 from livefit.core.statistics.residuals import Residuals
+lazy from livefit.core.display.plots import draw_diagnostics
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-Panel: TypeAlias = Literal["residuals", "qq", "lag", "scale", "leverage", "boxcox"]
+type Panel = Literal["residuals", "qq", "lag", "scale", "leverage", "boxcox"]
 
 
 class Diagnostics(Residuals):
@@ -42,13 +42,11 @@ class Diagnostics(Residuals):
         """The assumptions that the rows speak against."""
         return [verdict.assumption for verdict in self.verdicts if verdict.holds is False]
 
-    def plot(self, panel: Panel | None = None, ax: Any = None) -> "Figure":
+    def plot(self, panel: Panel | None = None, ax: Any = None) -> Figure:
         """Draw six views of the residuals, or one `panel`, which may go on your own `ax`.
 
         The panels are "residuals", "qq", "lag", "scale", "leverage" and "boxcox".
         """
-        from livefit.core.display.plots import draw_diagnostics
-
         return draw_diagnostics(self, panel, ax)
 
     def __repr__(self) -> str:

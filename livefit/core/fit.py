@@ -3,7 +3,7 @@
 import math
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias, overload
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -42,8 +42,9 @@ from livefit.core.statistics.results import (
     text_column,
 )
 from livefit.core.terms import RESPONSE
+lazy from livefit.core.states.nested import without_terms
 
-Alternative: TypeAlias = Literal["two-sided", "greater", "less"]
+type Alternative = Literal["two-sided", "greater", "less"]
 _SAMPLED: Any = object()  # The default of x, since None is a missing value.
 
 
@@ -238,13 +239,11 @@ class Fit(Figures):
         null, weights = values.number(value, "value"), contrasts.weights_of(self, {term: 1})
         return TTest(*contrasts.single(self, weights, null, alternative, level)[:2])
 
-    def drop(self, *terms: str) -> "Fit":
+    def drop(self, *terms: str) -> Fit:
         """The fit of the same rows without these terms of the formula. It allows for no wander."""
-        from livefit.core.states.nested import without_terms
-
         return Fit(*without_terms(self._model, self._estimate, terms), self._skipped)
 
-    def compare(self, other: "Fit") -> FTest:
+    def compare(self, other: Fit) -> FTest:
         """Test the larger of two nested fits against the smaller, as R's `anova` of both does."""
         if not isinstance(other, Fit):
             raise TypeError(f"other must be a Fit, got {reprlib.repr(other)}")

@@ -151,7 +151,7 @@ class Fleet:
 
     __delitem__ = remove
 
-    def __getitem__(self, key: str | int) -> "Member":
+    def __getitem__(self, key: str | int) -> Member:
         if key not in self:
             self._stream.read(parse_key(key), id)  # It raises the KeyError.
         return Member(self, parse_key(key))

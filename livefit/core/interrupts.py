@@ -5,16 +5,14 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 _LOCKS = weakref.WeakSet[Any]()
 _REGISTERING = threading.RLock()
 _held_for_fork: list[Any] = []
 
 
-def uninterrupted(work: Callable[..., Result], *arguments: Any) -> Result:
+def uninterrupted[Result](work: Callable[..., Result], *arguments: Any) -> Result:
     """Do all of the work or none of it. An interrupt that comes meanwhile is raised afterwards.
 
     Python runs signal handlers in the main thread only, so the work moves to another.

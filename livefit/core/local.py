@@ -4,7 +4,7 @@ import operator
 import time
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 from livefit.core.buffer import MOST_BUFFERED, RowBuffer
 from livefit.core.inputs.rows import Rows
@@ -26,15 +26,12 @@ from livefit.core.statistics.residuals import Residuals
 from livefit.core.statistics.results import Columns
 from livefit.core.statistics.trace import TraceTable
 
-Whole = TypeVar("Whole", State, FleetState)
-Result = TypeVar("Result")
-
 _SMALL_BATCH = 128
 # Each member that has rows in a batch costs a look-up, and as an object as much as a call.
 _HELD_FOR_EACH, _MOST_HELD = 128, 2**17
 
 
-class LocalStream(RowBuffer, Generic[Whole]):
+class LocalStream[Whole: (State, FleetState)](RowBuffer):
     """Any thread may use it. Where a method takes a key, None stands for the whole state."""
 
     def __init__(self, state: Whole) -> None:
@@ -61,11 +58,11 @@ class LocalStream(RowBuffer, Generic[Whole]):
             self._accepting()
         super().drain()
 
-    def read(self, key: str | None, look: Callable[[Any], Result]) -> Result:
+    def read[Result](self, key: str | None, look: Callable[[Any], Result]) -> Result:
         with self.lock:
             return look(self.current(key))
 
-    def change(self, change: Callable[[Whole], Result]) -> Result:
+    def change[Result](self, change: Callable[[Whole], Result]) -> Result:
         """Change the state wholly or not at all."""
 
         def change_and_follow() -> Result:
@@ -176,8 +173,8 @@ class LocalStream(RowBuffer, Generic[Whole]):
             uninterrupted(super()._commit, model, rows)
 
 
-def later(
-    weak: "weakref.ref[LocalStream[Any]]",
+def later[Result](
+    weak: weakref.ref[LocalStream[Any]],
     key: str | None,
     remains: State | None,
     look: Callable[[State], Result],

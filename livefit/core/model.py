@@ -81,10 +81,10 @@ class Model:
             object.__setattr__(self, field.name, value)
 
     @classmethod
-    def blank(cls, options: Options) -> "Model":
+    def blank(cls, options: Options) -> Model:
         return cls(options, options.predictors())
 
-    def admit(self, p: int, labels: Labels) -> tuple["Model", list[int] | None]:
+    def admit(self, p: int, labels: Labels) -> tuple[Model, list[int] | None]:
         """The model that also describes such rows, and their columns' order if it is not ours.
 
         It has none of their levels yet.
@@ -133,7 +133,7 @@ class Model:
             )
         return None
 
-    def conform(self, rows: Rows) -> tuple["Model", Rows]:
+    def conform(self, rows: Rows) -> tuple[Model, Rows]:
         """As `admit`, and the rows with their columns in our order."""
         model, order = self.admit(rows.x.shape[1], rows.labels)
         undated = len(rows.y) and rows.at is None and rows.labels.time_column is None
@@ -151,7 +151,7 @@ class Model:
             )
         return model, model.in_seconds(rows)
 
-    def with_categories(self, categories: Categories) -> "Model":
+    def with_categories(self, categories: Categories) -> Model:
         if categories == self.categories:
             return self
         labels = self.labels._replace(categories=categories if any(categories) else None)
@@ -211,7 +211,7 @@ class Model:
                 "or fit it on timestamps"
             )
 
-    def merged(self, other: "Model") -> "Model":
+    def merged(self, other: Model) -> Model:
         """The model of both summaries together."""
         if differences := self.options.differences(other.options, ignore=_FREE_IN_A_MERGE):
             raise ValueError(f"other must have the same options to be merged: here {differences}")
@@ -232,7 +232,7 @@ class Model:
             raise ValueError("other must have its predictors in the same order to be merged")
         return model.with_categories(levels.merged(model.terms, model.categories, other.categories))
 
-    def altered(self, changes: Mapping[str, Any], fleet: bool) -> "Model":
+    def altered(self, changes: Mapping[str, Any], fleet: bool) -> Model:
         """With other options. Rows may go on coming under the old names of their columns."""
         blank = Model.blank(self.options.altered(changes, fleet))
         # Only a state with no rows may change its formula.
@@ -288,14 +288,14 @@ class Model:
         return 2 * (self.p + KEPT_COLUMNS) + 1
 
     @property
-    def without_parts(self) -> "Model":
+    def without_parts(self) -> Model:
         """The same fit, with no alarms, sample, blocks or history beside it."""
         off: dict[str, Any] = dict.fromkeys(("alarm_level", "restart_after", "outliers"))
         options = dataclasses.replace(self.options, sample=0, robust=False, history=False, **off)
         return dataclasses.replace(self, options=options)
 
     @property
-    def of_a_range(self) -> "Model":
+    def of_a_range(self) -> Model:
         """The fit of some of the history's rows, which all count alike."""
         off: dict[str, Any] = dict.fromkeys(
             ("window", "half_life", "alarm_level", "restart_after", "outliers")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import date, timedelta
 from functools import cached_property
 from numbers import Real
-from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
@@ -37,7 +37,6 @@ _SAID_BY_A_FORMULA = (
 )
 _MAX_WINDOW_VALUES = 40_000_000
 
-Documented = TypeVar("Documented")
 Range = tuple[float, float]
 UNBOUNDED = (-LARGEST, LARGEST)
 FLEET_DEFAULTS = {"sample": 0, "robust": False, "history": retention.BRIEF}
@@ -180,10 +179,10 @@ def _option(default: Any, parse: Callable[[Any, str], Any], help: str) -> Any:
     return dataclasses.field(default=default, metadata={"parse": parse, "help": help})
 
 
-Transform: TypeAlias = Literal["log", "log10", "sqrt", "cbrt", "square", "reciprocal"]
-Duration: TypeAlias = str | timedelta | np.timedelta64
-Number: TypeAlias = float | np.number[Any]
-Value: TypeAlias = Number | date | np.datetime64
+type Transform = Literal["log", "log10", "sqrt", "cbrt", "square", "reciprocal"]
+type Duration = str | timedelta | np.timedelta64
+type Number = float | np.number[Any]
+type Value = Number | date | np.datetime64
 
 
 class OptionArguments(TypedDict, total=False):
@@ -265,7 +264,7 @@ class Options:
     # fmt: on
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any], fleet: bool = False) -> "Options":
+    def parse(cls, given: Mapping[str, Any], fleet: bool = False) -> Options:
         """Check a caller's keyword arguments. None stands for the default."""
         parsed = parse_each(given)
         if "restart_after" in parsed:
@@ -286,7 +285,7 @@ class Options:
         options._check_predictors()
         return options
 
-    def altered(self, changes: Mapping[str, Any], fleet: bool) -> "Options":
+    def altered(self, changes: Mapping[str, Any], fleet: bool) -> Options:
         """With these changes, where None is the default. What they leave no room for goes too."""
         kept, parsed = self.chosen(fleet), parse_each(changes)
         for name, rival in (("window", "half_life"), ("half_life", "window")):
@@ -408,7 +407,7 @@ class Options:
         """The same as text to follow other text, such as ", degree=2"."""
         return "".join(f", {name}={value!r}" for name, value in self.chosen(fleet).items())
 
-    def differences(self, other: "Options", ignore: Iterable[str] = ()) -> str:
+    def differences(self, other: Options, ignore: Iterable[str] = ()) -> str:
         """Such as "degree is 1, not 2". Empty if there are none."""
         return "; ".join(
             f"{name} is {reprlib.repr(self._shown(name))}, not {reprlib.repr(other._shown(name))}"
@@ -420,7 +419,7 @@ class Options:
         value = getattr(self, name)
         return durations.as_text(value) if isinstance(value, timedelta) else value
 
-    def differing(self, other: "Options") -> list[str]:
+    def differing(self, other: Options) -> list[str]:
         return [name for name in _PARSERS if getattr(self, name) != getattr(other, name)]
 
 
@@ -451,7 +450,7 @@ def parse_each(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _PARSERS[name](v, name) for name, v in given.items() if v is not None}
 
 
-def documents_options(target: Documented) -> Documented:
+def documents_options[Documented](target: Documented) -> Documented:
     """End a docstring with a line on each option, for `help`."""
     lines = (f"{field.name}: {field.metadata['help']}" for field in dataclasses.fields(Options))
     opening = inspect.cleandoc(target.__doc__ or "")

@@ -4,14 +4,12 @@ import json
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import Any, TypeVar
-
-Items = TypeVar("Items", bound=Sequence[Any])
+from typing import Any
 
 _PIECE, _SAMPLED = 2**14, 2**7
 
 
-def pieces(items: Items, size: int = _PIECE) -> Iterator[Items]:
+def pieces[Items: Sequence[Any]](items: Items, size: int = _PIECE) -> Iterator[Items]:
     for start in range(0, len(items), size):
         yield items[start : start + size]  # type: ignore[misc]
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import Any, Self, Unpack
+
+lazy from matplotlib.figure import Figure
 
 from livefit.core.diagnostics import Diagnostics
 from livefit.core.fit import Fit
@@ -24,9 +26,7 @@ from livefit.core.states import codec, past
 from livefit.core.states.state import State
 from livefit.core.statistics.results import Change, Columns
 from livefit.core.statistics.trace import TraceColumn, trace_without_learning
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from livefit.core.display.plots import draw_fit
 
 
 @documents_options
@@ -177,11 +177,9 @@ class Regression:
         *,
         band: bool = False,
         **span: Unpack[SpanArguments],
-    ) -> "Figure":
+    ) -> Figure:
         """Draw the sampled points, the line and its intervals, with the simultaneous `band` too."""
         check_inference(inference)
-        from livefit.core.display.plots import draw_fit
-
         return draw_fit(*self._with_sample(inference, Span.parse(**span)), ax, level, band)
 
     def merge(self, other: Summarised) -> None:

@@ -79,7 +79,7 @@ class Backlog:
 
     form: Form
     first_record: int
-    values: "array[float]" = dataclasses.field(default_factory=lambda: array("d"))
+    values: array[float] = dataclasses.field(default_factory=lambda: array("d"))
     keys: list[str] = dataclasses.field(default_factory=list)
     progress: dict[int, Record] = dataclasses.field(default_factory=dict)  # Of their producers.
     count: int = 0

@@ -17,7 +17,7 @@ class Backups:
         self._folder, self._lock = store.path.parent if store else None, asyncio.Lock()
         self._remove_copy()  # A server that was killed may have left one.
 
-    async def download(self) -> AsyncGenerator[bytes, None]:
+    async def download(self) -> AsyncGenerator[bytes]:
         if self._folder is None:
             raise ValueError("this server keeps nothing on disk")
         async with self._lock:

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, 
 from contextlib import AbstractAsyncContextManager
 from itertools import islice
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
 from livefit.core.inputs.arguments import check_inference
 from livefit.core.inputs.goal import Goal
@@ -46,8 +46,6 @@ from livefit.engine.streams import Streams
 from livefit.engine.writes import Action, Batch, RowsCodec, Write
 from livefit.errors import AccessError, OptionsConflictError, StreamNotFoundError, UnreachableError
 from livefit.names import check_fleet_name
-
-Result = TypeVar("Result")
 
 _MAX_TABLE_PAGE = 2500  # With the longest keys, this is still under a client's default limit.
 _QUICK_BYTES = 4 * MIB  # A larger window is read in a thread.
@@ -164,7 +162,7 @@ class Engine:
 
     def add(
         self, grant: Grant, name: str, batch: Batch, origin: Origin, create: bool = False
-    ) -> "asyncio.Future[Receipt]":
+    ) -> asyncio.Future[Receipt]:
         """Queue the rows at once. With `create`, a stream or a fleet that is absent is made."""
         rows, encoded, x_is_clock = batch
         if isinstance(rows, Reading):
@@ -292,7 +290,7 @@ class Engine:
 
     async def watch(
         self, grant: Grant, name: str, query: Query, version: int = 0
-    ) -> AsyncGenerator[Answer, None]:
+    ) -> AsyncGenerator[Answer]:
         """Yield the latest answer whenever its version differs from the one before."""
         self.authorize(grant, READ, name)
         self.limits.check("max_watchers", self._watchers + 1)
@@ -369,7 +367,7 @@ class Engine:
 
         return await asyncio.to_thread(find), sum(len(group.names) for group in groups)
 
-    def backup(self, grant: Grant) -> AsyncGenerator[bytes, None]:
+    def backup(self, grant: Grant) -> AsyncGenerator[bytes]:
         """A copy of the store, in pieces."""
         self.authorize(grant, ADMIN)
         if grant.prefix:
@@ -414,7 +412,7 @@ class Engine:
             change.remember((target.name, query), answer)
         return answer
 
-    def _read_fleet(
+    def _read_fleet[Result](
         self, target: Target, look: Callable[[FleetState], Result]
     ) -> Awaitable[Result]:
         def refuse(_: State) -> Result:
@@ -422,7 +420,7 @@ class Engine:
 
         return self._streams.read(target, look if target.is_fleet else refuse, True)
 
-    def _read_stream(
+    def _read_stream[Result](
         self, target: Target, look: Callable[[State], Result], slow: bool
     ) -> Awaitable[Result]:
         name, entry, _, is_fleet = target

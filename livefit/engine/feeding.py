@@ -31,7 +31,7 @@ class _Part(NamedTuple):
     ids: Ids
     positions: Ints
 
-    def take(self, chosen: Any) -> "_Part":
+    def take(self, chosen: Any) -> _Part:
         rows = self.rows.take(chosen)
         rows = rows._replace(keys=rows.keys and rows.keys.compact())
         return _Part(rows, self.ids[chosen], self.positions[chosen])
@@ -124,7 +124,7 @@ class Feeder:
             return await self._streams.read(
                 target, lambda f: [k for k in keys if k not in f.members]
             )
-        except (StreamNotFoundError, DamagedError):
+        except StreamNotFoundError, DamagedError:
             return keys
 
 

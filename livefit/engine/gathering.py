@@ -118,7 +118,7 @@ class Gatherer:
             )
         ]
 
-    def add_samples(self, samples: Samples) -> "asyncio.Future[None]":
+    def add_samples(self, samples: Samples) -> asyncio.Future[None]:
         entries = list(map(self._catalogue.entries.__getitem__, samples.fleets))
         for entry in entries:
             entry.gathering += 1
@@ -174,7 +174,7 @@ class Gatherer:
             job.finish(result)
 
     async def _finish_samples(
-        self, samples: Samples, entries: list[Entry], done: "asyncio.Future[None]"
+        self, samples: Samples, entries: list[Entry], done: asyncio.Future[None]
     ) -> None:
         try:
             await self._commit_samples(samples)

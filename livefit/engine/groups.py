@@ -27,7 +27,7 @@ class Solved(NamedTuple):
     pauses: Floats
 
     @classmethod
-    def of(cls, manifest: Manifest, state: State) -> "Solved":
+    def of(cls, manifest: Manifest, state: State) -> Solved:
         state.work_out_course((snapshot := state.snapshot())[1])
         return cls(manifest.name, snapshot, manifest.figures.seen, timeline.pauses_of_stream(state))
 
@@ -44,7 +44,7 @@ class Group:
     @classmethod
     def of_members(
         cls, own: Manifest, fleet: FleetState, keys: list[str], with_course: bool, times: WriteTimes
-    ) -> "Group":
+    ) -> Group:
         fits = Figures(fleet.model, *fleet.estimates(keys, with_course=with_course))
         names, pauses = (
             [f"{own.name}/{key}" for key in keys],
@@ -54,7 +54,7 @@ class Group:
         return cls._heard(names, fits, pauses, written, times)
 
     @classmethod
-    def of_streams(cls, solved: list[Solved], times: WriteTimes) -> list["Group"]:
+    def of_streams(cls, solved: list[Solved], times: WriteTimes) -> list[Group]:
         groups, alike = [], defaultdict(list)
         for each in solved:
             alike[each.snapshot[0]].append(each)
@@ -67,7 +67,7 @@ class Group:
     @classmethod
     def _heard(
         cls, names: list[str], fits: Figures, pauses: Floats, written: Floats, times: WriteTimes
-    ) -> "Group":
+    ) -> Group:
         """Rows tell their own times. For those that have none, the writes tell."""
         e = fits._estimate
         seen, pause = np.array(fits.last_at), timeline.usual_pause(fits._model, e, pauses)

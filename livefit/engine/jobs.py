@@ -29,7 +29,7 @@ class Job:
     write: Write
     origin: Origin
     fleet: bool  # What the write creates is a fleet.
-    answer: "asyncio.Future[Receipt]"
+    answer: asyncio.Future[Receipt]
     source: str = ""
 
     def finish(self, result: Receipt | Exception) -> None:
@@ -41,6 +41,6 @@ class Job:
             fail(self.answer, result)
 
 
-def fail(answer: "asyncio.Future[Any]", error: Exception) -> None:
+def fail(answer: asyncio.Future[Any], error: Exception) -> None:
     answer.set_exception(error)
     answer.exception()  # Otherwise asyncio would log it if the caller has gone.

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from livefit.core.inputs.tags import selector
 from livefit.core.pieces import pieces
@@ -20,7 +20,6 @@ from livefit.engine.manifest import Manifest
 from livefit.engine.streams import Streams
 from livefit.errors import DamagedError, StreamNotFoundError
 
-Item = TypeVar("Item")
 _QUICK_BYTES = 2**20
 # A fleet takes no writes while it is read, so that goes in steps of some 50 ms.
 _MEMBERS_AT_ONCE, _OBJECTS_AT_ONCE, _STREAMS_AT_ONCE = 2048, 128, 512
@@ -68,7 +67,7 @@ class Listing:
             if (entry := self._catalogue.entries[name]).exists
         )
 
-    def anew(self) -> "Listing":
+    def anew(self) -> Listing:
         """The same view, which counts its own `seconds`."""
         return Listing(self._streams, self.visible)
 
@@ -142,7 +141,7 @@ class Listing:
                 solved += await self._read(entry.manifest.name, partial(of_stream, entry))
         return groups + await self._grouped(solved), timelines
 
-    async def one(self, name: str, look: Callable[[State], Item]) -> Item:
+    async def one[Item](self, name: str, look: Callable[[State], Item]) -> Item:
         """Look at a stream or a member, in a thread. Unlike the others, it raises what it meets."""
         target = self._catalogue.resolve(name)
         if not name.startswith(self.visible):
@@ -151,11 +150,11 @@ class Listing:
             raise ValueError(f"{name!r} is a fleet: name a member, as in '{name}/<key>'")
         return await self._streams.read(target, partial(self._timed, look), True)
 
-    async def in_thread(self, work: Callable[..., Item], *arguments: Any) -> Item:
+    async def in_thread[Item](self, work: Callable[..., Item], *arguments: Any) -> Item:
         """For work on what was read, so that `seconds` counts it too."""
         return await asyncio.to_thread(self._timed, work, *arguments)
 
-    def _timed(self, work: Callable[..., Item], *arguments: Any) -> Item:
+    def _timed[Item](self, work: Callable[..., Item], *arguments: Any) -> Item:
         start = time.thread_time()
         try:
             return work(*arguments)
@@ -216,13 +215,13 @@ class Listing:
         stop = bisect.bisect_right(keys, prefix, key=lambda key: (head + key)[: len(prefix)])
         return keys[start : min(stop, start + most)]
 
-    async def _read(
+    async def _read[Item](
         self, name: str, look: Callable[[Any], list[Item]], slow: bool = True
     ) -> list[Item]:
         target = self._catalogue.resolve(name)
         try:
             return await self._streams.read(target, partial(self._timed, look), slow)
-        except (StreamNotFoundError, DamagedError):
+        except StreamNotFoundError, DamagedError:
             return []
 
 

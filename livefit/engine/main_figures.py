@@ -21,7 +21,7 @@ class MainFigures(NamedTuple):
     alarms: float = math.nan
 
     @classmethod
-    def of(cls, state: Any, is_fleet: bool, written: float | None = None) -> "MainFigures":
+    def of(cls, state: Any, is_fleet: bool, written: float | None = None) -> MainFigures:
         if is_fleet:
             return cls(state.n, written or time.time())
         fit = Figures(*state.snapshot())

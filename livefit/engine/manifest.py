@@ -27,7 +27,7 @@ class Manifest:
     head: int = 0
     parts: list[int] = dataclasses.field(default_factory=list)
     length: int = 0  # The bytes of its snapshot.
-    log: "array[int]" = dataclasses.field(default_factory=lambda: array("q"))
+    log: array[int] = dataclasses.field(default_factory=lambda: array("q"))
     replay_cost: int = 0  # The bytes of the log, with some least number for each entry.
     backlog: Backlog | None = None
 

@@ -37,7 +37,7 @@ class Query(NamedTuple):
         return self.sample or self.inference == "robust" or self.span is not None
 
     @property
-    def probe(self) -> "Query":
+    def probe(self) -> Query:
         """The query that tells whether a stream has changed. It is this one, if that is cheap."""
         return Query() if self.is_slow or self.without else self
 
@@ -60,7 +60,7 @@ class Inspection(NamedTuple):
     sample: Floats | None
 
     @classmethod
-    def of(cls, state: State, inference: str, span: Span | None = None) -> "Inspection":
+    def of(cls, state: State, inference: str, span: Span | None = None) -> Inspection:
         classical, refusal = (
             state.snapshot(span=span),
             None if span else state.refusal_of(inference),

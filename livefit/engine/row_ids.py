@@ -4,7 +4,7 @@ import functools
 import hashlib
 from array import array
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from livefit.engine.journal import Journal
 from livefit.engine.store import Kind, Record
 from livefit.engine.writes import RowsCodec, Write
 
-Ids: TypeAlias = NDArray[np.uint64]
+type Ids = NDArray[np.uint64]
 
 # At least the latest so many are remembered, or those of so many commits.
 MOST_IDS, _MOST_RECORDS = 2**21, 2**18

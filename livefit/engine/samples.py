@@ -33,7 +33,7 @@ class Samples(NamedTuple):
         fleets = np.arange(len(self.fleets)).repeat(self.counts)
         return list(np.lexsort((self.values[:, 0], fleets)).tolist())
 
-    def only(self, is_kept: NDArray[np.bool_]) -> "Samples":
+    def only(self, is_kept: NDArray[np.bool_]) -> Samples:
         """With just these rows, and the fleets that have any."""
         starts = np.cumsum([0, *self.counts[:-1]])
         counts = np.add.reduceat(is_kept, starts, dtype=np.int64).tolist()

@@ -11,7 +11,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine
 from functools import partial
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -31,8 +31,6 @@ from livefit.engine.samples import FORM, Samples
 from livefit.engine.store import Store
 from livefit.engine.writes import Action, RowsCodec, Write
 from livefit.errors import DamagedError, StorageError, UnreachableError
-
-Result = TypeVar("Result")
 
 _VACUUM_SECONDS = 1.0
 _TRANSACTION_SECONDS = 0.05
@@ -65,7 +63,7 @@ class Streams:
             await self.journal.vacuum(_COMPACT_SECONDS)
             await self.journal.close()
 
-    async def read(
+    async def read[Result](
         self, target: Target, look: Callable[[Any], Result], slow: bool = False
     ) -> Result:
         """Call `look` with the target's committed state. If it is `slow`, it runs in a thread."""
@@ -92,7 +90,7 @@ class Streams:
 
     def write(
         self, target: Target, write: Write, origin: Origin = NO_ORIGIN, fleet: bool = False
-    ) -> "asyncio.Future[Receipt]":
+    ) -> asyncio.Future[Receipt]:
         """Queue the write at once, so that writes keep their order."""
         if self._closing.is_set():
             raise UnreachableError("the server is stopping")
@@ -320,7 +318,7 @@ class Streams:
         await self.journal.compact(entry.manifest, entry.state)
         self._gatherer.release(entry)
 
-    def _spawn(self, work: Coroutine[Any, Any, Result]) -> "asyncio.Task[Result]":
+    def _spawn[Result](self, work: Coroutine[Any, Any, Result]) -> asyncio.Task[Result]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)

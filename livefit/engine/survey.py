@@ -95,7 +95,7 @@ class Survey:
         self.ranking: Callable[[Choice], Ranking] = functools.lru_cache(_REMEMBERED_ORDERS)(rank)
 
     @classmethod
-    async def take(cls, listing: Listing, fleet: str, limit: Limit | None) -> "Survey":
+    async def take(cls, listing: Listing, fleet: str, limit: Limit | None) -> Survey:
         """Of a fleet, or with "" of the lone streams."""
         names, columns, start = [], [np.empty((_NEEDS + 1, 0))], time.time()
         prefix = f"{fleet}/" if fleet else ""
@@ -151,7 +151,7 @@ class Page(NamedTuple):
     last: Place | None
 
     @classmethod
-    def of(cls, rankings: Sequence[Ranking], start: Place | None, size: int) -> "Page":
+    def of(cls, rankings: Sequence[Ranking], start: Place | None, size: int) -> Page:
         total = sum(len(each.rows) for each in rankings)
         ends = (each.between(len(each.rows) - size, len(each.rows)) for each in rankings)
         final = heapq.nlargest(size, chain(*ends))

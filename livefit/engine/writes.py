@@ -75,7 +75,7 @@ class Write(NamedTuple):
     argument: Any = None  # A repair's span, changes or new name.
 
     @classmethod
-    def repair(cls, action: Action, argument: Any) -> "Write":
+    def repair(cls, action: Action, argument: Any) -> Write:
         """Its payload only tells a retry from another use of the same idempotency key."""
         return cls(action, payload=repr(argument).encode(), argument=argument)
 
@@ -84,7 +84,7 @@ class Write(NamedTuple):
         """The number of a producer's positions that the write takes."""
         return 1 if self.rows is None else len(self.rows.y)
 
-    def with_rows(self, rows_codec: RowsCodec) -> "Write":
+    def with_rows(self, rows_codec: RowsCodec) -> Write:
         if self.reading is None:
             return self
         rows = self.reading.rows()
@@ -97,7 +97,7 @@ class Write(NamedTuple):
         return b"".join([head, key, self.payload])
 
     @classmethod
-    def decode(cls, data: bytes, rows_codec: RowsCodec) -> "Write":
+    def decode(cls, data: bytes, rows_codec: RowsCodec) -> Write:
         action, received, duplicates, size = _LOGGED.unpack_from(data)
         end = _LOGGED.size + max(size, 0)
         key, payload = data[_LOGGED.size : end].decode() if size >= 0 else None, data[end:]

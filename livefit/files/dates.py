@@ -169,5 +169,5 @@ def _midnight(text: str, order: str, stated: bool) -> float:
             year += 2000 if year <= date.today().year % 100 + 20 else 1900
         month = _MONTHS.get(part["m"][:3]) or int(part["m"])
         return calendar.timegm(date(year, month, int(part["d"])).timetuple())
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return math.nan

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,7 @@ from livefit.files.problems import FileError, quoted
 from livefit.files.shape import majority
 from livefit.files.tables import Cells
 
-Kind: TypeAlias = Literal["numbers", "levels", "either"]
+type Kind = Literal["numbers", "levels", "either"]
 
 _LOOKED_AT = 200
 _FEW = 10  # So many cells may all differ by chance.

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy from pyarrow import parquet
 
 from livefit.files.problems import LeftOut
 from livefit.files.source import require_ratio
@@ -21,8 +22,6 @@ class Parquet(Table):
     """Rows are numbered from 1, as if they were lines."""
 
     def __init__(self, file: BinaryIO) -> None:
-        from pyarrow import parquet
-
         self._file, self._size = file, file.seek(0, 2)
         whole = parquet.ParquetFile(file)
         self._metadata = whole.metadata
@@ -46,8 +45,6 @@ class Parquet(Table):
 
     def _batches(self, wanted: list[int]) -> Iterator[Any]:
         """Read text as a dictionary, so that a cell that repeats is held only once."""
-        from pyarrow import parquet
-
         names = {self.names[j] for j in wanted}
         groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
         chunks = [group.column(j) for group in groups for j in range(group.num_columns)]

@@ -86,7 +86,7 @@ def of_array(chunks: Iterator[bytes], growing: bool) -> Iterator[Batch]:
             line, start = line + gap[0].count("\n"), gap.end()
             try:
                 value, end = decoder.raw_decode(text, start)
-            except (ValueError, RecursionError):  # The next chunk may hold the rest of it.
+            except ValueError, RecursionError:  # The next chunk may hold the rest of it.
                 break
             batch.append((line, value))
             line, start = line + text.count("\n", start, end), end
@@ -101,7 +101,7 @@ def _parsed(line: bytes) -> Any:
     text = line.decode(errors="replace").strip("\ufeff\x1e, \t")
     try:
         return json.loads(_without_surrogates(text))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

@@ -46,7 +46,7 @@ class StoredNumber(str):
     shown: str
 
     @classmethod
-    def of(cls, value: float | Decimal) -> "StoredNumber":
+    def of(cls, value: float | Decimal) -> StoredNumber:
         sign, digits, exponent = Decimal(str(value)).as_tuple()
         whole = isinstance(exponent, str) or not exponent
         typed = cls(value if whole else f"{'-' * sign}{''.join(map(str, digits))}e{exponent}")

@@ -6,6 +6,10 @@ from datetime import datetime
 from itertools import islice
 from typing import Any, BinaryIO
 
+lazy import openpyxl
+lazy from openpyxl.styles.numbers import is_datetime
+lazy from openpyxl.utils.datetime import to_excel
+
 from livefit.files import layout
 from livefit.files.cells import folded
 from livefit.files.problems import FileError, LeftOut
@@ -23,8 +27,6 @@ class Workbook(Table):
     """The sheet that was named, or else the only one that has the wanted columns."""
 
     def __init__(self, file: BinaryIO, wanted: set[str], sheet: str | None, skip: int) -> None:
-        import openpyxl
-
         parts = zipfile.ZipFile(file).infolist()
         if (size := sum(part.file_size for part in parts)) > _LARGEST:
             raise FileError("the workbook unpacks to more than 1 GiB: save it as CSV")
@@ -85,12 +87,12 @@ def _cells(sheet: Any, skip: int, width: int | None) -> Iterator[tuple[Any, ...]
 def _text(cell: Any) -> str:
     if (value := cell.value) is None:
         return ""
-    if isinstance(value, datetime) and value.year <= cell.parent.parent.epoch.year + 1:
-        from openpyxl.styles.numbers import is_datetime
-        from openpyxl.utils.datetime import to_excel
-
-        # openpyxl gives a time past 24 hours as one of the calendar's first dates.
-        if is_datetime(cell.number_format.lower()) == "time":
-            days = int(to_excel(value, cell.parent.parent.epoch))
-            return f"{24 * days + value.hour}:{value:%M:%S.%f}"
+    # openpyxl gives a time past 24 hours as one of the calendar's first dates.
+    if (
+        isinstance(value, datetime)
+        and value.year <= cell.parent.parent.epoch.year + 1
+        and is_datetime(cell.number_format.lower()) == "time"
+    ):
+        days = int(to_excel(value, cell.parent.parent.epoch))
+        return f"{24 * days + value.hour}:{value:%M:%S.%f}"
     return as_text(value)

@@ -130,7 +130,7 @@ def _find(record: Any, path: str) -> Any:
     try:
         for step in path.split("."):
             record = record[int(step) if isinstance(record, list) else step]
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         raise ValueError(f"it has no field {path!r}") from None
     return record
 

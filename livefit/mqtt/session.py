@@ -52,7 +52,7 @@ class FilterRecord:
     def read(self) -> set[str]:
         try:
             return set(map(str, json.loads(self._path.read_bytes())))
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             return set()
 
     def write(self, filters: set[str]) -> None:

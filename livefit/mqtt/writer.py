@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import livefit
 from livefit import errors
@@ -22,8 +22,6 @@ from livefit.mqtt.payloads import CLOCK, Fields
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.model import labels_to
 from livefit.wire.rows import BATCH_BYTES
-
-Result = TypeVar("Result")
 
 _PASSING = (errors.UnreachableError, errors.StorageError, errors.LimitError)
 _RETRY_SECONDS = 0.5
@@ -52,7 +50,7 @@ class Row(NamedTuple):
 
 class Writer:
     def __init__(
-        self, client: "livefit.Client", target: Target, fields: Fields, counts: Counts
+        self, client: livefit.Client, target: Target, fields: Fields, counts: Counts
     ) -> None:
         """Raises at once if the token cannot write, or the fleet cannot take these readings."""
         self._client, self._target, self._counts = client, target, counts
@@ -225,7 +223,7 @@ class Writer:
         origin = pb.Origin(row_ids=pb.RowIds(ids=[row.id for row in rows]))
         return pb.StreamRowsRequest(stream=name, rows=message, origin=origin)
 
-    def _patiently(self, name: str, call: Callable[[], Result]) -> Result:
+    def _patiently[Result](self, name: str, call: Callable[[], Result]) -> Result:
         while True:
             try:
                 return call()

@@ -18,7 +18,7 @@ Submit = Callable[[RowsRequest], "asyncio.Future[Receipt]"]
 
 async def in_order(
     requests: AsyncIterator[RowsRequest], submit: Submit
-) -> AsyncGenerator[pb.StreamRowsResponse, None]:
+) -> AsyncGenerator[pb.StreamRowsResponse]:
     """Yield each request's receipt, or its refusal."""
     loop, waiting = asyncio.get_running_loop(), deque[tuple[asyncio.Future[Receipt], int]]()
     in_flight, answered, ready = 0, asyncio.Event(), loop.create_future()

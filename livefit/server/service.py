@@ -301,7 +301,7 @@ class Service:
 
     def _add(
         self, request: RowsRequest, grant: Grant, create: bool = False
-    ) -> "asyncio.Future[Receipt]":
+    ) -> asyncio.Future[Receipt]:
         self.engine.limits.check("max_message", len(request.encoded) / MIB)
         rows = reading_from(request.rows, now := time.time()) or rows_from(request.rows, now)
         batch = Batch(rows, request.encoded, not request.rows.x)

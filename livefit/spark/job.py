@@ -64,7 +64,7 @@ class Job(NamedTuple):
             model = model.conform(rows)[0]
         yield pa.record_batch({"summary": [codec.encode(State(model))]})
 
-    def with_levels(self, summaries: Iterable[bytes]) -> "Job":
+    def with_levels(self, summaries: Iterable[bytes]) -> Job:
         model = self.model
         for summary in summaries:
             model = model.merged(codec.decode_state(summary).model)
@@ -113,7 +113,7 @@ class Job(NamedTuple):
             state.memory.forget_order()
         return state
 
-    def for_a_server(self) -> "Job":
+    def for_a_server(self) -> Job:
         """The job without alarms, which a merge cannot raise."""
         follows_time = self.is_dated and self.options.has_history
         robust = self.options.robust and (follows_time or not self.buckets)

@@ -27,7 +27,7 @@ class Columns(NamedTuple):
     def keys(self) -> list[str]:
         return [] if self.by is None else values.as_list(self.by)
 
-    def under(self, formula: str | None) -> "Columns":
+    def under(self, formula: str | None) -> Columns:
         """With the formula's columns as x and y."""
         if not formula:
             if self.x is None or self.y is None:

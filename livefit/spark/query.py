@@ -29,7 +29,7 @@ class Query:
                 "query aggregates"
             )
 
-    def merged_batches(self, address: str, stream: str) -> "MergedBatches":
+    def merged_batches(self, address: str, stream: str) -> MergedBatches:
         root = self._execution.resolvedCheckpointRoot()
         folder = self._jvm.org.apache.hadoop.fs.Path(f"{root}/livefit/{_digest(stream)}")
         settings = self._execution.sparkSession().sessionState().newHadoopConf()

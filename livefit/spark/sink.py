@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Unpack
 
 import pyarrow as pa
 
@@ -16,7 +16,7 @@ from livefit.spark.job import Job
 from livefit.spark.plan import Columns
 from livefit.spark.query import Query
 
-_Target: TypeAlias = "livefit.Stream | livefit.RemoteFleet"
+type _Target = "livefit.Stream | livefit.RemoteFleet"
 
 _log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ class Sink:
             target = self._open(client, f"backfill-{name}")
             return target._merge_numbered(self._summaries(df, target), 0, None)
 
-    def _open(self, client: "livefit.Client", producer: str) -> _Target:
+    def _open(self, client: livefit.Client, producer: str) -> _Target:
         opener = client.fleet if self._columns.keys else client.stream
         return opener(self._name, producer=producer, **self._options)
 
@@ -99,7 +99,7 @@ class Sink:
         return summaries or [codec.encode(new_fleet(job.model))]
 
 
-def _exists(client: "livefit.Client", name: str) -> bool:
+def _exists(client: livefit.Client, name: str) -> bool:
     try:
         client.get(name)
     except StreamNotFoundError:

@@ -207,7 +207,7 @@ async def _export(request: web.Request, summary: bytes) -> web.StreamResponse:
                 await response.write(base64.b64encode(summary[start : start + _CHUNK_BYTES]))
             await asyncio.sleep(0)  # A quick reader must not hold up other calls.
         await response.write(b'"}\n')
-    except (TimeoutError, ConnectionError):
+    except TimeoutError, ConnectionError:
         if request.transport:
             request.transport.abort()
     return response

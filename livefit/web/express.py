@@ -100,7 +100,7 @@ class _Connection(asyncio.Protocol):
             return self._hand_over()
         try:
             self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+        except httptools.HttpParserError, httptools.HttpParserUpgrade:
             return self._hand_over()
         if self._is_other or (self._is_complete and not self._answer()):
             self._hand_over()
@@ -164,10 +164,10 @@ class _Connection(asyncio.Protocol):
         service.engine.add(*self._call).add_done_callback(self._on_first_try)
         return True
 
-    def _on_lines_written(self, answer: "asyncio.Future[Reply]") -> None:
+    def _on_lines_written(self, answer: asyncio.Future[Reply]) -> None:
         self._send(_reply(answer.result(), self._is_closing))
 
-    def _on_first_try(self, answer: "asyncio.Future[Receipt]") -> None:
+    def _on_first_try(self, answer: asyncio.Future[Receipt]) -> None:
         if not isinstance(answer.exception(), StreamNotFoundError):
             return self._respond(answer)
         return asyncio.ensure_future(self._create()).add_done_callback(self._respond)
@@ -175,7 +175,7 @@ class _Connection(asyncio.Protocol):
     async def _create(self) -> Receipt:
         return await self._express.service.engine.add(*self._call, create=True)
 
-    def _respond(self, answer: "asyncio.Future[Receipt]") -> None:
+    def _respond(self, answer: asyncio.Future[Receipt]) -> None:
         if isinstance(error := answer.exception(), Exception):
             failure = api.failure(error)
             return self._send(_response(failure.status, failure.text or "", self._is_closing))

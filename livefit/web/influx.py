@@ -40,7 +40,7 @@ class Reply(NamedTuple):
     text: str = ""
 
     @classmethod
-    def refusing(cls, status: int, message: str) -> "Reply":
+    def refusing(cls, status: int, message: str) -> Reply:
         """Clients of version 1 read `error`, and those of version 2 the others."""
         code = _CODES.get(status, "unavailable")
         return cls(status, json.dumps({"error": message, "code": code, "message": message}) + "\n")
@@ -92,7 +92,7 @@ class LineDoor:
         self._service.engine.authorize(grant, WRITE)
         return grant
 
-    def write(self, grant: Grant, query: Mapping[str, str], body: bytes) -> "asyncio.Future[Reply]":
+    def write(self, grant: Grant, query: Mapping[str, str], body: bytes) -> asyncio.Future[Reply]:
         precision = query.get("precision") or "ns"
         if not (per_second := line_protocol.PRECISIONS.get(precision)):
             raise ValueError("precision must be one of ns, us, ms, s, m and h")
@@ -107,7 +107,7 @@ class LineDoor:
             waiting.append((body, answer))
         return answer
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._tasks.discard)
         return task

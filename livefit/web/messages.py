@@ -117,7 +117,7 @@ def _fill_keys(rows: pb.Rows, fields: dict[str, Any]) -> None:
 def _number(value: Any, name: str) -> float:
     try:
         return math.nan if value is None else float(value)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise ValueError(
             f'{name} must hold numbers, got {json.dumps(value)[:40]}: write {{"{name}": [1.5, 2]}}'
         ) from None

@@ -2,12 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-Result = TypeVar("Result")
+from typing import Any
 
 
-async def in_thread_unless(
+async def in_thread_unless[Result](
     is_quick: bool, function: Callable[..., Result], *arguments: Any
 ) -> Result:
     return function(*arguments) if is_quick else await asyncio.to_thread(function, *arguments)

@@ -11,7 +11,7 @@ class Selection(NamedTuple):
     direction: str | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Selection":
+    def parse(cls, text: str) -> Selection:
         """PATTERN, PATTERN=CEILING or PATTERN=FLOOR:down."""
         pattern, equals, goal = text.rpartition("=")
         if not equals:

@@ -8,7 +8,7 @@ one with the rows of both, which is how the client gathers small batches.
 import functools
 from array import array
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -19,8 +19,6 @@ from livefit.core.inputs.rows import Labels, Rows, parse_rows
 from livefit.core.numerics.arrays import Floats
 from livefit.v1 import livefit_pb2 as pb
 from livefit.wire.model import labels_from, labels_to
-
-Column = TypeVar("Column", Floats, list[float])
 
 CALL_BYTES = 2**20  # All that nginx lets through in one call, by default.
 BATCH_BYTES = CALL_BYTES * 7 // 8  # The rest is for a message's names and its origin.
@@ -45,7 +43,7 @@ class RowsRequest(NamedTuple):
     encoded: bytes
 
     @classmethod
-    def parse(cls, data: bytes) -> "RowsRequest":
+    def parse(cls, data: bytes) -> RowsRequest:
         request = _request_with_unparsed_rows().FromString(data)
         encoded = b"".join(request.rows)
         return cls(request.stream, request.origin, pb.Rows.FromString(encoded), encoded)
@@ -117,7 +115,7 @@ def field_prefix(number: int, length: int) -> bytes:
     return bytes([*prefix, length])
 
 
-def packed_field(number: int, values: "array[float]") -> bytes:
+def packed_field(number: int, values: array[float]) -> bytes:
     data = np.asarray(values, "<f8").tobytes()
     return field_prefix(number, len(data)) + data
 
@@ -155,7 +153,7 @@ def _check_codes(x: Floats, categories: Categories | None) -> None:
             raise ValueError("in x, a category must hold the position of one of its levels, or NaN")
 
 
-def stamp_with(
+def stamp_with[Column: (Floats, list[float])](
     clock: Column, x: Column, at: Column, labels: Labels, stamped: bool
 ) -> tuple[Column, Column, Labels, bool]:
     """Rows with no time get the clock's, and rows with no x get their time as x."""

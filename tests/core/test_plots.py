@@ -122,7 +122,7 @@ def test_a_band_with_no_rows():
 
 def test_one_panel():
     checks = fitted(X[:, :2]).diagnostics()
-    titles = [checks.plot(panel).axes[0].get_title() for panel in typing.get_args(Panel)]
+    titles = [checks.plot(panel).axes[0].get_title() for panel in typing.get_args(Panel.__value__)]
     words = ["Residuals", "Normal", "Against", "Scale-location", "Leverage", "Box-Cox"]
     assert [title.split()[0] for title in titles] == words
     figure, (left, right) = pyplot.subplots(1, 2)

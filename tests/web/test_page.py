@@ -92,10 +92,15 @@ def numbers_in(locator):
     return [float(each) for each in re.findall(r"-?\d+\.?\d*", locator.inner_text())]
 
 
+def box_of(locator):
+    """An element has none if its chart is drawn anew between finding it and measuring it."""
+    return next(filter(None, (locator.bounding_box() for _ in range(5))))
+
+
 def pixel(page, chart, share):
     """So far along the chart's frame, at half its height."""
-    box = page.locator(f"{chart} .grid").first.bounding_box()
-    canvas = page.locator(f"{chart} .canvas").bounding_box()
+    box = box_of(page.locator(f"{chart} .grid").first)
+    canvas = box_of(page.locator(f"{chart} .canvas"))
     return box["x"] + share * box["width"], canvas["y"] + canvas["height"] / 2
 
 
@@ -368,14 +373,14 @@ def test_alarms_restarts_and_extremes_are_drawn(visit, client, name):
     expect(page.locator("#marks li")).to_have_text(
         ["Alarm 2021-03-01 12:02 UTC", "Alarm 2021-03-01 05:01 UTC"]
     )
-    mark = page.locator("#main-chart .alarm").first.bounding_box()
+    mark = box_of(page.locator("#main-chart .alarm").first)
     page.mouse.move(mark["x"], mark["y"])
     expect(page.locator("#main-chart figcaption")).to_have_text("2021-03-01 05:01 UTC: alarm, 60")
 
     page = visit(stream=f"{name}-undated")
     expect(page.locator("#verdicts")).to_contain_text("y = 60")
-    top = page.locator("#main-chart .points").bounding_box()["y"]
-    sixty = page.locator("#main-chart text", has_text=re.compile("^60$")).bounding_box()
+    top = box_of(page.locator("#main-chart .points"))["y"]
+    sixty = box_of(page.locator("#main-chart text", has_text=re.compile("^60$")))
     assert top == pytest.approx(sixty["y"], abs=10)
 
     page = visit(stream=f"{name}-restarting", zone="UTC")

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,25 +16,24 @@ from livefit.core.statistics.residuals import Residuals
 
 try:
     from matplotlib import dates, pyplot
+    from matplotlib.figure import Figure
     from matplotlib.font_manager import FontProperties
     from matplotlib.layout_engine import ConstrainedLayoutEngine
     from matplotlib.textpath import text_to_path
 except ImportError:
     raise ImportError("plots need matplotlib: install livefit with its `plot` extra") from None
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _GUIDE = {"color": "0.45", "linewidth": 0.9, "linestyle": "--"}
 _LINE_COLOUR = "C3"
 
 
-def _new_figure(width: float, height: float) -> "Figure":
+def _new_figure(width: float, height: float) -> Figure:
     """It is pyplot's, so that `pyplot.show()` and the end of a notebook's cell show it."""
     return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
-def _shown_once(ax: Any) -> "Figure":
+def _shown_once(ax: Any) -> Figure:
     """A notebook shows a cell's value and then every open figure, so being shown closes it."""
     figure: Figure = ax.get_figure(root=True)
     if pyplot.get_backend().endswith("inline"):
@@ -42,7 +41,7 @@ def _shown_once(ax: Any) -> "Figure":
     return figure
 
 
-def _close(figure: "Figure", **formats: Any) -> None:
+def _close(figure: Figure, **formats: Any) -> None:
     """IPython calls this as it shows the figure. None leaves the drawing to its usual formats."""
     pyplot.close(figure)
 
@@ -89,7 +88,7 @@ def _scatter(ax: Any, x: Any, y: Floats, **style: Any) -> None:
     ax.scatter(x, y, s=7 if crowded else 20, alpha=0.5 if crowded else 0.85, linewidths=0, **style)
 
 
-def draw_fit(fit: Figures, sample: Floats, ax: Any, level: float, band: bool = False) -> "Figure":
+def draw_fit(fit: Figures, sample: Floats, ax: Any, level: float, band: bool = False) -> Figure:
     curve = curves.of_fit(fit, sample, level, 300)
     across, y, along, mean, new, x_name, dated = curve
     ax = ax or _new_figure(8, 4.8).subplots()
@@ -132,7 +131,7 @@ def _simultaneous(ax: Any, fit: Figures, sample: Floats, curve: curves.Curve, le
 
 
 @np.errstate(all="ignore")
-def draw_diagnostics(d: Residuals, panel: str | None = None, ax: Any = None) -> "Figure":
+def draw_diagnostics(d: Residuals, panel: str | None = None, ax: Any = None) -> Figure:
     if panel is not None:
         check_choice(panel, "panel", _PANELS)
     if ax is not None:

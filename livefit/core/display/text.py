@@ -42,9 +42,9 @@ def printable(text: str) -> str:
 def as_text(table: list[list[str]]) -> str:
     """The first column, of names, and the last, of stars, align left."""
     rows = [[printable(cell) for cell in row] for row in table]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    first, *widths, _ = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), marks]).rstrip()
+        "  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=True), marks]).rstrip()
         for name, *cells, marks in rows
     )
 

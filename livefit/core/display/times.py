@@ -11,7 +11,7 @@ def as_datetime(seconds: float) -> datetime | None:
     """None if there is no such moment in the years 1 to 9999."""
     try:
         return _EPOCH + timedelta(seconds=seconds)
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         return None
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -20,7 +20,7 @@ _MOST_INFLATION = 10  # The usual rule of thumb.
 _CANNOT_TELL = "these rows cannot tell"
 
 # It names a sampled row, given its place in the sample, such as "row 12".
-RowNamer: TypeAlias = Callable[[Residuals, int], str]
+type RowNamer = Callable[[Residuals, int], str]
 
 
 class Verdict(NamedTuple):

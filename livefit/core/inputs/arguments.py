@@ -4,10 +4,10 @@ import inspect
 import reprlib
 from collections.abc import Collection
 from numbers import Real
-from typing import Any, Literal, Protocol, TypeAlias, get_args
+from typing import Any, Literal, Protocol, get_args
 
-Inference: TypeAlias = Literal["classical", "robust", "anytime"]
-INFERENCES: tuple[Inference, ...] = get_args(Inference)
+type Inference = Literal["classical", "robust", "anytime"]
+INFERENCES: tuple[Inference, ...] = get_args(Inference.__value__)
 
 
 class Summarised(Protocol):

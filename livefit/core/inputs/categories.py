@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pyarrow as pa
 
 from livefit.core.inputs import keys, values
 from livefit.core.numerics.arrays import Floats
@@ -20,14 +21,14 @@ class Category(NamedTuple):
     levels: tuple[str, ...]
     order: tuple[str, ...] = ()  # As a categorical column declared it. Other levels sort after.
 
-    def joined(self, other: "Category") -> "Category":
+    def joined(self, other: Category) -> Category:
         """With the levels of both. Ours keep their order, so the other's may not."""
         order = self.order
         if not order and tuple(sorted(self.levels, key=_sorter(other.order))) == self.levels:
             order = other.order
         return Category(tuple(sorted({*self.levels, *other.levels}, key=_sorter(order))), order)
 
-    def codes_in(self, other: "Category | None") -> Floats:
+    def codes_in(self, other: Category | None) -> Floats:
         """Each level's code in the other. NaN if it has none."""
         known = positions(other.levels if other else ())
         return np.array([known.get(level, math.nan) for level in self.levels], float)
@@ -152,8 +153,6 @@ def _declared(level: Any) -> str:
 
 
 def _of_arrow(column: Any) -> tuple[Floats, Category] | None:
-    import pyarrow as pa
-
     array = pa.chunked_array([column] if isinstance(column, pa.Array) else column)
     if not pa.types.is_dictionary(array.type):
         text = array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array

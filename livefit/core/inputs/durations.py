@@ -64,7 +64,7 @@ def parse(value: Any, argument: str) -> timedelta:
         elif parts:
             total = sum(Fraction(n) * _MICROSECONDS[unit.lower()] for n, unit in parts)
             span = timedelta(microseconds=round(total))
-    except (KeyError, OverflowError, ValueError):
+    except KeyError, OverflowError, ValueError:
         pass
     if span is None or span < timedelta():
         raise ValueError(

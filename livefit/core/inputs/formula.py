@@ -41,7 +41,7 @@ class Variable(NamedTuple):
     is_factor: bool = False  # Even numbers are levels here.
 
     @classmethod
-    def of(cls, text: str, label: str, product: Product) -> "Variable":
+    def of(cls, text: str, label: str, product: Product) -> Variable:
         return cls(text, label, ((label, product),))
 
     @property

@@ -1,17 +1,17 @@
 """What a forecast is asked, for one fit or for a fleet."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, TypeAlias, TypedDict, get_args
+from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 import numpy as np
 
 from livefit.core.inputs import values
 from livefit.core.inputs.arguments import check_choice, check_level
 
-Direction: TypeAlias = Literal["up", "down"]
-Interval: TypeAlias = Literal["confidence", "prediction"]
-DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
-INTERVALS: tuple[Interval, ...] = get_args(Interval)
+type Direction = Literal["up", "down"]
+type Interval = Literal["confidence", "prediction"]
+DIRECTIONS: tuple[Direction, ...] = get_args(Direction.__value__)
+INTERVALS: tuple[Interval, ...] = get_args(Interval.__value__)
 
 
 class GoalArguments(TypedDict, total=False):
@@ -47,7 +47,7 @@ class Goal(NamedTuple):
         interval: str = "confidence",
         given: Any = None,
         wander: bool = True,
-    ) -> "Goal":
+    ) -> Goal:
         if direction is not None:
             check_choice(direction, "direction", DIRECTIONS)
         check_choice(interval, "interval", INTERVALS)
@@ -61,7 +61,7 @@ class Goal(NamedTuple):
         return cls(y, direction, check_level(level), interval, given, bool(wander))
 
     @classmethod
-    def parse(cls, time_to: Any, keywords: Mapping[str, Any]) -> "Goal | None":
+    def parse(cls, time_to: Any, keywords: Mapping[str, Any]) -> Goal | None:
         """The arguments of a fleet's table."""
         for name in keywords.keys() - cls._fields[1:]:
             raise TypeError(f"table takes no {name!r}")

@@ -13,6 +13,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import pyarrow as pa
 
 from livefit.core import threads
 from livefit.core.inputs import values
@@ -34,7 +35,7 @@ class Keys(NamedTuple):
     are_integers: bool = False  # The caller gave them so.
 
     @classmethod
-    def of(cls, names: list[str], codes: Any, argument: str = "keys") -> "Keys":
+    def of(cls, names: list[str], codes: Any, argument: str = "keys") -> Keys:
         longest = max(map(len, names), default=0)
         if longest > MAX_KEY_LENGTH:
             raise ValueError(
@@ -43,7 +44,7 @@ class Keys(NamedTuple):
         is_ascii = values.check_unicode("".join(names), argument).isascii()
         return cls(names, np.ascontiguousarray(codes, np.int32), longest * (1 if is_ascii else 4))
 
-    def compact(self) -> "Keys":
+    def compact(self) -> Keys:
         """With only the names that have a row."""
         used, codes = _rank(self.codes, len(self.names))
         return self._replace(names=[self.names[i] for i in used.tolist()], codes=codes)
@@ -128,8 +129,6 @@ def _from_integers(keys: np.ndarray[Any, Any]) -> Keys:
     low, high = min(ends)[0], max(end for _, end in ends)
     if high - low > 8 * len(keys) + 1000 or high - low >= 2**31:
         if len(keys) > _CHUNK and importlib.util.find_spec("pyarrow"):  # Hashing beats sorting.
-            import pyarrow as pa
-
             return hashed(pa.chunked_array([keys.astype(keys.dtype.newbyteorder("="), copy=False)]))
         distinct, positions = np.unique(keys, return_inverse=True)
         return Keys.of(list(map(str, distinct.tolist())), positions)
@@ -161,8 +160,6 @@ def is_arrow(keys: Any) -> bool:
 
 
 def _from_arrow(keys: Any, quicker: Numbering) -> Keys:
-    import pyarrow as pa
-
     try:
         column = pa.chunked_array([keys] if isinstance(keys, pa.Array) else keys)
     except pa.ArrowException:  # Such as categories that mix text and integers.
@@ -179,8 +176,6 @@ def _from_arrow(keys: Any, quicker: Numbering) -> Keys:
 
 
 def hashed(column: Any, argument: str = "keys") -> Keys:
-    import pyarrow as pa
-
     def encode(cut: slice) -> Any:
         share = column[cut].dictionary_encode()
         return share.chunk(0) if share.num_chunks == 1 else share.combine_chunks()

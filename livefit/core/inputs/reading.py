@@ -20,7 +20,7 @@ class Form(NamedTuple):
     stamped: bool  # As in `Rows`.
 
     @classmethod
-    def of(cls, rows: Rows) -> "Form":
+    def of(cls, rows: Rows) -> Form:
         x, _, weight, at, labels, _, _, stamped = rows
         return tuple.__new__(cls, (labels, x.shape[1], weight is not None, at is not None, stamped))
 

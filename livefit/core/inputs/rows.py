@@ -28,7 +28,7 @@ class Labels(NamedTuple):
     categories: Categories | None = None  # None if all are numbers.
     integer_keys: bool | None = None  # A fleet's keys came as integers.
 
-    def reordered(self, order: list[int] | None) -> "Labels":
+    def reordered(self, order: list[int] | None) -> Labels:
         names, _, time_column, known, _ = self
         if not order or not names:
             return self
@@ -38,7 +38,7 @@ class Labels(NamedTuple):
             categories=known and tuple(known[j] for j in order),
         )
 
-    def filled_from(self, other: "Labels") -> "Labels":
+    def filled_from(self, other: Labels) -> Labels:
         fields: Any = (b if a is None else a for a, b in zip(self, other, strict=True))
         return Labels(*fields)
 
@@ -56,20 +56,20 @@ class Rows(NamedTuple):
     received: float = 0.0  # The clock when they came. 0 if `max_lead` is not to be checked.
     stamped: bool = False  # Their times only say when they came.
 
-    def cut(self, start: int, stop: int) -> "Rows":
+    def cut(self, start: int, stop: int) -> Rows:
         return self.take(slice(start, stop))
 
-    def take(self, chosen: Any) -> "Rows":
+    def take(self, chosen: Any) -> Rows:
         x, y, weight, at, labels, keys, received, stamped = self
         weight, at = (None if column is None else column[chosen] for column in (weight, at))
         keys = None if keys is None else keys._replace(codes=keys.codes[chosen])
         return Rows(x[chosen], y[chosen], weight, at, labels, keys, received, stamped)
 
-    def with_keys(self, keys: Keys) -> "Rows":
+    def with_keys(self, keys: Keys) -> Rows:
         labels = self.labels._replace(integer_keys=True) if keys.are_integers else self.labels
         return self._replace(keys=keys, labels=labels)
 
-    def under(self, key: str) -> "Rows":
+    def under(self, key: str) -> Rows:
         return self._replace(keys=Keys.of([key], np.zeros(len(self.y), np.int32)))
 
 

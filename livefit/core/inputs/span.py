@@ -31,7 +31,7 @@ class Span(NamedTuple):
     last: float | None = None
 
     @classmethod
-    def parse(cls, start: Any = None, end: Any = None, last: Any = None) -> "Span | None":
+    def parse(cls, start: Any = None, end: Any = None, last: Any = None) -> Span | None:
         """None if nothing was asked."""
         if last is not None:
             if start is not None or end is not None:
@@ -52,7 +52,7 @@ class Span(NamedTuple):
         return (times >= self.start) & (times < self.end) & (times > -math.inf)
 
     @classmethod
-    def to_forget(cls, start: Any, end: Any) -> "Span":
+    def to_forget(cls, start: Any, end: Any) -> Span:
         if (span := cls.parse(start, end)) is None:
             raise ValueError("forget needs start or end: reset is for forgetting everything")
         return span

@@ -5,11 +5,11 @@ import hashlib
 import re
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 from livefit.core.inputs.keys import MAX_KEY_LENGTH
 
-Where: TypeAlias = Mapping[str, str] | Iterable[str] | str | None
+type Where = Mapping[str, str] | Iterable[str] | str | None
 
 _ESCAPES = str.maketrans({each: f"\\{each}" for each in "\\,="})
 _PART = r"(?:[^\\,=]|\\.)"

@@ -1,6 +1,6 @@
 """Tell texts apart by 128 bits, and remember 64-bit ids."""
 
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +9,11 @@ from livefit.core.kernels.entries import entry
 from livefit.core.kernels.hashing import WordAtEachByte
 from livefit.core.kernels.jit import inlined
 
-Bytes: TypeAlias = Annotated[NDArray[np.uint8], "uint8", 1, "C", True]
-Ids: TypeAlias = Annotated[NDArray[np.uint64], "uint64", 1, "C", True]
-IdRoom: TypeAlias = Annotated[NDArray[np.uint64], "uint64", 1, "C", False]
-Flags: TypeAlias = Annotated[NDArray[np.bool_], "boolean", 1, "C", False]
-Digest: TypeAlias = tuple[Any, Any]
+type Bytes = Annotated[NDArray[np.uint8], "uint8", 1, "C", True]
+type Ids = Annotated[NDArray[np.uint64], "uint64", 1, "C", True]
+type IdRoom = Annotated[NDArray[np.uint64], "uint64", 1, "C", False]
+type Flags = Annotated[NDArray[np.bool_], "boolean", 1, "C", False]
+type Digest = tuple[Any, Any]
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -31,7 +31,7 @@ class Text(NamedTuple):
         return 32
 
     @classmethod
-    def of(cls, data: Any, multipliers: Any) -> "Text":
+    def of(cls, data: Any, multipliers: Any) -> Text:
         padded = b"".join([data, bytes(8)])
         words = np.ndarray(len(padded) - 7, np.uint64, padded, strides=[1])
         return cls(np.frombuffer(padded, np.uint8)[:-8], words, multipliers)

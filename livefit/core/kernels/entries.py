@@ -11,13 +11,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, get_args, get_type_hints
+from typing import Any, get_args
 
 from livefit.core.interrupts import uninterrupted
-from livefit.core.kernels import cache, interpreted
-
-Args = ParamSpec("Args")
-Result = TypeVar("Result")
+from livefit.core.kernels import cache, interpreted, jit
+lazy from livefit.core.kernels import native
 
 MOST_UNCOMPILED = 2000  # Rows in a call.
 IS_OFF = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
@@ -32,7 +30,7 @@ class Policy:
 
 
 policy = Policy()
-ENTRIES: list["Entry"] = []
+ENTRIES: list[Entry] = []
 
 
 class Entry(functools.partial[Any]):
@@ -48,8 +46,6 @@ class Entry(functools.partial[Any]):
         """Compile it, unless the disk cache has it."""
         with self._loading:
             if not (self.dispatcher or IS_OFF):
-                from livefit.core.kernels import native
-
                 if native.is_cached(self.function):
                     # An interrupt within llvmlite can make it free the same memory twice.
                     uninterrupted(self._get_dispatcher)
@@ -60,16 +56,12 @@ class Entry(functools.partial[Any]):
     def is_cached(self) -> bool:
         if not cache.may_hold(self.function):  # That much is known without importing numba.
             return False
-        from livefit.core.kernels import native
-
         return native.is_cached(self.function)
 
     def _get_dispatcher(self) -> None:
-        from livefit.core.kernels import native
-
         self.dispatcher = native.dispatcher_of(self.function)
 
-    def _start(self, function: Any) -> "Entry":
+    def _start(self, function: Any) -> Entry:
         self.function, self._loading = function, threading.Lock()
         self._become(self._choose)
         return self
@@ -81,8 +73,6 @@ class Entry(functools.partial[Any]):
         if not self.dispatcher and self._is_worth_loading(arguments):
             self.load()
         if self.dispatcher:
-            from livefit.core.kernels import native
-
             # Only this call is checked: numba's own check takes longer than learning a point.
             native.check_arguments(self.function, arguments)
             [compiled] = self.dispatcher.overloads.values()
@@ -104,7 +94,7 @@ class Entry(functools.partial[Any]):
         return self._may_be_cached
 
 
-def entry(function: Callable[Args, Result]) -> Callable[Args, Result]:
+def entry[**Args, Result](function: Callable[Args, Result]) -> Callable[Args, Result]:
     """Its annotations give the types to compile it for."""
     # The name tells apart the kernels that one factory makes, in the cache and in the linker.
     function.__qualname__ += "".join(f"_{c.cell_contents}" for c in function.__closure__ or ())
@@ -124,14 +114,9 @@ def are_loaded(kernels: list[Entry]) -> bool:
 def _rows(values: tuple[Any, ...], annotated: Any, is_nested: bool = False) -> int:
     """The longest axis of a call's inputs. Writable arrays within a named tuple are state."""
     most = 0
-    for value, hint in zip(values, _hints(annotated), strict=False):
+    for value, hint in zip(values, jit.hints_of(annotated), strict=False):
         if isinstance(value, tuple):
             most = max(most, _rows(value, hint, True))
         elif hasattr(hint, "__metadata__") and (get_args(hint)[-1] or not is_nested):
             most = max(most, *value.shape)
     return most // int(annotated.items_a_row()) if hasattr(annotated, "items_a_row") else most
-
-
-@functools.cache
-def _hints(annotated: Any) -> list[Any]:
-    return list(get_type_hints(annotated, include_extras=True).values())

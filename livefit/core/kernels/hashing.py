@@ -1,6 +1,6 @@
 """Number distinct keys with a multiplicative hash table. A key is a row of 64-bit words."""
 
-from typing import Annotated, NamedTuple, TypeAlias
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +9,12 @@ from livefit.core.kernels.entries import entry
 from livefit.core.kernels.jit import inlined
 from livefit.core.numerics.arrays import Counts, Ints
 
-_Unsigned: TypeAlias = NDArray[np.uint64]
-Words: TypeAlias = Annotated[_Unsigned, "uint64", 2, "C", True]
-WordRoom: TypeAlias = Annotated[_Unsigned, "uint64", 2, "C", False]
-CodeRoom: TypeAlias = Annotated[NDArray[np.int32], "int32", 1, "C", False]
-Offsets: TypeAlias = Annotated[Ints, "int64", 1, "C", True]
-WordAtEachByte: TypeAlias = Annotated[_Unsigned, "uint64", 1, "A", True]
+type _Unsigned = NDArray[np.uint64]
+type Words = Annotated[_Unsigned, "uint64", 2, "C", True]
+type WordRoom = Annotated[_Unsigned, "uint64", 2, "C", False]
+type CodeRoom = Annotated[NDArray[np.int32], "int32", 1, "C", False]
+type Offsets = Annotated[Ints, "int64", 1, "C", True]
+type WordAtEachByte = Annotated[_Unsigned, "uint64", 1, "A", True]
 
 ABSENT = -1
 MOST_WORDS = 8

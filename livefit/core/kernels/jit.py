@@ -4,25 +4,24 @@ A kernel is plain Python, marked with how to compile it. `native` compiles it, `
 as it is, and `entries` chooses between the two.
 """
 
+import functools
 import inspect
 import math
 from collections.abc import Callable
 from fractions import Fraction
 from types import FunctionType, ModuleType
-from typing import Any, TypeVar
+from typing import Any, get_type_hints
 
 import numpy as np
 
 from livefit.core.kernels.cache import SOURCES
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # numba compiles a function anew for each literal that is passed to it, but not for these.
 ZERO: Any = np.int64(0)
 ONE: Any = np.int64(1)
 
 
-def inner(function: Function) -> Function:
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only kernels call. It counts no references, which is quicker.
 
     So it must neither make arrays nor return them.
@@ -30,7 +29,7 @@ def inner(function: Function) -> Function:
     return _marked(function, inner)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """As `inner`, for a function called once a row: passing arrays would outweigh its work.
 
     A function with no mark, such as those of `numerics`, is of this kind.
@@ -38,19 +37,19 @@ def inlined(function: Function) -> Function:
     return _marked(function, inlined)
 
 
-def pasted(function: Function) -> Function:
+def pasted[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that is compiled as part of its caller. Each level of calls optimises all below it
     again, so this shortens compiling.
     """
     return _marked(function, pasted)
 
 
-def allocating(function: Function) -> Function:
+def allocating[Function: Callable[..., Any]](function: Function) -> Function:
     """As `inner`, for a function that makes or returns arrays."""
     return _marked(function, allocating)
 
 
-def unrolled(is_unrolled: bool) -> Callable[[Function], Function]:
+def unrolled[Function: Callable[..., Any]](is_unrolled: bool) -> Callable[[Function], Function]:
     """Whether an entry's loops may be unrolled. Over a few columns, that only pays if the compiler
     knows their number.
     """
@@ -62,16 +61,23 @@ def unrolled(is_unrolled: bool) -> Callable[[Function], Function]:
     return mark
 
 
-def shared(function: Function) -> Function:
+def shared[Function: Callable[..., Any]](function: Function) -> Function:
     """A function of `numerics` as an `inner` one, and likewise those that it calls."""
     twin: Any = FunctionType(function.__code__, function.__globals__)
     twin.shared = function
     return twin  # type: ignore[no-any-return]
 
 
-def _marked(function: Function, kind: Any) -> Function:
+def _marked[Function: Callable[..., Any]](function: Function, kind: Any) -> Function:
     vars(function)["kind"] = kind
     return function
+
+
+@functools.cache
+def hints_of(annotated: Any) -> list[Any]:
+    """The types of a function's arguments or a named tuple's fields, with aliases spelled out."""
+    hints = get_type_hints(annotated, include_extras=True)
+    return [getattr(hint, "__value__", hint) for name, hint in hints.items() if name != "return"]
 
 
 def rebuilt(function: Any, counterpart: Callable[[Any], Any]) -> Any:

@@ -4,7 +4,7 @@ import functools
 import pickle
 import sys
 from collections.abc import Callable
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_args
 
 import numba
 from llvmlite import binding, ir
@@ -130,8 +130,7 @@ def _compiled(function: Any, default: Any) -> Any:
 
 def _types_of(annotated: Any) -> tuple[Any, ...]:
     """Those of a function's arguments, or of a named tuple's fields."""
-    hints = get_type_hints(annotated, include_extras=True)
-    return tuple(_type_of(hint) for name, hint in hints.items() if name != "return")
+    return tuple(_type_of(hint) for hint in jit.hints_of(annotated))
 
 
 def _type_of(hint: Any) -> Any:
@@ -143,7 +142,7 @@ def _type_of(hint: Any) -> Any:
 
 def _fit(value: Any, kind: Any) -> bool:
     if isinstance(kind, tuple | types.BaseTuple):
-        return len(value) == len(kind) and all(map(_fit, value, kind))
+        return len(value) == len(kind) and all(map(_fit, value, kind, strict=True))
     if not isinstance(kind, types.Array):
         return True
     flags = value.flags

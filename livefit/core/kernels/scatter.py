@@ -1,14 +1,14 @@
 """The line through the means of a fit's stretches, and how they lie about it."""
 
 import math
-from typing import Annotated, TypeAlias
+from typing import Annotated
 
 from livefit.core.kernels.jit import inner
 from livefit.core.numerics import posterior as p
 from livefit.core.numerics.arrays import Floats
 
-Stack: TypeAlias = Annotated[Floats, "float64", 3, "C", True]
-WritableStack: TypeAlias = Annotated[Floats, "float64", 3, "C", False]
+type Stack = Annotated[Floats, "float64", 3, "C", True]
+type WritableStack = Annotated[Floats, "float64", 3, "C", False]
 
 FEWEST = 5  # Fewer stretches cannot tell one error from another.
 _ROUNDING = 2.0**-50

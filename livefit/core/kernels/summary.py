@@ -66,7 +66,7 @@ class Summary(NamedTuple):
     m: int
 
     @classmethod
-    def empty(cls, p: int, m: int) -> "Summary":
+    def empty(cls, p: int, m: int) -> Summary:
         _, ranges, size = starts_of(p, m)
         values = np.zeros(size)
         values[LAST_AT], values[ranges:], values[ranges + p :] = -math.inf, math.inf, -math.inf
@@ -78,14 +78,14 @@ class Summary(NamedTuple):
         start = starts_of(self.p, self.m)[0]
         return [start + i * self.m - i * (i - 1) // 2 for i in range(self.m)]
 
-    def copy(self) -> "Summary":
+    def copy(self) -> Summary:
         return Summary(self.values.copy(), self.p, self.m)
 
-    def merge(self, other: "Summary") -> "Summary":
+    def merge(self, other: Summary) -> Summary:
         merge_in_place(both := self.copy(), other)
         return both
 
-    def scale(self, by: float) -> "Summary":
+    def scale(self, by: float) -> Summary:
         _scale_in_place(scaled := self.copy(), by)
         scaled.values[LOG_WEIGHT] += self.values[COUNT] * math.log(by)
         return scaled

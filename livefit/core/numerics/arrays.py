@@ -1,25 +1,25 @@
 """The types of arrays, and the few operations that numpy and the kernels each do their own way."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
-Ints: TypeAlias = NDArray[np.int64]
+type Floats = NDArray[np.float64]
+type Ints = NDArray[np.int64]
 
 # Python passes a kernel these. Each gives the type, the axes, the order ("A" for any strides) and
 # whether it is read-only.
-Vector: TypeAlias = Annotated[Floats, "float64", 1, "C", False]
-Matrix: TypeAlias = Annotated[Floats, "float64", 2, "C", False]
-Tables: TypeAlias = Annotated[Floats, "float64", 3, "C", False]
-Counts: TypeAlias = Annotated[Ints, "int64", 1, "C", False]
-CountTable: TypeAlias = Annotated[Ints, "int64", 2, "C", False]
-Codes: TypeAlias = Annotated[NDArray[np.int32], "int32", 1, "C", True]
-Series: TypeAlias = Annotated[Floats, "float64", 1, "C", True]
-Column: TypeAlias = Annotated[Floats, "float64", 1, "A", True]
-Table: TypeAlias = Annotated[Floats, "float64", 2, "A", True]
+type Vector = Annotated[Floats, "float64", 1, "C", False]
+type Matrix = Annotated[Floats, "float64", 2, "C", False]
+type Tables = Annotated[Floats, "float64", 3, "C", False]
+type Counts = Annotated[Ints, "int64", 1, "C", False]
+type CountTable = Annotated[Ints, "int64", 2, "C", False]
+type Codes = Annotated[NDArray[np.int32], "int32", 1, "C", True]
+type Series = Annotated[Floats, "float64", 1, "C", True]
+type Column = Annotated[Floats, "float64", 1, "A", True]
+type Table = Annotated[Floats, "float64", 2, "A", True]
 
 # Values beyond this are absurd. Below it, a weighted square cannot overflow.
 LARGEST = 1e100

@@ -90,7 +90,7 @@ class _Scalar:
     def __set_name__(self, owner: type, name: str) -> None:
         self._index = SCALARS.index(name)
 
-    def __get__(self, estimate: "Estimate", owner: Any) -> Floats:
+    def __get__(self, estimate: Estimate, owner: Any) -> Floats:
         return estimate.values[..., self._index]
 
 
@@ -98,7 +98,7 @@ class _Vector:
     def __set_name__(self, owner: type, name: str) -> None:
         self._index = VECTORS.index(name)
 
-    def __get__(self, estimate: "Estimate", owner: Any) -> Floats:
+    def __get__(self, estimate: Estimate, owner: Any) -> Floats:
         start, stop = estimate.offsets[self._index : self._index + 2]
         return estimate.values[..., start:stop]
 
@@ -166,7 +166,7 @@ class Estimate:
             course = self._course = course()
         return course
 
-    def with_values(self, values: Floats) -> "Estimate":
+    def with_values(self, values: Floats) -> Estimate:
         return Estimate(*self._fields(values, self._course))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -194,7 +194,7 @@ class Estimate:
         size = self.slopes.shape[-1] + 1
         return self.root.reshape(*self.n.shape, size, size)
 
-    def one(self, i: int) -> "Estimate":
+    def one(self, i: int) -> Estimate:
         """Of many along a leading axis, without its alarms and its span."""
         blocks, latest = (
             np.broadcast_to(self.blocks, self.n.shape),
@@ -206,7 +206,7 @@ class Estimate:
             self.values[i], self.offsets, self.inference, blocks[i], latest=own, course=course
         )
 
-    def as_one_of_many(self) -> "Estimate":
+    def as_one_of_many(self) -> Estimate:
         """With a leading axis of length 1."""
 
         def course() -> Course | None:

@@ -7,9 +7,9 @@ another with no Python in between, so that no interrupt can leave the change hal
 import operator
 from collections.abc import Iterable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
-Step: TypeAlias = partial[int]  # It returns how many rows it skipped.
+type Step = partial[int]  # It returns how many rows it skipped.
 
 _IS_COMPILED = operator.attrgetter("func.is_compiled")
 

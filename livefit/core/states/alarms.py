@@ -113,7 +113,7 @@ class Alarms(NamedTuple):
             state[scoring.LAST_SCORE] = later[scoring.LAST_SCORE]
             state[RUN] = later[RUN] + unbroken * state[RUN]
 
-    def merge(self, slots: Ints, empty: Ints, other: "Alarms", have_rows: Any) -> Ints:
+    def merge(self, slots: Ints, empty: Ints, other: Alarms, have_rows: Any) -> Ints:
         """Returns how many pending rows of each other member are now left out.
 
         Counts add up if they mean the same. The `empty` ones of our slots go on where theirs were.

@@ -113,7 +113,7 @@ class ArrayFleet(FleetState):
         return self._step(self._slots_of(rows.keys.names), rows.keys, rows)()
 
     def all_skipped(self) -> Ints:
-        return self._arrays.skipped.sum(axis=0)  # type: ignore[no-any-return]
+        return self._arrays.skipped.sum(axis=0)
 
     def extent(self) -> tuple[int, float]:
         return members.extent_of(self._arrays)

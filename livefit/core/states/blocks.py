@@ -29,7 +29,7 @@ class Blocks:
         p, m = self._model.p, self._model.k + 1
         return None if self.counters[USED] == NOT_KEPT else [Summary(v, p, m) for v in self.save()]
 
-    def merge(self, other: "Blocks", n: int, other_n: int) -> None:
+    def merge(self, other: Blocks, n: int, other_n: int) -> None:
         ours, theirs = self.summaries, other.summaries
         if not other_n:
             return

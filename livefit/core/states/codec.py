@@ -9,7 +9,7 @@ import struct
 import zlib
 from collections.abc import Callable
 from itertools import chain
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +37,7 @@ from livefit.core.states.state import State
 from livefit.core.states.validity import LARGEST_COUNT, are_counts, require
 
 # It raises unless a state of this model may take so many bytes.
-SizeCheck: TypeAlias = Callable[[Model, int], None]
+type SizeCheck = Callable[[Model, int], None]
 
 MAGIC = b"LVFT"
 VERSION = 2

@@ -6,7 +6,7 @@ import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from itertools import filterfalse, pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -30,8 +30,6 @@ from livefit.core.statistics.compare import compare
 from livefit.core.statistics.figures import Figures, Snapshot
 from livefit.core.statistics.results import Columns, Comparison
 from livefit.core.statistics.table import table
-
-Result = TypeVar("Result")
 
 # A key's object without its text, its places in a dict and a list, and the gaps in the heap that
 # growing arrays leave.
@@ -103,7 +101,7 @@ class FleetState(ABC):
             self._sorted, self._unsorted = sorted_with(self._sorted, self._unsorted), []
         return self._sorted
 
-    def copy(self) -> "FleetState":
+    def copy(self) -> FleetState:
         (twin := type(self)(self.model)).add_members(self.keys())
         twin.load(self.keys(), self.save(self.keys()).joined())
         return twin
@@ -118,7 +116,7 @@ class FleetState(ABC):
         """Whether these rows make it keep stretches."""
         return bool(len(model.batch(rows).at))
 
-    def runs_on_with(self, other: "FleetState | State") -> bool:
+    def runs_on_with(self, other: FleetState | State) -> bool:
         """Whether a merge of this makes it keep stretches."""
         if isinstance(other, State) and other.n and recent.is_kept(other.memory.own.recent):
             return True
@@ -159,7 +157,7 @@ class FleetState(ABC):
         self._member(new).load(None, saved)
         self.remove(key)
 
-    def merge(self, other: "FleetState") -> None:
+    def merge(self, other: FleetState) -> None:
         self.adopt(self.model.merged(other.model))
         self.add_members(other.keys())
         if self.runs_on_with(other):
@@ -254,7 +252,7 @@ class FleetState(ABC):
     @abstractmethod
     def _remove(self, key: str) -> None: ...
 
-    def _merge(self, other: "FleetState") -> None:
+    def _merge(self, other: FleetState) -> None:
         for key in other.keys():  # noqa: SIM118
             self._member(key).merge(other.member(key))
 
@@ -267,7 +265,7 @@ def newest_in_window(model: Model, rows: Rows) -> float:
     return float(np.max(times, where=times <= horizon, initial=-math.inf))
 
 
-def in_member(key: str, work: Callable[..., Result], *arguments: Any) -> Result:
+def in_member[Result](key: str, work: Callable[..., Result], *arguments: Any) -> Result:
     """Name the member in a refusal."""
     try:
         return work(*arguments)

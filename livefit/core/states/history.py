@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ _AT_ONCE = 2**18  # One bad row makes the kernel copy all the others.
 _SLACK, _RARE = 32, 0.05  # See `cut_loosely` and `take_tiles`.
 
 
-Mark: TypeAlias = tuple[Floats, Floats]
+type Mark = tuple[Floats, Floats]
 
 
 class Cut(NamedTuple):
@@ -77,7 +77,7 @@ class History:
         return self._arrays.counters.copy(), self._arrays.table
 
     @classmethod
-    def at(cls, model: Model, mark: Mark) -> "History":
+    def at(cls, model: Model, mark: Mark) -> History:
         """As it was, to be read."""
         history = cls(model)
         history._arrays = history._arrays._replace(counters=mark[0], table=mark[1])
@@ -230,7 +230,7 @@ class History:
         counters[USED] += len(stretches)
         self._settle()
 
-    def merge(self, other: "History") -> None:
+    def merge(self, other: History) -> None:
         # Rows from before their restart would count here, if we keep no shares.
         theirs = (
             other.stretches
@@ -242,14 +242,14 @@ class History:
         self.append(stretches, other.level)
         self.since, self.own_times = max(self.since, other.since), self.own_times | other.own_times
 
-    def holding(self, stretches: Floats, model: Model | None = None) -> "History":
+    def holding(self, stretches: Floats, model: Model | None = None) -> History:
         """A history that is otherwise the same."""
         twin = History(model or self.model)
         twin.append(stretches, self.level if len(stretches) else 0.0)
         twin.since, twin.own_times = self.since, self.own_times
         return twin
 
-    def widened(self, widening: Widening) -> "History":
+    def widened(self, widening: Widening) -> History:
         return self.holding(widening.summaries(self.stretches), widening.new)
 
     def move(self) -> None:

@@ -1,7 +1,7 @@
 """What is done alike for a regression and for a fleet."""
 
 import reprlib
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from livefit.core.states.state import State
 from livefit.core.states.validity import MOST_ROWS
 from livefit.errors import NotANumberError
 
-AnyState: TypeAlias = State | FleetState
+type AnyState = State | FleetState
 
 
 def new_fleet(model: Model) -> FleetState:

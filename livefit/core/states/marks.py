@@ -36,7 +36,7 @@ class KnownRows(NamedTuple):
     is_alarm: Any
 
     @classmethod
-    def of(cls, state: State, fit: Figures, sample: Floats | None) -> "KnownRows":
+    def of(cls, state: State, fit: Figures, sample: Floats | None) -> KnownRows:
         """`fit` and `sample` are those of the whole state."""
         model, p = state.model, state.model.p
         learned = _sampled(model, sample)
@@ -57,7 +57,7 @@ class KnownRows(NamedTuple):
             is_alarm[newest] |= np.isin(rows[newest, p + KEPT_Y], fit._estimate.latest[1::2])
         return cls(rows[:, :p], rows[:, p + KEPT_Y], rows[:, p + KEPT_AT], is_alarm)
 
-    def take(self, chosen: Any) -> "KnownRows":
+    def take(self, chosen: Any) -> KnownRows:
         return KnownRows._make(column[chosen] for column in self)
 
 

@@ -94,7 +94,7 @@ class Memory:
             for start in range(0, len(rows.y) or 1, SCORED_AT_ONCE)
         )
 
-    def merge(self, other: "Memory") -> None:
+    def merge(self, other: Memory) -> None:
         members.merge_records(self.model, self.own, ONLY_MEMBER.slots, other.own.records.copy())
 
     def solve(self, out: Floats) -> None:
@@ -175,7 +175,7 @@ class Memory:
         if at == self.summary.values[LAST_AT]:
             own.latest[0, :BEFORE_AT] = at, y
 
-    def merge_past(self, other: "Memory") -> None:
+    def merge_past(self, other: Memory) -> None:
         """Before the memories themselves merge."""
         if self.history:
             theirs = other.past(self.model.options.history)
@@ -214,7 +214,7 @@ class Memory:
             recent.void(self.own.recent)
         self.history = self.history and history
 
-    def take_over(self, old: "Memory") -> None:
+    def take_over(self, old: Memory) -> None:
         """Go on from a memory of the same kind, whose parts or history may differ from ours."""
         self.merge_past(old)
         self.summary.values[:] = old.summary.values
@@ -224,7 +224,7 @@ class Memory:
         elif self.n:
             self.parts.blocks.forget_order()
 
-    def widened(self, widening: Widening) -> "Memory":
+    def widened(self, widening: Widening) -> Memory:
         """The same for a model with more levels or predictors."""
         wide = type(self)(widening.new, members.widened(self.own, widening))
         wide.history = self.history and self.history.widened(widening)
@@ -302,7 +302,7 @@ class Memory:
             )
         return history.steps(batch, self.parts.sample.arrays.rows)
 
-    def with_parts(self) -> "Memory":
+    def with_parts(self) -> Memory:
         """A memory of the same rows that has its blocks and its sample."""
         return self
 

@@ -62,7 +62,7 @@ class Parts:
             self.sample.make_room(rows)
         return tuple.__new__(PartArrays, (self.blocks.arrays, self.sample.arrays, self.recent))
 
-    def merge(self, other: "Parts", n: int, other_n: int) -> None:
+    def merge(self, other: Parts, n: int, other_n: int) -> None:
         self.blocks.merge(other.blocks, n, other_n)
         self.sample.merge(other.sample, n, other_n)
 

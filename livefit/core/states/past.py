@@ -43,7 +43,7 @@ class Range(NamedTuple):
     end: float
 
     @classmethod
-    def around(cls, history: History, span: Span) -> "Range":
+    def around(cls, history: History, span: Span) -> Range:
         """An edge moves out only if a stretch may have rows on both sides of it."""
         (starts, ends), stretches = history.edges(), history.dated
         firsts, lasts = stretches[:, FIRST_AT], stretches[:, LAST_AT]
@@ -55,7 +55,7 @@ class Range(NamedTuple):
         return cls(history, stretches[low:high], float(start), float(end))
 
     @classmethod
-    def to_fit(cls, memory: Memory, span: Span) -> "Range":
+    def to_fit(cls, memory: Memory, span: Span) -> Range:
         history = history_of(memory)
         is_brief, asked = history.model.options.history == retention.BRIEF, span
         span = _closed(history, span)

@@ -27,11 +27,11 @@ class Contents(NamedTuple):
     stretches: Floats  # Those of all the outlines, one after another.
 
     @classmethod
-    def blank(cls, members: int) -> "Contents":
+    def blank(cls, members: int) -> Contents:
         return cls(np.tile([*NO_READINGS, 0, 0, RISING], (members, 1)), np.empty((0, STRETCH_SIZE)))
 
     @classmethod
-    def of_summaries(cls, model: Model, summaries: Floats) -> "Contents":
+    def of_summaries(cls, model: Model, summaries: Floats) -> Contents:
         """One member's outline, from its consecutive summaries. It is void if their x falls."""
         contents, summaries = cls.blank(1), summaries[summaries[:, COUNT] > 0]
         if not (model.has_outline and len(summaries)):

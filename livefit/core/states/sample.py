@@ -36,7 +36,7 @@ class Sample:
         """In the order that they came. None if a sample is not kept, or was lost in a merge."""
         return self._in_order() if self.counters[CAPACITY] else None
 
-    def continue_from(self, other: "Sample", n: int) -> None:
+    def continue_from(self, other: Sample, n: int) -> None:
         """Start with another's rows, and go on as a sample of n rows would."""
         counters, rows, size = self.counters, other._in_order(), self.arrays.size
         counters[:] = other.counters
@@ -78,7 +78,7 @@ class Sample:
         if needed > len(self.arrays.rows):
             self._hold(self.save(), 2 * int(needed))
 
-    def merge(self, other: "Sample", n: int, other_n: int) -> None:
+    def merge(self, other: Sample, n: int, other_n: int) -> None:
         if other_n:
             self._draw_from_both(other, n, other_n)
         if self.counters[CAPACITY]:
@@ -117,7 +117,7 @@ class Sample:
         arrays, may_grow = self.arrays._replace(rows=held), len(held) < size
         self.arrays, self.counters[SAMPLED], self.may_grow = arrays, len(rows), may_grow
 
-    def _draw_from_both(self, other: "Sample", n: int, other_n: int) -> None:
+    def _draw_from_both(self, other: Sample, n: int, other_n: int) -> None:
         counters, width = self.counters, self._width
         ours, theirs = self._in_order(), other._in_order()
         for kept, count in ((len(ours), n), (len(theirs), other_n)):

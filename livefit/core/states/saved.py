@@ -30,7 +30,7 @@ class Saved(NamedTuple):
     recent: Contents
 
     @classmethod
-    def of_each(cls, model: Model, members: Iterable["Saved"]) -> "Saved":
+    def of_each(cls, model: Model, members: Iterable[Saved]) -> Saved:
         each = list(members)
         return cls(
             np.vstack([no_skips(0), *(one.skipped for one in each)]),
@@ -44,14 +44,14 @@ class Saved(NamedTuple):
             ),
         )
 
-    def joined(self) -> "Saved":
+    def joined(self) -> Saved:
         """With the bodies as one flat array and the stretches as one table, for `load`."""
         stretches = [np.vstack(self.stretches)] if self.stretches else []
         return self._replace(
             bodies=[np.concatenate([[], *self.bodies], axis=None)], stretches=stretches
         )
 
-    def each(self) -> Iterator["Saved"]:
+    def each(self) -> Iterator[Saved]:
         """The members one by one, of a joined whole that has `sizes`."""
         counts = (self.pasts[:, STRETCHES] + self.pasts[:, CARRIED]).astype(int).tolist()
         outlined = self.recent.counters[:, USED].astype(int).tolist()

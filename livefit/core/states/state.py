@@ -115,7 +115,7 @@ class State:
             self.memory = self.memory.widened(Widening(self.model, model))
         self.model = self.memory.model = model
 
-    def copy(self) -> "State":
+    def copy(self) -> State:
         (twin := State(self.model)).load(None, self.save().joined())
         return twin
 
@@ -140,7 +140,7 @@ class State:
 
     trace = learn
 
-    def merge(self, other: "State") -> None:
+    def merge(self, other: State) -> None:
         self.adopt(self.model.merged(other.model))
         if other.model.predictors:
             if other.model.levels != self.model.levels:

@@ -37,7 +37,7 @@ class Timeline(NamedTuple):
     is_time: bool  # Otherwise they run along x, or in the order that they came.
 
     @classmethod
-    def of(cls, state: State) -> "Timeline":
+    def of(cls, state: State) -> Timeline:
         model, memory = state.model, state.memory
         if history := dated_history(state):
             return _of_history(model, history)
@@ -57,11 +57,11 @@ class Timeline(NamedTuple):
     def middle(self) -> Floats:
         return (self.first + self.last) / 2
 
-    def between(self, start: float, end: float) -> "Timeline":
+    def between(self, start: float, end: float) -> Timeline:
         inside = (self.last >= start) & (self.first < end)
         return Timeline._make([*(column[inside] for column in self[:-1]), self.is_time])
 
-    def coarser(self, most: int) -> "Timeline":
+    def coarser(self, most: int) -> Timeline:
         """In at most so many stretches of equal width, which keep the lowest and the highest."""
         if len(self.rows) <= 1 or not (span := self.last[-1] - self.first[0]) > 0:
             return self

@@ -55,7 +55,7 @@ class Window(Memory):
     """
 
     _carried: History | None = None
-    _lent: "weakref.WeakValueDictionary[int, Floats] | None" = None  # The rows that fits hold.
+    _lent: weakref.WeakValueDictionary[int, Floats] | None = None  # The rows that fits hold.
 
     def __init__(self, model: Model, own: Members) -> None:
         super().__init__(model, own)

@@ -29,7 +29,7 @@ def multiplier(variance: Floats, df: Floats, level: float) -> Floats:
 
 def widest(df: Floats, level: float) -> Floats:
     """The largest multiplier at any variance. It repeats from one of the scales to the next."""
-    return np.max([multiplier(np.array(v), df, level) for v in np.logspace(0, 2, 24)], axis=0)  # type: ignore[no-any-return]
+    return np.stack([multiplier(np.array(v), df, level) for v in np.logspace(0, 2, 24)]).max(axis=0)
 
 
 @np.errstate(all="ignore")

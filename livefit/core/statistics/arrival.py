@@ -33,7 +33,7 @@ class _Curve(NamedTuple):
     margin: Floats
     noise: Floats
 
-    def of(self, fits: Any) -> "_Curve":
+    def of(self, fits: Any) -> _Curve:
         return _Curve._make(part[fits] for part in self)
 
     def at(self, horizon: Floats) -> Floats:

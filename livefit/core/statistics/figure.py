@@ -2,11 +2,9 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from livefit.core.model import Model
-
-Value = TypeVar("Value")
 
 
 class Need(NamedTuple):
@@ -20,7 +18,7 @@ ALWAYS = Need()
 ONE_TERM = Need(lambda model: model.only_term is not None, ValueError)
 
 
-class Figure(property, Generic[Value]):
+class Figure[Value](property):
     """A property whose formula gives one fit a plain value, and many fits an array."""
 
     def __init__(
@@ -48,7 +46,7 @@ class Figure(property, Generic[Value]):
         def __get__(self, fit: Any, owner: Any = None, /) -> Value: ...  # type: ignore[override]
 
 
-def figure(
+def figure[Value](
     kind: Callable[[Any], Value], need: Need = ALWAYS, in_tables: bool = False, metric: str = ""
 ) -> Callable[[Callable[[Any], Any]], Figure[Value]]:
     """`kind` makes the value of one fit. `metric` names it in `/metrics`, if it is exported."""

@@ -6,7 +6,7 @@ To add one, write it here and give the proto's `Fit` a field of the same name.
 import math
 import time
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from livefit.core.statistics import forecasts, inference, wander
 from livefit.core.statistics.figure import ONE_TERM, Figure, Need, figure
 
 # What a fit is made of: its model, its estimate and its skipped rows by reason.
-Snapshot: TypeAlias = tuple[Model, Estimate, list[int]]
+type Snapshot = tuple[Model, Estimate, list[int]]
 
 # A figure that does not exist comes out of its formula as NaN, with no warning.
 _quietly = np.errstate(all="ignore")

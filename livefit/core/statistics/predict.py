@@ -1,7 +1,7 @@
 """Fitted values and their intervals."""
 
 import math
-from typing import Any, Literal, TypeAlias, cast, get_args
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from livefit.core.statistics import inference, student
 from livefit.core.statistics.results import Prediction, Predictions
 from livefit.core.terms import RESPONSE
 
-IntervalOrBand: TypeAlias = Literal["confidence", "prediction", "band"]
-INTERVALS: tuple[IntervalOrBand, ...] = get_args(IntervalOrBand)
+type IntervalOrBand = Literal["confidence", "prediction", "band"]
+INTERVALS: tuple[IntervalOrBand, ...] = get_args(IntervalOrBand.__value__)
 _SURELY_SECONDS = 1e10
 
 

@@ -47,7 +47,7 @@ class _Measured(NamedTuple):
     errors: Floats
 
     @classmethod
-    def of(cls, fit: Figures, held: Floats) -> "_Measured":
+    def of(cls, fit: Figures, held: Floats) -> _Measured:
         model, e = fit._model, fit._estimate
         x, (y, weight, at) = held[:, : model.p], held[:, model.p :].T
         rise, variance, centred = predict.fitted(model, e, x)
@@ -138,7 +138,7 @@ class Residuals:
         return Check() if self._span is None else check(self._errors)
 
     @cached_property
-    def unfaded(self) -> "Residuals":
+    def unfaded(self) -> Residuals:
         """Under a half-life, those of the rows that still count. Else the same."""
         options = self.fit._model.options
         ages = (

@@ -24,7 +24,7 @@ def resolution(values: Floats) -> Floats:
 
 
 @np.errstate(all="ignore")
-def variance_of_rounding(model: Model, y: Floats, step: Floats) -> Floats:
+def variance_of_rounding(model: Model, y: Floats, step: Floats | float) -> Floats:
     """On the fitted scale, near these raw readings."""
     if code := model.terms[RESPONSE].transform:
         step = transforms.transform(code, y + step) - transforms.transform(code, y)

@@ -39,7 +39,7 @@ class _Points(NamedTuple):
     weights: Floats
     counts: Floats
 
-    def chosen(self, which: Any) -> "_Points":
+    def chosen(self, which: Any) -> _Points:
         return _Points._make(column[which] for column in self)
 
     def span(self, *more: Floats) -> Floats:
@@ -50,7 +50,7 @@ class _Points(NamedTuple):
         """The weighted errors that remain with these further columns."""
         return checks.unexplained(self.span(*more), np.sqrt(self.weights) * self.errors)
 
-    def groups(self, *more: Floats) -> tuple["_Points", list[Floats]]:
+    def groups(self, *more: Floats) -> tuple[_Points, list[Floats]]:
         """Their means in consecutive groups of about equal counts, and those of further columns."""
         count = min(_GROUPS, self.counts.sum() // _FEWEST_IN_GROUP)
         places = (self.counts.cumsum() - self.counts / 2) * count // self.counts.sum()

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from livefit.core.statistics import anytime, student
 from livefit.core.statistics.figures import Figures
 from livefit.core.statistics.results import Columns, TraceColumns
 
-TraceColumn: TypeAlias = Literal[
+type TraceColumn = Literal[
     "n", "slope", "intercept", "coef", "stderr", "r2", "p", "slope_lower", "slope_upper",
     "predicted", "lower", "upper", "z", "alarm", "restarts",
 ]  # fmt: skip

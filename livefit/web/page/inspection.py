@@ -51,7 +51,7 @@ class Seen(NamedTuple):
     change: Change | str  # Or why there is none.
 
     @classmethod
-    def of(cls, query: Query, state: State) -> "Seen":
+    def of(cls, query: Query, state: State) -> Seen:
         chosen = whole = Inspection.of(state, query.inference)
         fit, span, fitted, problem = Figures(*whole.classical), None, None, ""
         state.work_out_course(fit._estimate)

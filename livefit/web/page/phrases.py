@@ -70,7 +70,7 @@ class Rate(NamedTuple):
     @classmethod
     def of(
         cls, model: Model, low: Floats, high: Floats, slope: float, j: int | None = None
-    ) -> "Rate":
+    ) -> Rate:
         """By default of the model's own slope. `low` and `high` are the predictors' range."""
         term = model.terms.table[(model.slope_term or 0) if j is None else j]
         factor, *others = term.factors
@@ -80,7 +80,7 @@ class Rate(NamedTuple):
             return cls(times.UNITS[unit], f" per {unit}")
         return cls(1.0, "" if _is_of_levels(term) else f" per unit of {term.name}")
 
-    def named(self, model: Model) -> "Rate":
+    def named(self, model: Model) -> Rate:
         """For a place that does not say what it is the slope of."""
         return self._replace(unit=self.unit + scale_of(model))
 
