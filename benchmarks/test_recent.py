@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import polars_ols  # noqa: F401 (it adds `least_squares` to polars)
+import polars_online
 import pytest
 
 import livefit
@@ -52,12 +53,11 @@ def test_half_life(measure, points):
 
 
 def test_polars_online(measure, points):
-    online = pytest.importorskip("polars_online", reason="polars-online needs Python 3.12")
     table = frame(points, SLOW_PEER_ROWS)
 
     def slope():
-        bank = online.ModelBank(
-            [online.spec.ewridge("fit", targets=["y"], features=["x"], half_life=200.0)]
+        bank = polars_online.ModelBank(
+            [polars_online.spec.ewridge("fit", targets=["y"], features=["x"], half_life=200.0)]
         )
         bank.fit(table)
         return bank.coef()["coef"][-1]
@@ -90,12 +90,11 @@ def test_scoring_trace(measure, points):
 
 
 def test_polars_online_scoring(measure, points):
-    online = pytest.importorskip("polars_online", reason="polars-online needs Python 3.12")
     table = frame(points, SLOW_PEER_ROWS)
 
     def errors():  # With an infinite half-life it takes twice as long.
-        spec = online.spec.ewridge("fit", targets=["y"], features=["x"], half_life=200.0)
-        return online.ModelBank([spec]).fit_predict(table)["fit"].struct.field("resid_y")
+        spec = polars_online.spec.ewridge("fit", targets=["y"], features=["x"], half_life=200.0)
+        return polars_online.ModelBank([spec]).fit_predict(table)["fit"].struct.field("resid_y")
 
     work = " ".join([*SCORING, "scoring_trace"])
     assert measure(work, "polars-online fit_predict", errors, len(table))[99:].std() < 1.1

@@ -41,7 +41,7 @@ def compile(worker: bool) -> None:
             raise subprocess.CalledProcessError(process.returncode, process.args)
 
     if missing:
-        in_threads(compile_from_one_end, range(min(os.cpu_count() or 1, 4, len(missing))))
+        in_threads(compile_from_one_end, range(min(os.process_cpu_count() or 1, 4, len(missing))))
     if not all(kernel.is_cached() for kernel in kernels):
         raise click.ClickException("the kernels cannot be kept: name a folder in NUMBA_CACHE_DIR")
 

@@ -23,7 +23,7 @@ def in_threads[Item, Result](
         for position, item in waiting:
             results[position] = function(item)
 
-    threads = min(os.cpu_count() or 1, _MOST_THREADS, len(items))
+    threads = min(os.process_cpu_count() or 1, _MOST_THREADS, len(items))
     with ThreadPoolExecutor(_MOST_THREADS) as pool:
         helpers = [pool.submit(work) for _ in range(threads - 1)]
         work()

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from livefit.core.inputs.tags import selector
@@ -10,7 +9,7 @@ from livefit.core.inputs.tags import selector
 
 class Rule(NamedTuple):
     match: Sequence[str] = ("*",)  # Shell patterns.
-    options: Mapping[str, Any] = MappingProxyType({})
+    options: Mapping[str, Any] = frozendict()
     y: Sequence[str] = ()  # With any, the rule is only for these fields.
     x: Sequence[str] = ()  # Other fields of the same line or object, in place of the time.
     drop: bool = False

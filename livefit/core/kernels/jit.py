@@ -8,7 +8,6 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
-from fractions import Fraction
 from types import FunctionType, ModuleType
 from typing import Any, get_type_hints
 
@@ -127,7 +126,7 @@ def product(a: float, b: float) -> float:
 
 def product_error(a: float, b: float) -> float:
     """Exactly what the rounding of their product lost."""
-    return float(Fraction(a) * Fraction(b) - Fraction(a * b)) if math.isfinite(a * b) else math.nan
+    return math.fma(a, b, -(a * b)) if math.isfinite(a * b) else math.nan
 
 
 def prefetch(address: int) -> None:
