@@ -29,15 +29,20 @@ def test_every_public_member_has_a_docstring(kind):
     assert kind.__doc__
 
 
-@pytest.mark.parametrize("name", ["Regression", "Fleet", "Fit", "Diagnostics", "Stream", "Client"])
-def test_every_public_signature_can_be_inspected(name):
-    kind = getattr(livefit, name)
-    methods = [f for key, f in inspect.getmembers(kind, inspect.isfunction) if key[0] != "_"]
-    assert methods
-    assert all(
-        inspect.signature(method).return_annotation is not inspect.Signature.empty
-        for method in methods
-    )
+def test_tab_completion_needs_no_extras():
+    """It reads each method's signature, and so evaluates its annotations."""
+    done = python("""
+import rlcompleter, sys
+sys.modules["matplotlib"] = None
+import livefit
+complete = rlcompleter.Completer({"livefit": livefit}).attr_matches
+kinds = [name for name in livefit.__all__ if name[0].isupper()]
+kinds += [f"aio.{name}" for name in livefit.aio.__all__ if name[0].isupper()]
+print(*(match for kind in kinds for match in complete(f"livefit.{kind}.")))
+""")
+    assert done.stderr == ""
+    for kind in ("Regression", "Diagnostics", "Stream", "aio.Stream"):
+        assert f"livefit.{kind}.plot(" in done.stdout
 
 
 def test_every_option_is_typed_and_explained():

@@ -271,7 +271,7 @@ class Stream(Remote):
         *,
         band: bool = False,
         **span: Unpack[SpanArguments],
-    ) -> Figure:
+    ) -> "Figure":  # noqa: UP037 (matplotlib may be absent)
         """As `Regression.plot`."""
         return draw_fit(*await self._with_sample(inference, span), ax, level, band)
 

@@ -272,7 +272,7 @@ class Stream(_Remote[remote.Stream]):
         *,
         band: bool = False,
         **span: Unpack[SpanArguments],
-    ) -> Figure:
+    ) -> "Figure":  # noqa: UP037 (matplotlib may be absent)
         """As `Regression.plot`."""
         return _run(self._remote.plot(ax, level, inference, band=band, **span))
 

@@ -42,7 +42,7 @@ class Diagnostics(Residuals):
         """The assumptions that the rows speak against."""
         return [verdict.assumption for verdict in self.verdicts if verdict.holds is False]
 
-    def plot(self, panel: Panel | None = None, ax: Any = None) -> Figure:
+    def plot(self, panel: Panel | None = None, ax: Any = None) -> "Figure":  # noqa: UP037 (matplotlib may be absent)
         """Draw six views of the residuals, or one `panel`, which may go on your own `ax`.
 
         The panels are "residuals", "qq", "lag", "scale", "leverage" and "boxcox".

@@ -177,7 +177,7 @@ class Regression:
         *,
         band: bool = False,
         **span: Unpack[SpanArguments],
-    ) -> Figure:
+    ) -> "Figure":  # noqa: UP037 (matplotlib may be absent)
         """Draw the sampled points, the line and its intervals, with the simultaneous `band` too."""
         check_inference(inference)
         return draw_fit(*self._with_sample(inference, Span.parse(**span)), ax, level, band)
