@@ -87,6 +87,7 @@ def fit(
     chosen = Choice(**choice, formula=options.get("formula"), kind_of=lambda _: kind_for(options))
     batches = waiting.read_ahead(RowReader(source, chosen, Hints(**hints), left_out))
     waiting.use_kernels_once()
+    # These load here, and not lazily, so that they load while the file is being read.
     from livefit.cli import answers, tracing
     from livefit.cli.skips import Skips
 

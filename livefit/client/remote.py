@@ -11,7 +11,6 @@ from typing import Any, NoReturn, Self, Unpack
 import numpy as np
 lazy from matplotlib.figure import Figure
 
-import livefit
 from livefit.client.connection import Connection
 from livefit.client.writer import RowWriter
 from livefit.core.inputs.arguments import Inference, check_inference, check_level, summary_of
@@ -261,7 +260,7 @@ class Stream(Remote):
 
     async def diagnostics(self, **span: Unpack[SpanArguments]) -> Diagnostics:
         """As `Regression.diagnostics`. The sample is fetched, and the checks are made here."""
-        return livefit.Diagnostics(*await self._with_sample("classical", span))
+        return Diagnostics(*await self._with_sample("classical", span))
 
     async def plot(
         self,
@@ -288,7 +287,7 @@ class Stream(Remote):
     def _checks(self, **span: Unpack[SpanArguments]) -> Diagnostics | None:
         """`diagnostics` by one blocking call. None if there is no sample, or no answer."""
         response = self._if_answered(self._request("classical", Span.parse(**span), sample=True))
-        return response and livefit.Diagnostics(*_fit_and_sample_from(response, "classical"))
+        return response and Diagnostics(*_fit_and_sample_from(response, "classical"))
 
     def _robust(self, span: Span | None = None) -> Estimate | None:
         response = self._if_answered(self._request("robust", span))
@@ -417,7 +416,7 @@ class RemoteFleet(Remote):
 
 
 def _fit_from(response: pb.GetEstimateResponse, inference: str = "classical", *later: Any) -> Fit:
-    return livefit.Fit(*estimate_from(response, inference), *later)  # The first use imports scipy.
+    return Fit(*estimate_from(response, inference), *later)  # The first use imports scipy.
 
 
 def _fit_and_sample_from(response: pb.GetEstimateResponse, inference: str) -> tuple[Fit, Floats]:

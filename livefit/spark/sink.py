@@ -16,7 +16,7 @@ from livefit.spark.job import Job
 from livefit.spark.plan import Columns
 from livefit.spark.query import Query
 
-type _Target = "livefit.Stream | livefit.RemoteFleet"
+type _Target = livefit.Stream | livefit.RemoteFleet
 
 _log = logging.getLogger(__name__)
 
